@@ -1,0 +1,71 @@
+"""One SQLite file, shared by threads and processes."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tidegate.backends.stored import FORMAT_VERSION, require_known_format
+from tidegate.errors import UnavailableError
+
+_BUSY_TIMEOUT_S = 30
+
+_SCHEMA = f"""
+begin immediate;
+create table if not exists items (
+    partition text not null, sort text not null, body blob not null, version text not null,
+    due_ms integer, wake text, expires_ms integer, primary key (partition, sort)
+);
+create index if not exists items_due on items (due_ms) where due_ms is not null;
+create index if not exists items_expiry on items (expires_ms) where expires_ms is not null;
+create table if not exists messages (
+    id integer primary key autoincrement,
+    queue text not null, body text not null, visible_ms integer not null
+);
+create index if not exists messages_visible on messages (visible_ms, id);
+pragma user_version = {FORMAT_VERSION};
+commit;
+"""
+
+
+class Database:
+    """With `durable`, a commit survives a power cut; without, only the death of the process."""
+
+    def __init__(self, path: Path, *, durable: bool = True) -> None:
+        self._path = path
+        self._lock = threading.RLock()
+        with self._guard():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(
+                path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
+            )
+            self._connection.execute(f"pragma synchronous = {'full' if durable else 'off'}")
+            [(version,)] = self.read("pragma user_version")
+            require_known_format(version)
+            if not version:
+                self._connection.execute("pragma journal_mode = wal")
+                self._connection.executescript(_SCHEMA)
+
+    def read(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        with self._guard():
+            return self._connection.execute(sql, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._guard(), self._connection:
+            self._connection.execute("begin immediate")
+            yield self._connection
+
+    def close(self) -> None:
+        with self._guard():
+            self._connection.close()
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise UnavailableError(f"{self._path}: {error}") from error

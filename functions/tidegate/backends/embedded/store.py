@@ -1,0 +1,20 @@
+"""The embedded backend, opened on one folder."""
+
+from pathlib import Path
+
+from tidegate.backends.embedded.database import Database
+from tidegate.backends.embedded.objects import FolderStore
+from tidegate.backends.embedded.queue import EmbeddedQueue
+from tidegate.backends.embedded.table import EmbeddedTable
+from tidegate.backends.ports import Clock
+
+
+class EmbeddedStore:
+    def __init__(self, folder: Path, clock: Clock, *, durable: bool = True) -> None:
+        self._database = Database(folder / "store.sqlite", durable=durable)
+        self.table = EmbeddedTable(self._database)
+        self.queue = EmbeddedQueue(self._database, clock)
+        self.objects = FolderStore(folder, clock, durable=durable)
+
+    def close(self) -> None:
+        self._database.close()

@@ -1,0 +1,1 @@
+"""CloudEvents, patterns, paths and transforms. Nothing here does I/O."""

@@ -1,0 +1,28 @@
+"""What a source hands to intake."""
+
+from typing import Any
+
+import msgspec
+
+
+class Record(msgspec.Struct, gc=False):
+    """One source record, not yet decoded. Intake turns it into a CloudEvent."""
+
+    # The same on redelivery, wherever the source allows.
+    id: str
+    subject: str
+    time_ms: int | None
+    # The event's `data`. Intake decodes `payload` into `data[payload_field]`, if both are set.
+    data: Any
+    payload_field: str | None = None
+    payload: bytes | None = None
+    # An ordered source's partition, shard or message group. None: the source has no order.
+    lane: str | None = None
+    # Rises within the lane, perhaps with gaps. With it, a redelivery is dropped.
+    position: int | None = None
+    # Names the record in a partial batch response, or to its broker.
+    receipt: str = ""
+    # CloudEvent attributes that replace or add to ours, such as `source` and `type`.
+    attributes: dict[str, Any] | None = None
+    # Set when the source could not read it: it is quarantined, with `payload` as its bytes.
+    problem: str | None = None

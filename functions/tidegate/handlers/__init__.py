@@ -1,0 +1,1 @@
+"""The template's entry points: one thin file a function."""

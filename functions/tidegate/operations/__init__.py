@@ -1,0 +1,1 @@
+"""What the command line, the API and the console can ask for."""

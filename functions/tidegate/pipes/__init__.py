@@ -1,0 +1,1 @@
+"""Intake, the journal and delivery."""

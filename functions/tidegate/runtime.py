@@ -1,0 +1,57 @@
+"""Everything that one invocation may touch. Handlers build it; the core only receives it."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from random import Random
+from typing import Any, Protocol
+
+from tidegate.backends.ports import Clock, ObjectStore, Queue, Table
+from tidegate.project.model import Project
+from tidegate.times import MINUTE_MS
+
+INVOCATION_MAX_MS = 15 * MINUTE_MS
+
+
+class Services(Protocol):
+    """What lies beyond our own stores."""
+
+    def secret(self, name: str) -> str:
+        """Raises `UnavailableError`, saying where to set it, if it cannot be read."""
+
+    def client(self, service: str, *, read_timeout_s: int = 60, retry: bool = True) -> Any:
+        """A boto3 client, for a resource that the project file names."""
+
+    def alert(self, subject: str, message: str) -> None:
+        """Tell the project's `alerts`. It never raises."""
+
+    def queue_url(self, pipe: str) -> str:
+        """The URL of the queue that the stack made for an `sqs` source with no `queue`."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    project: Project
+    root: Path  # the folder of the user's code
+    stack: str  # "local" on the embedded backend
+    table: Table
+    objects: ObjectStore
+    queue: Queue
+    clock: Clock
+    services: Services
+    deadline_ms: int  # when this invocation is killed; no lease outlasts it
+    live: bool  # whether real brokers are polled and probed: deployed, or under `dev`
+    random: Random = field(default_factory=Random)
+    hops: int = 0  # how many messages led, one from another, to this invocation
+
+    def now_ms(self) -> int:
+        return self.clock.now_ms()
+
+    def remaining_ms(self) -> int:
+        return self.deadline_ms - self.now_ms()
+
+    def lasting(self, duration_ms: int = INVOCATION_MAX_MS) -> "Runtime":
+        """The same stores, for an invocation that starts now."""
+        return replace(self, deadline_ms=self.now_ms() + duration_ms, hops=0)
+
+    def unique_name(self) -> str:
+        return f"{self.random.getrandbits(64):016x}"

@@ -1,0 +1,1 @@
+"""Paths, codecs, publishing and sealing."""

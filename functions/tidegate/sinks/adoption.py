@@ -1,0 +1,4 @@
+from tidegate.runtime import Runtime
+
+
+def adopt(rt: Runtime) -> None: ...

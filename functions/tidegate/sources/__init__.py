@@ -1,0 +1,1 @@
+"""One module a source: its Lambda event in, records out."""

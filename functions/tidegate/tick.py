@@ -1,0 +1,47 @@
+"""Once a minute: take in a changed project, and wake whatever is due or was dropped."""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+
+import msgspec
+
+from tidegate.backends import stored
+from tidegate.backends.ports import Due, Key, Wake
+from tidegate.observability import count
+from tidegate.runtime import Runtime
+from tidegate.work import TICK_MS, wake_when_due
+
+_ADOPTED = Key("project")
+
+# Each takes a Runtime, and makes the due items that the project needs. Each is safe to repeat.
+_ADOPTERS = (
+    "tidegate.sinks.adoption:adopt",
+    "tidegate.sources.poller:adopt",
+    "tidegate.workflows.scheduler:adopt",
+)
+
+
+class _Adopted(msgspec.Struct, frozen=True):
+    digest: str = ""
+    live: bool = False
+
+
+def tick(rt: Runtime, *, ahead_ms: int = TICK_MS) -> None:
+    adopt_project(rt)
+    earliest: dict[Wake, Due] = {}
+    for due in rt.table.due(rt.now_ms() + ahead_ms):
+        earliest[due.wake] = min(due, earliest.get(due.wake, due))
+    wake_when_due(rt, earliest.values())
+    count(Ticks=1)
+
+
+def adopt_project(rt: Runtime) -> None:
+    """Start the schedules, sinks and pollers of a project that is new or has changed."""
+    current = _Adopted(rt.project.digest, rt.live)
+    if stored.load_or(rt.table, _ADOPTED, _Adopted()).value == current:
+        return
+    for name in _ADOPTERS:
+        adopt: Callable[[Runtime], None] = resolve_name(name)
+        adopt(rt)
+    # A crash before this write has the next tick adopt the project again.
+    rt.table.write(stored.put(_ADOPTED, current))

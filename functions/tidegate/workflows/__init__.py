@@ -1,0 +1,1 @@
+"""Graphs, schedules, parameters and the engine that runs them."""

@@ -1,0 +1,1 @@
+"""What an operator runs. Only `tidegate_ops.testing` is public."""

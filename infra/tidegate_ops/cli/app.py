@@ -1,0 +1,76 @@
+"""The `tidegate` command: its global options, its commands and its exit codes."""
+
+import importlib
+import importlib.util
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tidegate.errors import TidegateError, UsageError
+from tidegate.observability import logger
+from tidegate_ops.cli.output import warn
+from tidegate_ops.cli.session import Options, StackName
+
+app = typer.Typer(
+    help="Events in, files in the lake, workflows that start when the data has really landed.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for _name in [
+    "starting",
+    "checking",
+    "serving",
+    "sending",
+    "advancing",
+    "matching",
+    "pipes",
+    "runs",
+    "repairs",
+    "backfills",
+    "deploying",
+    "console",
+]:
+    if importlib.util.find_spec(f"tidegate_ops.cli.{_name}"):
+        app.add_typer(importlib.import_module(f"tidegate_ops.cli.{_name}").commands)
+
+
+@app.callback()
+def global_options(
+    ctx: typer.Context,
+    root: Annotated[Path, typer.Option("-C", metavar="DIR", help="The project's folder.")] = Path(),
+    now: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Set the local clock first.")
+    ] = None,
+    stack: StackName = None,
+) -> None:
+    ctx.obj = Options(root.resolve(), now, stack)
+
+
+class _ReadableLog(logging.Handler):
+    """On a terminal, warnings are sentences on standard error, not JSON on standard output."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        detail = getattr(record, "reason", None) or getattr(record, "detail", None)
+        warn(f"{record.getMessage()}: {detail}" if detail else record.getMessage())
+
+
+def run(arguments: list[str]) -> int:
+    logging.getLogger(logger.name).handlers[:] = [_ReadableLog(logging.WARNING)]
+    try:
+        app(arguments, prog_name="tidegate")
+    except TidegateError as error:
+        warn(str(error))
+        return 2 if isinstance(error, UsageError) else 1
+    except SystemExit as ended:
+        return int(ended.code or 0)
+    return 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

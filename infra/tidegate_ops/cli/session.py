@@ -1,0 +1,85 @@
+"""What every command shares: the global options, and the project and backend that they name."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tidegate.backends.clocks import ManualClock, WallClock
+from tidegate.errors import UsageError
+from tidegate.runtime import Runtime
+from tidegate.times import DAY_MS, parse_time
+from tidegate_ops.local.clock import saved_clock, set_clock
+from tidegate_ops.local.host import STORE_FOLDER, Host
+from tidegate_ops.project_file import load_project
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+StackName = Annotated[
+    str | None, typer.Option("--stack", metavar="NAME", help="Act on this deployed stack.")
+]
+
+_POLL_S = 0.5
+_JUMP_MAX_MS = 30 * DAY_MS
+
+
+@dataclass(frozen=True)
+class Options:
+    root: Path
+    now: str | None
+    stack: str | None
+
+
+@dataclass(frozen=True)
+class Session:
+    base: Runtime
+    host: Host | None  # None on a deployed stack, which does its own work
+
+    @property
+    def rt(self) -> Runtime:
+        return self.base.lasting()
+
+    def time(self, text: str) -> int:
+        return parse_time(text, self.base.project.zone())
+
+    def catch_up(self) -> None:
+        """After recording work: do it, unless a stack or a later `advance` will."""
+        if self.host and not isinstance(self.host.clock, ManualClock):
+            self.host.settle()
+
+    def work_until(self, ended: Callable[[], bool]) -> None:
+        """Work, or watch a stack work, until `ended`. A local clock jumps over the waits."""
+        if self.host and isinstance(self.host.clock, ManualClock):
+            self.host.advance_to(self.host.clock.now_ms() + _JUMP_MAX_MS, ended)
+            return
+        self.catch_up()
+        while not ended():
+            time.sleep(_POLL_S)
+            self.catch_up()
+
+
+def options(ctx: typer.Context) -> Options:
+    found: Options = ctx.obj
+    return found
+
+
+@contextmanager
+def open_session(ctx: typer.Context, stack: str | None = None) -> Iterator[Session]:
+    given = options(ctx)
+    if stack := stack or given.stack:
+        if given.now:
+            raise UsageError("--now sets the local clock; leave it out with --stack")
+        # Imported here: boto3 would double the start-up of every local command.
+        from tidegate_ops.deploy.stacks import open_stack
+
+        yield Session(open_stack(given.root, stack), None)
+        return
+    project = load_project(given.root)
+    folder = given.root / STORE_FOLDER
+    if given.now:
+        set_clock(folder, parse_time(given.now, project.zone()))
+    with closing(Host(project, given.root, saved_clock(folder) or WallClock())) as host:
+        yield Session(host.base, host)

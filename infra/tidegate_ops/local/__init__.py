@@ -1,0 +1,1 @@
+"""Runs a project on this machine, on the embedded backend."""

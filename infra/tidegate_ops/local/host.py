@@ -1,0 +1,102 @@
+"""Stands in for Lambda on this machine: hands the embedded queues and the tick to the workers."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from random import Random
+
+from tidegate.backends.clocks import ManualClock
+from tidegate.backends.embedded.store import EmbeddedStore
+from tidegate.backends.ports import Clock
+from tidegate.dispatch import dispatch
+from tidegate.errors import TidegateError, UsageError
+from tidegate.project.model import Project
+from tidegate.runtime import Runtime, Services
+from tidegate.services import LocalServices
+from tidegate.tick import tick
+from tidegate.times import iso
+from tidegate.work import QUEUES, TICK_MS
+
+STORE_FOLDER = ".tidegate"
+
+_BATCH_MESSAGES = 1000
+
+
+class Host:
+    def __init__(
+        self,
+        project: Project,
+        root: Path,
+        clock: Clock,
+        *,
+        folder: Path | None = None,
+        services: Services | None = None,
+        live: bool = False,
+        durable: bool = True,
+        random: Random | None = None,
+    ) -> None:
+        self.clock = clock
+        self.store = EmbeddedStore(folder or root / STORE_FOLDER, clock, durable=durable)
+        self.base = Runtime(
+            project=project,
+            root=root,
+            stack="local",
+            table=self.store.table,
+            objects=self.store.objects,
+            queue=self.store.queue,
+            clock=clock,
+            services=services or LocalServices(),
+            deadline_ms=0,
+            live=live,
+            random=random or Random(),
+        )
+
+    @property
+    def rt(self) -> Runtime:
+        """The runtime of an invocation that starts now."""
+        return self.base.lasting()
+
+    def work_once(self, queues: Sequence[str] = QUEUES, limit: int = _BATCH_MESSAGES) -> bool:
+        """Work on the messages that are visible now. False if there were none.
+
+        An outage is left for a later tick to retry. Any other error is ours, and is raised.
+        """
+        messages = self.store.queue.take(queues, limit)
+        errors = dispatch(self.rt, {str(n): message.body for n, message in enumerate(messages)})
+        for error in errors.values():
+            if not isinstance(error, TidegateError):
+                raise error
+        return bool(messages)
+
+    def settle(self) -> None:
+        """Do all the work that is due now."""
+        seen = None
+        while (due := list(self.store.table.due(self.clock.now_ms()))) != seen:
+            seen = due
+            tick(self.rt, ahead_ms=0)
+            while self.work_once():
+                pass
+
+    def next_work_ms(self) -> int | None:
+        """When there is next something to do, once settled."""
+        now_ms = self.clock.now_ms()
+        times = [self.store.table.next_due_ms(now_ms), self.store.queue.next_visible_ms(now_ms)]
+        if any(self.store.table.due(now_ms)):
+            times.append(now_ms + TICK_MS)
+        return min((time_ms for time_ms in times if time_ms is not None), default=None)
+
+    def advance_to(self, until_ms: int, stop: Callable[[], bool] = lambda: False) -> None:
+        """Do all the work due until then, jumping the clock from each piece to the next."""
+        if not isinstance(self.clock, ManualClock):
+            raise UsageError("the wall clock cannot be advanced; set a local clock with --now")
+        if until_ms < self.clock.now_ms():
+            raise UsageError(
+                f"the local clock is already at {iso(self.clock.now_ms())}; name a later time"
+            )
+        self.settle()
+        while self.clock.now_ms() < until_ms and not stop():
+            self.clock.move_to(min(self.next_work_ms() or until_ms, until_ms))
+            self.settle()
+        self.store.table.expire(self.clock.now_ms())
+
+    def close(self) -> None:
+        self.store.close()
