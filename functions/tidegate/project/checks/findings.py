@@ -1,0 +1,38 @@
+"""What a check reports."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+# The keys and list indexes that lead from the top of the file to a value.
+Place = tuple[str | int, ...]
+
+_CHOICES_SHOWN_MAX = 12
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Shown as `file:line: problem; fix`. A warning does not fail the check."""
+
+    place: Place
+    problem: str
+    fix: str
+    warning: bool = False
+
+
+def from_error(place: Place, error: Exception | str) -> Finding:
+    """For an error whose text is `what is wrong; how to fix it`."""
+    problem, _, fix = str(error).rpartition("; ")
+    return Finding(place, problem, fix) if problem else Finding(place, fix, "correct it")
+
+
+def suggest(wrong: object, known: Iterable[str], otherwise: str = "remove it") -> str:
+    """The fix for a name that is not among `known`: the nearest one, or else the choices."""
+    by_lower = {name.lower(): name for name in known}
+    if near := get_close_matches(str(wrong).lower()[:200], by_lower, n=1, cutoff=0.7):
+        return f"did you mean {by_lower[near[0]]}?"
+    names = list(by_lower.values())
+    if not names:
+        return otherwise
+    more = ", ..." if len(names) > _CHOICES_SHOWN_MAX else ""
+    return f"use one of {', '.join(names[:_CHOICES_SHOWN_MAX])}{more}"
