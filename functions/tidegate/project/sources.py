@@ -1,16 +1,49 @@
 """A pipe's `source`, and the destinations that are addressed as sources are."""
 
-from typing import Annotated, Literal
+import re
+from datetime import tzinfo
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from tidegate.project import addresses
+from tidegate.project.addresses import Start, as_list
 from tidegate.project.values import Duration, Model, Secret, Vpc
-from tidegate.times import SECOND_MS
+from tidegate.times import SECOND_MS, parse_time
 
-Method = Literal["GET", "POST", "PUT", "DELETE", "HEAD", "PATCH"]
+CONCURRENCY_MAX = 2000
+FIFO_BATCH_MAX = 10
+
+
+def _upper(value: Any) -> Any:
+    return value.upper() if isinstance(value, str) else value
+
+
+def _lower(value: Any) -> Any:
+    return value.lower().replace("_", "-") if isinstance(value, str) else value
+
+
+Method = Annotated[
+    Literal["GET", "POST", "PUT", "DELETE", "HEAD", "PATCH"], BeforeValidator(_upper)
+]
+Scheme = Annotated[Literal["https", "http"], BeforeValidator(_lower)]
+Mechanism = Annotated[Literal["plain", "scram-sha-256", "scram-sha-512"], BeforeValidator(_lower)]
 Decode = Literal["auto", "json", "text", "binary"]
-# `latest`, `earliest` or a time.
-Start = str
+Texts = Annotated[list[str], BeforeValidator(as_list)]
+
+
+def _exactly_one(model: Model, advice: str, *keys: str) -> None:
+    given = [key for key in keys if getattr(model, key) is not None]
+    if len(given) > 1:
+        raise ValueError(f"{' and '.join(given)} do not go together; keep one of them")
+    if not given:
+        raise ValueError(f"there is no {' or '.join(keys)}; add {advice}")
+
+
+def _not_empty(names: list[str] | None) -> list[str] | None:
+    if names is not None and not (names and all(names)):
+        raise ValueError("an empty list or name would match nothing; leave it out to take all")
+    return names
 
 
 class SourceBatch(Model):
@@ -24,16 +57,38 @@ class SourceBase(Model):
 
 
 class Auth(Secret):
-    """A secret that holds `{"username": ..., "password": ...}`, as Lambda's mappings want it."""
+    """A secret that holds `{"username": ..., "password": ...}`, as Lambda's mappings want it.
+
+    With `username`, the secret is the password alone, which only a poller or a forward can use.
+    """
+
+    username: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_password(cls, value: Any) -> Any:
+        if isinstance(value, dict) and "password" not in value:
+            return value
+        password = value["password"] if isinstance(value, dict) else value
+        if isinstance(password, Auth):
+            return password
+        if not isinstance(password, dict):
+            raise ValueError(
+                "a login is never written in the project file; write auth: {secret: NAME}, "
+                "or auth: {username: USER, password: {secret: NAME}}"
+            )
+        if "username" not in value or "secret" in value:
+            raise ValueError("password goes with username alone; write auth: {secret: NAME}")
+        return {key: each for key, each in value.items() if key != "password"} | password
 
 
 class KafkaAuth(Auth):
-    mechanism: Literal["plain", "scram-sha-256", "scram-sha-512"] = "scram-sha-512"
+    mechanism: Mechanism = "scram-sha-512"
 
 
 class Allow(Model):
-    cidrs: list[str] | None = None
-    domains: list[str] | None = None
+    cidrs: Texts | None = None
+    domains: Texts | None = None
 
 
 class Signature(Model):
@@ -41,107 +96,165 @@ class Signature(Model):
     secret: Secret
     header: str = "X-Signature"
 
+    @field_validator("secret", mode="before")
+    @classmethod
+    def _take_bare_name(cls, value: Any) -> Any:
+        """`{scheme: github, secret: HOOK_KEY}` names a secret too, if it is spelt as a name."""
+        is_name = isinstance(value, str) and re.fullmatch(r"[A-Z]+[0-9]*(_[A-Z0-9]+)*", value)
+        return {"secret": value} if is_name else value
+
 
 class HttpSource(SourceBase):
     type: Literal["http"]
-    methods: list[Method] = ["POST"]
-    protocols: list[Literal["https", "http"]] = ["https", "http"]
+    methods: Annotated[list[Method], BeforeValidator(as_list)] = ["POST"]
+    protocols: Annotated[list[Scheme], BeforeValidator(as_list)] = ["https", "http"]
     allow: Allow | None = None
     signature: Signature | None = None
 
 
 class SqsAddress(Model):
     type: Literal["sqs"]
-    queue: str
+    queue: addresses.Queue
+
+    @property
+    def fifo(self) -> bool:
+        return self.queue.endswith(".fifo")
 
 
 class SqsSource(SourceBase):
     type: Literal["sqs"]
-    queue: str | None = None
+    queue: addresses.Queue | None = None
     base64: bool = False
+
+    @property
+    def fifo(self) -> bool:
+        return self.queue is not None and self.queue.endswith(".fifo")
 
 
 class KafkaAddress(Model):
     type: Literal["kafka"]
-    brokers: list[str] | None = None
-    cluster: str | None = None
-    topic: str
+    brokers: addresses.Brokers | None = None
+    cluster: addresses.Cluster | None = None
+    topic: addresses.KafkaTopic
     auth: KafkaAuth | None = None
     vpc: Vpc | None = None
 
+    @model_validator(mode="after")
+    def _one_cluster(self) -> Self:
+        _exactly_one(self, 'brokers: ["host:9092"], or an MSK ARN as cluster', "brokers", "cluster")
+        return self
+
 
 class KafkaSource(KafkaAddress, SourceBase):
-    group: str | None = None
+    group: addresses.KafkaGroup | None = None
     start: Start = "latest"
-    concurrency: int | None = None
+    concurrency: int | None = Field(None, ge=1, le=CONCURRENCY_MAX)
 
 
 class RabbitMqSource(SourceBase):
     type: Literal["rabbitmq"]
-    broker: str | None = None
-    url: str | None = None
-    vhost: str = "/"
-    queue: str
+    broker: addresses.MqBroker | None = None
+    url: addresses.AmqpUrl | None = None
+    vhost: addresses.AmqpName = "/"
+    queue: addresses.AmqpName
     auth: Auth | None = None
 
+    @model_validator(mode="after")
+    def _one_broker(self) -> Self:
+        _exactly_one(self, "url: amqps://host, or an Amazon MQ ARN as broker", "broker", "url")
+        return self
 
-class RocketMqAddress(Model):
+
+class _RocketMq(Model):
     type: Literal["rocketmq"]
-    endpoint: str
-    topic: str
-    tag: str | None = None
+    endpoint: addresses.Endpoint
+    topic: addresses.RocketMqName
     auth: Auth | None = None
 
 
-class RocketMqSource(RocketMqAddress, SourceBase):
-    group: str | None = None
+class RocketMqAddress(_RocketMq):
+    tag: addresses.Tag | None = None
+
+
+class RocketMqSource(_RocketMq, SourceBase):
+    tag: addresses.TagFilter | None = None
+    group: addresses.RocketMqName | None = None
     start: Start = "latest"
 
 
 class MqttSource(SourceBase):
     type: Literal["mqtt"]
-    topic: str
-    url: str | None = None
+    topic: addresses.TopicFilter
+    url: addresses.MqttUrl | None = None
     auth: Auth | None = None
+
+    @model_validator(mode="after")
+    def _auth_needs_url(self) -> Self:
+        if self.auth and not self.url:
+            raise ValueError("auth is for a broker of your own; add its url, or take auth out")
+        return self
 
 
 class LogsSource(SourceBase):
     type: Literal["logs"]
-    log_group: str
+    log_group: addresses.LogGroup
     start: Start = "latest"
 
 
 class KinesisSource(SourceBase):
     type: Literal["kinesis"]
-    stream: str
+    stream: addresses.Stream
     start: Start = "latest"
 
 
 class MySql(Model):
-    url: str
+    url: addresses.MySqlUrl
     auth: Auth | None = None
 
 
 class CdcSource(SourceBase):
     type: Literal["cdc"]
-    dms: str | None = None
-    dynamodb: str | None = None
+    dms: addresses.Stream | None = None
+    dynamodb: addresses.TableStream | None = None
     mysql: MySql | None = None
-    tables: list[str] | None = None
+    tables: Texts | None = None
     start: Start = "latest"
+
+    _some_tables = field_validator("tables")(_not_empty)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_mysql(cls, value: Any) -> Any:
+        """`mysql` may be the URL itself, and `url` and `auth` may stand beside it."""
+        if not isinstance(value, dict) or not isinstance(value.get("mysql"), str | bool | dict):
+            return value
+        mysql = value["mysql"]
+        if not isinstance(mysql, dict) or set(mysql) == {"secret"}:
+            mysql = {} if "url" in value else {"url": mysql}
+        beside = {key: value[key] for key in ("url", "auth") if key in value and key not in mysql}
+        return {key: value[key] for key in value if key not in beside} | {"mysql": mysql | beside}
+
+    @model_validator(mode="after")
+    def _one_database(self) -> Self:
+        _exactly_one(self, "one, such as mysql: {url: mysql://host}", "dms", "dynamodb", "mysql")
+        if self.dynamodb and self.start not in ("latest", "earliest"):
+            raise ValueError("a DynamoDB stream cannot start at a time; use latest or earliest")
+        return self
 
 
 class EventBridgeAddress(Model):
     type: Literal["eventbridge"]
-    bus: str = "default"
-    source: str | None = None
+    bus: addresses.Bus = "default"
+    source: addresses.OwnEventSource | None = None
 
 
 class EventBridgeSource(SourceBase):
     type: Literal["eventbridge"]
-    bus: str = "default"
-    source: str
-    types: list[str] | None = None
+    bus: addresses.Bus = "default"
+    source: str = Field(min_length=1)
+    types: Texts | None = None
+
+    _some_types = field_validator("types")(_not_empty)
 
 
 Source = Annotated[
@@ -161,3 +274,49 @@ Source = Annotated[
 Address = Annotated[
     SqsAddress | KafkaAddress | RocketMqAddress | EventBridgeAddress, Field(discriminator="type")
 ]
+
+
+def needs_poller(source: Source) -> bool:
+    """Whether a deployed stack reads this source itself, as Lambda has no mapping for it."""
+    if isinstance(source, RabbitMqSource | MqttSource):
+        return source.url is not None
+    if isinstance(source, CdcSource):
+        return source.mysql is not None
+    if isinstance(source, LogsSource):
+        return source.start != "latest"
+    return isinstance(source, RocketMqSource)
+
+
+def group_of(project_name: str, stack: str, pipe_name: str, source: Source) -> str:
+    """The name that a broker knows this pipe by: its group, session or subscription."""
+    named = source.group if isinstance(source, KafkaSource | RocketMqSource) else None
+    return named or f"tidegate-{project_name}-{stack}-{pipe_name}"
+
+
+def start_time_ms(start: str, zone: tzinfo) -> int | None:
+    """The time in a source's `start`. None for `latest` and `earliest`."""
+    return None if start in ("latest", "earliest") else parse_time(start, zone)
+
+
+def placeholder_of(place: Source | Address) -> str | None:
+    """The broker's address, if it is only an example, which nothing may contact."""
+    urls: list[str | Secret | None] = []
+    if isinstance(place, KafkaAddress):
+        urls += place.brokers or []
+    elif isinstance(place, _RocketMq):
+        urls += place.endpoint.split(";")
+    elif isinstance(place, RabbitMqSource | MqttSource):
+        urls = [place.url]
+    elif isinstance(place, CdcSource) and place.mysql:
+        urls = [place.mysql.url]
+    reserved = (url for url in urls if isinstance(url, str) and addresses.is_reserved(url))
+    return next(reserved, None)
+
+
+def client_extra(place: Source | Address) -> str | None:
+    """The extra that holds the client with which this broker is polled, probed or sent to."""
+    if isinstance(place, KafkaAddress | _RocketMq):
+        return place.type
+    if isinstance(place, RabbitMqSource | MqttSource) and place.url:
+        return place.type
+    return "mysql" if isinstance(place, CdcSource) and place.mysql else None
