@@ -1,0 +1,60 @@
+"""What the engine gives an executor, and what it gets back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Any
+
+from tidegate.errors import TidegateError
+from tidegate.project.workflows import Node
+from tidegate.times import MINUTE_MS
+from tidegate.workflows.variables import Scope
+
+CODE_TIMEOUT_MAX_MS = 14 * MINUTE_MS
+OUTPUT_MAX_BYTES = 32 * 1024 * 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    run_id: str
+    workflow: str
+    name: str
+    node: Node
+    number: int  # from 1, and never used twice for one node of one run
+    scheduled_ms: int
+    zone: tzinfo
+    scope: Scope
+    # For each sink that the node waits on: the revision of each period, by the period's start.
+    periods: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
+    # When the node's `timeout` ends, the same at each poll. Code gets 14 minutes at most anyway.
+    deadline_ms: int | None = None
+    # Asked every few seconds while code runs. True stops the code.
+    cancelled: Callable[[], bool] = lambda: False
+
+
+@dataclass(frozen=True)
+class Succeeded:
+    output: Any  # `exact_json.dumps` can write it
+    log: str = ""
+
+
+@dataclass(frozen=True)
+class Failed:
+    error: str
+    log: str = ""
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Work goes on elsewhere. Call `poll` with the token at `check_at_ms`."""
+
+    token: str
+    check_at_ms: int
+    log: str = ""
+
+
+Outcome = Succeeded | Failed | Waiting
+
+
+class NodeError(TidegateError):
+    """Ends an attempt as failed. The message is the attempt's error."""

@@ -1,0 +1,92 @@
+"""What every executor needs around an attempt: its time limit, its secrets and its log."""
+
+import os
+import time
+from dataclasses import replace
+
+from tidegate.errors import UnavailableError
+from tidegate.project.values import Secret, spell_duration
+from tidegate.runtime import Runtime
+from tidegate.times import SECOND_MS
+from tidegate.workflows.nodes.contract import (
+    CODE_TIMEOUT_MAX_MS,
+    Attempt,
+    Failed,
+    NodeError,
+    Outcome,
+    Waiting,
+)
+from tidegate.workflows.nodes.log import Log
+
+# What the engine needs, after the code has ended, to record the result.
+_RECORDING_MS = 10 * SECOND_MS
+_CANCEL_CHECK_S = 2.0
+
+
+def timed_out(attempt: Attempt) -> str:
+    timeout_ms = attempt.node.timeout_ms
+    if timeout_ms and (
+        timeout_ms < CODE_TIMEOUT_MAX_MS or attempt.node.job or attempt.node.wait_for
+    ):
+        return f"timed out after {spell_duration(timeout_ms)}; raise `timeout` if it needs longer"
+    return "timed out after 14m, the most that code may take; split the work, or use a `job` node"
+
+
+class Supervisor:
+    """Code takes real time whatever the runtime's clock says, so its limit is kept in real time."""
+
+    def __init__(self, rt: Runtime, attempt: Attempt) -> None:
+        self.rt = rt
+        self.attempt = attempt
+        self.log = Log()
+        allowed_ms = min(attempt.node.timeout_ms or CODE_TIMEOUT_MAX_MS, CODE_TIMEOUT_MAX_MS)
+        available_ms = rt.remaining_ms() - _RECORDING_MS
+        self._cut_short = available_ms < allowed_ms
+        self._ends_s = time.monotonic() + min(allowed_ms, available_ms) / SECOND_MS
+        self._asks_s = time.monotonic() + _CANCEL_CHECK_S
+
+    def remaining_s(self) -> float:
+        return max(0.0, self._ends_s - time.monotonic())
+
+    def check(self) -> float:
+        """Raises if the attempt must stop. Else, how many seconds may pass before the next call."""
+        now_s = time.monotonic()
+        if now_s >= self._ends_s:
+            if self._cut_short:
+                raise NodeError("timed out as its worker's time ran out; rerun it, or add `retry`")
+            raise NodeError(timed_out(self.attempt))
+        if now_s >= self._asks_s:
+            self._asks_s = now_s + _CANCEL_CHECK_S
+            if self._cancelled():
+                raise NodeError("killed")
+        return min(self._ends_s, self._asks_s) - now_s
+
+    def reveal(self, value: str | Secret) -> str:
+        """A setting's text. A secret's is kept out of the log from here on."""
+        if isinstance(value, str):
+            return value
+        try:
+            text = self.rt.services.secret(value.secret)
+        except UnavailableError as error:
+            raise NodeError(str(error)) from error
+        self.log.hide(text)
+        return text
+
+    def environment(self) -> dict[str, str]:
+        """The environment of the user's code: ours, and `runtime.env`."""
+        declared = self.rt.project.runtime.env
+        return {**os.environ, **{name: self.reveal(value) for name, value in declared.items()}}
+
+    def conclude(self, outcome: Outcome) -> Outcome:
+        outcome = replace(outcome, log=self.log.text())
+        if isinstance(outcome, Failed):
+            return replace(outcome, error=self.log.brief(outcome.error))
+        if isinstance(outcome, Waiting) and self.attempt.deadline_ms is not None:
+            return replace(outcome, check_at_ms=min(outcome.check_at_ms, self.attempt.deadline_ms))
+        return outcome
+
+    def _cancelled(self) -> bool:
+        try:
+            return self.attempt.cancelled()
+        except UnavailableError:
+            return False
