@@ -1,0 +1,82 @@
+"""SQS, standard and FIFO. A FIFO message group is a lane with no positions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tidegate.events.record import Record
+from tidegate.project.sources import SqsSource
+from tidegate.sources.reading import (
+    Event,
+    Payload,
+    bytes_of,
+    entries_from,
+    instant,
+    read_each,
+    resource_name,
+    text_of,
+    with_base64,
+)
+
+FIFO_BATCH_MAX = 10
+
+
+def is_fifo(source: SqsSource) -> bool:
+    return (source.queue or "").endswith(".fifo")
+
+
+def records(source: SqsSource, event: Any) -> list[Record]:
+    entries = entries_from(event, "aws:sqs", "messageId", "an SQS")
+    return read_each(entries, lambda entry: _read(source, entry), _queue(source))
+
+
+def _read(source: SqsSource, entry: Any) -> Record:
+    message_id = text_of(entry["messageId"])
+    queue = resource_name(entry.get("eventSourceARN") or _queue(source))
+    system = {name: text_of(value) for name, value in (entry.get("attributes") or {}).items()}
+    own = {name: _value(value) for name, value in (entry.get("messageAttributes") or {}).items()}
+    # A standard queue may have groups too, for fairness; they give no order.
+    ordered = queue.endswith(".fifo") or is_fifo(source) or "SequenceNumber" in system
+    found = Record(
+        message_id,
+        queue,
+        instant(system.get("SentTimestamp")),
+        {"messageId": message_id, "messageBody": None, "attributes": own | system},
+        "messageBody",
+        lane=system.get("MessageGroupId") if ordered else None,
+        receipt=message_id,
+    )
+    body = entry["body"]
+    if not isinstance(body, str):
+        raise TypeError("its body is not a string")
+    if source.base64:
+        # Encoders for mail and the `base64` command break their output into lines.
+        return with_base64(found, "".join(body.split()))
+    found.payload = bytes_of(body)
+    return found
+
+
+def _value(attribute: Any) -> str:
+    text = attribute.get("stringValue")
+    return text_of(attribute.get("binaryValue") if text is None else text)
+
+
+def _queue(source: SqsSource) -> str:
+    return resource_name(source.queue or "queue")
+
+
+def events(source: SqsSource, payloads: Sequence[Payload]) -> list[Event]:
+    return [{"Records": [_entry(source, payload) for payload in payloads]}]
+
+
+def _entry(source: SqsSource, payload: Payload) -> Event:
+    attributes = {"ApproximateReceiveCount": "1", "SentTimestamp": str(payload.time_ms)}
+    if is_fifo(source):
+        attributes["MessageGroupId"] = str(payload.partition)
+    return {
+        "eventSource": "aws:sqs",
+        "eventSourceARN": f"arn:aws:sqs:local:000000000000:{_queue(source)}",
+        "messageId": payload.id,
+        "body": payload.base64 if source.base64 else payload.text,
+        "attributes": attributes,
+        "messageAttributes": {},
+    }
