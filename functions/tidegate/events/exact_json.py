@@ -1,8 +1,22 @@
 """JSON whose numbers come out exactly as they went in."""
 
+import json
+import re
+from collections.abc import Callable, Mapping
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import msgspec
+
+# A payload is wrapped as it travels: in an event, a batch, a dead letter, a run's input. The gap
+# between the two limits means that whatever was let in can be read back.
+PAYLOAD_DEPTH_MAX = 128
+DEPTH_MAX = 256
+
+# It may also match inside a string, which costs only time.
+_NEGATIVE_ZERO = re.compile(rb"-0(?![^\s,\]}])")
+_BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
 
 
 class Number(float):
@@ -11,6 +25,12 @@ class Number(float):
     __slots__ = ("text",)
     text: str
 
+    def __repr__(self) -> str:
+        return self.text
+
+    def __reduce__(self) -> tuple[Callable[[str], "Number"], tuple[str]]:
+        return number, (self.text,)
+
 
 def number(text: str) -> Number:
     value = Number(text)
@@ -18,21 +38,96 @@ def number(text: str) -> Number:
     return value
 
 
+def exact(value: int | float) -> int | Decimal:
+    """The number that was written, for comparisons that a float would round."""
+    if isinstance(value, int):
+        return value
+    try:
+        return Decimal(repr(value))
+    except InvalidOperation:  # an exponent of 19 digits or more
+        return Decimal(value)
+
+
 def _encode_other(value: object) -> object:
     if isinstance(value, Number):
         return msgspec.Raw(value.text)
+    for plain in (float, int, str):
+        if isinstance(value, plain):
+            return plain(value)  # type: ignore[call-overload,unused-ignore]
+    if isinstance(value, Mapping):
+        return dict(value)
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
 
 
 _decoder = msgspec.json.Decoder(float_hook=number)
 _encoder = msgspec.json.Encoder(enc_hook=_encode_other, decimal_format="number")
+_signed_zero_decoder = json.JSONDecoder(
+    parse_float=number, parse_int=lambda text: number(text) if text == "-0" else int(text)
+)
 
 
-def loads(data: bytes | str) -> Any:
-    """Raises `ValueError` for anything but JSON in UTF-8."""
-    return _decoder.decode(data)
+def loads(data: bytes | str, depth_max: int = DEPTH_MAX) -> Any:
+    """Raises `ValueError` for anything but JSON in UTF-8, nested at most `depth_max` levels."""
+    if isinstance(data, str):
+        data = data.encode()
+    try:
+        value = _decoder.decode(data)
+    except RecursionError:
+        raise _too_deep(depth_max) from None
+    except msgspec.ValidationError:
+        raise ValueError("JSON holds an integer of more than 4,300 digits") from None
+    if (
+        len(data) > 2 * depth_max
+        and data.count(b"[") + data.count(b"{") > depth_max
+        and _is_deeper(data, depth_max)
+    ):
+        raise _too_deep(depth_max)
+    if _NEGATIVE_ZERO.search(data):
+        # msgspec has no hook for integers, and would drop the sign.
+        return _signed_zero_decoder.decode(data.decode())
+    return value
+
+
+def loads_payload(data: bytes | str) -> Any:
+    """As `loads`, for JSON that comes from outside and will be stored."""
+    return loads(data, PAYLOAD_DEPTH_MAX)
 
 
 def dumps(value: object) -> bytes:
-    """One compact line. Raises `TypeError` or `ValueError` for what JSON cannot hold."""
-    return _encoder.encode(value)
+    """One compact line. Raises `TypeError` or `ValueError` for what JSON cannot hold.
+
+    Of Python's own types: a Decimal is a number, a date or a time is ISO 8601 text, bytes are
+    base64, a set or a tuple is an array, and a float that is not finite is null.
+    """
+    try:
+        return _encoder.encode(value)
+    except RecursionError:
+        raise ValueError("the value contains itself, or is nested too deeply") from None
+
+
+def as_text(value: object) -> str:
+    """Text as it is, and anything else as compact JSON."""
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
+def clone(value: Any) -> Any:
+    """A copy of a JSON value that shares nothing mutable with it."""
+    if type(value) is dict:
+        return {name: clone(item) for name, item in value.items()}
+    if type(value) is list:
+        return [clone(item) for item in value]
+    return value
+
+
+def _is_deeper(valid_json: bytes, depth_max: int) -> bool:
+    """Keeps only the brackets outside strings, then peels off one level a pass, all in C."""
+    unescaped = valid_json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = unescaped.translate(_BRACES_AS_BRACKETS, _NOT_STRUCTURE)
+    brackets = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
+    for _ in range(depth_max):
+        brackets = brackets.replace(b"[]", b"")
+    return bool(brackets)
+
+
+def _too_deep(depth_max: int) -> ValueError:
+    return ValueError(f"JSON is nested more than {depth_max} levels deep")

@@ -1,0 +1,116 @@
+"""Reads the CSV or JSON file of an enrich step into a table of keys and values."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tidegate.events import exact_json
+from tidegate.events.errors import kind_of, shown
+
+FILE_MAX_BYTES = 32 * 1024 * 1024
+SUFFIXES = (".csv", ".tsv", ".json")
+_SEPARATORS = ",;\t|"
+
+# Where a row is, for a message, and the row.
+_Rows = Iterable[tuple[str, dict[str, Any]]]
+
+
+class TableError(ValueError):
+    """The file cannot serve as a table. The text is "what is wrong; how to fix it"."""
+
+
+def key_text(key: Any) -> str | None:
+    """How a key is looked up: 7, 7.0 and "7" are the same. None if it cannot be a key."""
+    if isinstance(key, str):
+        return key.strip()
+    if isinstance(key, bool) or not isinstance(key, int | float):
+        return None if key is None or isinstance(key, dict | list) else exact_json.as_text(key)
+    whole, _, fraction = repr(key).partition(".")
+    return repr(key) if fraction.strip("0") else whole
+
+
+def read_table(name: str, data: bytes, key_name: str) -> dict[str, Any]:
+    """Rows are keyed by the column called `key_name`, in any letter case, or else by the first."""
+    if len(data) > FILE_MAX_BYTES:
+        raise TableError(f"it is over {FILE_MAX_BYTES >> 20}MB; keep so large a table in DynamoDB")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise TableError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+    if name.lower().endswith(".json"):
+        return _json_table(text, key_name)
+    return _index(_csv_rows(text), key_name)
+
+
+def _json_table(text: str, key_name: str) -> dict[str, Any]:
+    try:
+        value = exact_json.loads_payload(text)
+    except ValueError as error:
+        raise TableError(f"it is not JSON ({error}); mend it") from None
+    if isinstance(value, dict):
+        return {key.strip(): item for key, item in value.items()}
+    if not (isinstance(value, list) and all(isinstance(row, dict) and row for row in value)):
+        raise TableError(
+            f'it holds {kind_of(value)} that is no table; write {{"key": value}}, '
+            "or an array of objects"
+        )
+    return _index(((f"item {count}", row) for count, row in enumerate(value, 1)), key_name)
+
+
+def _index(rows: _Rows, key_name: str) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    column = None
+    for where, row in rows:
+        if column is None:
+            named = [name for name in row if name.casefold() == key_name.casefold()]
+            column = key_name if key_name in row else (named or list(row))[0]
+        if not (key := key_text(row.get(column))):
+            raise TableError(f"{where} has no key in {shown(column)}; fill it in, or remove it")
+        if table.setdefault(key, row) != row:
+            raise TableError(
+                f"{where} repeats the key {shown(key)} of the column {shown(column)}; "
+                "keep one row for each key"
+            )
+    return table
+
+
+def _csv_rows(text: str) -> _Rows:
+    lines = _filled_lines(text, _separator(text))
+    _, header = next(lines, ("", []))
+    header = [name.strip() for name in header]
+    names = [name for name in header if name]
+    if len(names) < 2:
+        raise TableError(
+            "its first line does not name two or more columns; start with a header such as "
+            "sku,name, and remove any title above it"
+        )
+    if len(set(names)) < len(names):
+        raise TableError("its header names a column twice; give each its own name")
+    for where, cells in lines:
+        named = dict(zip(header, cells, strict=False))
+        unnamed = [cell for at, cell in enumerate(cells) if at >= len(header) or not header[at]]
+        if "".join(unnamed).strip():
+            raise TableError(
+                f"{where} has a value under no column name; name the column in the first line, "
+                "or quote a value that holds the separator"
+            )
+        yield where, {name: named.get(name, "") for name in names}
+
+
+def _separator(text: str) -> str:
+    """The one that cuts the header into the most columns."""
+    header = text.lstrip().partition("\n")[0]
+    return max(_SEPARATORS, key="".join(header.split('"')[::2]).count)
+
+
+def _filled_lines(text: str, separator: str) -> Iterator[tuple[str, list[str]]]:
+    file = io.StringIO(text, newline="")
+    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                yield f"line {reader.line_num}", cells
+    except csv.Error as error:
+        raise TableError(f"line {reader.line_num} is not CSV ({error}); check its quotes") from None
