@@ -1,5 +1,7 @@
 """A pipe's `source`, and the destinations that are addressed as sources are."""
 
+import hashlib
+import json
 import re
 from datetime import tzinfo
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +15,8 @@ from tidegate.times import SECOND_MS, parse_time
 
 CONCURRENCY_MAX = 2000
 FIFO_BATCH_MAX = 10
+
+_HOW_IT_READS = {"auth", "base64", "batch", "concurrency", "decode", "tables", "tag", "vpc"}
 
 
 def _upper(value: Any) -> Any:
@@ -320,3 +324,11 @@ def client_extra(place: Source | Address) -> str | None:
     if isinstance(place, RabbitMqSource | MqttSource) and place.url:
         return place.type
     return "mysql" if isinstance(place, CdcSource) and place.mysql else None
+
+
+def origin_of(source: Source) -> str:
+    """A digest of where a source reads. What is known of one origin says nothing of another."""
+    place = source.model_dump(mode="json", exclude=_HOW_IT_READS)
+    if mysql := place.get("mysql"):
+        place["mysql"] = mysql["url"]
+    return hashlib.sha256(json.dumps(place, sort_keys=True).encode()).hexdigest()[:20]

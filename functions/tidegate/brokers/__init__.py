@@ -1,0 +1,1 @@
+"""How brokers are reached: what readers, probes and forwarders share."""

@@ -1,0 +1,1 @@
+"""One module a kind of destination, for `forward` and `dead_letter`."""

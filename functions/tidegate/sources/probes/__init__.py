@@ -1,0 +1,1 @@
+"""One module a source that can be asked what it still holds."""

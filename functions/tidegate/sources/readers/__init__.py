@@ -1,0 +1,1 @@
+"""One module a source that the poller reads."""
