@@ -1,8 +1,12 @@
 """What every executor needs around an attempt: its time limit, its secrets and its log."""
 
 import os
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from tidegate.errors import UnavailableError
 from tidegate.project.values import Secret, spell_duration
@@ -76,6 +80,15 @@ class Supervisor:
         """The environment of the user's code: ours, and `runtime.env`."""
         declared = self.rt.project.runtime.env
         return {**os.environ, **{name: self.reveal(value) for name, value in declared.items()}}
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A private folder that lasts as long as the attempt."""
+        try:
+            with tempfile.TemporaryDirectory(prefix="tidegate-") as folder:
+                yield Path(folder)
+        except OSError as error:
+            raise NodeError(f"the scratch space failed ({error}); free some disk") from error
 
     def conclude(self, outcome: Outcome) -> Outcome:
         outcome = replace(outcome, log=self.log.text())

@@ -1,0 +1,43 @@
+"""The `python` node: what its context is made of, and the answers to what it asks for."""
+
+from collections.abc import Iterator
+from zoneinfo import ZoneInfo
+
+from tidegate.events import exact_json
+from tidegate.times import to_datetime
+from tidegate.workflows.nodes.children import run_in_child
+from tidegate.workflows.nodes.contract import Outcome, Succeeded
+from tidegate.workflows.nodes.supervision import Supervisor
+
+
+def start(supervisor: Supervisor) -> Outcome:
+    attempt = supervisor.attempt
+    scope, zone = attempt.scope, attempt.zone
+    offset = to_datetime(attempt.scheduled_ms, zone).utcoffset()
+    task = {
+        "reference": attempt.node.python,
+        "params": exact_json.dumps(scope.params).decode(),
+        "scheduled_ms": attempt.scheduled_ms,
+        "zone": zone.key if isinstance(zone, ZoneInfo) else offset.total_seconds() if offset else 0,
+        "run_id": attempt.run_id,
+        "attempt": attempt.number,
+    }
+    readings: list[Iterator[bytes]] = []
+
+    def output(name: str) -> bytes:
+        return exact_json.dumps(scope.nodes[name]) if name in scope.nodes else b""
+
+    def open_sink(sink: str) -> bytes:
+        from tidegate.workflows.nodes.lake import period_records
+
+        readings.append(period_records(supervisor.rt, attempt, sink))
+        return b"%d" % (len(readings) - 1)
+
+    answers = {
+        "input": lambda _: exact_json.dumps(scope.read_input()),
+        "ancestors": lambda _: exact_json.dumps(list(scope.nodes)),
+        "output": output,
+        "open": open_sink,
+        "read": lambda reading: next(readings[int(reading)], b""),
+    }
+    return Succeeded(run_in_child(supervisor, "python:call", task, answers))
