@@ -1,0 +1,102 @@
+"""botocore clients, each made on first use, and what their errors mean to us."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import botocore.session
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from urllib3.exceptions import HTTPError
+
+from tidegate.errors import UnavailableError
+
+T = TypeVar("T")
+
+_CONNECTIONS_MAX = 32
+_TRIES_MAX = 8
+_FIRST_PAUSE_S = 0.02
+
+# Our own calls are small and their shapes are tested, so validating each one buys nothing.
+_OWN_STORES = {
+    "connect_timeout": 3,
+    "parameter_validation": False,
+    "max_pool_connections": _CONNECTIONS_MAX,
+    "retries": {"mode": "standard", "total_max_attempts": 5},
+    "tcp_keepalive": True,
+}
+_READ_TIMEOUT_S = {"dynamodb": 5, "sqs": 5, "s3": 20}
+
+
+class Clients:
+    def __init__(
+        self,
+        *,
+        region: str | None = None,
+        profile: str | None = None,
+        endpoint_url: str | None = None,
+        pause: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self.session = botocore.session.Session(profile=profile)
+        self._region = region
+        self._endpoint_url = endpoint_url
+        self._pause = pause
+        self._made: dict[object, Any] = {}
+        self._lock = threading.Lock()
+
+    def store(self, service: str) -> Any:
+        """The client behind a port: `dynamodb`, `s3` or `sqs`."""
+        return self._made.get(service) or self._make(
+            service, service, read_timeout=_READ_TIMEOUT_S[service], **_OWN_STORES
+        )
+
+    def general(self, service: str, *, read_timeout_s: int = 60, retry: bool = True) -> Any:
+        """A client with the SDK's usual checks, for everything else."""
+        key = (service, read_timeout_s, retry)
+        retries = {"mode": "standard", "total_max_attempts": 5 if retry else 1}
+        return self._made.get(key) or self._make(
+            key, service, read_timeout=read_timeout_s, retries=retries
+        )
+
+    def tries(self, what: str) -> Iterator[None]:
+        """Paces what the SDK does not retry: lost races, and batches done only in part.
+
+        Leave the loop on success. If it runs out, that is an outage.
+        """
+        for number in range(_TRIES_MAX):
+            if number:
+                self._pause(random.uniform(0, _FIRST_PAUSE_S * 2 ** (number - 1)))
+            yield
+        raise UnavailableError(f"{what} did not get through in {_TRIES_MAX} tries")
+
+    def _make(self, key: object, service: str, **settings: Any) -> Any:
+        # A session is not safe across threads, though its clients are.
+        with self._lock, as_outage(service):
+            if key not in self._made:
+                self._made[key] = self.session.create_client(
+                    service,
+                    self._region,
+                    endpoint_url=self._endpoint_url,
+                    config=Config(**settings),
+                )
+            return self._made[key]
+
+
+@contextmanager
+def as_outage(place: str) -> Iterator[None]:
+    """A refusal counts as an outage too: the work is kept, and goes on once it is mended."""
+    try:
+        yield
+    except (BotoCoreError, ClientError, HTTPError) as error:
+        raise UnavailableError(f"{place}: {error}") from error
+
+
+def code_of(error: ClientError) -> str:
+    return str(error.response.get("Error", {}).get("Code", ""))
+
+
+def batches(values: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (values[start : start + size] for start in range(0, len(values), size))

@@ -1,0 +1,78 @@
+"""The names of one deployed stack's resources, as its functions and its outputs give them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from botocore.exceptions import ClientError
+
+from tidegate.backends.aws.clients import Clients, as_outage, code_of
+from tidegate.errors import TidegateError
+from tidegate.work import QUEUES
+
+
+def pascal(name: str) -> str:
+    """`orders-eu` as `OrdersEu`: the part of a logical id or an output that a name gives."""
+    return "".join(word[:1].upper() + word[1:] for word in re.split(r"[^A-Za-z0-9]+", name))
+
+
+def variable_for(output: str) -> str:
+    """`LakeBucket` as `TIDEGATE_LAKE_BUCKET`: a function's variable for one of the outputs."""
+    return "TIDEGATE" + re.sub("([A-Z])", r"_\1", output).upper()
+
+
+def source_queue_output(pipe: str) -> str:
+    return f"{pascal(pipe)}SourceQueueUrl"
+
+
+@dataclass(frozen=True)
+class Resources:
+    stack: str
+    cloudformation_stack: str
+    table: str
+    lake_bucket: str
+    state_bucket: str
+    queue_urls: Mapping[str, str]
+    alerts_topic: str | None = None
+
+    @classmethod
+    def from_variables(cls, variables: Mapping[str, str]) -> "Resources":
+        def required(output: str) -> str:
+            if not (value := variables.get(variable_for(output))):
+                raise TidegateError(
+                    f"{variable_for(output)} is not set; deploy the template that "
+                    "`tidegate synth` writes, or run the function with `sam local invoke`"
+                )
+            return value
+
+        # A stack that polls nothing has no poller. A wake left from before still has to be cleared.
+        poller_url = variables.get(variable_for("PollerQueue")) or required("DeliveryQueue")
+        return cls(
+            stack=required("Stack"),
+            cloudformation_stack=variables.get(variable_for("CloudformationStack"), ""),
+            table=required("Table"),
+            lake_bucket=required("LakeBucket"),
+            state_bucket=required("StateBucket"),
+            queue_urls={
+                queue: poller_url if queue == "poller" else required(f"{pascal(queue)}Queue")
+                for queue in QUEUES
+            },
+            alerts_topic=variables.get(variable_for("AlertsTopic")),
+        )
+
+    @classmethod
+    def from_outputs(cls, outputs: Mapping[str, str]) -> "Resources":
+        return cls.from_variables({variable_for(name): value for name, value in outputs.items()})
+
+
+def read_outputs(clients: Clients, cloudformation_stack: str) -> dict[str, str] | None:
+    """None if there is no such stack."""
+    client = clients.general("cloudformation")
+    with as_outage(f"stack {cloudformation_stack}"):
+        try:
+            [stack] = client.describe_stacks(StackName=cloudformation_stack)["Stacks"]
+        except ClientError as error:
+            if code_of(error) != "ValidationError":
+                raise
+            return None
+    return {output["OutputKey"]: output["OutputValue"] for output in stack.get("Outputs", [])}

@@ -1,0 +1,106 @@
+"""The Runtime of a Lambda invocation, from the bundle and the function's variables."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tidegate.backends.aws.clients import Clients
+from tidegate.backends.aws.resources import Resources, read_outputs, variable_for
+from tidegate.backends.aws.stack import runtime_on
+from tidegate.backends.clocks import WallClock
+from tidegate.errors import TidegateError
+from tidegate.events import exact_json
+from tidegate.observability import logger, metered
+from tidegate.project.model import Project
+from tidegate.project.values import Secret
+from tidegate.runtime import Runtime
+from tidegate.services import LocalServices
+
+# In the bundle: the checked project, and the folder of the user's code.
+PROJECT_JSON = "project.json"
+CODE_FOLDER = "code"
+
+# The template sets this on the functions that `runtime` applies to.
+RUNS_USER_CODE = "TIDEGATE_RUNS_USER_CODE"
+
+# What `sam local invoke` puts in place of the template's references.
+_UNRESOLVED_TABLE = "StateTable"
+_UNRESOLVED_STACK = "local"
+
+
+@contextmanager
+def lambda_runtime(context: Any) -> Iterator[Runtime]:
+    rt = base_runtime().lasting(context.get_remaining_time_in_millis())
+    logger.append_keys(
+        stack=rt.stack,
+        function_name=context.function_name,
+        function_request_id=context.aws_request_id,
+    )
+    with metered(rt.stack):
+        if RUNS_USER_CODE in os.environ:
+            _export_secrets(rt)
+        yield rt
+
+
+@cache
+def base_runtime() -> Runtime:
+    """Made once for each execution environment, so that clients and caches stay warm."""
+    bundle = Path(os.environ.get("LAMBDA_TASK_ROOT", "."))
+    project = _read_project(bundle / PROJECT_JSON)
+    clients = Clients()
+    if resources := _find_resources(clients):
+        return runtime_on(clients, resources, project, bundle / CODE_FOLDER)
+    return _scratch_runtime(project, bundle / CODE_FOLDER)
+
+
+def _read_project(path: Path) -> Project:
+    try:
+        return Project.model_validate(exact_json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        raise TidegateError(f"{path} is missing; run `sam build` or `tidegate build`") from None
+
+
+def _find_resources(clients: Clients) -> Resources | None:
+    """None only under `sam local invoke`, when it is pointed at no stack and no table."""
+    table = os.environ.get(variable_for("Table")) or _UNRESOLVED_TABLE
+    if os.environ.get("AWS_SAM_LOCAL") != "true" or table != _UNRESOLVED_TABLE:
+        return Resources.from_variables(os.environ)
+    variable = variable_for("CloudformationStack")
+    stack = os.environ.get(variable) or _UNRESOLVED_STACK
+    if stack == _UNRESOLVED_STACK:
+        return None
+    if not (outputs := read_outputs(clients, stack)):
+        raise TidegateError(f"there is no stack named {stack}; mend {variable}, or the region")
+    return Resources.from_outputs(outputs)
+
+
+def _scratch_runtime(project: Project, root: Path) -> Runtime:
+    # Imported here: a deployed function never needs SQLite.
+    from tidegate.backends.embedded.store import EmbeddedStore
+
+    logger.warning("No stack is named, so this runs on a scratch store that is not kept")
+    clock = WallClock()
+    store = EmbeddedStore(Path(tempfile.mkdtemp(prefix="tidegate-")), clock, durable=False)
+    return Runtime(
+        project=project,
+        root=root,
+        stack="local",
+        table=store.table,
+        objects=store.objects,
+        queue=store.queue,
+        clock=clock,
+        services=LocalServices(),
+        deadline_ms=0,
+        live=False,
+    )
+
+
+def _export_secrets(rt: Runtime) -> None:
+    """The template holds the plain values of `runtime.env`, and must never hold these."""
+    for name, value in rt.project.runtime.env.items():
+        if isinstance(value, Secret):
+            os.environ[name] = rt.services.secret(value.secret)

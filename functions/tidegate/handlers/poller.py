@@ -1,0 +1,5 @@
+"""The poller: reads brokers that Lambda has no mapping for, and probes sources for seals."""
+
+from tidegate.handlers.queued import handle, handler
+
+__all__ = ["handle", "handler"]

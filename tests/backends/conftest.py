@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def bench(any_project):
+    return any_project("name: contract")
