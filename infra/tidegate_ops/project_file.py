@@ -2,13 +2,60 @@
 
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
+from tidegate.errors import UsageError
 from tidegate.project.model import Project
+from tidegate.project.reading.inspecting import Inspection, inspect
+from tidegate.project.reading.syntax import too_large
+from tidegate.project.reading.tree import FILE_BYTES_MAX, Located
+from tidegate_ops.project_folder import ProjectFolder
 
 PROJECT_FILE = "tidegate.yaml"
 
 
 def load_project(root: Path, stack: str | None = None) -> Project:
     """The checked project, with `stack`'s variables. Raises `UsageError` with every mistake."""
-    return Project.model_validate(YAML(typ="safe", pure=True).load(root / PROJECT_FILE))
+    inspection = inspect_file(root, stack)
+    if inspection.project is None:
+        mistakes = [found for found in inspection.findings if not found.warning]
+        raise UsageError("\n".join(map(spell_finding, mistakes)))
+    return inspection.project
+
+
+def inspect_text(root: Path, text: str, stack: str | None = None) -> Inspection:
+    """What `check` would say if `text` were the project file of the folder `root`."""
+    return inspect(text, ProjectFolder(root), stack)
+
+
+def inspect_file(root: Path, stack: str | None = None) -> Inspection:
+    data = _read(root)
+    if len(data) > FILE_BYTES_MAX:
+        return Inspection(None, [too_large().finding])
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        return Inspection(None, [Located(line, "the file is not UTF-8 text", "save it as UTF-8")])
+    return inspect_text(root, text, stack)
+
+
+def spell_finding(found: Located) -> str:
+    severity = "warning: " if found.warning else ""
+    return f"{PROJECT_FILE}:{found.line}: {severity}{found.problem}; {found.fix}"
+
+
+def _read(root: Path) -> bytes:
+    path = root / PROJECT_FILE
+    try:
+        with path.open("rb") as file:
+            return file.read(FILE_BYTES_MAX + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        fix = (
+            "go to the project's folder, name it with -C DIR, or make one with `tidegate init DIR`"
+        )
+        if path.with_suffix(".yml").exists():
+            fix = f"rename tidegate.yml to {PROJECT_FILE}"
+        raise UsageError(f"there is no {PROJECT_FILE} in {root}; {fix}") from None
+    except OSError as error:
+        raise UsageError(
+            f"{path} cannot be read ({error.strerror}); make it a file that you may read"
+        ) from None

@@ -1,7 +1,6 @@
 """The whole project file."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from datetime import tzinfo
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import Field
 
 from tidegate.errors import NotFoundError
+from tidegate.events import exact_json
 from tidegate.project.deployment import Alerts, Retention, Stack, UserRuntime
 from tidegate.project.pipes import Pipe
 from tidegate.project.sinks import Sink
@@ -21,21 +21,34 @@ T = TypeVar("T")
 
 
 class Project(Model):
+    """A `tidegate.yaml`."""
+
     version: Literal[1] = 1
+    """The version of the file's format."""
     name: Name
+    """Part of the stack's name, of consumer groups and of each event's `source`."""
     timezone: Zone = "UTC"
+    """An IANA name, or an offset such as `UTC+8:00`. Sinks and workflows may override it."""
     pipes: dict[Name, Pipe] = {}
+    """What takes events in and routes them, by name."""
     sinks: dict[Name, Sink] = {}
+    """What stores events as objects, by name."""
     workflows: dict[Name, Workflow] = {}
+    """The DAGs, by name."""
     vars: dict[str, Any] = {}
+    """The default of each `${var.NAME}`."""
     stacks: dict[Name, Stack] = {}
+    """The settings of each deployed stack, by name."""
     runtime: UserRuntime = Field(default_factory=UserRuntime)
+    """Settings of the functions that run your code."""
     alerts: Alerts | None = None
+    """Who is told when something needs a person."""
     retention: Retention = Field(default_factory=Retention)
+    """How long runs, logs and failed events are kept."""
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self.stored()).encode()).hexdigest()[:20]
+        return hashlib.sha256(exact_json.dumps(self.stored())).hexdigest()[:20]
 
     def zone(self, of: Sink | Workflow | None = None) -> tzinfo:
         return zone_named((of and of.timezone) or self.timezone)

@@ -1,31 +1,67 @@
 """A pipe and its targets."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from tidegate.project.sources import Address, Source
 from tidegate.project.transforms import Step
-from tidegate.project.values import KB, MB, Duration, JsonPath, Model, Name, Pattern, Size
+from tidegate.project.values import (
+    KB,
+    MB,
+    Check,
+    Duration,
+    Model,
+    Name,
+    Pattern,
+    SinglePath,
+    Size,
+    check_function_name,
+)
 from tidegate.times import DAY_MS, SECOND_MS
+
+_LAMBDA_ARN = r"arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:[\w.-]+(:[\w$.-]+)?"
+
+
+def _check_function(function: str) -> None:
+    if not function.startswith("arn:"):
+        check_function_name(function)
+    elif not re.fullmatch(_LAMBDA_ARN, function):
+        raise ValueError(
+            f"{function} is not the ARN of a Lambda function; "
+            "write it as arn:aws:lambda:REGION:ACCOUNT:function:NAME"
+        )
 
 
 class Batch(Model):
+    """When a batch is sent: at the first of these that is reached."""
+
     count: int = Field(1, ge=1, le=10_000)
+    """The most events in a batch."""
     interval_ms: Duration = Field(0, alias="interval", le=15 * SECOND_MS)
+    """How long the oldest event waits for more. `0s` sends what is there."""
     size_bytes: Size = Field(64 * KB, alias="size", ge=1, le=4 * MB)
+    """The most that the items' compact JSON adds up to. A larger item fails with no retry."""
 
 
 class Target(Model):
     """Exactly one of `sink`, `workflow`, `function` and `forward`."""
 
     sink: Name | None = None
+    """Stores each event in this sink."""
     workflow: Name | None = None
-    function: str | None = None
+    """Starts one run of this workflow for each batch, with the batch as its input."""
+    function: Annotated[str, Check(_check_function)] | None = None
+    """Calls `module:function`, or the Lambda function with this ARN, with each batch."""
     forward: Address | None = None
+    """Sends one message for each event."""
     when: Pattern | Literal["otherwise"] | None = None
+    """The events that it takes: by default all. `otherwise` takes what no other `when` matched."""
     format: Literal["cloudevents", "raw"] = "cloudevents"
+    """Whole events, or with `raw` only their `data`. Not for a sink."""
     batch: Batch = Field(default_factory=Batch)
+    """How events are grouped. Not for a sink."""
 
     @property
     def name(self) -> str:
@@ -40,16 +76,30 @@ class Target(Model):
 
 
 class Dedupe(Model):
-    key: JsonPath
+    """Drops repeats. It costs one write for each record."""
+
+    key: SinglePath
+    """What makes two events the same. An event without it is quarantined."""
     window_ms: Duration = Field(DAY_MS, alias="window", ge=SECOND_MS)
+    """How long a key is remembered."""
 
 
 class Pipe(Model):
+    """Its stages, in order: decode, dedupe, filter, transform, route, deliver."""
+
     source: Source
+    """Where events come from."""
     dedupe: Dedupe | None = None
+    """Drops events whose key was seen lately."""
     filter: Pattern | None = None
+    """Only events that match go on."""
     transform: list[Step] = []
+    """Steps that change each event, in order."""
     to: list[Target]
+    """The targets. An event goes to each one whose `when` matches or is absent."""
     retry: Literal["exponential", "backoff"] = "exponential"
+    """`exponential`: 176 retries over 24 hours. `backoff`: 3 retries, 10 to 20 s apart."""
     tolerance: Literal["allowed", "prohibited"] = "allowed"
+    """After the last retry, `allowed` dead-letters the batch and `prohibited` blocks the target."""
     dead_letter: Address | Literal["none"] | None = None
+    """Where dead letters go: by default the built-in store. `none` discards and counts them."""

@@ -4,33 +4,56 @@ from typing import Literal
 
 from pydantic import Field
 
-from tidegate.project.values import MB, Duration, JsonPath, Model, Size, Zone
+from tidegate.project.values import MB, Duration, Model, SinglePath, Size, Zone
 from tidegate.times import DAY_MS, MINUTE_MS
 
 Compression = Literal["none", "gzip", "snappy", "zstd"]
 
 
 class Roll(Model):
+    """When a directory's records become an object: at the first of these that is reached."""
+
     size_bytes: Size = Field(128 * MB, alias="size", ge=MB, le=1024 * MB)
+    """Their size before compression."""
     window_ms: Duration = Field(5 * MINUTE_MS, alias="window", ge=MINUTE_MS, le=DAY_MS)
+    """The age of the oldest of them."""
 
 
 class TimeRange(Model):
+    """How far an event's own time may be from its receipt. Records outside are invalid."""
+
     past_ms: Duration | None = Field(None, alias="past")
+    """How much earlier. By default there is no limit."""
     future_ms: Duration | None = Field(None, alias="future")
+    """How much later. By default there is no limit."""
 
 
 class Sink(Model):
+    """Turns events into objects in a bucket."""
+
     bucket: str | None = None
+    """An existing bucket. By default the stack's own, and locally `data`."""
     path: str
+    """The directory: constants, `{yyyy}`, `{MM}`, `{dd}`, `{HH}` and `{$.json.path}`."""
     timezone: Zone | None = None
-    time: Literal["processing"] | JsonPath = "processing"
+    """The zone of the time in `path`. By default the project's."""
+    time: Literal["processing"] | SinglePath = "processing"
+    """The time of intake, or a path to the event's own time."""
     time_unit: Literal["s", "ms"] | None = None
+    """The unit of the event's own time, when that is a number."""
     time_range: TimeRange | None = None
-    content: JsonPath = "$"
+    """Limits on the event's own time."""
+    content: SinglePath = "$"
+    """What is stored of each event. `$` is the whole CloudEvent."""
     format: Literal["jsonl", "parquet"] = "jsonl"
+    """One JSON value a line, or Parquet."""
     columns: dict[str, str] = {}
+    """The SQL type of each column, by name. A misfit is invalid; other columns are inferred."""
     compression: Compression = "none"
+    """The codec. It sets the suffix: none, `.gz`, `.snappy` or `.zstd`."""
     suffix: str | None = None
+    """Replaces the suffix that `format` and `compression` give, as in `.zst`."""
     roll: Roll = Field(default_factory=Roll)
+    """When an object is published."""
     grace_ms: Duration = Field(2 * MINUTE_MS, alias="grace")
+    """How long a period stays open after its end."""

@@ -1,6 +1,8 @@
 """The small types that the project file is made of."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer
@@ -9,6 +11,9 @@ from tidegate.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, zone_named
 
 KB = 1024
 MB = 1024 * KB
+
+NAME_LENGTH_MAX = 64
+NAME_PATTERN = rf"(?=_*[A-Za-z0-9])[A-Za-z0-9_-]{{1,{NAME_LENGTH_MAX}}}"
 
 _DURATION_UNITS = {"d": DAY_MS, "h": HOUR_MS, "m": MINUTE_MS, "s": SECOND_MS}
 _SIZE_UNITS = {"GB": 1024 * MB, "MB": MB, "KB": KB, "B": 1}
@@ -20,7 +25,18 @@ class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     def stored(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        """Plain data. Write it with `exact_json`, which keeps the digits of its numbers."""
+        return self.model_dump(by_alias=True, exclude_unset=True)
+
+
+@dataclass(frozen=True)
+class Check:
+    """Marks a type with a test that only the file's reader runs, so a cold start never pays.
+
+    `test` raises `ValueError("what is wrong; how to fix it")`.
+    """
+
+    test: Callable[[Any], object]
 
 
 def parse_duration(text: object) -> int:
@@ -62,29 +78,90 @@ def _known_zone(name: str) -> str:
     return name
 
 
+def check_name(name: str) -> None:
+    if len(name) > NAME_LENGTH_MAX:
+        raise ValueError(
+            f"the name {name[:20]}... is too long; use at most {NAME_LENGTH_MAX} characters"
+        )
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise ValueError(
+            f"{name!r} cannot be a name; use letters, digits, _ and -, "
+            "and start with a letter or a digit"
+        )
+
+
+def check_function_name(reference: str) -> None:
+    module, _, function = reference.partition(":")
+    if module.endswith(".py") or not (
+        function.isidentifier() and re.fullmatch(r"[\w-]+(\.[\w-]+)*", module)
+    ):
+        raise ValueError(
+            f"{reference!r} is not module:function; write jobs:notify for `notify` in jobs.py"
+        )
+
+
+def _check_secret_name(name: str) -> None:
+    # The text is not repeated: it may be the secret itself.
+    if not re.fullmatch(r"\w[\w./-]{0,127}", name, re.ASCII):
+        raise ValueError(
+            "this is not the name of a secret; give a name such as API_TOKEN, never the value"
+        )
+
+
+def _check_path(text: str) -> None:
+    from tidegate.events.paths import compile_path
+
+    compile_path(text)
+
+
+def check_single_path(text: str) -> None:
+    from tidegate.events.paths import compile_path
+
+    if not compile_path(text).singular:
+        raise ValueError(f"{text} can find several values; use only names and indexes")
+
+
+def _check_pattern(pattern: dict[str, Any]) -> None:
+    from tidegate.events.patterns import compile_pattern
+
+    compile_pattern(pattern)
+
+
 # Milliseconds and bytes. A field of these types ends in `_ms` or `_bytes`, with its key as alias.
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(spell_duration)]
 Size = Annotated[int, BeforeValidator(parse_size), PlainSerializer(spell_size)]
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
 # Letters, digits, `_` and `-`: safe in keys, paths and ids.
-Name = str
+Name = Annotated[str, Check(check_name)]
 # `module:function`
-FunctionName = str
-JsonPath = str
-Pattern = dict[str, Any]
+FunctionName = Annotated[str, Check(check_function_name)]
+JsonPath = Annotated[str, Check(_check_path)]
+# One that finds at most one value.
+SinglePath = Annotated[str, Check(check_single_path)]
+Pattern = Annotated[dict[str, Any], Check(_check_pattern)]
 # As typed; `tidegate.times.parse_time` reads it in the zone that applies.
 TimeText = str
 
 
 class Secret(Model):
-    secret: str
+    """A reference to a secret. The value itself is never in the file."""
+
+    secret: Annotated[str, Check(_check_secret_name)]
+    """`<project>/<stack>/NAME` in Secrets Manager; locally, the environment variable NAME."""
 
 
 class File(Model):
+    """A file in the project's folder."""
+
     file: str
+    """Its path from the project's folder."""
 
 
 class Vpc(Model):
+    """Where in a VPC a function runs."""
+
     subnets: list[str]
+    """Subnet ids."""
     security_groups: list[str]
+    """Security group ids."""

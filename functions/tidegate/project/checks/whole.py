@@ -1,0 +1,15 @@
+"""Every check that needs more than one value."""
+
+from collections.abc import Iterator
+
+from tidegate.project.checks.findings import Finding
+from tidegate.project.checks.http import check_http
+from tidegate.project.checks.nodes import check_nodes
+from tidegate.project.checks.pipes import check_pipes
+from tidegate.project.model import Project
+
+
+def check_project(project: Project) -> Iterator[Finding]:
+    yield from check_http(project)
+    yield from check_nodes(project)
+    yield from check_pipes(project)

@@ -1,0 +1,1 @@
+"""Turns the text of a project file into a project and its mistakes. Lambda never imports it."""

@@ -1,0 +1,116 @@
+"""Makes a project of whatever in the tree is sound, and reports the rest."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from tidegate.project.checks.findings import Finding, Place, from_error
+from tidegate.project.model import Project
+from tidegate.project.reading.shaping import key_name, shape
+from tidegate.project.reading.tree import DEPTH_MAX, Located, Value
+from tidegate.project.values import parse_duration, spell_duration, spell_size
+
+_BOUNDS = {
+    "greater_than_equal": ("ge", "too small", "at least"),
+    "greater_than": ("gt", "too small", "more than"),
+    "less_than_equal": ("le", "too large", "at most"),
+    "less_than": ("lt", "too large", "less than"),
+}
+# Shapes are right by now, so these come from the branches of a union that were not meant.
+_OTHER_BRANCH = re.compile(r"\w+_type|missing|extra_forbidden|literal_error|union_tag_\w+")
+
+
+def validate(root: Value, findings: list[Located]) -> Project | None:
+    """Each round takes out the values that it reports, which lets the models around them speak."""
+    for _ in range(DEPTH_MAX):
+        try:
+            return Project.model_validate(shape(root, findings))
+        except ValidationError as failure:
+            by_place = defaultdict(list)
+            for error in failure.errors(include_url=False):
+                by_place[_place(root, error["loc"])].append(error)
+        meant = {
+            place: error
+            for place, errors in by_place.items()
+            for error in errors
+            if not _OTHER_BRANCH.fullmatch(error["type"])
+        }
+        for place, error in (meant or {p: errors[0] for p, errors in by_place.items()}).items():
+            *_, value = root.along(place)
+            found = _explain(error, place, value)
+            if not follows_from_mistake(root, found):
+                findings.append(locate(root, found))
+            value.unreadable = True
+        if root.unreadable:
+            break
+    return None
+
+
+def locate(root: Value, finding: Finding) -> Located:
+    *_, value = root.along(finding.place)
+    return Located(value.line, finding.problem, finding.fix, finding.warning, finding.place)
+
+
+def follows_from_mistake(root: Value, finding: Finding) -> bool:
+    """Whether `finding` is about a value that was taken out, and so says nothing new.
+
+    It is if it lies in such a value, or names one that was taken from around it.
+    """
+    way = list(root.along(finding.place))
+    if way[-1].is_list and way[-1].lost:
+        return True
+    if len(way) <= len(finding.place) and finding.place[len(way) - 1] in way[-1].lost:
+        return True
+    words = set(re.findall(r"[\w-]+", f"{finding.problem} {finding.fix}"))
+    sections = [root.under("sinks"), root.under("workflows")]
+    named = [section[word] for section in sections for word in words & section.keys()]
+    return any(words & _lost_names(value, root) for value in (*way, *named))
+
+
+def _lost_names(value: Value, root: Value) -> set[str]:
+    """The keys that `value` lost, and those lost from its collections of named things."""
+    names = set(value.lost)
+    for collection in ("sinks", "workflows") if value is root else ("nodes", "params"):
+        if collection in value.entries:
+            names |= value.entries[collection].lost
+    # As words, these are in too many messages to show what one is about.
+    return names - {"to", "from", "with", "name"}
+
+
+def _place(root: Value, location: Place) -> Place:
+    """pydantic's location, without the labels that it adds for the branches of unions."""
+    place: list[str | int] = []
+    value = root
+    for key in location:
+        if (child := value.child(key)) is not None:
+            place.append(key)
+            value = child
+    return tuple(place)
+
+
+def _explain(error: ErrorDetails, place: Place, value: Value) -> Finding:
+    name = key_name(place)
+    context: dict[str, Any] = error.get("ctx", {})
+    if error["type"] in _BOUNDS:
+        key, problem, relation = _BOUNDS[error["type"]]
+        limit = _in_units_of(value, context[key])
+        return Finding(place, f"{name} of {value.text} is {problem}", f"use {relation} {limit}")
+    if error["type"] in ("too_short", "string_too_short") and context["min_length"] == 1:
+        return Finding(place, f"{name} is empty", "fill it in, or remove it")
+    if "error" in context:
+        found = from_error(place, context["error"])
+        return Finding(place, f"{name}: {found.problem}", found.fix)
+    return Finding(place, f"{name} is not valid", error["msg"][0].lower() + error["msg"][1:])
+
+
+def _in_units_of(value: Value, limit: int) -> str:
+    if not value.text[-1:].isalpha():
+        return f"{limit:,}"
+    try:
+        parse_duration(value.text)
+    except ValueError:
+        return spell_size(limit)
+    return spell_duration(limit)

@@ -1,0 +1,164 @@
+"""The files beside `tidegate.yaml`. Checking them never runs the user's code."""
+
+import ast
+import importlib.util
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from tidegate.pipes.lookups import load_file
+from tidegate.project.checks.findings import Finding, Place, from_error, suggest
+from tidegate.project.model import Project
+from tidegate.project.reading.tree import FILE_BYTES_MAX
+from tidegate.project.transforms import Enrich
+from tidegate.project.values import File
+from tidegate.project.workflows import Node
+
+
+class ProjectFolder:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._modules: dict[Path, set[str] | None] = {}
+
+    def read_script(self, name: str) -> str:
+        path = self._file(name)
+        try:
+            if path.stat().st_size > FILE_BYTES_MAX:
+                raise ValueError(f"{name} is over the limit of {FILE_BYTES_MAX >> 20}MB; split it")
+            return path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise ValueError(f"{name} is not UTF-8 text; save it as UTF-8") from None
+        except OSError as error:
+            raise ValueError(_unreadable(name, error)) from None
+
+    def check_references(self, project: Project) -> Iterator[Finding]:
+        for place, reference in _references(project):
+            try:
+                if isinstance(reference, Enrich):
+                    self._check_table(reference)
+                else:
+                    yield from self._check_function(place, reference)
+            except ValueError as error:
+                yield from_error(place, error)
+
+    def _check_table(self, enrich: Enrich) -> None:
+        if isinstance(enrich.table, File):
+            self._file(enrich.table.file)
+            load_file(self._root, enrich)
+
+    def _file(self, name: str) -> Path:
+        if Path(name).is_absolute() or Path(os.path.normpath(name)).parts[:1] == ("..",):
+            raise ValueError(
+                f"{name} is outside the project's folder; move it in, and give its path from there"
+            )
+        if not _is_file(self._root / name):
+            raise ValueError(
+                f"the file {name} does not exist; create it, or give its path from the "
+                "project's folder"
+            )
+        return self._root / name
+
+    def _check_function(self, place: Place, reference: str) -> Iterator[Finding]:
+        module, _, function = reference.partition(":")
+        stem = self._root.joinpath(*module.split("."))
+        path = next(filter(_is_file, [stem / "__init__.py", stem.with_suffix(".py")]), None)
+        if path is None:
+            yield from self._check_outside_module(place, module)
+            return
+        shown = path.relative_to(self._root).as_posix()
+        if path not in self._modules:
+            self._modules[path] = _top_level_names(path, shown)
+        if (names := self._modules[path]) is not None and function not in names:
+            fix = suggest(function, sorted(names))
+            fix = fix if fix.endswith("?") else f"add `def {function}` at its top level"
+            yield Finding(place, f"{shown} has no function named {function}", fix)
+
+    def _check_outside_module(self, place: Place, module: str) -> Iterator[Finding]:
+        top = module.partition(".")[0]
+        is_local = top != module and any(self._root.glob(f"{top}/*.py"))
+        if not is_local and self._is_installed(top):
+            return
+        file = module.replace(".", "/") + ".py"
+        if not is_local and self._has_requirements():
+            problem = f"the module {module} is neither in the project's folder nor installed here"
+            fix = f"install requirements.txt to run it locally, or create {file}"
+            yield Finding(place, problem, fix, warning=True)
+            return
+        near = suggest(module, sorted(path.stem for path in self._root.glob("*.py")))
+        fix = f"create {file} beside tidegate.yaml, or name its package in requirements.txt"
+        yield Finding(place, f"there is no module {module}", near if near.endswith("?") else fix)
+
+    def _is_installed(self, top: str) -> bool:
+        # For a name with no dot, nothing is imported.
+        try:
+            return importlib.util.find_spec(top) is not None
+        except (ImportError, ValueError):
+            return False
+
+    def _has_requirements(self) -> bool:
+        try:
+            lines = self.read_script("requirements.txt").splitlines()
+        except ValueError:
+            return False
+        return any(line.partition("#")[0].strip() for line in lines)
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:
+        return False
+
+
+def _unreadable(name: str, error: OSError) -> str:
+    return f"{name} cannot be read ({error.strerror}); check its permissions"
+
+
+def _references(project: Project) -> Iterator[tuple[Place, str | Enrich]]:
+    """Each `module:function` and each lookup, with its place."""
+    for name, pipe in project.pipes.items():
+        for index, step in enumerate(pipe.transform):
+            place = ("pipes", name, "transform", index)
+            if step.python:
+                yield (*place, "python"), step.python
+            if step.enrich:
+                yield (*place, "enrich", "from"), step.enrich
+        for index, target in enumerate(pipe.to):
+            if target.function and not target.function.startswith("arn:"):
+                yield ("pipes", name, "to", index, "function"), target.function
+    for name, workflow in project.workflows.items():
+        yield from _node_functions(("workflows", name), workflow.nodes)
+
+
+def _node_functions(place: Place, nodes: Mapping[str, Node]) -> Iterator[tuple[Place, str]]:
+    for name, node in nodes.items():
+        if node.python:
+            yield (*place, "nodes", name, "python"), node.python
+        if node.foreach:
+            yield from _node_functions((*place, "nodes", name, "foreach"), node.foreach.nodes)
+
+
+def _top_level_names(path: Path, shown: str) -> set[str] | None:
+    """What a module defines, or None when only running it would tell."""
+    try:
+        pending: list[ast.AST] = [ast.parse(path.read_bytes())]
+    except SyntaxError as error:
+        where = f"{shown}, line {error.lineno or 1},"
+        raise ValueError(f"{where} is not valid Python ({error.msg}); mend it") from None
+    except (ValueError, RecursionError, MemoryError):
+        raise ValueError(f"{shown} is not valid Python; save it as UTF-8 text") from None
+    except OSError as error:
+        raise ValueError(_unreadable(shown, error)) from None
+    names = set()
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name)
+        elif isinstance(node, ast.Name):
+            if isinstance(node.ctx, ast.Store) or node.id == "globals":
+                names.add(node.id)
+        else:
+            pending.extend(ast.iter_child_nodes(node))
+    return None if names & {"*", "__getattr__", "globals"} else names
