@@ -93,7 +93,7 @@ def _read_dms(source: CdcSource, carrier: Record) -> Record:
     if carrier.problem:
         return carrier
     try:
-        message = exact_json.loads(carrier.payload or b"")
+        message = exact_json.loads_payload(carrier.payload or b"")
         if message["metadata"].get("record-type") == "control":
             carrier.unwanted = True
             return carrier

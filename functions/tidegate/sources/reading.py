@@ -42,7 +42,7 @@ class Payload(NamedTuple):
     def object_or_text(self) -> Event | str:
         """For a source that carries only JSON objects. It will quarantine the text."""
         try:
-            value = exact_json.loads(self.body)
+            value = exact_json.loads_payload(self.body)
         except MALFORMED:
             return self.text
         return value if isinstance(value, dict) else self.text

@@ -17,12 +17,6 @@ from tidegate.sources.reading import (
     with_base64,
 )
 
-FIFO_BATCH_MAX = 10
-
-
-def is_fifo(source: SqsSource) -> bool:
-    return (source.queue or "").endswith(".fifo")
-
 
 def records(source: SqsSource, event: Any) -> list[Record]:
     entries = entries_from(event, "aws:sqs", "messageId", "an SQS")
@@ -35,7 +29,7 @@ def _read(source: SqsSource, entry: Any) -> Record:
     system = {name: text_of(value) for name, value in (entry.get("attributes") or {}).items()}
     own = {name: _value(value) for name, value in (entry.get("messageAttributes") or {}).items()}
     # A standard queue may have groups too, for fairness; they give no order.
-    ordered = queue.endswith(".fifo") or is_fifo(source) or "SequenceNumber" in system
+    ordered = queue.endswith(".fifo") or source.fifo or "SequenceNumber" in system
     found = Record(
         message_id,
         queue,
@@ -70,7 +64,7 @@ def events(source: SqsSource, payloads: Sequence[Payload]) -> list[Event]:
 
 def _entry(source: SqsSource, payload: Payload) -> Event:
     attributes = {"ApproximateReceiveCount": "1", "SentTimestamp": str(payload.time_ms)}
-    if is_fifo(source):
+    if source.fifo:
         attributes["MessageGroupId"] = str(payload.partition)
     return {
         "eventSource": "aws:sqs",

@@ -1,0 +1,35 @@
+"""A pipe's consumer: one batch from its mapping, rule or subscription, into intake."""
+
+import os
+from typing import Any
+
+from tidegate.errors import UnavailableError
+from tidegate.observability import about
+from tidegate.pipes.intake import take_in
+from tidegate.runtime import Runtime
+from tidegate.sources.registry import has_positions, records_of, takes_partial_response
+
+
+def handler(event: Any, context: Any) -> dict[str, Any]:
+    # Imported here: local commands call `handle`, and have no use for boto3.
+    from tidegate.environment import lambda_runtime
+
+    with lambda_runtime(context) as rt:
+        return handle(rt, os.environ["TIDEGATE_PIPE"], event)
+
+
+def handle(rt: Runtime, pipe: str, event: Any) -> dict[str, Any]:
+    """Returning acknowledges every record that the response does not name. Raising, none."""
+    source = rt.project.pipe(pipe).source
+    partial = takes_partial_response(source)
+    # Where the whole batch comes again and repeats cannot be told, none of it may stay.
+    all_or_nothing = not partial and not has_positions(source)
+    with about(pipe=pipe):
+        records = records_of(rt, pipe, event)
+        retry = take_in(rt, pipe, records, all_or_nothing=all_or_nothing).retry
+    if retry and not (partial and all(record.receipt for record in retry)):
+        raise UnavailableError(
+            f"pipe {pipe}: a transform asked to try again, or met an outage; "
+            "the batch is not acknowledged, so deliver it again"
+        )
+    return {"batchItemFailures": [{"itemIdentifier": record.receipt} for record in retry]}

@@ -1,0 +1,119 @@
+"""The webhooks' function: API Gateway's request, through the pipe's guards, into intake."""
+
+from typing import Any
+from urllib.parse import unquote
+
+from chalice.app import Chalice, Response
+
+from tidegate.errors import UnavailableError, UsageError
+from tidegate.observability import about, logger
+from tidegate.pipes.intake import PipeStoppedError, count_rejected, take_in
+from tidegate.pipes.journal import read_head
+from tidegate.project.sources import HttpSource
+from tidegate.runtime import Runtime
+from tidegate.sources import http
+from tidegate.sources.reading import MALFORMED, Event
+from tidegate.sources.registry import new_id
+from tidegate.sources.webhooks.cloudevents import is_batch
+from tidegate.sources.webhooks.request import (
+    PATH_PREFIX,
+    ROUTE,
+    RefusalError,
+    Request,
+    read_request,
+)
+
+_JSON = {"Content-Type": "application/json"}
+_TRY_AGAIN = {"Retry-After": "5"}
+
+
+def handler(event: Any, context: Any) -> dict[str, Any]:
+    # Imported here: local commands call `handle`, and have no use for boto3.
+    from tidegate.environment import lambda_runtime
+
+    with lambda_runtime(context) as rt:
+        return handle(rt, event)
+
+
+def handle(rt: Runtime, event: Any, *, default_pipe: str = "") -> dict[str, Any]:
+    """The gateway's response. `default_pipe` takes an event whose path names no pipe."""
+    try:
+        request = read_request(event)
+        pipe = _pipe_named(event, request) or default_pipe
+    except MALFORMED:
+        raise UsageError(
+            "this is not an API Gateway REST event, which has `httpMethod`, `headers` and "
+            "a string `body`; check the event, and the pipe's name"
+        ) from None
+    # An app holds its current request, so threads cannot share one; making one takes microseconds.
+    app = Chalice("tidegate.http", configure_logs=False, env={})
+
+    # Every method is routed, since 404 comes before 405, and each pipe has its own methods.
+    # No response is of a binary type, so Chalice asks for no Accept header.
+    @app.route(ROUTE, methods=[request.method], content_types=[])
+    def receive(pipe: str) -> Response:
+        return _respond(rt, pipe, request)
+
+    return app(_routed(event, request.method, pipe), None)
+
+
+def _pipe_named(event: Event, request: Request) -> str | None:
+    name = (event.get("pathParameters") or {}).get("pipe")
+    if name is None and request.path.startswith(PATH_PREFIX):
+        name = request.path.removeprefix(PATH_PREFIX)
+    return None if name is None else unquote(name)
+
+
+def _routed(event: Event, method: str, pipe: str) -> Event:
+    """Chalice needs keys that a hand-written event leaves out."""
+    optional = ("headers", "body", "multiValueQueryStringParameters", "stageVariables")
+    context = {"resourcePath": ROUTE, "httpMethod": method}
+    route = {"requestContext": context, "pathParameters": {"pipe": pipe}}
+    return dict.fromkeys(optional) | event | route
+
+
+def _respond(rt: Runtime, pipe: str, request: Request) -> Response:
+    source = rt.project.pipes[pipe].source if pipe in rt.project.pipes else None
+    if not isinstance(source, HttpSource):
+        return _refusal(RefusalError(404, "no pipe takes webhooks at this path"))
+    with about(pipe=pipe):
+        try:
+            http.guard(source, request, rt.services.secret, rt.now_ms())
+            ids = _take(rt, pipe, source, request)
+        except RefusalError as error:
+            refusal = error
+        except PipeStoppedError:
+            refusal = RefusalError(503, "this pipe is disabled; try again later", _TRY_AGAIN)
+        except UnavailableError as error:
+            logger.warning("A webhook was refused in an outage", reason=str(error))
+            refusal = RefusalError(503, "the event could not be stored; try again", _TRY_AGAIN)
+        else:
+            body = {"ids": ids} if is_batch(request.headers) else {"id": ids[0]}
+            return Response(body, {**_JSON}, 202)
+        count_rejected(rt, pipe)
+        return _refusal(refusal)
+
+
+def _take(rt: Runtime, pipe: str, source: HttpSource, request: Request) -> list[str]:
+    try:
+        records = http.records(source, request, new_id(rt))
+    except RefusalError:
+        _require_enabled(rt, pipe)
+        raise
+    if not records:
+        _require_enabled(rt, pipe)
+        return []
+    taken = take_in(rt, pipe, records, all_or_nothing=True)
+    if taken.retry:
+        raise UnavailableError("a transform asked to try again, or met an outage")
+    return taken.ids
+
+
+def _require_enabled(rt: Runtime, pipe: str) -> None:
+    """503 comes first even for a request that never reaches intake, which would have said so."""
+    if read_head(rt, pipe).value.state != "enabled":
+        raise PipeStoppedError(f"pipe {pipe} is not enabled")
+
+
+def _refusal(error: RefusalError) -> Response:
+    return Response({"error": str(error)}, {**_JSON, **error.headers}, error.status)

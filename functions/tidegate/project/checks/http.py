@@ -1,0 +1,109 @@
+"""Checks an `http` source's lists and signature."""
+
+import re
+from collections.abc import Iterator
+from ipaddress import ip_interface
+
+from tidegate.project.checks.findings import Finding, Place
+from tidegate.project.model import Project
+from tidegate.project.sources import Allow, HttpSource, Signature
+
+ALLOW_LIST_MAX = 100
+
+_DOMAIN = re.compile(r"(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*\.?", re.IGNORECASE | re.ASCII)
+_HOST_IN_URL = re.compile(r"(?:\w+://)?([^/:]+).*")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+def check_http(project: Project) -> Iterator[Finding]:
+    for name, pipe in project.pipes.items():
+        if isinstance(pipe.source, HttpSource):
+            yield from _check_source(("pipes", name, "source"), pipe.source)
+
+
+def _check_source(place: Place, source: HttpSource) -> Iterator[Finding]:
+    if not source.methods:
+        yield _empty(place, "methods", "take POST")
+    if not source.protocols:
+        yield _empty(place, "protocols", "take both https and http")
+    if source.allow:
+        yield from _check_allow((*place, "allow"), source.allow)
+    if source.signature:
+        yield from _check_signature((*place, "signature"), source.signature)
+
+
+def _empty(place: Place, key: str, default: str) -> Finding:
+    return Finding(
+        (*place, key),
+        f"{key} is empty, so every request would be refused",
+        f"add an entry, or leave {key} out to {default}",
+    )
+
+
+def _check_allow(place: Place, allow: Allow) -> Iterator[Finding]:
+    if not allow.model_fields_set:
+        yield Finding(place, "allow has no list", "add cidrs or domains, or leave allow out")
+    for key, entries, check_entry in [
+        ("cidrs", allow.cidrs, _check_cidr),
+        ("domains", allow.domains, _check_domain),
+    ]:
+        # A key with nothing after it is an empty list too, and must not let everyone in.
+        if not entries:
+            if key in allow.model_fields_set:
+                yield _empty(place, key, "allow all")
+        elif len(entries) > ALLOW_LIST_MAX:
+            yield Finding(
+                (*place, key),
+                f"{key} has {len(entries):,} entries, and the limit is {ALLOW_LIST_MAX}",
+                "cover several with one wider entry",
+            )
+        else:
+            for index, entry in enumerate(entries):
+                yield from check_entry((*place, key, index), entry)
+
+
+def _check_cidr(place: Place, cidr: str) -> Iterator[Finding]:
+    try:
+        written = ip_interface(cidr)
+    except ValueError:
+        yield Finding(
+            place,
+            f"{cidr!r} is not an IP address or block",
+            "write it as 203.0.113.7, 203.0.113.0/24 or 2001:db8::/32",
+        )
+        return
+    if written.ip != written.network.network_address:
+        yield Finding(
+            place,
+            f"{cidr} allows the whole of {written.network}",
+            f"write {written.network} if you mean that, or {written.ip} for the one address",
+            warning=True,
+        )
+
+
+def _check_domain(place: Place, domain: str) -> Iterator[Finding]:
+    if _DOMAIN.fullmatch(domain):
+        return
+    host = _HOST_IN_URL.fullmatch(domain)
+    if host and _DOMAIN.fullmatch(host[1]):
+        fix = f"write only the host, {host[1]}"
+    elif not domain.isascii():
+        fix = "write it as browsers send it, in its xn-- form"
+    else:
+        fix = "write it as example.com, or as *.example.com for its subdomains"
+    yield Finding(place, f"{domain!r} is not a domain", fix)
+
+
+def _check_signature(place: Place, signature: Signature) -> Iterator[Finding]:
+    if "header" in signature.model_fields_set and signature.scheme != "hmac-sha256":
+        yield Finding(
+            (*place, "header"),
+            f"the {signature.scheme} scheme has a header of its own",
+            "leave header out, or use the scheme hmac-sha256",
+        )
+    elif not _HEADER_NAME.fullmatch(signature.header):
+        yield Finding(
+            (*place, "header"),
+            f"{signature.header!r} is not the name of a header",
+            "write it as X-Signature, with no colon or space",
+        )

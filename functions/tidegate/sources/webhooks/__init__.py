@@ -1,0 +1,1 @@
+"""The parts of the `http` source: its request, guards, bodies and CloudEvents."""

@@ -1,0 +1,119 @@
+"""`send` and `invoke`: hand events to a pipe without its real source."""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
+
+import typer
+
+from tidegate.errors import UsageError
+from tidegate.events import exact_json
+from tidegate.project.values import MB, spell_size
+from tidegate.runtime import Runtime
+from tidegate_ops.cli.output import print_json, say, warn
+from tidegate_ops.cli.session import AsJson, StackName, open_session
+
+if TYPE_CHECKING:
+    from tidegate_ops.sending.sender import Report
+
+commands = typer.Typer()
+
+# Ten times what Lambda takes, so that one file can stand for a long backlog.
+EVENT_MAX_BYTES = 64 * MB
+
+PipeName = Annotated[str, typer.Argument(metavar="PIPE")]
+
+
+@commands.command()
+def send(
+    ctx: typer.Context,
+    pipe: PipeName,
+    file: Annotated[str, typer.Argument(help="One payload a line; - is standard input.")],
+    partition: Annotated[
+        int | None,
+        typer.Option(min=0, max=2**31 - 1, metavar="N", help="The partition or shard; default 0."),
+    ] = None,
+    offset: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="The first offset; by default the next one."),
+    ] = None,
+    stack: StackName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a file of payloads to a pipe, as its source would."""
+    # Imported here, as in `_hand_over`: other commands start faster without intake.
+    from tidegate_ops.sending.lines import read_lines
+    from tidegate_ops.sending.sender import Sender
+
+    with redirect_stdout(sys.stderr), open_session(ctx, stack) as session:
+        sender = Sender(session.rt, pipe, partition, offset)
+        sender.send(read_lines(_open(file), file))
+        session.catch_up()
+    if as_json:
+        print_json(asdict(sender.report))
+    else:
+        _describe(sender.report, file)
+    if sender.report.refused:
+        raise typer.Exit(1)
+
+
+def _describe(report: "Report", file: str) -> None:
+    place = ""
+    if report.sent and report.first_offset is not None:
+        last = report.first_offset + report.sent - 1
+        place = f" (partition {report.partition}, offsets {report.first_offset} to {last})"
+    say(f"Sent {report.sent:,} record{'' if report.sent == 1 else 's'} to {report.pipe}{place}.")
+    for refusal in report.refusals:
+        warn(f"{file}:{refusal['line']}: not taken: {refusal['reason']}")
+    if more := report.refused - len(report.refusals):
+        warn(f"and {more:,} more were not taken")
+
+
+@commands.command()
+def invoke(
+    ctx: typer.Context,
+    pipe: PipeName,
+    file: Annotated[
+        str, typer.Argument(metavar="EVENT.json", help="A Lambda event; - is standard input.")
+    ],
+    stack: StackName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hand a raw Lambda event to a pipe's handler, and print its response as JSON."""
+    with redirect_stdout(sys.stderr), open_session(ctx, stack) as session:
+        response = _hand_over(session.rt, pipe, file)
+        session.catch_up()
+    print_json(response)
+
+
+def _hand_over(rt: Runtime, pipe: str, file: str) -> dict[str, Any]:
+    from tidegate.handlers import consumer, http
+
+    if rt.project.pipe(pipe).source.type == "http":
+        return http.handle(rt, _read_event(file), default_pipe=pipe)
+    return consumer.handle(rt, pipe, _read_event(file))
+
+
+def _read_event(file: str) -> Any:
+    with _open(file) as opened:
+        content = opened.read(EVENT_MAX_BYTES + 1)
+    if len(content) > EVENT_MAX_BYTES:
+        raise UsageError(
+            f"{file} is over {spell_size(EVENT_MAX_BYTES)}; cut it into several events"
+        )
+    try:
+        return exact_json.loads(content.decode("utf-8-sig"))
+    except ValueError as error:
+        raise UsageError(
+            f"{file} is not one JSON value in UTF-8 ({error}); mend it, or use `tidegate send` "
+            "for a file of payloads"
+        ) from None
+
+
+def _open(file: str) -> BinaryIO:
+    try:
+        return sys.stdin.buffer if file == "-" else Path(file).open("rb")
+    except OSError as error:
+        raise UsageError(f"{file} cannot be read: {error.strerror}; check its path") from None

@@ -1,0 +1,67 @@
+"""The threads that work on one queue's messages."""
+
+import threading
+from collections.abc import Callable
+
+from tidegate.backends.ports import Wake
+
+
+class Pool:
+    """A wake that is already waiting is not queued twice. Threads start as they are needed."""
+
+    def __init__(
+        self, work: Callable[[Wake, str], None], *, threads_max: int, one_at_a_time: bool
+    ) -> None:
+        """With `one_at_a_time`, a wake waits for its own earlier copy, rather than race it."""
+        self._work = work
+        self._threads_max = threads_max
+        self._one_at_a_time = one_at_a_time
+        self._changed = threading.Condition()
+        self._waiting: dict[Wake, str] = {}
+        self._running: list[Wake] = []
+        self._threads = 0
+        self._closed = False
+
+    def offer(self, wake: Wake, body: str) -> None:
+        with self._changed:
+            self._waiting.setdefault(wake, body)
+            wanted = min(len(self._waiting) + len(self._running), self._threads_max)
+            if self._threads < wanted and not self._closed:
+                self._threads += 1
+                # A daemon, since all work is safe to cut short, and stopping must be quick.
+                threading.Thread(target=self._run, daemon=True).start()
+            self._changed.notify()
+
+    def close(self) -> None:
+        """Start nothing more. What was waiting is still due, so the next tick finds it."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def wait(self, timeout_s: float) -> bool:
+        """After `close`: whether the work in hand ended in time."""
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._running, timeout_s)
+
+    def _run(self) -> None:
+        try:
+            while task := self._take():
+                try:
+                    self._work(*task)
+                finally:
+                    with self._changed:
+                        self._running.remove(task[0])
+                        self._changed.notify_all()
+        finally:
+            with self._changed:
+                self._threads -= 1
+
+    def _take(self) -> tuple[Wake, str] | None:
+        with self._changed:
+            while not self._closed:
+                for wake in self._waiting:
+                    if not (self._one_at_a_time and wake in self._running):
+                        self._running.append(wake)
+                        return wake, self._waiting.pop(wake)
+                self._changed.wait()
+        return None

@@ -1,0 +1,47 @@
+"""Reads one payload a line, as people save such files."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+from tidegate.errors import UsageError
+from tidegate.observability import logger
+from tidegate.project.values import MB, spell_size
+from tidegate.sources.reading import bytes_of
+
+# No Lambda event can carry more.
+LINE_MAX_BYTES = 6 * MB
+
+_UTF_16 = re.compile(rb"\xff\xfe([ -~]\0){2}|\xfe\xff(\0[ -~]){2}")
+
+
+class Line(NamedTuple):
+    number: int
+    body: bytes
+
+
+def read_lines(file: BinaryIO, name: str) -> Iterator[Line]:
+    """Each line that is not blank, without its ending. Bytes that are not UTF-8 pass untouched."""
+    with io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape") as text:
+        for number, line in enumerate(iter(lambda: text.readline(LINE_MAX_BYTES + 1), ""), 1):
+            body = bytes_of(line.removesuffix("\n"))
+            if len(body) > LINE_MAX_BYTES:
+                raise UsageError(
+                    f"{name}:{number}: the line is over {spell_size(LINE_MAX_BYTES)}, which no "
+                    "source delivers; put one payload on each line"
+                )
+            if number == 1:
+                _check_first(body, name)
+            if body.strip():
+                yield Line(number, body)
+
+
+def _check_first(body: bytes, name: str) -> None:
+    if _UTF_16.match(body):
+        raise UsageError(f"{name} is in UTF-16; save it as UTF-8")
+    if body.strip() in (b"{", b"["):
+        logger.warning(
+            f"{name} looks like JSON over several lines, and each line is sent as a payload",
+            detail="`jq -c` puts a value on one line",
+        )
