@@ -38,6 +38,11 @@ def number(text: str) -> Number:
     return value
 
 
+def is_number(value: object) -> bool:
+    """Not a boolean, which Python takes for one, nor NaN, which alone differs from itself."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and value == value
+
+
 def exact(value: int | float) -> int | Decimal:
     """The number that was written, for comparisons that a float would round."""
     if isinstance(value, int):
@@ -51,9 +56,13 @@ def exact(value: int | float) -> int | Decimal:
 def _encode_other(value: object) -> object:
     if isinstance(value, Number):
         return msgspec.Raw(value.text)
-    for plain in (float, int, str):
-        if isinstance(value, plain):
-            return plain(value)  # type: ignore[call-overload,unused-ignore]
+    # Subclasses, such as numpy's float64.
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, str):
+        return str(value)
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
-from tidegate.events.exact_json import exact
+from tidegate.events.exact_json import exact, is_number
 
 
 class Missing(Enum):
@@ -101,13 +101,9 @@ def _containers_within(value: Any) -> Iterator[Any]:
             waiting.extend(reversed(value.values() if isinstance(value, dict) else value))
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
 def _equal(left: Any, right: Any) -> bool:
     """Unlike Python's `==`: true is not 1, and numbers are compared to the last digit."""
-    if _is_number(left) and _is_number(right):
+    if is_number(left) and is_number(right):
         return exact(left) == exact(right)
     if type(left) is not type(right):
         return False
@@ -119,7 +115,7 @@ def _equal(left: Any, right: Any) -> bool:
 
 
 def _less(left: Any, right: Any) -> bool:
-    if _is_number(left) and _is_number(right):
+    if is_number(left) and is_number(right):
         return exact(left) < exact(right)
     return isinstance(left, str) and isinstance(right, str) and left < right
 

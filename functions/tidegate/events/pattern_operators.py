@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from tidegate.events.errors import PatternError, shown
-from tidegate.events.exact_json import exact
+from tidegate.events.exact_json import exact, is_number
 
 # Takes text, a number, a boolean or None: never an array or an object.
 Test = Callable[[Any], bool]
@@ -45,7 +45,14 @@ def compile_condition(choices: list[Any]) -> Condition:
             tests.append(_OPERATORS[name](argument))
     if literals or not tests:
         tests.insert(0, _one_of(literals))
+    # One IPv6 address has many spellings, and EventBridge matches them all.
+    if addresses := {_ipv6_address(literal) for literal in literals} - {None}:
+        tests.append(lambda value: _ipv6_address(value) in addresses)
     return Condition(any_of(tests), allows_absence)
+
+
+def is_operator(name: object) -> bool:
+    return name in _OPERATORS
 
 
 def any_of(tests: Sequence[Test]) -> Test:
@@ -72,10 +79,6 @@ def _sole_entry(expression: dict[Any, Any], known: list[str]) -> tuple[str, Any]
     return name, argument
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and value == value
-
-
 def _text(name: str, argument: Any) -> str:
     if not isinstance(argument, str):
         raise PatternError(f"{name} takes text, not {shown(argument)}; give one quoted string")
@@ -87,7 +90,7 @@ def _one_of(literals: list[Any], *, negated: bool = False) -> Test:
     for literal in literals:
         if isinstance(literal, str):
             texts.add(literal)
-        elif _is_number(literal):
+        elif is_number(literal):
             numbers.add(exact(literal))
         elif literal is None or isinstance(literal, bool):
             constants.add(literal)
@@ -187,6 +190,8 @@ def _cidr(argument: Any) -> Test:
         block = None
     if block is None or not text.partition("/")[2].isdigit():
         raise PatternError(f"{shown(text)} is not a CIDR block; write it like 10.0.0.0/24")
+    if block.num_addresses == 1:
+        raise PatternError(f"the block {text} is one address; list the address itself, as text")
 
     def test(value: Any) -> bool:
         try:
@@ -195,6 +200,13 @@ def _cidr(argument: Any) -> Test:
             return False
 
     return test
+
+
+def _ipv6_address(value: Any) -> ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.IPv6Address(value) if isinstance(value, str) and ":" in value else None
+    except ValueError:
+        return None
 
 
 def _numeric(terms: Any) -> Test:
@@ -214,7 +226,7 @@ def _numeric(terms: Any) -> Test:
 def _comparison(sign: Any, limit: Any) -> Test:
     if not isinstance(sign, str) or sign not in _COMPARISONS:
         raise PatternError(f"{shown(sign)} is not a comparison; use {', '.join(_COMPARISONS)}")
-    if not _is_number(limit):
+    if not is_number(limit):
         raise PatternError(f"{sign} takes a number, not {shown(limit)}; {_NUMERIC_FORM}")
     compare, exact_limit = _COMPARISONS[sign], exact(limit)
     rounded_limit = float(Decimal(exact_limit))
@@ -241,7 +253,7 @@ def _anything_but(argument: Any) -> Test:
         excluded = any_of([_OPERATORS[name](text) for text in texts])
         return lambda value: not excluded(value)
     literals = _listed(argument)
-    if not (all(isinstance(item, str) for item in literals) or all(map(_is_number, literals))):
+    if not (all(isinstance(item, str) for item in literals) or all(map(is_number, literals))):
         raise PatternError(
             "anything-but takes only text or only numbers; leave out null, booleans and mixtures"
         )

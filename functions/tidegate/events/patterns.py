@@ -9,7 +9,7 @@ from typing import Any
 
 from tidegate.events.errors import PatternError, shown
 from tidegate.events.pattern_matching import Alternative, Field, compile_alternative
-from tidegate.events.pattern_operators import Condition, any_of, compile_condition
+from tidegate.events.pattern_operators import Condition, any_of, compile_condition, is_operator
 
 DEPTH_MAX = 32
 ALTERNATIVES_MAX = 1000
@@ -61,6 +61,10 @@ def _either(arms: Any, parent: Field, depth: int) -> list[Alternative]:
         raise _error(parent, "$or takes two or more patterns; write it like [{a: [1]}, {b: [2]}]")
     options: list[Alternative] = []
     for arm in arms:
+        if misplaced := next(filter(is_operator, arm), None):
+            raise _error(
+                parent, f"$or lists fields, not operators; write FIELD: [{{{misplaced}: ...}}]"
+            )
         options += _spread(arm, parent, depth)
         _check_size(len(options), sum(map(len, options)))
     return options

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import Any
 
 from tidegate.events import exact_json
@@ -24,8 +26,10 @@ def key_text(key: Any) -> str | None:
     """How a key is looked up: 7, 7.0 and "7" are the same. None if it cannot be a key."""
     if isinstance(key, str):
         return key.strip()
-    if isinstance(key, bool) or not isinstance(key, int | float):
-        return None if key is None or isinstance(key, dict | list) else exact_json.as_text(key)
+    if isinstance(key, bool):
+        return exact_json.as_text(key)
+    if not exact_json.is_number(key):
+        return None
     whole, _, fraction = repr(key).partition(".")
     return repr(key) if fraction.strip("0") else whole
 
@@ -77,9 +81,8 @@ def _index(rows: _Rows, key_name: str) -> dict[str, Any]:
 
 
 def _csv_rows(text: str) -> _Rows:
-    lines = _filled_lines(text, _separator(text))
+    lines = _filled_lines(text)
     _, header = next(lines, ("", []))
-    header = [name.strip() for name in header]
     names = [name for name in header if name]
     if len(names) < 2:
         raise TableError(
@@ -89,28 +92,30 @@ def _csv_rows(text: str) -> _Rows:
     if len(set(names)) < len(names):
         raise TableError("its header names a column twice; give each its own name")
     for where, cells in lines:
-        named = dict(zip(header, cells, strict=False))
-        unnamed = [cell for at, cell in enumerate(cells) if at >= len(header) or not header[at]]
-        if "".join(unnamed).strip():
+        pairs = list(zip_longest(header, cells, fillvalue=""))
+        if any(cell and not name for name, cell in pairs):
             raise TableError(
                 f"{where} has a value under no column name; name the column in the first line, "
                 "or quote a value that holds the separator"
             )
-        yield where, {name: named.get(name, "") for name in names}
+        yield where, {name: cell for name, cell in pairs if name}
+
+
+def _filled_lines(text: str) -> Iterator[tuple[str, list[str]]]:
+    # Excel may put `sep=;` above the header.
+    text = re.sub(r"\Asep=.", "", text)
+    file = io.StringIO(text, newline="")
+    reader = csv.reader(file, delimiter=_separator(text), skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            if any(trimmed := [cell.strip() for cell in cells]):
+                yield f"line {reader.line_num}", trimmed
+    except csv.Error as error:
+        raise TableError(f"line {reader.line_num} is not CSV ({error}); check its quotes") from None
 
 
 def _separator(text: str) -> str:
     """The one that cuts the header into the most columns."""
-    header = text.lstrip().partition("\n")[0]
-    return max(_SEPARATORS, key="".join(header.split('"')[::2]).count)
-
-
-def _filled_lines(text: str, separator: str) -> Iterator[tuple[str, list[str]]]:
-    file = io.StringIO(text, newline="")
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            if "".join(cells).strip():
-                yield f"line {reader.line_num}", cells
-    except csv.Error as error:
-        raise TableError(f"line {reader.line_num} is not CSV ({error}); check its quotes") from None
+    header = re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0]
+    unquoted = "".join(header.split('"')[::2])
+    return max(_SEPARATORS, key=unquoted.count)
