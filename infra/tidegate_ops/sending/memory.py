@@ -29,7 +29,7 @@ class _Page(msgspec.Struct):
 def with_first_times(
     rt: Runtime, pipe: str, lane: str, held: int, payloads: Sequence[Payload]
 ) -> list[Payload]:
-    """Give each repeat its first timestamp, and remember those past `held`, the last offset held."""
+    """Give each repeat its first timestamp, and remember what lies past the offset `held`."""
     stamped = []
     for number, neighbours in groupby(payloads, lambda payload: payload.offset // _PAGE_OFFSETS):
         key = Key(f"sent#{pipe}", f"{lane}#{number}")
@@ -41,6 +41,6 @@ def with_first_times(
             elif (first := page.sent.get(slot)) and first[0] == checksum:
                 payload = payload._replace(time_ms=first[1])
             stamped.append(payload)
-        # A crash after this leaves notes on offsets that are not held, which the next send replaces.
+        # A crash after this leaves notes on offsets not yet held, which the next send replaces.
         rt.table.write(stored.put(key, page, expires_ms=rt.now_ms() + KEPT_MS))
     return stamped

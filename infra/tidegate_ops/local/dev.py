@@ -1,0 +1,74 @@
+"""A project kept running on this machine: its workers, its tick, and the pick-up of edits."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tidegate.errors import TidegateError
+from tidegate.observability import logger
+from tidegate.runtime import INVOCATION_MAX_MS
+from tidegate.sources import poller
+from tidegate.tick import adopt_project, tick
+from tidegate.times import MINUTE_MS, SECOND_MS
+from tidegate.usercode import forget_modules
+from tidegate.work import wake
+from tidegate_ops.local.host import Host
+from tidegate_ops.local.watching import Watcher
+from tidegate_ops.local.workers import Workers
+from tidegate_ops.project_file import PROJECT_FILE, load_project
+
+BEAT_MS = SECOND_MS // 2
+
+_GRACE_S = 1.0
+
+
+class Dev:
+    """Call `start`, then `beat` every `BEAT_MS`, then `stop`. `tell` gets news for the user."""
+
+    def __init__(self, host: Host, watcher: Watcher, tell: Callable[[str], None]) -> None:
+        self._host = host
+        self._watcher = watcher
+        self._tell = tell
+        self._workers = Workers(host)
+        self._expire_at_ms = 0
+        self._trouble = ""
+
+    def start(self) -> None:
+        rt = self._host.rt
+        adopt_project(rt)
+        poller.restart(rt)
+        # What a killed process had in hand is due only when its lease ends, and that lease is
+        # free already. A wake that comes early is harmless.
+        wake(rt, *{due.wake for due in rt.table.due(rt.now_ms() + INVOCATION_MAX_MS + MINUTE_MS)})
+        self._workers.start()
+
+    def beat(self) -> None:
+        try:
+            if self._watcher.has_changed():
+                self._reload()
+            tick(self._host.rt, ahead_ms=BEAT_MS)
+            if (now_ms := self._host.clock.now_ms()) >= self._expire_at_ms:
+                self._host.store.table.expire(now_ms)
+                self._expire_at_ms = now_ms + MINUTE_MS
+        except TidegateError as error:
+            if str(error) != self._trouble:
+                logger.warning("The tick failed, and will be tried again", reason=str(error))
+            self._trouble = str(error)
+        else:
+            self._trouble = ""
+
+    def stop(self) -> bool:
+        """False if some work is still in hand. The next start takes it up again."""
+        return self._workers.stop(_GRACE_S)
+
+    def _reload(self) -> None:
+        base = self._host.base
+        try:
+            project = load_project(base.root)
+        except TidegateError as error:
+            self._tell(f"{error}\nThe project as it was before this edit keeps running.")
+            return
+        forget_modules()
+        self._host.base = replace(base, project=project)
+        self._tell(f"Reloaded {PROJECT_FILE} and the code beside it.")
+        adopt_project(self._host.rt)
+        poller.restart(self._host.rt)
