@@ -28,6 +28,12 @@ class ColumnType(NamedTuple):
     sql: str  # as DuckDB spells it
     # Turns a value other than null into one that DuckDB reads exactly. Raises for a misfit.
     convert: Callable[[Any], Any]
+    # What to read it as before casting, if not `sql`: DuckDB's reader rounds numbers in JSON.
+    read_as: str = ""
+
+    @property
+    def staged(self) -> str:
+        return self.read_as or self.sql
 
 
 MISFIT = (ValueError, TypeError, ArithmeticError)
@@ -84,7 +90,7 @@ def list_of(element: ColumnType) -> ColumnType:
             raise TypeError
         return [None if each is None else element.convert(each) for each in value]
 
-    return ColumnType(f"{element.sql}[]", convert)
+    return ColumnType(f"{element.sql}[]", convert, f"{element.staged}[]")
 
 
 def struct_of(fields: dict[str, ColumnType]) -> ColumnType:
@@ -94,7 +100,8 @@ def struct_of(fields: dict[str, ColumnType]) -> ColumnType:
         return {key: fields[key].convert(each) for key, each in value.items() if each is not None}
 
     spelled = ", ".join(f"{quote_name(name)} {field.sql}" for name, field in fields.items())
-    return ColumnType(f"STRUCT({spelled})", convert)
+    staged = ", ".join(f"{quote_name(name)} {field.staged}" for name, field in fields.items())
+    return ColumnType(f"STRUCT({spelled})", convert, f"STRUCT({staged})")
 
 
 def _parse(text: str, depth: int) -> ColumnType | None:
@@ -244,7 +251,6 @@ _SIMPLE = {
         ("timestamp,datetime,timestamp without time zone", partial(_timestamp, "")),
         ("timestamptz,timestamp with time zone", partial(_timestamp, "+00")),
         ("uuid", _uuid),
-        ("json", _json),
     )
     for name in names.split(",")
-}
+} | {"json": ColumnType("JSON", _json, "VARCHAR")}

@@ -1,0 +1,191 @@
+"""Turns lines of JSON into a Parquet file, in bounded memory.
+
+The records are spooled to disk while their shapes are surveyed, since a file's schema must be
+known before its first row. DuckDB then reads the spool with every type spelled out.
+"""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import zstandard
+
+from tidegate.errors import TidegateError, UnavailableError
+from tidegate.events import exact_json
+from tidegate.project.sinks import Sink
+from tidegate.project.values import MB
+from tidegate.sinks.columns import MISFIT, ColumnType, column_type, quote_name, quote_text
+from tidegate.sinks.shapes import Survey, column_names, infer
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+# The column of a record that is not an object, and that of the keys beyond the limit.
+VALUE_COLUMN = "value"
+REST_COLUMN = "_rest"
+
+_MEMORY_BYTES = 512 * MB
+_ROW_GROUP_BYTES = 32 * MB
+_CHUNK_BYTES = MB
+
+
+class _Spool(NamedTuple):
+    path: Path
+    longest_bytes: int
+
+
+def to_parquet(lines: Iterable[bytes], sink: Sink) -> Iterator[bytes]:
+    """`lines` are chunks of jsonl, cut anywhere, whose records passed the sink's fit check."""
+    import duckdb
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
+            path = Path(scratch, "object.parquet")
+            with closing(connect(Path(scratch), _MEMORY_BYTES, threads=1)) as database:
+                write_parquet(database, lines, sink.columns, path, sink.compression)
+            with path.open("rb") as file:
+                while chunk := file.read(_CHUNK_BYTES):
+                    yield chunk
+    except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        raise UnavailableError(f"there was no room to make a Parquet object: {error}") from error
+
+
+def connect(scratch: Path, memory_bytes: int, *, threads: int) -> "DuckDBPyConnection":
+    """A database in memory that spills to `scratch`, and never downloads an extension."""
+    import duckdb
+
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "enable_external_file_cache": False,
+            "memory_limit": f"{memory_bytes}B",
+            "threads": threads,
+            "temp_directory": str(scratch / "spill"),
+        }
+    )
+    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return database
+
+
+def write_parquet(
+    database: "DuckDBPyConnection",
+    chunks: Iterable[bytes],
+    columns: Mapping[str, str],
+    path: Path,
+    compression: str,
+) -> None:
+    """Rows keep their order if the database has one thread. It works in files beside `path`."""
+    types = {name: column_type(sql_type) for name, sql_type in columns.items()}
+    survey = Survey(types)
+    spool = _spool(_surveyed(chunks, dict(types), survey), path.with_suffix(".1"))
+    inferred = {key: infer(shape) for key, shape in survey.columns.items()}
+    types |= {key: each.type for key, each in inferred.items()}
+    rest = REST_COLUMN
+    while rest in types:
+        rest += "_"
+    if survey.overflowed or not types:
+        types[rest] = column_type("json")
+    names = column_names(types)
+    converted = {key: each.type for key, each in inferred.items() if each.needs_converting}
+    if converted or survey.overflowed or any(key != name for key, name in names.items()):
+        spool = _spool(_reshaped(spool, names, converted, rest), path.with_suffix(".2"))
+    _copy(database, spool, {names[key]: each for key, each in types.items()}, path, compression)
+    spool.path.unlink()
+
+
+def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes, in chunks that are not empty and end where a line does."""
+    held: list[bytes] = []
+    for chunk in chunks:
+        head, line_feed, tail = chunk.rpartition(b"\n")
+        if line_feed:
+            yield b"".join([*held, head, line_feed])
+            held.clear()
+        held.append(tail)
+    if last := b"".join(held):
+        yield last + b"\n"
+
+
+def _records(chunks: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+    for chunk in whole_lines(chunks):
+        for line in chunk.split(b"\n"):
+            if line and not line.isspace():
+                try:
+                    record = exact_json.loads(line)
+                except (ValueError, RecursionError) as error:
+                    raise TidegateError(f"a line is not JSON ({error})") from None
+                yield record if type(record) is dict else {VALUE_COLUMN: record}
+
+
+def _surveyed(
+    chunks: Iterable[bytes], declared: dict[str, ColumnType], survey: Survey
+) -> Iterator[dict[str, Any]]:
+    for record in _records(chunks):
+        survey.observe(record)
+        _convert(record, declared)
+        yield record
+
+
+def _reshaped(
+    spool: _Spool, names: dict[str, str], converted: dict[str, ColumnType], rest: str
+) -> Iterator[dict[str, Any]]:
+    with zstandard.open(spool.path, "rb") as file:
+        for record in _records(iter(lambda: file.read(_CHUNK_BYTES), b"")):
+            _convert(record, converted)
+            row = {names[key]: value for key, value in record.items() if key in names}
+            if others := {key: record[key] for key in record if key not in names or key == rest}:
+                row[names[rest]] = exact_json.dumps(others).decode()
+            yield row
+    spool.path.unlink()
+
+
+def _convert(record: dict[str, Any], types: dict[str, ColumnType]) -> None:
+    for name, each in types.items():
+        if (value := record.get(name)) is not None:
+            try:
+                record[name] = each.convert(value)
+            except MISFIT:
+                raise TidegateError(
+                    f"a stored value of column {name} does not fit {each.sql}; "
+                    "give it a type in `columns` that also fits the earlier records"
+                ) from None
+
+
+def _spool(records: Iterable[dict[str, Any]], path: Path) -> _Spool:
+    longest_bytes = 0
+    with zstandard.open(path, "wb", zstandard.ZstdCompressor(level=1)) as file:
+        for record in records:
+            line = exact_json.dumps(record)
+            longest_bytes = max(longest_bytes, len(line))
+            file.write(line + b"\n")
+    return _Spool(path, longest_bytes)
+
+
+def _copy(
+    database: "DuckDBPyConnection",
+    spool: _Spool,
+    types: dict[str, ColumnType],
+    path: Path,
+    compression: str,
+) -> None:
+    staged = ", ".join(f"{quote_text(name)}: {quote_text(t.staged)}" for name, t in types.items())
+    cast = ", ".join(f"{quote_name(n)}::{t.sql} AS {quote_name(n)}" for n, t in types.items())
+    # DuckDB cuts row groups by size only once it is told that order does not matter.
+    database.execute(f"""
+        SET preserve_insertion_order = false;
+        COPY (
+            SELECT {cast} FROM read_json(
+                {quote_text(str(spool.path))}, columns = {{{staged}}}, records = true,
+                format = 'newline_delimited', compression = 'zstd', hive_partitioning = false,
+                maximum_object_size = {spool.longest_bytes + 4 * MB}
+            )
+        ) TO {quote_text(str(path))} (
+            FORMAT parquet, ROW_GROUP_SIZE_BYTES {_ROW_GROUP_BYTES},
+            COMPRESSION {"uncompressed" if compression == "none" else compression}
+        );
+        RESET preserve_insertion_order
+    """)
