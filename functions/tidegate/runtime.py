@@ -40,6 +40,7 @@ class Runtime:
     services: Services
     deadline_ms: int  # when this invocation is killed; no lease outlasts it
     live: bool  # whether real brokers are polled and probed: deployed, or under `dev`
+    starts_schedules: bool = True  # locally, only `advance` and `dev` do
     random: Random = field(default_factory=Random)
     hops: int = 0  # how many messages led, one from another, to this invocation
 

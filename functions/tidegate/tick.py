@@ -24,6 +24,7 @@ _ADOPTERS = (
 class _Adopted(msgspec.Struct, frozen=True):
     digest: str = ""
     live: bool = False
+    starts_schedules: bool = False
 
 
 def tick(rt: Runtime, *, ahead_ms: int = TICK_MS) -> None:
@@ -37,7 +38,7 @@ def tick(rt: Runtime, *, ahead_ms: int = TICK_MS) -> None:
 
 def adopt_project(rt: Runtime) -> None:
     """Start the schedules, sinks and pollers of a project that is new or has changed."""
-    current = _Adopted(rt.project.digest, rt.live)
+    current = _Adopted(rt.project.digest, rt.live, rt.starts_schedules)
     if stored.load_or(rt.table, _ADOPTED, _Adopted()).value == current:
         return
     for name in _ADOPTERS:

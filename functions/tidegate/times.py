@@ -97,3 +97,11 @@ def parse_time(text: str, zone: tzinfo) -> int:
 def is_bare_date(text: str) -> bool:
     """Whether `text` names a day with no time of day."""
     return re.fullmatch(r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{8}", text.strip()) is not None
+
+
+def parse_end_time(text: str, zone: tzinfo) -> int:
+    """The last millisecond of what `text` names: a bare date's day, or a time's second."""
+    time_ms = parse_time(text, zone)
+    if is_bare_date(text):
+        return to_ms(to_datetime(time_ms, zone) + timedelta(days=1)) - 1
+    return time_ms - time_ms % SECOND_MS + SECOND_MS - 1

@@ -1,13 +1,13 @@
 """Settings stored by their hash, so that work in flight keeps those it began with."""
 
 import hashlib
-import json
 from contextlib import suppress
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from tidegate.backends import stored
 from tidegate.backends.ports import ObjectStore
+from tidegate.events import exact_json
 from tidegate.project.values import Model
 
 M = TypeVar("M", bound=Model)
@@ -19,12 +19,12 @@ _known: WeakKeyDictionary[ObjectStore, dict[str, Model]] = WeakKeyDictionary()
 
 
 def digest_of(settings: Model) -> str:
-    return _digest(json.dumps(settings.stored()))
+    return _digest(exact_json.dumps(settings.stored()))
 
 
 def keep(objects: ObjectStore, settings: Model) -> str:
     """Store `settings`, and return their hash. A crash just after leaves an unused snapshot."""
-    text = json.dumps(settings.stored())
+    text = exact_json.dumps(settings.stored())
     digest = _digest(text)
     if digest not in _known.get(objects, {}):
         objects.state.create(_key(digest), [stored.encode(text)])
@@ -36,7 +36,9 @@ def recall(objects: ObjectStore, digest: str, kind: type[M]) -> M:
     with suppress(KeyError):
         if isinstance(known := _known[objects][digest], kind):
             return known
-    settings = kind.model_validate(json.loads(stored.decode(objects.state.get(_key(digest)), str)))
+    settings = kind.model_validate(
+        exact_json.loads(stored.decode(objects.state.get(_key(digest)), bytes))
+    )
     _remember(objects, digest, settings)
     return settings
 
@@ -48,8 +50,8 @@ def _remember(objects: ObjectStore, digest: str, settings: Model) -> None:
     cache[digest] = settings
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
+def _digest(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:20]
 
 
 def _key(digest: str) -> str:

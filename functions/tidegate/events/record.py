@@ -26,3 +26,5 @@ class Record(msgspec.Struct, gc=False):
     attributes: dict[str, Any] | None = None
     # Set when the source could not read it: it is quarantined, with `payload` as its bytes.
     problem: str | None = None
+    # The source's own settings leave it out: it counts as filtered, and moves its lane.
+    unwanted: bool = False

@@ -2,7 +2,9 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import TextIO
 
 from rich import box
 from rich.console import Console
@@ -15,8 +17,26 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _PIPED_WIDTH = 400
 
 
+_answers: list[TextIO] = []
+
+
+@contextmanager
+def only_answers_on_stdout() -> Iterator[None]:
+    """Within this, what users' code prints goes to standard error."""
+    _answers.append(_stdout())
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _answers.pop()
+
+
+def _stdout() -> TextIO:
+    return _answers[-1] if _answers else sys.stdout
+
+
 def console(*, stderr: bool = False) -> Console:
-    file = sys.stderr if stderr else sys.stdout
+    file = sys.stderr if stderr else _stdout()
     width = None if file.isatty() else _PIPED_WIDTH
     return Console(file=file, width=width, markup=False, highlight=False, emoji=False)
 
@@ -26,7 +46,7 @@ def printable(text: str) -> str:
 
 
 def say(text: str = "") -> None:
-    print(printable(text), flush=True)
+    print(printable(text), file=_stdout(), flush=True)
 
 
 def warn(text: str) -> None:
@@ -34,7 +54,7 @@ def warn(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    print(exact_json.dumps(value).decode(), flush=True)
+    print(exact_json.dumps(value).decode(), file=_stdout(), flush=True)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

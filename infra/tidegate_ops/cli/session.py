@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +13,8 @@ from tidegate.backends.clocks import ManualClock, WallClock
 from tidegate.errors import UsageError
 from tidegate.runtime import Runtime
 from tidegate.times import DAY_MS, parse_time
-from tidegate_ops.local.clock import saved_clock, set_clock
+from tidegate_ops.cli.output import only_answers_on_stdout
+from tidegate_ops.local.clock import SavedClock, saved_clock, set_clock
 from tidegate_ops.local.host import STORE_FOLDER, Host
 from tidegate_ops.project_file import load_project
 
@@ -67,19 +68,38 @@ def options(ctx: typer.Context) -> Options:
 
 
 @contextmanager
-def open_session(ctx: typer.Context, stack: str | None = None) -> Iterator[Session]:
+def open_session(
+    ctx: typer.Context, stack: str | None = None, *, advancing: bool = False
+) -> Iterator[Session]:
+    """With `advancing`, schedules start, and the wall clock gives way to a local one."""
     given = options(ctx)
-    if stack := stack or given.stack:
-        if given.now:
-            raise UsageError("--now sets the local clock; leave it out with --stack")
-        # Imported here: boto3 would double the start-up of every local command.
-        from tidegate_ops.deploy.stacks import open_stack
+    with only_answers_on_stdout():
+        if stack := stack or given.stack:
+            yield _deployed_session(given, stack)
+        else:
+            with closing(_local_host(given, advancing)) as host:
+                yield Session(host.base, host)
 
-        yield Session(open_stack(given.root, stack), None)
-        return
+
+def _deployed_session(given: Options, stack: str) -> Session:
+    if given.now:
+        raise UsageError("--now sets the local clock; leave it out with --stack")
+    # Imported here: boto3 would double the start-up of every local command.
+    from tidegate_ops.deploy.stacks import open_stack
+
+    return Session(open_stack(given.root, stack), None)
+
+
+def _local_host(given: Options, advancing: bool) -> Host:
     project = load_project(given.root)
     folder = given.root / STORE_FOLDER
-    if given.now:
+    clock = (
         set_clock(folder, parse_time(given.now, project.zone()))
-    with closing(Host(project, given.root, saved_clock(folder) or WallClock())) as host:
-        yield Session(host.base, host)
+        if given.now
+        else saved_clock(folder)
+    )
+    if clock is None and advancing:
+        clock = SavedClock(WallClock().now_ms(), folder)
+    host = Host(project, given.root, clock or WallClock())
+    host.base = replace(host.base, starts_schedules=advancing)
+    return host

@@ -1,0 +1,78 @@
+"""Lists and replays a pipe's dead letters, and its quarantined and invalid records."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import pybase64
+
+from tidegate.pipes import failures as store
+from tidegate.pipes import redrive as replaying
+from tidegate.pipes.parcels import Failure, FailureKind
+from tidegate.runtime import Runtime
+from tidegate.times import iso
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Both ends are included."""
+
+    kind: FailureKind | None = None
+    from_ms: int | None = None
+    to_ms: int | None = None
+
+    def includes(self, failure: Failure) -> bool:
+        return (
+            self.kind in (None, failure.kind)
+            and (self.from_ms is None or self.from_ms <= failure.time_ms)
+            and (self.to_ms is None or failure.time_ms <= self.to_ms)
+        )
+
+
+def failures(
+    rt: Runtime, pipe: str, choice: Choice, after: str = ""
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Oldest first, each with the `after` that continues past it."""
+    rt.project.pipe(pipe)
+    # The group's own key, cut short, sorts just before it.
+    for group in store.groups(rt, pipe, after.partition("/")[0][:-1] or None):
+        for index, failure in enumerate(store.read(rt, group.value)):
+            mark = f"{group.key.sort}/{index:08d}"
+            if mark > after and choice.includes(failure):
+                yield mark, _describe(failure)
+
+
+def redrive(rt: Runtime, pipe: str, choice: Choice, *, dry_run: bool = False) -> dict[str, Any]:
+    report = replaying.redrive(rt, pipe, choice.includes, dry_run=dry_run)
+    return {
+        "pipe": pipe,
+        "dry_run": dry_run,
+        "redriven": report.redriven.total(),
+        **{kind: report.redriven[kind] for kind in ("dead", "quarantined", "invalid")},
+        "remaining": report.remaining.total(),
+        "reasons": dict(report.remaining.most_common(10)),
+        "complete": report.is_complete,
+    }
+
+
+def _describe(failure: Failure) -> dict[str, Any]:
+    found: dict[str, Any] = {
+        "kind": failure.kind,
+        "id": failure.id,
+        "time": iso(failure.time_ms),
+        "target": failure.target or None,
+        "reason": failure.reason,
+    }
+    if failure.kind == "dead":
+        event = msgspec.Raw(failure.content)
+        return found | {"error": failure.reason, "attempts": failure.attempts, "event": event}
+    record = store.thaw(failure.content)
+    payload = record.payload
+    return found | {
+        "partition": record.lane,
+        "position": None if record.position is None else str(record.position),
+        "data": record.data,
+        "payload": None if payload is None else payload.decode(errors="replace"),
+        "payload_base64": None if payload is None else pybase64.b64encode_as_string(payload),
+    }

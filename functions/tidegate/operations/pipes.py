@@ -1,0 +1,116 @@
+"""Counts a pipe's records, and stops and starts it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tidegate.backends import stored
+from tidegate.backends.ports import Due
+from tidegate.errors import TidegateError
+from tidegate.pipes import inbox, journal
+from tidegate.pipes.cursor import Cursor, cursor_key, parked_batches, read_cursor
+from tidegate.pipes.journal import Head
+from tidegate.pipes.parcels import FATES, total
+from tidegate.runtime import Runtime
+from tidegate.sinks.catalog import writer_state
+from tidegate.work import wake
+
+
+def stats(rt: Runtime) -> dict[str, Any]:
+    return {"pipes": {name: pipe_stats(rt, name) for name in rt.project.pipes}}
+
+
+def pipe_stats(rt: Runtime, pipe: str) -> dict[str, Any]:
+    named = [target.name for target in rt.project.pipe(pipe).to]
+    known = dict.fromkeys([*named, *journal.read_head(rt, pipe).value.newest])
+    # Read before the counts of what was routed, so that `pending` is never negative.
+    cursors = {target: _cursor(rt, pipe, target) for target in known}
+    head = journal.read_head(rt, pipe).value
+    drained = set(inbox.read_drained(rt, pipe).value.keys)
+    waiting = (each.value.counts for each in inbox.letters(rt, pipe) if each.key not in drained)
+    counts = total(head.counts, *waiting)
+    targets = [_target_stats(rt, pipe, name, cursor, counts) for name, cursor in cursors.items()]
+    reasons = [head.blocked] if head.blocked else []
+    reasons += [
+        f"{name} is blocked ({cursor.blocked.error}); `tidegate resume {pipe}` tries the batch "
+        "again, and with --skip dead-letters it"
+        for name, cursor in cursors.items()
+        if cursor.blocked and not cursor.skip
+    ]
+    fates = {fate: counts.get(fate, 0) for fate in FATES}
+    return {
+        "state": "blocked" if reasons and not head.disabled else head.state,
+        "rejected": counts.get("rejected", 0),
+        "received": sum(fates.values()),
+        **fates,
+        "targets": [each for each in targets if each["target"] in named or each["pending"]],
+        **({"reason": "; ".join(reasons)} if reasons else {}),
+    }
+
+
+def set_enabled(rt: Runtime, pipe: str, enabled: bool) -> dict[str, Any]:
+    """A disabled pipe takes nothing in. What it already holds is still delivered."""
+    rt.project.pipe(pipe)
+    journal.amend_head(rt, pipe, lambda head: setattr(head, "disabled", not enabled))
+    return {"pipe": pipe, "state": pipe_stats(rt, pipe)["state"]}
+
+
+def resume(
+    rt: Runtime, pipe: str, *, skip: bool = False, new_epoch: bool = False
+) -> dict[str, Any]:
+    rt.project.pipe(pipe)
+    head = journal.read_head(rt, pipe).value
+    if new_epoch and not head.blocked:
+        raise TidegateError(
+            f"pipe {pipe} is not blocked by a recreated topic, and a new epoch would store "
+            "redelivered records twice; leave out --new-epoch"
+        )
+    if new_epoch:
+        journal.amend_head(rt, pipe, _begin_epoch)
+    resumed = [target for target in head.newest if _resume_target(rt, pipe, target, skip)]
+    if head.blocked and not new_epoch and not resumed:
+        raise TidegateError(head.blocked)
+    return {"pipe": pipe, "state": pipe_stats(rt, pipe)["state"], "resumed": resumed}
+
+
+def _begin_epoch(head: Head) -> None:
+    if head.blocked:
+        head.epoch, head.lanes, head.blocked = head.epoch + 1, {}, ""
+
+
+def _resume_target(rt: Runtime, pipe: str, target: str, skip: bool) -> bool:
+    found = stored.load(rt.table, cursor_key(pipe, target), Cursor)
+    if found is None or found.value.blocked is None:
+        return False
+    cursor = found.value
+    cursor.lease, cursor.skip = None, skip
+    if not skip and cursor.blocked:
+        cursor.blocked.attempts = 0
+        cursor.sending, cursor.blocked = cursor.blocked, None
+    task = journal.wake_of(pipe, target)
+    # A crash just after this leaves the cursor due, for the tick.
+    rt.table.write(stored.swap(found, cursor, Due(rt.now_ms(), task)))
+    wake(rt, task)
+    return True
+
+
+def _cursor(rt: Runtime, pipe: str, target: str) -> Cursor:
+    task = journal.wake_of(pipe, target)
+    if task.kind == "sink":
+        return Cursor(delivered=writer_state(rt, task.name).delivered.get(pipe, 0))
+    return read_cursor(rt, pipe, target)
+
+
+def _target_stats(
+    rt: Runtime, pipe: str, target: str, cursor: Cursor, counts: Mapping[str, int]
+) -> dict[str, Any]:
+    ended = {
+        "delivered": cursor.delivered,
+        "invalid": counts.get(f"invalid {target}", 0),
+        "dead_lettered": cursor.dead_lettered - counts.get(f"revived {target}", 0),
+        "discarded": cursor.discarded,
+    }
+    routed = counts.get(f"routed {target}", 0)
+    found = {"target": target, "routed": routed, **ended, "pending": routed - sum(ended.values())}
+    for batch in parked_batches(rt, pipe, target, limit=1) if cursor.parked else ():
+        found["error"] = batch.value.error
+    return found

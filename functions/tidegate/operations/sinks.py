@@ -1,0 +1,74 @@
+"""A sink's periods, revisions and objects."""
+
+from itertools import islice
+from typing import Any
+
+from tidegate.backends import stored
+from tidegate.runtime import Runtime
+from tidegate.sinks import catalog, state
+from tidegate.sinks.periods import period_unit
+from tidegate.sinks.state import Published, Sealed, Unsealed
+from tidegate.times import iso
+
+
+def summary(rt: Runtime, sink: str) -> dict[str, Any]:
+    settings, held = rt.project.sink(sink), catalog.writer_state(rt, sink)
+    marks = stored.load_all(rt.table, state.unsealed_of(sink), Unsealed, limit=50)
+    return {
+        "sink": sink,
+        "path": settings.path,
+        "period": period_unit(settings),
+        "records": sum(held.delivered.values()),
+        "sealed_until": None if held.sealed_until_ms is None else iso(held.sealed_until_ms),
+        "open_periods": [
+            {
+                "start": iso(mark.value.period.start_ms),
+                "why": ["late records await the next revision"]
+                if mark.value.timer
+                else catalog.why_unsealed(rt, sink, mark.value.period),
+            }
+            for mark in marks
+        ],
+    }
+
+
+def periods(rt: Runtime, sink: str, *, before: str | None, limit: int) -> list[dict[str, Any]]:
+    """The sealed periods, newest first. `before` is the `id` of the last one seen."""
+    rt.project.sink(sink)
+    found = stored.load_all(
+        rt.table, state.sealed_of(sink), Sealed, before=before, reverse=True, limit=limit
+    )
+    return [
+        {
+            "id": each.key.sort,
+            "start": iso(each.value.period.start_ms),
+            "end": iso(each.value.period.end_ms),
+            "revision": each.value.revision,
+            "records": each.value.records,
+            "objects": each.value.objects,
+            "sealed": iso(each.value.sealed_ms),
+        }
+        for each in found
+    ]
+
+
+def objects(
+    rt: Runtime, sink: str, *, period: str | None, before: str | None, limit: int
+) -> list[dict[str, Any]]:
+    """The published objects, newest period first. `period` is a period's `id`."""
+    rt.project.sink(sink)
+    prefix = f"{period}#" if period else ""
+    found = stored.load_all(
+        rt.table, state.objects_of(sink), Published, prefix=prefix, before=before, reverse=True
+    )
+    return [
+        {
+            "id": each.key.sort,
+            "key": each.value.key,
+            "location": rt.objects.bucket(each.value.bucket).locate(each.value.key),
+            "records": each.value.records,
+            "bytes": each.value.size_bytes,
+            "revision": each.value.revision or None,
+        }
+        for each in islice(found, limit)
+    ]

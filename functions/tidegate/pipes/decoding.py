@@ -1,0 +1,90 @@
+"""Turns a source's record into a CloudEvent."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import pybase64
+
+from tidegate.events import exact_json
+from tidegate.events.errors import BadRecordError
+from tidegate.events.record import Record
+from tidegate.project.sources import Decode
+from tidegate.times import iso_exact
+
+
+def _text(payload: bytes) -> str:
+    try:
+        return payload.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise BadRecordError(
+            f"the payload is not UTF-8 (at byte {error.start}); for binary data set decode: binary"
+        ) from None
+
+
+def _json(payload: bytes) -> Any:
+    try:
+        return exact_json.loads_payload(payload)
+    except ValueError:
+        text = _text(payload)
+    try:
+        return exact_json.loads_payload(text)
+    except msgspec.DecodeError as error:
+        raise _NotJsonError(f"the payload is not JSON ({error})") from None
+    except ValueError as over_a_limit:
+        raise BadRecordError(str(over_a_limit)) from None
+
+
+class _NotJsonError(BadRecordError):
+    pass
+
+
+def _auto(payload: bytes) -> Any:
+    try:
+        return _json(payload)
+    except _NotJsonError:
+        return _text(payload)
+
+
+DECODERS: dict[Decode, Callable[[bytes], Any]] = {
+    "auto": _auto,
+    "json": _json,
+    "text": _text,
+    "binary": pybase64.b64encode_as_string,
+}
+
+
+def event_id(record: Record, epoch: int) -> str:
+    """A recreated topic uses its offsets again, so their ids differ by the epoch."""
+    return f"{record.id}@{epoch}" if epoch and record.position is not None else record.id
+
+
+class EventMaker:
+    def __init__(self, source: str, kind: str, decode: Decode, *, will_change: bool) -> None:
+        """With `will_change`, an event shares nothing with its record, which failures keep."""
+        self._source = source
+        self._type = f"tidegate.{kind}"
+        self._decode = DECODERS[decode]
+        self._will_change = will_change
+
+    def make(self, record: Record, epoch: int, received_ms: int) -> dict[str, Any]:
+        if record.problem:
+            raise BadRecordError(record.problem)
+        data, attributes = record.data, record.attributes
+        if self._will_change:
+            data, attributes = exact_json.clone(data), exact_json.clone(attributes)
+        if record.payload_field and record.payload is not None:
+            data = {**data, record.payload_field: self._decode(record.payload)}
+        event = {
+            "specversion": "1.0",
+            "id": event_id(record, epoch) if epoch else record.id,
+            "source": self._source,
+            "type": self._type,
+            "subject": record.subject,
+            "time": iso_exact(received_ms if record.time_ms is None else record.time_ms),
+            "datacontenttype": "application/json",
+            "data": data,
+        }
+        if attributes:
+            event.update(attributes)
+        return event

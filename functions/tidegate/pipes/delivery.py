@@ -1,0 +1,219 @@
+"""A target's worker: pushes due batches, with retry, tolerance and dead letters.
+
+A batch that fails is parked with a copy of its events. Its lane waits for it if the source is
+ordered; every other lane goes on.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from tidegate.alerts import alert_hourly
+from tidegate.backends import blobs, stored
+from tidegate.backends.ports import Delete, Wake, Write
+from tidegate.observability import count, logger
+from tidegate.pipes import batching, dead_letters, journal
+from tidegate.pipes.cursor import Batch, Position, hold_cursor, parked_batches, parked_key
+from tidegate.pipes.parcels import UNORDERED, Item
+from tidegate.pipes.pushing import push
+from tidegate.pipes.reading import TargetReader
+from tidegate.project.pipes import Batch as Limits
+from tidegate.runtime import Runtime
+from tidegate.times import MINUTE_MS
+from tidegate.work import wake
+
+# No push starts with less time than this.
+PUSH_MIN_MS = 5 * MINUTE_MS
+# Keeps the cursor small when each message group is a lane. Further lanes wait their turn.
+WAITING_LANES_MAX = 500
+_SCAN_MAX_ENTRIES = 20_000
+_REMOVED_LIMITS = {"count": 1000, "size": "4MB"}
+
+
+def deliver(rt: Runtime, task: Wake) -> None:
+    courier = _Courier(rt, task.name, task.detail)
+    if courier.tenure.is_taken:
+        return
+    with courier.tenure.guarded():
+        seen_seq, due_ms = courier.work()
+        courier.tenure.release(due_ms)
+    # A wake that came while we held the lease was dropped.
+    if not courier.cursor.blocked and courier.newest_seq() > seen_seq:
+        wake(rt, task)
+    if courier.reader.has_fetched_a_blob:
+        wake(rt, Wake("journal", task.name))
+
+
+class _Courier:
+    def __init__(self, rt: Runtime, pipe: str, name: str) -> None:
+        self.rt, self.pipe, self.name = rt, pipe, name
+        self.settings = rt.project.pipes.get(pipe)
+        targets = self.settings.to if self.settings else []
+        self.target = next((target for target in targets if target.name == name), None)
+        self.limits = self.target.batch if self.target else Limits.model_validate(_REMOVED_LIMITS)
+        self.tenure = hold_cursor(rt, pipe, name)
+        self.cursor = self.tenure.state
+        self.reader = TargetReader(rt, pipe, name)
+
+    def newest_seq(self) -> int:
+        return journal.read_head(self.rt, self.pipe).value.newest.get(self.name, 0)
+
+    def work(self) -> tuple[int, int | None]:
+        """Send all that is due. Returns the newest entry that it knew of, and when more is due."""
+        self._recover()
+        newest_seq = self.newest_seq()
+        while not self.cursor.blocked:
+            if self.rt.remaining_ms() < PUSH_MIN_MS:
+                return newest_seq, self.rt.now_ms()
+            seen_before = self.cursor.seen_seq
+            self._scan(newest_seq)
+            due_ms = self._send_next()
+            if due_ms != 0 and self.cursor.seen_seq == seen_before:
+                return newest_seq, due_ms
+        return newest_seq, None
+
+    def _recover(self) -> None:
+        """Deal with what the last worker, or an operator, has left."""
+        cursor = self.cursor
+        if cursor.blocked and (cursor.skip or self.target is None):
+            batch, cursor.blocked, cursor.skip = cursor.blocked, None, False
+            self._give_up(batch, self._items(batch))
+        if batch_in_flight := cursor.sending:
+            items = self._items(batch_in_flight)
+            # Recording a run is safe to repeat, and runs no code that could have killed us.
+            if batch_in_flight.attempts == 0 or (self.target and self.target.workflow):
+                self._attempt(batch_in_flight, items)
+            else:
+                self._fail(batch_in_flight, items, "the worker died or ran out of time")
+
+    def _scan(self, newest_seq: int) -> None:
+        cursor = self.cursor
+        entries = self.reader.lanes_by_entry(cursor.seen_seq, newest_seq)
+        for seq, lanes in islice(entries, _SCAN_MAX_ENTRIES):
+            if len(cursor.waiting) >= WAITING_LANES_MAX and set(lanes) - cursor.waiting.keys():
+                return
+            cursor.seen_seq = seq
+            for lane in lanes:
+                cursor.waiting.setdefault(lane, Position(seq, 0))
+
+    def _send_next(self) -> int | None:
+        """Make one attempt, and return 0; or, if none is due, return when one will be."""
+        cursor, now_ms = self.cursor, self.rt.now_ms()
+        dues: list[int] = []
+        if cursor.parked:
+            for parked in parked_batches(self.rt, self.pipe, self.name, limit=1):
+                if parked.value.retry_ms <= now_ms or self.target is None:
+                    cursor.parked -= 1
+                    self._attempt(parked.value, self._items(parked.value), Delete(parked.key))
+                    return 0
+                dues.append(parked.value.retry_ms)
+        for lane in sorted(
+            cursor.waiting.keys() - cursor.held, key=lambda n: (cursor.waiting[n], n)
+        ):
+            cut = batching.cut_batch(self._waiting(lane, cursor.waiting[lane]), self.limits)
+            if cut.due_ms <= now_ms:
+                self._attempt(self._take(lane, len(cut.items)), cut.items)
+                return 0
+            dues.append(cut.due_ms)
+        return min(dues, default=None)
+
+    def _take(self, lane: str, amount: int) -> Batch:
+        cursor = self.cursor
+        start = cursor.waiting.pop(lane)
+        rest = islice(self.reader.items(lane, start, cursor.seen_seq), amount, amount + 1)
+        for position, _ in rest:
+            cursor.waiting[lane] = position
+        cursor.batches += 1
+        cursor.last_cut_ms = max(cursor.last_cut_ms, self.rt.now_ms())
+        return Batch(cursor.batches, cursor.last_cut_ms, lane, amount, start)
+
+    def _attempt(self, batch: Batch, items: list[Item], *writes: Write) -> None:
+        batch.first_attempt_ms = batch.first_attempt_ms if batch.attempts else self.rt.now_ms()
+        batch.attempts += 1
+        self.cursor.sending = batch
+        # A crash just after this is a failed attempt. The write also records the last success.
+        self.tenure.commit(*writes)
+        if self.target is None:
+            self._fail(batch, items, "the target has been removed", may_retry=False)
+        elif (size_bytes := len(items[0].body)) > self.limits.size_bytes:
+            reason = f"the event has {size_bytes:,} bytes, over batch.size; raise that, and redrive"
+            self._fail(batch, items, reason, may_retry=False)
+        elif error := push(self.rt, self.pipe, self.target, batch, items):
+            self._fail(batch, items, error)
+        else:
+            self.cursor.delivered += batch.count
+            count(Delivered=batch.count)
+            self._finish(batch)
+
+    def _fail(self, batch: Batch, items: list[Item], error: str, *, may_retry: bool = True) -> None:
+        rt, cursor, settings = self.rt, self.cursor, self.settings
+        logger.info("A push failed", target=self.name, attempts=batch.attempts)
+        count(FailedPushes=1)
+        batch.error = error
+        retry_ms = None
+        if may_retry and settings:
+            retry_ms = batching.next_attempt_ms(
+                settings.retry,
+                attempts=batch.attempts,
+                first_attempt_ms=batch.first_attempt_ms,
+                now_ms=rt.now_ms(),
+                random=rt.random,
+            )
+        if retry_ms is None and not (
+            self.target and settings and settings.tolerance == "prohibited"
+        ):
+            self._give_up(batch, items)
+            return
+        batch.blob = batch.blob or journal.stow(rt, self.pipe, stored.encode(items))
+        batch.start, cursor.sending = None, None
+        if batch.lane != UNORDERED and batch.lane not in cursor.held:
+            cursor.held.append(batch.lane)
+        if retry_ms is None:
+            self._block(batch)
+            return
+        batch.retry_ms = retry_ms
+        cursor.parked += 1
+        # A crash just after this leaves the batch parked, and the cursor due when its lease ends.
+        self.tenure.commit(stored.put(parked_key(self.pipe, self.name, batch), batch))
+
+    def _block(self, batch: Batch) -> None:
+        self.cursor.blocked = batch
+        self.tenure.commit()
+        self.rt.services.alert(
+            f"Pipe {self.pipe} is blocked",
+            f"A batch for {self.name} has failed for the last time. `tidegate stats` says why; "
+            f"`tidegate resume {self.pipe}` tries it again, and with --skip dead-letters it.",
+        )
+
+    def _give_up(self, batch: Batch, items: list[Item]) -> None:
+        to = self.settings.dead_letter if self.settings else None
+        if to == "none":
+            self.cursor.discarded += batch.count
+            self._finish(batch)
+            return
+        writes = dead_letters.bury(self.rt, self.pipe, self.name, batch, items, to)
+        self.cursor.dead_lettered += batch.count
+        self._finish(batch, *writes)
+        count(DeadLettered=batch.count)
+        alert_hourly(
+            self.rt,
+            f"Pipe {self.pipe} has dead letters",
+            f"`tidegate failures {self.pipe}` gives their reasons, and `redrive` replays them.",
+        )
+
+    def _finish(self, batch: Batch, *writes: Write) -> None:
+        self.cursor.sending = None
+        if batch.lane in self.cursor.held:
+            self.cursor.held.remove(batch.lane)
+        if writes or batch.blob:
+            # A crash just after this leaves the batch's copy, for the sweep.
+            self.tenure.commit(*writes)
+            blobs.discard(self.rt.objects.bucket(), [batch.blob] if batch.blob else [])
+
+    def _items(self, batch: Batch) -> list[Item]:
+        if batch.start:
+            return list(islice(self._waiting(batch.lane, batch.start), batch.count))
+        data = blobs.fetch(self.rt.objects.bucket(), batch.blob or blobs.Blob())
+        return stored.decode(data, list[Item])
+
+    def _waiting(self, lane: str, start: Position) -> Iterator[Item]:
+        return (item for _, item in self.reader.items(lane, start, self.cursor.seen_seq))

@@ -1,0 +1,141 @@
+"""Makes a batch of records durable with one commit. Only then may its source acknowledge."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tidegate.backends.ports import Check, ConflictError, Expect, Key, Wake, Write
+from tidegate.backends.stored import Stored
+from tidegate.errors import UnavailableError
+from tidegate.events.record import Record
+from tidegate.observability import about
+from tidegate.pipes import inbox, journal, lanes, packing
+from tidegate.pipes.decoding import event_id
+from tidegate.pipes.inbox import Letter
+from tidegate.pipes.journal import Head, Lane
+from tidegate.pipes.packing import Packed
+from tidegate.pipes.parcels import Parcel
+from tidegate.pipes.stages import Stages
+from tidegate.runtime import Runtime
+from tidegate.work import wake
+
+
+class PipeStoppedError(UnavailableError):
+    """The pipe is disabled or blocked. Its source keeps the records."""
+
+
+class Taken(NamedTuple):
+    ids: list[str]
+    retry: list[Record]  # not committed: the source must deliver these again
+
+
+@dataclass
+class _Prepared:
+    basis: object  # what it assumes of the head
+    parcels: list[Parcel]
+    retry: list[Record]
+    lanes: dict[str, Lane]
+    packed: Packed | None = None
+    letter: Letter | None = None
+
+
+def take_in(
+    rt: Runtime, pipe: str, records: Sequence[Record], *, all_or_nothing: bool = False
+) -> Taken:
+    with about(pipe=pipe):
+        stages = Stages(rt, pipe)
+        touched = sorted({record.lane for record in records if record.lane is not None})
+        prepared = None
+        for _ in range(journal.RACES_MAX):
+            head = journal.read_head(rt, pipe)
+            _require_running(pipe, head.value)
+            # A race lost to another partition's writer costs only the commit.
+            basis = (head.value.epoch, [head.value.lanes.get(name) for name in touched])
+            if prepared is None or prepared.basis != basis:
+                prepared = _prepare(rt, pipe, stages, records, head.value, basis)
+            ids = [event_id(record, head.value.epoch) for record in records]
+            if prepared.retry and all_or_nothing:
+                return Taken(ids, list(records))
+            with suppress(ConflictError):
+                if any(parcel.counts for parcel in prepared.parcels):
+                    _commit(rt, pipe, head, prepared, is_ordered=bool(touched))
+                return Taken(ids, prepared.retry)
+        raise journal.too_busy(pipe)
+
+
+def count_rejected(rt: Runtime, pipe: str) -> None:
+    """Count an HTTP refusal. It never raises: the refusal matters more than its count."""
+    with suppress(UnavailableError, ConflictError):
+        _post(rt, pipe, [Parcel(rt.now_ms(), {"rejected": 1})])
+
+
+def _require_running(pipe: str, head: Head) -> None:
+    if head.disabled:
+        raise PipeStoppedError(f"pipe {pipe} is disabled; `tidegate enable {pipe}` starts it")
+    if head.blocked:
+        raise PipeStoppedError(head.blocked)
+
+
+def _prepare(
+    rt: Runtime, pipe: str, stages: Stages, records: Sequence[Record], head: Head, basis: object
+) -> _Prepared:
+    sifted = lanes.sift(records, head.lanes)
+    if sifted.recreated:
+        raise _block(rt, pipe, head.epoch, sifted.recreated)
+    parcels, retry = stages.prepare(sifted.fresh, head.epoch, rt.now_ms())
+    if sifted.duplicates:
+        parcels[0].add("duplicate", sifted.duplicates)
+    left = set(map(id, retry))
+    kept = [record for record in sifted.fresh if id(record) not in left] if left else sifted.fresh
+    return _Prepared(basis, parcels, retry, lanes.advanced(kept, head.lanes))
+
+
+def _block(rt: Runtime, pipe: str, epoch: int, record: Record) -> PipeStoppedError:
+    reason = (
+        f"pipe {pipe} is blocked: position {record.position} of partition {record.lane} is already "
+        "held, yet its record is newer than any seen there, so the topic looks recreated; "
+        f"run `tidegate resume {pipe} --new-epoch` to take its records as new"
+    )
+
+    def change(head: Head) -> None:
+        if head.epoch == epoch:
+            head.blocked = reason
+
+    journal.amend_head(rt, pipe, change)
+    rt.services.alert(f"Pipe {pipe} is blocked", reason)
+    return PipeStoppedError(reason)
+
+
+def _commit(
+    rt: Runtime, pipe: str, head: Stored[Head], prepared: _Prepared, *, is_ordered: bool
+) -> None:
+    if not is_ordered:
+        _post(rt, pipe, prepared.parcels)
+        return
+    value = head.value
+    value.lanes |= prepared.lanes
+    # Once `dedupe` is taken out of a pipe, new batches still queue behind the staged ones.
+    if rt.project.pipe(pipe).dedupe or (value.staged_ms and inbox.holds_any_from(rt, pipe)):
+        prepared.letter = prepared.letter or inbox.enclose(rt, pipe, prepared.parcels)
+        value.staged_ms = max(rt.now_ms(), value.staged_ms + 1)
+        posted = inbox.post(rt, pipe, prepared.letter, value.staged_ms)
+        journal.append(rt, pipe, head, None, [posted])
+        wake(rt, Wake("inbox", pipe))
+        return
+    value.staged_ms = 0
+    if prepared.packed is None or prepared.packed.floors != value.floors:
+        prepared.packed = packing.pack(rt, pipe, prepared.parcels, value.floors)
+    packing.commit(rt, pipe, head, prepared.packed)
+
+
+def _post(rt: Runtime, pipe: str, parcels: list[Parcel]) -> None:
+    letter = inbox.enclose(rt, pipe, parcels)
+    writes: list[Write] = [inbox.post(rt, pipe, letter)]
+    if letter.dedupe_window_ms:
+        # The SDK's retry of a lone put could post a drained letter again, and its records would
+        # find their own claims. A transaction is applied once, however often it is sent.
+        writes.append(Check(Key(f"nothing#{rt.unique_name()}"), Expect.ABSENT))
+    # A crash just after this leaves the letter due, for the tick.
+    rt.table.write(*writes)
+    wake(rt, Wake("inbox", pipe))

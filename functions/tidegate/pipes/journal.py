@@ -1,0 +1,157 @@
+"""A pipe's journal: a head, and numbered entries that each hold one committed batch.
+
+One transaction swaps the head and puts entry `seq + 1`, so a late writer cannot refill a slot
+that has been collected. The head holds every lane's position: a batch that spans many
+partitions is still one blob and one commit.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, TypeVar
+
+import msgspec
+
+from tidegate.backends import blobs, stored
+from tidegate.backends.blobs import STRAY_AFTER_MS, WORK_PREFIX, Blob
+from tidegate.backends.ports import ConflictError, Due, Key, Wake, Write
+from tidegate.backends.stored import Stored
+from tidegate.errors import UnavailableError
+from tidegate.runtime import Runtime
+from tidegate.sinks.periods import Period
+from tidegate.work import TICK_MS
+
+T = TypeVar("T")
+
+# Each lost race means that another writer has committed, so this many cannot all be lost for
+# long; after them the source is left to redeliver.
+RACES_MAX = 50
+
+
+class Lane(msgspec.Struct, frozen=True, array_like=True):
+    digits: str  # a Kinesis position is too large for any stored integer
+    newest_ms: int
+
+    @property
+    def position(self) -> int:
+        return int(self.digits)
+
+
+class Head(msgspec.Struct):
+    seq: int = 0
+    epoch: int = 0
+    lanes: dict[str, Lane] = {}
+    counts: dict[str, int] = {}
+    newest: dict[str, int] = {}  # by target: the last entry with anything for it
+    floors: dict[str, int] = {}  # by sink: intake stamps no earlier time
+    staged_ms: int = 0  # the time in the key of the last ordered batch put in the inbox
+    disabled: bool = False
+    blocked: str = ""  # the reason
+    sweep_ms: int | None = None
+
+    @property
+    def state(self) -> Literal["enabled", "disabled", "blocked"]:
+        return "disabled" if self.disabled else "blocked" if self.blocked else "enabled"
+
+
+class Segment(msgspec.Struct, omit_defaults=True):
+    """The range of an entry's blob that is for one target."""
+
+    start: int
+    length: int
+    records: int
+    lanes: list[str] = []
+    # With these, a sink can tell how long the entry may wait without reading it.
+    raw_bytes: int = 0
+    window_ends_ms: int = 0
+    grace_ends_ms: int = 0
+    oldest_period: Period | None = None
+
+
+class Entry(msgspec.Struct):
+    blob: Blob
+    segments: dict[str, Segment]
+
+
+def blob_prefix(pipe: str) -> str:
+    return f"{WORK_PREFIX}pipes/{pipe}/"
+
+
+def stow(rt: Runtime, pipe: str, data: bytes) -> Blob:
+    return blobs.stow(rt.objects.bucket(), blob_prefix(pipe) + rt.unique_name(), data)
+
+
+def entry_key(pipe: str, seq: int) -> Key:
+    return Key(f"journal#{pipe}", f"{seq:016d}")
+
+
+def read_head(rt: Runtime, pipe: str) -> Stored[Head]:
+    return stored.load_or(rt.table, Key(f"head#{pipe}"), Head())
+
+
+def entries(
+    rt: Runtime, pipe: str, after_seq: int, through_seq: int, limit: int | None = None
+) -> Iterator[tuple[int, Entry]]:
+    """`through_seq` must come from a head, so that no entry up to it is still to appear."""
+    if after_seq >= through_seq:
+        return
+    first, last = entry_key(pipe, after_seq), entry_key(pipe, through_seq + 1)
+    for each in stored.load_all(
+        rt.table, first.partition, Entry, after=first.sort, before=last.sort, limit=limit
+    ):
+        yield int(each.key.sort), each.value
+
+
+def read_segment(rt: Runtime, entry: Entry, target: str, kind: type[T]) -> T:
+    segment = entry.segments[target]
+    data = blobs.fetch(rt.objects.bucket(), entry.blob, segment.start, segment.length)
+    return stored.decode(data, kind)
+
+
+def append(
+    rt: Runtime, pipe: str, head: Stored[Head], entry: Entry | None, writes: Sequence[Write] = ()
+) -> str:
+    """Commit the changed `head`, the entry and `writes`. Returns their version.
+
+    A crash just after leaves the head due, and the collector wakes the targets.
+    """
+    now_ms, value = rt.now_ms(), head.value
+    value.sweep_ms = value.sweep_ms or now_ms + STRAY_AFTER_MS
+    due_ms = min(now_ms + TICK_MS, head.due.at_ms if head.due else now_ms + TICK_MS)
+    if entry:
+        value.seq += 1
+        value.newest |= dict.fromkeys(entry.segments, value.seq)
+        writes = [stored.put(entry_key(pipe, value.seq), entry), *writes]
+    return rt.table.write(stored.swap(head, value, Due(due_ms, Wake("journal", pipe))), *writes)
+
+
+def amend_head(rt: Runtime, pipe: str, change: Callable[[Head], None]) -> None:
+    for _ in range(RACES_MAX):
+        head = read_head(rt, pipe)
+        before = stored.encode(head.value)
+        change(head.value)
+        try:
+            if stored.encode(head.value) != before:
+                rt.table.write(stored.swap(head, head.value, head.due))
+        except ConflictError:
+            continue
+        return
+    raise too_busy(pipe)
+
+
+def raise_floor(rt: Runtime, pipe: str, sink: str, floor_ms: int) -> None:
+    """After this, no commit can stamp a record for `sink` with an earlier time of intake."""
+
+    def change(head: Head) -> None:
+        head.floors[sink] = max(floor_ms, head.floors.get(sink, 0))
+
+    amend_head(rt, pipe, change)
+
+
+def too_busy(pipe: str) -> UnavailableError:
+    return UnavailableError(
+        f"pipe {pipe} has too many writers at once; raise its source's batch count or interval"
+    )
+
+
+def wake_of(pipe: str, target: str) -> Wake:
+    kind, _, name = target.partition(":")
+    return Wake("sink", name, pipe) if kind == "sink" else Wake("deliver", pipe, target)

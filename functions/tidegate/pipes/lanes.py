@@ -1,0 +1,45 @@
+"""Decides which records of a source with positions are new."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from tidegate.events.record import Record
+from tidegate.pipes.journal import Lane
+
+
+class Sifted(NamedTuple):
+    fresh: list[Record]
+    duplicates: int
+    recreated: Record | None  # an old position with a time newer than its lane has seen
+
+
+def sift(records: Iterable[Record], lanes: Mapping[str, Lane]) -> Sifted:
+    fresh: list[Record] = []
+    duplicates = 0
+    held = {name: lane.position for name, lane in lanes.items()}
+    reached = dict(held)
+    for record in records:
+        name, position = record.lane, record.position
+        if name is None or position is None:
+            fresh.append(record)
+        elif position > reached.get(name, -1):
+            reached[name] = position
+            fresh.append(record)
+        elif position <= held.get(name, -1) and (record.time_ms or 0) > lanes[name].newest_ms:
+            return Sifted([], 0, record)
+        else:
+            duplicates += 1
+    return Sifted(fresh, duplicates, None)
+
+
+def advanced(records: Iterable[Record], lanes: Mapping[str, Lane]) -> dict[str, Lane]:
+    """The lanes that these records move, as they are once the records are held."""
+    positions: dict[str, int] = {}
+    newest = {name: lane.newest_ms for name, lane in lanes.items()}
+    for record in records:
+        name = record.lane
+        if name is not None and record.position is not None:
+            positions[name] = record.position
+            if (record.time_ms or 0) >= newest.get(name, 0):
+                newest[name] = record.time_ms or 0
+    return {name: Lane(str(position), newest[name]) for name, position in positions.items()}

@@ -1,0 +1,74 @@
+"""What intake makes of records, before it is packed into the journal."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+
+from tidegate.sinks.placement import Place
+
+FailureKind = Literal["dead", "quarantined", "invalid"]
+
+# What became of a source record. Their sum is `received`.
+FATES = ("duplicate", "filtered", "quarantined", "accepted")
+
+# The lane of events from a source with no order. An ordered lane is "/" and the source's name.
+UNORDERED = "*"
+
+
+class Item(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """An event for a target other than a sink, already in that target's format."""
+
+    id: str
+    arrived_ms: int
+    body: bytes
+
+
+class Shelf(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A sink, under the settings that it had at intake."""
+
+    sink: str
+    settings: str
+    invalid: bool = False
+
+
+class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
+    kind: FailureKind
+    id: str
+    time_ms: int  # of the record's intake, or of the letter's last attempt
+    reason: str
+    target: str = ""
+    # Quarantined and invalid: the source record, frozen. Dead: the item's body.
+    content: bytes = b""
+    lane: str = UNORDERED
+    attempts: int = 0
+    # Whether it has been through `dedupe` already, and so holds its own key.
+    deduped: bool = False
+
+
+class Parcel(msgspec.Struct, omit_defaults=True):
+    """Records that are committed together. One that awaits `dedupe` holds a single record."""
+
+    arrived_ms: int
+    # By fate, and by "routed TARGET", "invalid TARGET" and "revived TARGET".
+    counts: dict[str, int] = {}
+    lines: dict[Shelf, dict[Place, list[bytes]]] = {}
+    items: dict[str, dict[str, list[Item]]] = {}  # by target, then lane
+    failures: list[Failure] = []
+    dedupe_key: str = ""
+    dedupe_window_ms: int = 0
+
+    def add(self, name: str, amount: int = 1) -> None:
+        self.counts[name] = self.counts.get(name, 0) + amount
+
+
+def lane_name(source_lane: str | None) -> str:
+    return UNORDERED if source_lane is None else f"/{source_lane}"
+
+
+def total(*counts: Mapping[str, int]) -> dict[str, int]:
+    summed: Counter[str] = Counter()
+    for each in counts:
+        summed.update(each)
+    return {name: amount for name, amount in summed.items() if amount}

@@ -1,0 +1,88 @@
+"""Decides which targets get an event, and in what form."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tidegate.backends import snapshots
+from tidegate.events import exact_json
+from tidegate.events.patterns import compile_pattern
+from tidegate.pipes.parcels import Shelf
+from tidegate.project.pipes import Pipe, Target
+from tidegate.runtime import Runtime
+from tidegate.sinks.paths import UnusableError
+from tidegate.sinks.placement import Place, Placer, for_invalid, settled
+
+Event = dict[str, Any]
+
+
+class Output(NamedTuple):
+    """One event, encoded for one target."""
+
+    route: "Route"
+    event_id: str
+    body: bytes
+    place: Place | None = None  # in a sink
+    invalid: str = ""  # the reason, if the sink cannot use the event
+
+
+class Route:
+    """To a workflow, a function or a forward."""
+
+    def __init__(self, target: Target) -> None:
+        self.name = target.name
+        self.routed = f"routed {self.name}"
+        self._is_raw = target.format == "raw"
+
+    def output(self, event: Event, received_ms: int, pinned: bool) -> Output:
+        body = exact_json.dumps(event.get("data") if self._is_raw else event)
+        return Output(self, event["id"], body)
+
+    def shelf(self, invalid: bool) -> Shelf | None:
+        return None
+
+
+class SinkRoute(Route):
+    def __init__(self, rt: Runtime, target: Target, sink: str) -> None:
+        super().__init__(target)
+        self._objects = rt.objects
+        self._sink = sink
+        self._settings = settled(rt.project, sink)
+        self._invalid_settings = for_invalid(self._settings, sink)
+        self._placer = Placer(self._settings)
+        self._shelves: dict[bool, Shelf] = {}
+
+    def output(self, event: Event, received_ms: int, pinned: bool) -> Output:
+        try:
+            place = self._placer.place(event, received_ms, pinned=pinned)
+            return Output(self, event["id"], self._placer.line(event), place)
+        except UnusableError as error:
+            line = exact_json.dumps({"reason": str(error), "event": event})
+            place = Place(self._invalid_settings.path, None)
+            return Output(self, event["id"], line, place, str(error))
+
+    def shelf(self, invalid: bool) -> Shelf:
+        if invalid not in self._shelves:
+            settings = self._invalid_settings if invalid else self._settings
+            digest = snapshots.keep(self._objects, settings)
+            self._shelves[invalid] = Shelf(self._sink, digest, invalid)
+        return self._shelves[invalid]
+
+
+def compile_routes(rt: Runtime, pipe: Pipe) -> Callable[[Event], list[Route]]:
+    """A function from an event to its routes."""
+    always: list[Route] = []
+    otherwise: list[Route] = []
+    conditional: list[tuple[Callable[[Any], bool], Route]] = []
+    for target in pipe.to:
+        route = SinkRoute(rt, target, target.sink) if target.sink else Route(target)
+        if target.when is None:
+            always.append(route)
+        elif target.when == "otherwise":
+            otherwise.append(route)
+        else:
+            conditional.append((compile_pattern(target.when), route))
+
+    def routes(event: Event) -> list[Route]:
+        return always + ([route for matches, route in conditional if matches(event)] or otherwise)
+
+    return routes if conditional or otherwise else lambda event: always

@@ -1,0 +1,137 @@
+"""Takes each record through decode, filter, transform and route, into parcels."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from tidegate.errors import Retry, UnavailableError
+from tidegate.events import exact_json
+from tidegate.events.errors import BadRecordError
+from tidegate.events.paths import MISSING, compile_path
+from tidegate.events.patterns import compile_pattern
+from tidegate.events.record import Record
+from tidegate.observability import logger
+from tidegate.pipes import failures
+from tidegate.pipes.decoding import EventMaker, event_id
+from tidegate.pipes.parcels import Failure, FailureKind, Item, Parcel, lane_name
+from tidegate.pipes.routing import Event, Output, compile_routes
+from tidegate.pipes.transforms import compile_steps
+from tidegate.runtime import Runtime
+
+REASON_MAX_CHARACTERS = 1000
+
+
+class Outcome(NamedTuple):
+    fate: str
+    outputs: list[Output]
+    dedupe_key: str = ""
+    reason: str = ""
+
+
+class Stages:
+    def __init__(self, rt: Runtime, name: str) -> None:
+        pipe = rt.project.pipe(name)
+        self._maker = EventMaker(
+            f"/tidegate/{rt.project.name}/{name}",
+            pipe.source.type,
+            pipe.source.decode,
+            will_change=bool(pipe.transform),
+        )
+        self._dedupe = pipe.dedupe
+        self._passes = compile_pattern(pipe.filter) if pipe.filter else None
+        self._transform: Callable[[Event], list[Event]] | None = (
+            compile_steps(rt, pipe.transform) if pipe.transform else None
+        )
+        self._routes = compile_routes(rt, pipe)
+
+    def prepare(
+        self, records: Iterable[Record], epoch: int, now_ms: int
+    ) -> tuple[list[Parcel], list[Record]]:
+        """The parcels, and the records that must come again."""
+        shared = Parcel(now_ms)
+        parcels = [shared]
+        retry: list[Record] = []
+        stalled: set[str | None] = set()
+        for record in records:
+            if stalled and record.lane is not None and record.lane in stalled:
+                retry.append(record)
+                continue
+            try:
+                outcome = self.run(record, epoch, now_ms)
+            except (Retry, UnavailableError) as error:
+                if not retry:
+                    logger.warning("A record will be tried again", reason=str(error))
+                retry.append(record)
+                stalled.add(record.lane)
+                continue
+            parcel = shared
+            if outcome.dedupe_key:
+                parcels.append(parcel := self.keyed_parcel(outcome, now_ms))
+            file_outcome(parcel, outcome, record, epoch, now_ms)
+        return parcels, retry
+
+    def run(self, record: Record, epoch: int, received_ms: int, *, again: bool = False) -> Outcome:
+        """With `again`, a record stays in the period of its first intake."""
+        if record.unwanted:
+            return Outcome("filtered", [])
+        key = ""
+        try:
+            event = self._maker.make(record, epoch, received_ms)
+            if self._dedupe:
+                key = _dedupe_key(event, self._dedupe.key)
+            if self._passes and not self._passes(event):
+                return Outcome("filtered", [], key)
+            events = self._transform(event) if self._transform else [event]
+            outputs = [
+                route.output(each, received_ms, again)
+                for each in events
+                for route in self._routes(each)
+            ]
+        except (BadRecordError, TypeError, ValueError, OverflowError, RecursionError) as error:
+            return Outcome("quarantined", [], key, str(error)[:REASON_MAX_CHARACTERS])
+        return Outcome("accepted" if events else "filtered", outputs, key)
+
+    def keyed_parcel(self, outcome: Outcome, now_ms: int) -> Parcel:
+        window_ms = self._dedupe.window_ms if self._dedupe else 0
+        return Parcel(now_ms, dedupe_key=outcome.dedupe_key, dedupe_window_ms=window_ms)
+
+
+def file_outcome(
+    parcel: Parcel, outcome: Outcome, record: Record, epoch: int, received_ms: int
+) -> None:
+    def fail(kind: FailureKind, name: str, reason: str, target: str = "") -> None:
+        frozen = failures.freeze(msgspec.structs.replace(record, id=event_id(record, epoch)))
+        deduped = bool(outcome.dedupe_key)
+        parcel.failures.append(
+            Failure(kind, name, received_ms, reason, target, frozen, deduped=deduped)
+        )
+
+    parcel.add(outcome.fate)
+    if outcome.fate == "quarantined":
+        fail("quarantined", event_id(record, epoch), outcome.reason)
+    for output in outcome.outputs:
+        file_output(parcel, output, record.lane)
+        if output.invalid:
+            fail("invalid", output.event_id, output.invalid, output.route.name)
+
+
+def file_output(parcel: Parcel, output: Output, lane: str | None) -> None:
+    route = output.route
+    parcel.add(route.routed)
+    shelf = route.shelf(bool(output.invalid))
+    if shelf and output.place:
+        parcel.lines.setdefault(shelf, {}).setdefault(output.place, []).append(output.body)
+        if output.invalid:
+            parcel.add(f"invalid {route.name}")
+    else:
+        item = Item(output.event_id, parcel.arrived_ms, output.body)
+        parcel.items.setdefault(route.name, {}).setdefault(lane_name(lane), []).append(item)
+
+
+def _dedupe_key(event: Event, path: str) -> str:
+    value = compile_path(path).get(event)
+    if value is MISSING or value is None:
+        raise BadRecordError(f"there is no dedupe key at {path}")
+    return hashlib.sha256(exact_json.dumps(value)).hexdigest()[:32]

@@ -1,0 +1,79 @@
+"""What a sink has published and sealed, as workflows and operators read it."""
+
+from collections.abc import Iterator, Sequence
+
+from tidegate.backends import stored
+from tidegate.backends.ports import Delete, Key
+from tidegate.runtime import Runtime
+from tidegate.sinks import state
+from tidegate.sinks.codecs import CODECS
+from tidegate.sinks.drafts import is_sealed
+from tidegate.sinks.periods import Period
+from tidegate.sinks.state import Notice, Published, Sealed, WriterState
+from tidegate.sources import probing
+from tidegate.times import iso
+
+__all__ = ["Notice", "Published"]
+
+
+def writer_state(rt: Runtime, sink: str) -> WriterState:
+    return stored.load_or(rt.table, state.writer_key(sink), WriterState(rt.now_ms())).value
+
+
+def sealed_revisions(rt: Runtime, sink: str, periods: Sequence[Period]) -> dict[int, int]:
+    """By period start. An unsealed period is absent; 0 is one empty and older than the sink."""
+    # Read first: it moves only once the periods behind it have their items.
+    held = writer_state(rt, sink)
+    revisions = {period.start_ms: 0 for period in periods if is_sealed(held, period)}
+    keys = [Key(state.sealed_of(sink), state.period_sort(period)) for period in periods]
+    for item in rt.table.get_many(keys).values():
+        sealed = stored.decode(item.body, Sealed)
+        revisions[sealed.period.start_ms] = sealed.revision
+    return revisions
+
+
+def period_objects(rt: Runtime, sink: str, start_ms: int, revision: int) -> list[Published]:
+    """What that revision of the period's manifest lists, oldest first."""
+    prefix = f"{state.period_sort(Period(start_ms, start_ms))}#"
+    found = stored.load_all(rt.table, state.objects_of(sink), Published, prefix=prefix)
+    return [each.value for each in found if each.value.revision <= revision]
+
+
+def all_objects(rt: Runtime, sink: str) -> list[Published]:
+    """Every published object, sealed or not."""
+    return [each.value for each in stored.load_all(rt.table, state.objects_of(sink), Published)]
+
+
+def read_lines(rt: Runtime, published: Published) -> Iterator[bytes]:
+    """Each line of a jsonl object, with its line feed."""
+    chunks = rt.objects.bucket(published.bucket).stream(published.key)
+    unfinished: list[bytes] = []
+    for chunk in CODECS[published.compression].decompress(chunks):
+        whole, line_feed, rest = chunk.rpartition(b"\n")
+        if line_feed:
+            yield from b"".join([*unfinished, whole, line_feed]).splitlines(keepends=True)
+            unfinished = []
+        unfinished.append(rest)
+
+
+def why_unsealed(rt: Runtime, sink: str, period: Period) -> list[str]:
+    settings = rt.project.sink(sink)
+    due_ms = period.end_ms + settings.grace_ms
+    if rt.now_ms() < due_ms:
+        return [f"it is open until {iso(due_ms)}"]
+    pipes = rt.project.pipes_into(sink) if settings.time != "processing" else []
+    reasons = [reason for pipe in pipes for reason in probing.holds(rt, pipe)]
+    return reasons or ["its records are being published"]
+
+
+def notices(rt: Runtime, sink: str) -> list[Notice]:
+    return [each.value for each in stored.load_all(rt.table, state.notices_of(sink), Notice)]
+
+
+def dismiss(rt: Runtime, sink: str, notice: Notice) -> None:
+    rt.table.write(Delete(notice_key(sink, notice)))
+
+
+def notice_key(sink: str, notice: Notice) -> Key:
+    ended = state.period_sort(Period(notice.end_ms, notice.end_ms))
+    return Key(state.notices_of(sink), f"{ended}#{notice.revision:06d}")

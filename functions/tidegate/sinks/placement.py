@@ -1,0 +1,133 @@
+"""Decides, for one event, its line, its directory and its period."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from tidegate.events import exact_json
+from tidegate.events.paths import MISSING, compile_path
+from tidegate.project.model import Project
+from tidegate.project.sinks import Sink
+from tidegate.sinks.columns import compile_fit
+from tidegate.sinks.paths import INVALID_PREFIX, UnusableError, parse_template
+from tidegate.sinks.periods import Period, period_at, period_unit
+from tidegate.times import SECOND_MS, iso, to_datetime, to_ms, zone_named
+
+# The years 1001 to 9998, which every zone can spell with four digits.
+_EARLIEST_MS, _LATEST_MS = -30_578_688_000_000, 253_370_764_800_000
+_PLACES_CACHED_MAX = 10_000
+
+Values = tuple[str | int, ...]
+
+
+class Place(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
+    directory: str
+    period: Period | None
+    # Kept only while a seal could still move the record into a later period.
+    values: Values | None = None
+
+
+def settled(project: Project, name: str) -> Sink:
+    """The sink with nothing left to inherit, as staged data keeps it."""
+    sink = project.sink(name)
+    return sink.model_copy(update={"timezone": sink.timezone or project.timezone})
+
+
+def for_invalid(sink: Sink, name: str) -> Sink:
+    """Where the sink's invalid records go: plain lines, by the same roll policy."""
+    kept = {key: value for key, value in sink.stored().items() if key in ("bucket", "roll")}
+    if sink.format == "jsonl":
+        kept |= {"compression": sink.compression, "suffix": sink.suffix}
+    return Sink.model_validate({"path": f"{INVALID_PREFIX}{name}/", **kept})
+
+
+class Placer:
+    """Its methods raise `UnusableError` for an invalid record."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self._zone = zone_named(sink.timezone or "UTC")
+        self._unit = period_unit(sink)
+        self._template = parse_template(sink.path)
+        self._lookups = [path.get for _, path in self._template.lookups]
+        self._content = compile_path(sink.content).get
+        self._own_time = None if sink.time == "processing" else compile_path(sink.time).get
+        self._misfit: Callable[[Any], str | None] | None = compile_fit(sink)
+        self._hour = Period(0, 0)
+        self._places: dict[tuple[int, bool, Values], Place] = {}
+
+    def line(self, event: dict[str, Any]) -> bytes:
+        content = self._content(event)
+        if content is MISSING:
+            raise UnusableError(f"content: nothing is at {self._sink.content}")
+        if self._misfit and (reason := self._misfit(content)):
+            raise UnusableError(reason)
+        return exact_json.dumps(content)
+
+    def place(self, event: dict[str, Any], received_ms: int, *, pinned: bool = False) -> Place:
+        """With `pinned`, the time of intake stands even if its period has been sealed."""
+        values = tuple([get(event) for get in self._lookups])
+        for index, value in enumerate(values):
+            if type(value) is not int and not (value and isinstance(value, str)):
+                raise UnusableError(_bad_value(self._template.lookups[index][0], value))
+        if self._own_time is None:
+            return self.place_at(received_ms, values, movable=not pinned)
+        return self.place_at(self._event_time_ms(self._own_time(event), received_ms), values)
+
+    def place_at(self, time_ms: int, values: Values, *, movable: bool = False) -> Place:
+        if not self._hour.start_ms <= time_ms < self._hour.end_ms:
+            self._hour = period_at("hour", self._zone, time_ms)
+        key = (self._hour.start_ms, movable, values)
+        place = self._places.get(key)
+        if place is None:
+            if len(self._places) >= _PLACES_CACHED_MAX:
+                self._places.clear()
+            place = self._places[key] = Place(
+                self._template.directory(to_datetime(time_ms, self._zone), values),
+                period_at(self._unit, self._zone, time_ms) if self._unit else None,
+                values if movable and self._unit else None,
+            )
+        return place
+
+    def _event_time_ms(self, value: object, received_ms: int) -> int:
+        sink = self._sink
+        if type(value) is int and sink.time_unit == "ms":
+            time_ms = value
+        else:
+            time_ms = _read_time_ms(value, sink)
+        if not _EARLIEST_MS <= time_ms < _LATEST_MS:
+            raise UnusableError(f"time: {sink.time} is out of range; check time_unit")
+        if limits := sink.time_range:
+            if limits.past_ms is not None and time_ms < received_ms - limits.past_ms:
+                raise UnusableError(f"time: {iso(time_ms)} is older than time_range allows")
+            if limits.future_ms is not None and time_ms > received_ms + limits.future_ms:
+                raise UnusableError(f"time: {iso(time_ms)} is later than time_range allows")
+        return time_ms
+
+
+def _read_time_ms(value: object, sink: Sink) -> int:
+    if value is MISSING or value is None:
+        raise UnusableError(f"time: nothing is at {sink.time}")
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if is_number and not sink.time_unit:
+        raise UnusableError(f"time: {sink.time} is a number; set time_unit to s or ms")
+    text = str(value).strip()
+    try:
+        if is_number or (sink.time_unit and text.replace(".", "", 1).isdecimal()):
+            return int(float(text) * (SECOND_MS if sink.time_unit == "s" else 1))
+        moment = datetime.fromisoformat(text.upper())
+    except (ValueError, OverflowError):
+        raise UnusableError(
+            f"time: {sink.time} is not an RFC 3339 time, such as 2026-11-01T05:00:00Z"
+        ) from None
+    if moment.tzinfo is None:
+        raise UnusableError(f"time: {sink.time} has no offset; end it with Z or one like +08:00")
+    return to_ms(moment)
+
+
+def _bad_value(lookup: str, value: object) -> str:
+    if value is MISSING:
+        return f"path: nothing is at {lookup}"
+    return f"path: {lookup} must be an integer, or a string that is not empty"

@@ -1,0 +1,199 @@
+"""`stats`, `enable`, `disable`, `resume`, `failures` and `redrive`."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from tidegate.errors import NotFoundError, UsageError
+from tidegate.operations import failures as failure_operations
+from tidegate.operations import pipes
+from tidegate.operations.failures import Choice
+from tidegate.times import parse_end_time
+from tidegate_ops.cli.output import print_json, print_table, say
+from tidegate_ops.cli.session import AsJson, Session, StackName, open_session
+
+commands = typer.Typer()
+
+_PIPE_COUNTS = ("rejected", "received", "duplicate", "filtered", "quarantined", "accepted")
+_TARGET_COUNTS = ("routed", "delivered", "invalid", "dead_lettered", "discarded", "pending")
+_SHOWN_FAILURES_MAX = 200
+
+
+class Kind(StrEnum):
+    dead = "dead"
+    quarantined = "quarantined"
+    invalid = "invalid"
+
+
+PipeName = Annotated[str, typer.Argument(metavar="PIPE")]
+PipeOrWorkflow = Annotated[
+    str, typer.Argument(metavar="NAME", help="A pipe or a workflow; or pipe:NAME, workflow:NAME.")
+]
+KindOption = Annotated[Kind | None, typer.Option(case_sensitive=False, help="Default: all.")]
+FromOption = Annotated[str | None, typer.Option("--from", metavar="TIME")]
+ToOption = Annotated[str | None, typer.Option("--to", metavar="TIME", help="A date is whole.")]
+
+
+@commands.command()
+def stats(ctx: typer.Context, as_json: AsJson = False, stack: StackName = None) -> None:
+    """Count each pipe's records, from its source to its targets."""
+    with open_session(ctx, stack) as session:
+        found = pipes.stats(session.rt)
+    if as_json:
+        print_json(found)
+    else:
+        print_stats(found["pipes"])
+
+
+def print_stats(by_pipe: dict[str, Any]) -> None:
+    if not by_pipe:
+        say("The project has no pipes.")
+        return
+    print_table(
+        ("pipe", "state", *_PIPE_COUNTS),
+        ([name, each["state"], *map(each.get, _PIPE_COUNTS)] for name, each in by_pipe.items()),
+    )
+    say()
+    targets = [(name, target) for name, each in by_pipe.items() for target in each["targets"]]
+    print_table(
+        ("pipe", "target", *_TARGET_COUNTS),
+        ([name, target["target"], *map(target.get, _TARGET_COUNTS)] for name, target in targets),
+    )
+    for name, each in by_pipe.items():
+        if "reason" in each:
+            say(f"\n{name}: {each['reason']}")
+    for name, target in targets:
+        if "error" in target:
+            say(f"\n{name}: {target['target']} is being retried after: {target['error']}")
+
+
+@commands.command()
+def enable(
+    ctx: typer.Context, name: PipeOrWorkflow, as_json: AsJson = False, stack: StackName = None
+) -> None:
+    """Let a pipe take records in, or a workflow make runs."""
+    _set_enabled(ctx, name, as_json, stack, enabled=True)
+
+
+@commands.command()
+def disable(
+    ctx: typer.Context, name: PipeOrWorkflow, as_json: AsJson = False, stack: StackName = None
+) -> None:
+    """Stop a pipe taking records in, or a workflow making runs."""
+    _set_enabled(ctx, name, as_json, stack, enabled=False)
+
+
+def _set_enabled(
+    ctx: typer.Context, named: str, as_json: bool, stack: str | None, *, enabled: bool
+) -> None:
+    from tidegate.operations import workflows
+
+    with open_session(ctx, stack) as session:
+        kind, name = _resolve(session, named)
+        state = "enabled" if enabled else "disabled"
+        if kind == "pipe":
+            state = pipes.set_enabled(session.rt, name, enabled)["state"]
+        else:
+            workflows.set_enabled(session.rt, name, enabled)
+        session.catch_up()
+    if as_json:
+        print_json({kind: name, "state": state})
+    else:
+        say(f"{kind.title()} {name} is {state}.")
+
+
+def _resolve(session: Session, named: str) -> tuple[str, str]:
+    project = session.rt.project
+    known = [("pipe", name) for name in project.pipes]
+    known += [("workflow", name) for name in project.workflows]
+    found = [each for each in known if named in (each[1], ":".join(each))]
+    if len(found) > 1:
+        raise UsageError(f"{named} is both; write pipe:{named} or workflow:{named}")
+    if not found:
+        names = ", ".join(name for _, name in known)
+        raise NotFoundError(f"there is no pipe or workflow named {named!r}; use one of {names}")
+    return found[0]
+
+
+@commands.command()
+def resume(
+    ctx: typer.Context,
+    pipe: PipeName,
+    skip: Annotated[bool, typer.Option("--skip", help="Dead-letter the blocked batch.")] = False,
+    new_epoch: Annotated[
+        bool, typer.Option("--new-epoch", help="Take a recreated topic's records as new.")
+    ] = False,
+    as_json: AsJson = False,
+    stack: StackName = None,
+) -> None:
+    """Unblock a pipe."""
+    with open_session(ctx, stack) as session:
+        found = pipes.resume(session.rt, pipe, skip=skip, new_epoch=new_epoch)
+        session.catch_up()
+    if as_json:
+        print_json(found)
+    elif found["resumed"] or new_epoch:
+        say(f"Resumed {', '.join(found['resumed']) or f'pipe {pipe}, in a new epoch'}.")
+    else:
+        say(f"Pipe {pipe} is not blocked.")
+
+
+@commands.command()
+def failures(
+    ctx: typer.Context,
+    pipe: PipeName,
+    kind: KindOption = None,
+    start: FromOption = None,
+    end: ToOption = None,
+    as_json: AsJson = False,
+    stack: StackName = None,
+) -> None:
+    """List a pipe's dead letters, and its quarantined and invalid records."""
+    with open_session(ctx, stack) as session:
+        listed = failure_operations.failures(session.rt, pipe, _choice(session, kind, start, end))
+        found = [failure for _, failure in listed]
+    if as_json:
+        print_json(found)
+    elif not found:
+        say(f"Pipe {pipe} has no such failures.")
+    else:
+        columns = ("time", "kind", "id", "target", "reason")
+        print_table(columns, (list(map(each.get, columns)) for each in found[:_SHOWN_FAILURES_MAX]))
+        say(f"\n{len(found):,} in all. --json gives every one, with its content.")
+
+
+@commands.command()
+def redrive(
+    ctx: typer.Context,
+    pipe: PipeName,
+    kind: KindOption = None,
+    start: FromOption = None,
+    end: ToOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    as_json: AsJson = False,
+    stack: StackName = None,
+) -> None:
+    """Replay failures: dead letters to their target, the rest through today's transform."""
+    with open_session(ctx, stack) as session:
+        choice = _choice(session, kind, start, end)
+        found = failure_operations.redrive(session.rt, pipe, choice, dry_run=dry_run)
+        if not dry_run:
+            session.catch_up()
+    if as_json:
+        print_json(found)
+        return
+    kinds = ", ".join(f"{found[each]:,} {each}" for each in Kind)
+    say(f"{'Would redrive' if dry_run else 'Redrove'} {found['redriven']:,}: {kinds}.")
+    for reason, amount in found["reasons"].items():
+        say(f"{amount:,} still fail, and are kept: {reason}")
+    if not found["complete"]:
+        say("There was no time for them all; run it again.")
+
+
+def _choice(session: Session, kind: Kind | None, start: str | None, end: str | None) -> Choice:
+    return Choice(
+        kind.value if kind else None,
+        session.time(start) if start else None,
+        parse_end_time(end, session.rt.project.zone()) if end else None,
+    )
