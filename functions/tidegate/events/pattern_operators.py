@@ -6,6 +6,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 from tidegate.events.errors import PatternError, shown
@@ -115,20 +116,12 @@ def _exists(argument: Any) -> Test:
     return lambda value: True
 
 
-def _prefix(argument: Any) -> Test:
+def _affix(name: str, has: Callable[[str, str], bool], argument: Any) -> Test:
     if isinstance(argument, dict):
         folded = _text(*_sole_entry(argument, ["equals-ignore-case"])).casefold()
-        return lambda value: isinstance(value, str) and value.casefold().startswith(folded)
-    text = _text("prefix", argument)
-    return lambda value: isinstance(value, str) and value.startswith(text)
-
-
-def _suffix(argument: Any) -> Test:
-    if isinstance(argument, dict):
-        folded = _text(*_sole_entry(argument, ["equals-ignore-case"])).casefold()
-        return lambda value: isinstance(value, str) and value.casefold().endswith(folded)
-    text = _text("suffix", argument)
-    return lambda value: isinstance(value, str) and value.endswith(text)
+        return lambda value: isinstance(value, str) and has(value.casefold(), folded)
+    text = _text(name, argument)
+    return lambda value: isinstance(value, str) and has(value, text)
 
 
 def _contains(argument: Any) -> Test:
@@ -275,7 +268,7 @@ _OPERATORS: dict[str, Callable[[Any], Test]] = {
     "exactly": lambda argument: _one_of([_text("exactly", argument)]),
     "exists": _exists,
     "numeric": _numeric,
-    "prefix": _prefix,
-    "suffix": _suffix,
+    "prefix": partial(_affix, "prefix", str.startswith),
+    "suffix": partial(_affix, "suffix", str.endswith),
     "wildcard": _wildcard,
 }

@@ -32,12 +32,12 @@ def split_step(path: Path, separator: str | None) -> Transform:
     cutter = None if separator is None else re.compile(separator)
 
     def split(event: Event) -> list[Event]:
-        items = _items_of(path.get(event), path, cutter)
+        parent_id, items = event["id"], _items_of(path.get(event), path, cutter)
         rest = path.put(event, None)
         # Each piece gets its own copy of the rest, so refuse before making them.
         check_growth(len(items), len(items) * len(exact_json.dumps(rest)))
         pieces = [path.put(exact_json.clone(rest), item) for item in items]
-        return numbered(pieces, event["id"])
+        return numbered(pieces, parent_id)
 
     return split
 

@@ -11,7 +11,6 @@ from tidegate.events import exact_json
 from tidegate.events.errors import kind_of, shown
 
 FILE_MAX_BYTES = 32 * 1024 * 1024
-SUFFIXES = (".csv", ".tsv", ".json")
 _SEPARATORS = ",;\t|"
 
 # Where a row is, for a message, and the row.
@@ -36,6 +35,8 @@ def key_text(key: Any) -> str | None:
 
 def read_table(name: str, data: bytes, key_name: str) -> dict[str, Any]:
     """Rows are keyed by the column called `key_name`, in any letter case, or else by the first."""
+    if not name.lower().endswith((".csv", ".tsv", ".json")):
+        raise TableError("it is not a .csv, .tsv or .json file; save it as one")
     if len(data) > FILE_MAX_BYTES:
         raise TableError(f"it is over {FILE_MAX_BYTES >> 20}MB; keep so large a table in DynamoDB")
     try:

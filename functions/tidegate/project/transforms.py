@@ -1,32 +1,27 @@
 """The steps of a pipe's `transform`."""
 
 import re
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from tidegate.events.errors import shown
 from tidegate.events.paths import compile_path
-from tidegate.events.tables import SUFFIXES
 from tidegate.events.templates import compile_shape
-from tidegate.project.values import File, FunctionName, JsonPath, Model, Secret
-
-_MASK_METHODS = ("redact", "sha256", "hmac-sha256")
-
-
-def _one_place(path: str) -> str:
-    if not compile_path(path).singular:
-        raise ValueError(
-            f"{shown(path)} can find several values, and this setting takes one; "
-            "use only names and indexes, as in $.data.items"
-        )
-    return path
+from tidegate.project.values import (
+    Check,
+    File,
+    FunctionName,
+    JsonPath,
+    Model,
+    Secret,
+    SinglePath,
+)
 
 
-def _inside_the_event(path: str) -> str:
+def _check_inside_event(path: str) -> None:
     if compile_path(path).steps == ():
         raise ValueError("$ is the whole event; name a value inside it, as in $.data.customer")
-    return path
 
 
 def _regex(text: str) -> re.Pattern[str]:
@@ -39,88 +34,69 @@ def _regex(text: str) -> re.Pattern[str]:
         ) from None
 
 
+def _check_separator(separator: str) -> None:
+    if _regex(separator).fullmatch(""):
+        raise ValueError(
+            f"the regular expression {shown(separator)} matches empty text, so it would cut "
+            r"everywhere; write '\|' for a bar, and + in place of *"
+        )
+
+
+def _check_table_name(name: str) -> None:
+    if not re.fullmatch(r"(arn:[\w-]+:dynamodb:[\w-]+:\d{12}:table/)?[\w.-]{3,255}", name):
+        raise ValueError(f"{shown(name)} is not a DynamoDB table; give its name or its ARN")
+
+
+_InnerPath = Annotated[SinglePath, Check(_check_inside_event)]
+
+
 class Split(Model):
-    path: JsonPath
-    separator: str | None = None
+    """Makes one event of each item of an array, or of each piece of a text."""
 
-    @field_validator("path")
-    @classmethod
-    def _check_path(cls, path: str) -> str:
-        return _one_place(_inside_the_event(path))
-
-    @field_validator("separator")
-    @classmethod
-    def _check_separator(cls, separator: str | None) -> str | None:
-        if separator is not None and _regex(separator).fullmatch(""):
-            raise ValueError(
-                f"the separator {shown(separator)} matches empty text, so it would cut everywhere; "
-                r"it is a regular expression: write '\|' for a bar, and + in place of *"
-            )
-        return separator
+    path: _InnerPath
+    """The array or text. In each new event, one item takes its place."""
+    separator: Annotated[str, Check(_check_separator)] | None = None
+    """The regular expression at which text is cut."""
 
 
 class Map(Model):
-    path: JsonPath = "$.data"
-    to: Any
+    """Replaces a value, or adds one."""
 
-    @field_validator("path")
-    @classmethod
-    def _check_path(cls, path: str) -> str:
-        return _one_place(path)
-
-    @field_validator("to")
-    @classmethod
-    def _check_to(cls, to: Any) -> Any:
-        compile_shape(to)
-        return to
+    path: SinglePath = "$.data"
+    """The value to replace."""
+    to: Annotated[Any, Check(compile_shape)]
+    """Any value, in which `$.x` is a lookup and `"a {$.x}"` a template."""
 
 
 class Replacement(Model):
-    regex: str
+    """Masks only the parts of a text that match."""
+
+    regex: Annotated[str, Check(_regex)]
+    """A regular expression, in Python's syntax."""
     replace: str
+    r"""What each match becomes; `\1` is its first group."""
 
-    @field_validator("regex")
-    @classmethod
-    def _check_regex(cls, regex: str) -> str:
-        _regex(regex)
-        return regex
-
-    @field_validator("replace")
-    @classmethod
-    def _check_replace(cls, replace: str, info: ValidationInfo) -> str:
+    @model_validator(mode="after")
+    def _check_groups(self) -> Self:
         try:
-            if "regex" in info.data:
-                _regex(info.data["regex"]).sub(replace, "")
+            _regex(self.regex).sub(self.replace, "")
         except (re.error, IndexError) as error:
             raise ValueError(
-                f"{shown(replace)} is not a replacement for that regex ({error}); "
+                f"`replace` does not fit `regex` ({error}); "
                 r"write \1 or \g<name> for one of its groups, and \\ for a backslash"
             ) from None
-        return replace
+        return self
 
 
 class Mask(Model):
-    path: JsonPath
+    """Hides values."""
+
+    path: Annotated[JsonPath, Check(_check_inside_event)]
+    """The values to hide. It may find several, as `$.data.items[*].card` does."""
     method: Literal["redact", "sha256", "hmac-sha256"] | Replacement = Field(alias="with")
+    """How to hide them."""
     key: Secret | None = None
-
-    @field_validator("path")
-    @classmethod
-    def _check_path(cls, path: str) -> str:
-        return _inside_the_event(path)
-
-    @field_validator("method", mode="before")
-    @classmethod
-    def _choose_method(cls, method: Any) -> Any:
-        """Chosen here, so that a mistake is reported once and not for each side of the union."""
-        if isinstance(method, dict | Replacement):
-            return Replacement.model_validate(method)
-        if method not in _MASK_METHODS:
-            raise ValueError(
-                f"{shown(method)} is not a way to mask; "
-                f"use {', '.join(_MASK_METHODS)} or {{regex: ..., replace: ...}}"
-            )
-        return method
+    """The key for `hmac-sha256`."""
 
     @model_validator(mode="after")
     def _check_key(self) -> Self:
@@ -132,55 +108,36 @@ class Mask(Model):
 
 
 class DynamoDbTable(Model):
-    dynamodb: str
+    """A table with a string or number partition key, and no sort key."""
 
-    @field_validator("dynamodb")
-    @classmethod
-    def _check_name(cls, name: str) -> str:
-        if not re.fullmatch(r"(arn:[\w-]+:dynamodb:[\w-]+:\d{12}:table/)?[\w.-]{3,255}", name):
-            raise ValueError(f"{shown(name)} is not a DynamoDB table; give its name or its ARN")
-        return name
+    dynamodb: Annotated[str, Check(_check_table_name)]
+    """Its name or ARN."""
 
 
 class Enrich(Model):
-    key: JsonPath
+    """Looks a key up in a table, and adds what it finds to the event."""
+
+    key: _InnerPath
+    """Where the event holds the key."""
     table: File | DynamoDbTable = Field(alias="from")
-    into: JsonPath
-
-    @field_validator("key", "into")
-    @classmethod
-    def _check_path(cls, path: str) -> str:
-        return _one_place(_inside_the_event(path))
-
-    @field_validator("table", mode="before")
-    @classmethod
-    def _choose_table(cls, table: Any) -> Any:
-        """Chosen here, so that a mistake is reported once and not for each side of the union."""
-        if isinstance(table, File | DynamoDbTable):
-            return table
-        if not isinstance(table, dict) or ("file" in table) == ("dynamodb" in table):
-            raise ValueError("`from` names one table; write {file: x.csv} or {dynamodb: TABLE}")
-        if "dynamodb" in table:
-            return DynamoDbTable.model_validate(table)
-        file = File.model_validate(table)
-        if not file.file.lower().endswith(SUFFIXES):
-            raise ValueError(f"{shown(file.file)} is not a table; use a .csv, .tsv or .json file")
-        if file.file.startswith("/") or ".." in file.file.split("/"):
-            raise ValueError(
-                f"{shown(file.file)} would not be deployed; "
-                "keep it in the project's folder, and give its path from there"
-            )
-        return file
+    """A `.csv`, `.tsv` or `.json` file, or a DynamoDB table."""
+    into: _InnerPath
+    """Where the row goes. An event whose key is not in the table goes on unchanged."""
 
 
 class Step(Model):
-    """Exactly one of these."""
+    """One step of a transform. It has exactly one of these keys."""
 
     split: Split | None = None
+    """Make several events of one."""
     map: Map | None = None
+    """Replace a value, or add one."""
     mask: Mask | None = None
+    """Hide values."""
     enrich: Enrich | None = None
+    """Add a row from a table."""
     python: FunctionName | None = None
+    """`module:function`. It takes the event, and returns an event, a list of them, or None."""
 
     @property
     def label(self) -> str:
@@ -196,5 +153,5 @@ class Step(Model):
         if not kinds:
             raise ValueError("this step does nothing; give it split, map, mask, enrich or python")
         if len(kinds) > 1:
-            raise ValueError(f"one step has {' and '.join(kinds)}; start each with its own `- `")
+            raise ValueError(f"one step has {' and '.join(kinds)}; start each with its own dash")
         return self
