@@ -89,7 +89,7 @@ def write_parquet(
         rest += "_"
     if survey.overflowed or not types:
         types[rest] = column_type("json")
-    names = column_names(types)
+    names = dict(zip(types, column_names(types), strict=True))
     converted = {key: each.type for key, each in inferred.items() if each.needs_converting}
     if converted or survey.overflowed or any(key != name for key, name in names.items()):
         spool = _spool(_reshaped(spool, names, converted, rest), path.with_suffix(".2"))

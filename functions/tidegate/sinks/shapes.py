@@ -162,17 +162,15 @@ def _are_plain_names(fields: dict[str, Shape]) -> bool:
     return len({name.lower() for name in fields if name and "\0" not in name}) == len(fields)
 
 
-def column_names(keys: Iterable[str]) -> dict[str, str]:
+def column_names(keys: Iterable[str]) -> list[str]:
     """A name for each key. SQL ignores case, so `id` and `Id` become `id` and `Id_1`."""
-    wanted = {key: key.replace("\0", "_") or "_" for key in keys}
-    reserved = {name.lower() for name in wanted.values()}
+    wanted = [key.replace("\0", "_") or "_" for key in keys]
+    reserved = {name.lower() for name in wanted}
     names: dict[str, str] = {}
-    taken: set[str] = set()
-    for key, base in wanted.items():
+    for base in wanted:
         name, copy = base, 0
-        while name.lower() in taken or (copy and name.lower() in reserved):
+        while name.lower() in names or (copy and name.lower() in reserved):
             copy += 1
             name = f"{base}_{copy}"
-        names[key] = name
-        taken.add(name.lower())
-    return names
+        names[name.lower()] = name
+    return list(names.values())

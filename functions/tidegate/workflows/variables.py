@@ -6,12 +6,14 @@ How a value is kept from becoming code depends on where it goes: see `nodes/shel
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
-from tidegate.events import exact_json
+from tidegate.events import exact_json, paths
+from tidegate.sinks.paths import encode_value
 from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate
 
 Source = Literal["param", "workflow", "input", "nodes", "item", "index", "unknown"]
@@ -29,7 +31,6 @@ _FORMS: dict[Source, re.Pattern[str]] = {
     "index": re.compile(r"loop\.index"),
     "param": re.compile(r"(?P<name>[\w-]+)"),
 }
-_UNSAFE_IN_PATH = re.compile(r"[/\\%=\s\x00-\x1f\x7f-\x9f]|\A\.+\Z")
 
 
 class Reference(NamedTuple):
@@ -166,7 +167,7 @@ def render_params(
 
 
 def render_url(text: str, scope: Scope) -> str:
-    return render_text(text, scope, lambda value: _encode_dots(quote(value, safe="")))
+    return render_text(text, scope, _encode_for_url)
 
 
 def render_path(text: str, scope: Scope) -> str:
@@ -174,14 +175,14 @@ def render_path(text: str, scope: Scope) -> str:
     return render_text(text, scope, _encode_for_path)
 
 
-def _encode_dots(value: str) -> str:
-    return value if value.strip(".") else "%2E" * len(value)
+def _encode_for_url(value: str) -> str:
+    return quote(value, safe="") if value.strip(".") else encode_value(value)
 
 
 def _encode_for_path(value: str) -> str:
     if not value:
         raise ExpressionError("a variable in an object path is empty", "give it a value")
-    return _UNSAFE_IN_PATH.sub(lambda c: "".join(f"%{b:02X}" for b in c[0].encode()), value)
+    return encode_value(value)
 
 
 def _replacement(text: str, scope: Scope, encode: Callable[[str], str]) -> str:
@@ -189,8 +190,10 @@ def _replacement(text: str, scope: Scope, encode: Callable[[str], str]) -> str:
 
 
 def _follow(reference: Reference, whole: Any) -> Any:
-    from tidegate.events import paths
-
+    if isinstance(whole, str) and reference.source == "nodes":
+        # A shell node's output is text, though it may have printed JSON.
+        with suppress(ValueError, RecursionError):
+            whole = exact_json.loads(whole)
     try:
         path = paths.compile_path(f"${reference.path}")
     except ValueError as error:

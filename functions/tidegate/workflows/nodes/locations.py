@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from tidegate.project.model import Project
+from tidegate.sinks.paths import RESERVED_PREFIXES
 from tidegate.workflows.parameters import ExpressionError
 from tidegate.workflows.variables import VARIABLE, Scope, render_path
 
@@ -11,7 +12,6 @@ from tidegate.workflows.variables import VARIABLE, Scope, render_path
 SINK_OBJECT = re.compile(r"(?:\A|/)[0-9]{13}_[A-Za-z0-9]{8}[^/]*\Z")
 
 _IN_BUCKET = re.compile(r"s3://(?P<bucket>[^/]*)/?(?P<key>.*)", re.DOTALL)
-_OWN_FOLDERS = ("_manifests", "invalidRuleData", ".tmp")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
 _TIME_FIELDS = {"{yyyy}": "[0-9]{4}", "{MM}": "[0-9]{2}", "{dd}": "[0-9]{2}", "{HH}": "[0-9]{2}"}
 
@@ -73,7 +73,7 @@ def write_directory(project: Project, path: str, scope: Scope) -> Location:
     bucket, key = locate(path, scope)
     directory = Location(bucket, key.removesuffix("/") + "/")
     segments = directory.key.split("/")[:-1]
-    if segments[0] in _OWN_FOLDERS:
+    if directory.key.startswith(RESERVED_PREFIXES):
         raise ExpressionError(f"{segments[0]}/ is Tidegate's own", "write to another directory")
     for name, sink in project.sinks.items():
         if sink.bucket == bucket and _holds(segments, sink.path):

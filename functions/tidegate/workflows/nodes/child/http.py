@@ -23,9 +23,11 @@ def call(_: Channel, task: dict[str, Any]) -> bytes:
     body = None if task["body"] is None else task["body"].encode()
     headers = {name: value.encode() for name, value in task["headers"].items()}
     try:
-        with urllib3.PoolManager(timeout=urllib3.Timeout(connect=_CONNECT_TIMEOUT_S)) as pool:
-            with _follow(pool, task["method"], task["url"], headers, body) as response:
-                data = response.read(RESPONSE_MAX_BYTES + 1)
+        with (
+            urllib3.PoolManager(timeout=urllib3.Timeout(connect=_CONNECT_TIMEOUT_S)) as pool,
+            _follow(pool, task["method"], task["url"], headers, body) as response,
+        ):
+            data = response.read(RESPONSE_MAX_BYTES + 1)
     except (urllib3.exceptions.HTTPError, ValueError) as error:
         raise TidegateError(f"the call failed: {error}") from None
     if not 200 <= response.status < 300:
