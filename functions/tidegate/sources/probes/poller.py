@@ -21,5 +21,5 @@ class PollerProbe(Probe):
         if poller.progress.finished or poller.progress.caught_up_ms >= ends.at_ms:
             return []
         if poller.problem:
-            return [f"its poller cannot read: {poller.problem}"]
+            return [f"its poller is not reading: {poller.problem}"]
         return [f"its poller has not read all that {self._type} held at {iso(ends.at_ms)}"]

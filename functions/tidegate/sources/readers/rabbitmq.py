@@ -1,0 +1,133 @@
+"""A RabbitMQ queue. What is not acknowledged when the connection ends goes back to the queue."""
+
+import ssl
+from collections.abc import Sequence
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import pika
+
+from tidegate.brokers.access import TIMEOUT_S, BrokerError, server_at
+from tidegate.events.record import Record
+from tidegate.project.addresses import AMQP_SCHEMES
+from tidegate.project.sources import RabbitMqSource
+from tidegate.runtime import Runtime
+from tidegate.sources import rabbitmq
+from tidegate.sources.polled import Progress
+from tidegate.sources.readers.base import Ends, Reader
+from tidegate.sources.registry import new_id
+from tidegate.times import SECOND_MS
+
+_HEARTBEAT_S = 30
+
+
+class RabbitMqReader(Reader):
+    _channel: Any
+
+    def __init__(self, rt: Runtime, pipe: str, source: RabbitMqSource, bookmark: bytes) -> None:
+        self._rt = rt
+        self._source = source
+        self._vhost = source.vhost
+        self._connection: Any = None
+        # Filled by pika's thread, and bounded by the prefetch count.
+        self._deliveries: SimpleQueue[tuple[Any, Any, bytes]] = SimpleQueue()
+        self._ended: str | None = None
+        self._read_count = 0
+        self._ends = Ends()
+        self._empty_at_ms: int | None = None
+
+    def open(self) -> None:
+        parameters = self._parameters()
+        try:
+            self._connection = pika.Connection(
+                parameters,
+                on_close_callback=lambda _, reason: self._end(f"the connection ended: {reason}"),
+                timeout=TIMEOUT_S,
+                work_queue_maxsize=2 * self._source.batch.count + 10,
+            )
+        except pika.exceptions.AMQPConnectionError as error:
+            raise BrokerError(
+                f"RabbitMQ at {parameters.host}:{parameters.port}: {_cause(error)}; "
+                "check the url, vhost and auth"
+            ) from error
+        self._channel = self._connection.channel()
+        self._channel.add_on_cancel_callback(lambda _: self._end("the queue has gone"))
+        self._channel.basic_qos(prefetch_count=self._source.batch.count)
+        self._channel.basic_consume(
+            self._source.queue, lambda _, *delivery: self._deliveries.put(delivery)
+        )
+
+    def _parameters(self) -> Any:
+        server = server_at(self._rt, self._source.url or "", self._source.auth, AMQP_SCHEMES)
+        if "vhost" not in self._source.model_fields_set:
+            self._vhost = server.path[1:] or self._vhost
+        is_secure = server.scheme == "amqps"
+        parameters = pika.ConnectionParameters(
+            host=server.host,
+            port=server.port or (5671 if is_secure else 5672),
+            virtual_host=self._vhost,
+            heartbeat=_HEARTBEAT_S,
+        )
+        if server.login:
+            login = server.login
+            parameters.credentials = pika.PlainCredentials(login.username, login.password)
+        if is_secure:
+            parameters.ssl_options = pika.SSLOptions(ssl.create_default_context(), server.host)
+        return parameters
+
+    def _end(self, reason: str) -> None:
+        self._ended = reason
+
+    def read(self, wait_s: float) -> Record | None:
+        if self._ended:
+            raise BrokerError(f"RabbitMQ queue {self._source.queue}: {self._ended}")
+        try:
+            method, properties, body = self._deliveries.get(timeout=wait_s)
+        except Empty:
+            return None
+        self._read_count += 1
+        record = rabbitmq.record(
+            queue=self._source.queue,
+            vhost=self._vhost,
+            props={_camel_case(name): value for name, value in vars(properties).items()},
+            headers=properties.headers,
+            timestamp_ms=properties.timestamp and properties.timestamp * SECOND_MS,
+            redelivered=method.redelivered,
+            body=body,
+            exchange=method.exchange,
+            routing_key=method.routing_key,
+            spare_id=new_id(self._rt),
+        )
+        record.receipt = str(method.delivery_tag)
+        return record
+
+    def acknowledge(self, records: Sequence[Record]) -> None:
+        for record in records:
+            self._channel.basic_ack(int(record.receipt))
+
+    def progress(self) -> Progress:
+        """The queue is first in, first out, so its end is a count of deliveries."""
+        if self._empty_at_ms is not None:
+            # What was on its way to us then has arrived since.
+            self._ends.fix(self._empty_at_ms, self._read_count + self._deliveries.qsize())
+        now_ms = self._rt.now_ms()
+        ready = self._channel.queue_declare(self._source.queue, passive=True).method.message_count
+        self._ends.fix(now_ms, self._read_count + self._source.batch.count + ready)
+        self._empty_at_ms = None if ready else now_ms
+        return Progress(self._ends.caught_up_ms(self._read_count))
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.abort(TIMEOUT_S)
+
+
+def _camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.title() for word in rest)
+
+
+def _cause(error: BaseException) -> str:
+    """pika wraps a refused connection several times over."""
+    inner = getattr(error, "exceptions", None) or [getattr(error, "exception", None), *error.args]
+    wrapped = [each for each in inner if isinstance(each, BaseException)]
+    return _cause(wrapped[-1]) if wrapped else str(error) or type(error).__name__
