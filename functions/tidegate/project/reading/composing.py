@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ruamel.yaml import events
+from ruamel.yaml.docinfo import DocInfo
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.loader import BaseLoader
 
@@ -17,8 +18,10 @@ _MERGE_KEY = "<<"
 
 
 class _Parser(BaseLoader):
-    # ruamel works this out again for each character, which is much of its time.
+    """ruamel's parser, fixed at YAML 1.2. It otherwise spends much of its time asking which."""
+
     scanner_processing_version = processing_version = (1, 2)
+    doc_infos = (DocInfo(),)  # where it notes a %YAML line
 
 
 def compose(text: str) -> tuple[Value, list[Located]]:
@@ -29,8 +32,12 @@ def compose(text: str) -> tuple[Value, list[Located]]:
 
 def _events(text: str) -> Iterator[Any]:
     parser = _Parser(text)
-    while parser.check_event():
-        yield parser.get_event()
+    try:
+        while parser.check_event():
+            yield parser.get_event()
+    except (ValueError, OverflowError):
+        problem = "an escape names no character"
+        raise MarkedYAMLError(problem=problem, problem_mark=parser.get_mark()) from None
 
 
 def _needs_quotes(event: Any, problem: str) -> MarkedYAMLError:
@@ -62,7 +69,8 @@ class _Composer:
         line = event.start_mark.line + 1
         if isinstance(event, events.AliasEvent):
             return self._alias(event, line, depth)
-        if event.ctag is not None and not _CORE_TAG.fullmatch(str(event.ctag)):
+        has_foreign_tag = event.ctag is not None and not _CORE_TAG.fullmatch(str(event.ctag))
+        if has_foreign_tag:
             self._refuse_tag(event, line)
         self._allowance.spend(line, len(getattr(event, "value", "")), depth)
         if isinstance(event, events.ScalarEvent):
@@ -71,7 +79,7 @@ class _Composer:
             value = Value(line, [self._value(item, depth + 1) for item in self._until_end()])
         else:
             value = Value(line, self._entries(depth + 1, flow=bool(event.flow_style)))
-        value.unreadable |= event.ctag is not None and not _CORE_TAG.fullmatch(str(event.ctag))
+        value.unreadable |= has_foreign_tag
         if event.anchor is not None:
             self._anchors[event.anchor] = value
         return value
@@ -132,7 +140,7 @@ class _Composer:
     def _is_rest_of_value(self, key: Any) -> bool:
         """Whether a key with no colon is the end of a value, as in `{a: decimal(18,2)}`."""
         start, end = key.start_mark.index, key.end_mark.index
-        if self._text[end : end + 80].lstrip().startswith(":"):
+        if ":" in self._text[start:end] or self._text[end : end + 80].lstrip().startswith(":"):
             return False
         return self._text[start - 1] == "," or not self._text[start:end].isidentifier()
 

@@ -120,6 +120,9 @@ def form_of(annotation: Any) -> Form:
 
 
 def _marked(form: Form, marks: Any) -> Form:
+    if form.kind == "union":
+        parts = (part if part.kind == "null" else _marked(part, marks) for part in form.parts)
+        return Form("union", tuple(parts))
     for mark in marks:
         if isinstance(mark, Check):
             form = replace(form, checks=(*form.checks, mark))

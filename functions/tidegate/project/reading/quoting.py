@@ -8,7 +8,7 @@ _LINE = re.compile(
         (?P<value>.*?)(?P<comment>\ +\#\ [^"']*|\ *)""",
     re.VERBOSE,
 )
-_LINE_LENGTH_MAX = 2000
+LINE_LENGTH_MAX = 2000
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'""")
 _KEY = re.compile(rf"(?:[\w$.<-]+|{_QUOTED.pattern}): ")
 _OPENS_MAPPING = re.compile(rf"\{{ *(?:{_KEY.pattern}|\}}|$)")
@@ -16,7 +16,9 @@ _NEXT_ENTRY = re.compile(rf", *(?:{_KEY.pattern}|\}}|$)")
 _ALIAS = re.compile(r"\*[\w-]+")
 _ANCHOR = re.compile(r"&[\w-]+ ")
 _INDICATORS = tuple("*&!|>%@`#{[\"'")
-_BAD_ESCAPE = re.compile(r'(?:[^\\]|\\[0abtnvfre "/\\N_LPxuU])*\\[^0abtnvfre "/\\N_LPxuU]')
+_WELL_ESCAPED = re.compile(
+    r'(?:[^\\]|\\[0abtnvfre "/\\N_LP]|\\(?:x|u[0-9a-fA-F]{2}|U00[0-9a-fA-F]{4})[0-9a-fA-F]{2})*'
+)
 
 
 def quoted(text: str) -> str:
@@ -27,7 +29,7 @@ def quoted(text: str) -> str:
 
 def requoted(line: str) -> list[str]:
     """The line with quotes added, the likeliest first."""
-    parts = _LINE.fullmatch(line) if len(line) <= _LINE_LENGTH_MAX else None
+    parts = _LINE.fullmatch(line) if len(line) <= LINE_LENGTH_MAX else None
     if not parts or not (value := parts["value"]):
         return []
     guesses = [_quote_pieces(value, in_mapping=": " in parts["lead"])]
@@ -67,7 +69,10 @@ def _quote_pieces(value: str, *, in_mapping: bool) -> str:
             piece, after_key = found[0], after_key or found.re is _KEY
         elif piece != " ":
             piece = value[at : _end_of_piece(value, at, inside[-1])].rstrip()
-            done, at = done + _safe(piece), at + len(piece)
+            # Anywhere but in code, a second colon more likely means a missing comma.
+            is_code = done.endswith(("shell: ", "sql: ")) and piece[0] not in "\"'"
+            done += quoted(piece) if is_code and ": " in piece else _safe(piece)
+            at += len(piece)
             continue
         done, at = done + piece, at + len(piece)
     return done
@@ -89,7 +94,9 @@ def _end_of_piece(value: str, start: int, inside: str) -> int:
 def _safe(piece: str) -> str:
     if found := _QUOTED.match(piece):
         # Backslashes mean themselves in single quotes. A piece that goes on lacks a comma.
-        has_bad_escape = piece[0] == '"' and found[0] == piece and _BAD_ESCAPE.match(piece)
+        has_bad_escape = (
+            piece[0] == '"' and found[0] == piece and not _WELL_ESCAPED.fullmatch(piece)
+        )
         return quoted(piece[1:-1]) if has_bad_escape else piece
     if _ALIAS.fullmatch(piece) or piece[0] in "\"'":
         return piece

@@ -57,7 +57,7 @@ class _Shaper:
         branch = self._branch(value, form, place)
         try:
             data = self._convert(value, branch, place)
-            for check in (*branch.checks, *(form.checks if branch is not form else ())):
+            for check in branch.checks:
                 check.test(data)
         except ValueError as error:
             found = from_error(place, error)
@@ -92,7 +92,7 @@ class _Shaper:
 
     def _branch(self, value: Value, form: Form, place: Place) -> Form:
         fitting = [branch for branch in form.branches if _fits(value, branch, place)]
-        if not fitting and value.is_scalar and value.data is not None:
+        if not fitting and value.data is not None and value.is_sound():
             _expand_shorthand(value, form)
             fitting = [branch for branch in form.branches if _fits(value, branch, place)]
         models = [branch for branch in fitting if branch.kind == "model"]
@@ -174,10 +174,11 @@ class _Shaper:
             value.lost.add("secret")
             return
         if (glued := name.partition(":")[0]) in keys:
-            name, meant, fix = f"{glued}:...", glued, "put a space after the colon"
+            meant, fix = glued, "put a space after the colon"
         elif meant not in keys:
             fix = f"remove it, or use one of {', '.join(keys)}"
-        problem = f"unknown key {name[:_SHOWN_LENGTH_MAX]!r} in {key_name(place)}"
+        shown = re.sub(r":.+", ":...", name)[:_SHOWN_LENGTH_MAX]
+        problem = f"unknown key {shown!r} in {key_name(place)}"
         self._report(child, (*place, name), problem, fix)
         if meant in keys and meant not in value.entries:
             # Taken for a misspelling: the key that was meant is not missing as well.
@@ -185,11 +186,9 @@ class _Shaper:
 
 
 def _expand_shorthand(value: Value, form: Form) -> None:
-    for rewrite in (
-        rewrite for each in dict.fromkeys([form, *form.branches]) for rewrite in each.rewrites
-    ):
+    for rewrite in dict.fromkeys(rewrite for each in form.branches for rewrite in each.rewrites):
         with suppress(ValueError):
-            value.become(rewrite(value.text))
+            value.become(rewrite(value.text if value.is_scalar else value.plain()))
 
 
 def _choice(value: Value, form: Form) -> list[Any]:

@@ -8,7 +8,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import Reader
 
 from tidegate.project.reading.composing import compose
-from tidegate.project.reading.quoting import requoted
+from tidegate.project.reading.quoting import LINE_LENGTH_MAX, requoted
 from tidegate.project.reading.tree import FILE_BYTES_MAX, Located, StopReading, Value
 
 # Each guess costs a parse up to the next mistake.
@@ -108,7 +108,7 @@ def _guesses(lines: list[str], error: MarkedYAMLError) -> Iterator[_Guess]:
 
 
 def _write_as(line: str) -> str:
-    return "write the line as: " + _SECRET_VALUE.sub(r"\1...", line)
+    return "write the line as: " + _SECRET_VALUE.sub(r"\1...", line[:LINE_LENGTH_MAX])
 
 
 def _without_tabs(lines: list[str], at: int) -> _Guess:

@@ -1,0 +1,89 @@
+"""Checks of sinks."""
+
+import re
+from collections.abc import Iterator
+
+from tidegate.project.checks.findings import Finding, Place, from_error
+from tidegate.project.model import Project
+from tidegate.project.sinks import Sink
+from tidegate.sinks.columns import check_type
+from tidegate.sinks.paths import RESERVED_PREFIXES, parse_template
+
+_BUCKET = re.compile(r"(?!.*\.\.)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
+_SUFFIX = re.compile(r"[A-Za-z0-9._-]{0,32}")
+
+
+def check_sinks(project: Project) -> Iterator[Finding]:
+    seen: dict[str, str] = {}
+    for name, sink in project.sinks.items():
+        place = ("sinks", name)
+        if (first := seen.setdefault(name.lower(), name)) != name:
+            problem = f"the sinks {first} and {name} differ only in letter case, which SQL ignores"
+            yield Finding(place, problem, "rename one")
+        yield from _check_objects(sink, place)
+        yield from _check_columns(sink, (*place, "columns"))
+        for key in ("time_unit", "time_range"):
+            if getattr(sink, key) is not None and sink.time == "processing":
+                fix = "set time to a path such as $.data.created_at, or remove it"
+                yield Finding((*place, key), f"{key} applies only to an event's own time", fix)
+    yield from _check_prefixes(project)
+
+
+def _check_objects(sink: Sink, place: Place) -> Iterator[Finding]:
+    try:
+        parse_template(sink.path)
+    except ValueError as error:
+        yield from_error((*place, "path"), error)
+    else:
+        for reserved in filter(_prefix(sink).startswith, RESERVED_PREFIXES):
+            problem = f"the path is under {reserved}, where Tidegate keeps its own files"
+            yield Finding((*place, "path"), problem, "start it with another directory")
+    if sink.bucket is not None and not _BUCKET.fullmatch(sink.bucket):
+        yield Finding(
+            (*place, "bucket"),
+            f"{sink.bucket!r} is not the name of a bucket",
+            "give only the name: 3 to 63 lower-case letters, digits, dots and dashes",
+        )
+    if sink.suffix is not None and not _SUFFIX.fullmatch(sink.suffix):
+        yield Finding(
+            (*place, "suffix"),
+            f"{sink.suffix!r} cannot be a suffix",
+            "use at most 32 letters, digits, dots, _ and -, as in .jsonl.gz",
+        )
+
+
+def _check_columns(sink: Sink, place: Place) -> Iterator[Finding]:
+    seen: dict[str, str] = {}
+    for column, sql_type in sink.columns.items():
+        if not column:
+            yield Finding((*place, column), "a column has no name", "name it, or remove it")
+        elif (first := seen.setdefault(column.lower(), column)) != column:
+            problem = f"the columns {first} and {column} differ only in letter case"
+            yield Finding((*place, column), problem, "keep one, since SQL takes them for the same")
+        try:
+            check_type(sql_type)
+        except ValueError as error:
+            yield from_error((*place, column), error)
+
+
+def _prefix(sink: Sink) -> str:
+    """What the key of each of the sink's objects starts with."""
+    constant, variable, _ = sink.path.lstrip("/").partition("{")
+    return constant if variable or not constant else constant.rstrip("/") + "/"
+
+
+def _check_prefixes(project: Project) -> Iterator[Finding]:
+    # In this order, the sinks under a prefix come right after it.
+    ordered = sorted((s.bucket or "", _prefix(s), name) for name, s in project.sinks.items())
+    outer: tuple[str, str, str] | None = None
+    for bucket, prefix, name in ordered:
+        if outer and outer[0] == bucket and prefix.startswith(outer[1]):
+            yield Finding(
+                ("sinks", name, "path"),
+                f"the sinks {outer[2]} and {name} share the prefix {outer[1] or '/'}, "
+                "so whoever lists it gets the objects of both",
+                "start each path with a directory of its own",
+                warning=True,
+            )
+        else:
+            outer = (bucket, prefix, name)

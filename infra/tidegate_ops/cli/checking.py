@@ -1,0 +1,56 @@
+"""`check`: every mistake in the project file at once."""
+
+from collections.abc import Sized
+from typing import Annotated
+
+import typer
+
+from tidegate.project.model import Project
+from tidegate.project.reading.tree import Located
+from tidegate_ops.cli.output import print_json, say, warn
+from tidegate_ops.cli.session import AsJson, options
+from tidegate_ops.project_file import PROJECT_FILE, inspect_file, spell_finding
+
+commands = typer.Typer()
+
+_Stack = Annotated[
+    str | None, typer.Option("--stack", metavar="NAME", help="Use this stack's variables.")
+]
+
+
+@commands.command()
+def check(ctx: typer.Context, stack: _Stack = None, as_json: AsJson = False) -> None:
+    """Find every mistake in the project file, and say what each dependency waits for."""
+    given = options(ctx)
+    inspection = inspect_file(given.root, stack or given.stack)
+    project = inspection.project
+    waits = []
+    for found in inspection.findings:
+        warn(spell_finding(found))
+    if as_json:
+        findings = [_as_json(found) for found in inspection.findings]
+        print_json({"ok": project is not None, "findings": findings, "waits": waits})
+    elif project:
+        for line in [*waits, _summary(project)]:
+            say(line)
+    if project is None:
+        raise typer.Exit(2)
+
+
+def _as_json(found: Located) -> dict[str, object]:
+    return {
+        "file": PROJECT_FILE,
+        "line": found.line,
+        "problem": found.problem,
+        "fix": found.fix,
+        "warning": found.warning,
+    }
+
+
+def _summary(project: Project) -> str:
+    pipes, sinks = _count(project.pipes, "pipe"), _count(project.sinks, "sink")
+    return f"{project.name} is valid: {pipes}, {sinks}, {_count(project.workflows, 'workflow')}"
+
+
+def _count(things: Sized, noun: str) -> str:
+    return f"{len(things)} {noun}{'' if len(things) == 1 else 's'}"
