@@ -85,7 +85,7 @@ def check_name(name: str) -> None:
         )
     if not re.fullmatch(NAME_PATTERN, name):
         raise ValueError(
-            f"{name!r} cannot be a name; use letters, digits, _ and -, "
+            f"{name!r} cannot be a name; use a-z, A-Z, 0-9, _ and -, "
             "and start with a letter or a digit"
         )
 

@@ -27,7 +27,7 @@ def test_mistakes_in_targets(tmp_path):
               - workflow: shared  #! is referenceable
               - function: arn:aws:sqs:us-east-1:123456789012:q  #! not the ARN of a Lambda function
               - function: arn:aws:lambda:us-east-1:123456789012:function:f:$LATEST
-                when: otherwise  #! warning: otherwise takes every event
+                when: otherwise
           b:
             source: {type: sqs}
             to: []  #! has no target

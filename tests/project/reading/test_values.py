@@ -92,6 +92,12 @@ def test_every_kind_of_mistake_is_reported_at_once(tmp_path):
           c:
             source: {topic: t}  #! source has no type
             to: {sink: lake}  #! to cannot be a mapping
+          d:
+            source:  #! source has no topic
+              type: kafka
+              brokers: [b]
+              concurrency: 0  #! use at least 1
+            to: [{sink: lake}]
         sinks:
           lake:
             path: "{YYYY}/"  #! YYYY

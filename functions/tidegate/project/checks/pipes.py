@@ -62,9 +62,6 @@ def _check_targets(project: Project, pipe: Pipe, place: Place) -> Iterator[Findi
             seen.add(target.name)
         yield from _check_sink_target(project, target, at)
         yield from _check_workflow_target(project, target, at)
-        if target.when == "otherwise" and not any(isinstance(t.when, dict) for t in pipe.to):
-            problem = "otherwise takes every event, since no other target has a when"
-            yield Finding((*at, "when"), problem, "remove it, or add that when", warning=True)
 
 
 def _check_sink_target(project: Project, target: Target, place: Place) -> Iterator[Finding]:

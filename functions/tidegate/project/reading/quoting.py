@@ -30,7 +30,7 @@ def quoted(text: str) -> str:
 def requoted(line: str) -> list[str]:
     """The line with quotes added, the likeliest first."""
     parts = _LINE.fullmatch(line) if len(line) <= LINE_LENGTH_MAX else None
-    if not parts or not (value := parts["value"]):
+    if not parts or not (value := parts["value"]) or value.startswith("```"):
         return []
     guesses = [_quote_pieces(value, in_mapping=": " in parts["lead"])]
     if _is_one_text(value):
@@ -67,7 +67,7 @@ def _quote_pieces(value: str, *, in_mapping: bool) -> str:
             after_key = False
         elif found := (not after_key and _KEY.match(value, at)) or _ANCHOR.match(value, at):
             piece, after_key = found[0], after_key or found.re is _KEY
-        elif piece != " ":
+        elif not piece.isspace():
             piece = value[at : _end_of_piece(value, at, inside[-1])].rstrip()
             # Anywhere but in code, a second colon more likely means a missing comma.
             is_code = done.endswith(("shell: ", "sql: ")) and piece[0] not in "\"'"

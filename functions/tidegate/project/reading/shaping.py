@@ -161,7 +161,9 @@ class _Shaper:
                 self._report(value, place, f"{key_name(place)} has no {name}", fix)
                 value.lost.add(name)
         if missing and model not in _STAND_INS:
-            raise _Misfit
+            # pydantic sees its other keys once, and the next round takes it out.
+            value.unreadable = True
+            return data
         return data | {name: _STAND_INS[model][name] for name in missing}
 
     def _unknown_key(self, value: Value, model: type[Model], name: str, place: Place) -> None:

@@ -1,7 +1,6 @@
 """Makes a project of whatever in the tree is sound, and reports the rest."""
 
 import re
-from collections import defaultdict
 from typing import Any
 
 from pydantic import ValidationError
@@ -19,8 +18,8 @@ _BOUNDS = {
     "less_than_equal": ("le", "too large", "at most"),
     "less_than": ("lt", "too large", "less than"),
 }
-# Shapes are right by now, so these come from the branches of a union that were not meant.
-_OTHER_BRANCH = re.compile(r"\w+_type|missing|extra_forbidden|literal_error|union_tag_\w+")
+# These are reported already, or come from the branches of a union that were not meant.
+_ABOUT_SHAPE = re.compile(r"\w+_type|missing|extra_forbidden|literal_error|union_tag_\w+")
 
 
 def validate(root: Value, findings: list[Located]) -> Project | None:
@@ -29,16 +28,8 @@ def validate(root: Value, findings: list[Located]) -> Project | None:
         try:
             return Project.model_validate(shape(root, findings))
         except ValidationError as failure:
-            by_place = defaultdict(list)
-            for error in failure.errors(include_url=False):
-                by_place[_place(root, error["loc"])].append(error)
-        meant = {
-            place: error
-            for place, errors in by_place.items()
-            for error in errors
-            if not _OTHER_BRANCH.fullmatch(error["type"])
-        }
-        for place, error in (meant or {p: errors[0] for p, errors in by_place.items()}).items():
+            errors = _news(root, failure)
+        for place, error in errors.items():
             *_, value = root.along(place)
             found = _explain(error, place, value)
             if not follows_from_mistake(root, found):
@@ -47,6 +38,13 @@ def validate(root: Value, findings: list[Located]) -> Project | None:
         if root.unreadable:
             break
     return None
+
+
+def _news(root: Value, failure: ValidationError) -> dict[Place, ErrorDetails]:
+    """One error for each place, of those that say more than shaping did."""
+    errors = [(_place(root, error["loc"]), error) for error in failure.errors(include_url=False)]
+    meant = {place: error for place, error in errors if not _ABOUT_SHAPE.fullmatch(error["type"])}
+    return meant or (dict(errors) if root.is_sound() else {})
 
 
 def locate(root: Value, finding: Finding) -> Located:
