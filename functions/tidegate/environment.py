@@ -24,8 +24,8 @@ from tidegate.services import LocalServices
 PROJECT_JSON = "project.json"
 CODE_FOLDER = "code"
 
-# The template sets this on the functions that `runtime` applies to.
-RUNS_USER_CODE = "TIDEGATE_RUNS_USER_CODE"
+# The template sets this where the user's code runs, if `runtime.env` names a secret.
+EXPORTS_SECRETS = "TIDEGATE_EXPORTS_SECRETS"
 
 # What `sam local invoke` puts in place of the template's references.
 _UNRESOLVED_TABLE = "StateTable"
@@ -40,10 +40,15 @@ def lambda_runtime(context: Any) -> Iterator[Runtime]:
         function_name=context.function_name,
         function_request_id=context.aws_request_id,
     )
-    with metered(rt.stack):
-        if RUNS_USER_CODE in os.environ:
+    with metered(metrics_name(rt.project.name, rt.stack)):
+        if EXPORTS_SECRETS in os.environ:
             _export_secrets(rt)
         yield rt
+
+
+def metrics_name(project: str, stack: str) -> str:
+    """The `stack` dimension of metrics. Two projects in one account may both have a `prod`."""
+    return f"{project}/{stack}"
 
 
 @cache

@@ -15,6 +15,7 @@ _ADOPTED = Key("project")
 
 # Each takes a Runtime, and makes the due items that the project needs. Each is safe to repeat.
 _ADOPTERS = (
+    "tidegate.deployed:adopt",
     "tidegate.sinks.adoption:adopt",
     "tidegate.sources.poller:adopt",
     "tidegate.workflows.scheduler:adopt",

@@ -1,32 +1,119 @@
 """The keys that say where and how a project is deployed."""
 
-from typing import Any
+import re
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
-from tidegate.project.values import MB, Duration, Model, Secret, Size, Vpc
-from tidegate.times import DAY_MS
+from tidegate.project.values import MB, Check, Duration, Model, Secret, Size, Vpc
+
+from tidegate.times import DAY_MS, SECOND_MS
+
+# Lambda allows a function 4 KB of variables, and Tidegate's own take the rest.
+ENV_MAX_BYTES = 2500
+
+_SET_FOR_YOU = re.compile(
+    r"(TIDEGATE|AWS_LAMBDA)_.*|LAMBDA_(TASK_ROOT|RUNTIME_DIR)"
+    r"|AWS_(REGION|DEFAULT_REGION|EXECUTION_ENV|SESSION_TOKEN|ACCESS_KEY(_ID)?|SECRET_ACCESS_KEY)"
+)
+_STATEMENT_KEYS = {"Statement", "Action", "NotAction"}
+
+
+def _spelt_as(pattern: str, what: str, example: str) -> Check:
+    def check(text: str) -> None:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text!r} is not {what}; write it as {example}")
+
+    return Check(check)
+
+
+Region = Annotated[str, _spelt_as(r"[a-z]+(-[a-z]+)+-[0-9]+", "an AWS region", "eu-west-1")]
+Email = Annotated[str, _spelt_as(r"[^@\s,;]+@[^@\s,;]+", "one email address", "ops@example.com")]
+Topic = Annotated[
+    str,
+    _spelt_as(
+        r"arn:aws[a-z-]*:sns:[a-z0-9-]+:[0-9]+:[\w-]+",
+        "the ARN of a standard SNS topic",
+        "arn:aws:sns:REGION:ACCOUNT:NAME",
+    ),
+]
 
 
 class Stack(Model):
-    region: str | None = None
+    """One deployment of the project."""
+
+    region: Region | None = None
+    """By default, the region of your AWS configuration."""
     profile: str | None = None
+    """A profile of your AWS configuration."""
     vars: dict[str, Any] = {}
+    """Values that replace the project's `vars` on this stack."""
 
 
 class UserRuntime(Model):
-    memory_bytes: Size = Field(1024 * MB, alias="memory")
+    """For the functions that run your code, which is trusted."""
+
+    memory_bytes: Size = Field(1024 * MB, alias="memory", ge=128 * MB, le=10_240 * MB)
+    """Lambda's memory size. CPU grows with it."""
     env: dict[str, str | Secret] = {}
+    """Environment variables. A secret is read at run time, and never reaches the template."""
     vpc: Vpc | None = None
+    """Where these functions run. It needs a route to DynamoDB, S3 and SQS."""
     policies: list[str | dict[str, Any]] = []
+    """Managed policies by name or ARN, or IAM statements. What the file names needs none."""
+
+    @field_validator("env")
+    @classmethod
+    def _lambda_takes(cls, env: dict[str, str | Secret]) -> dict[str, str | Secret]:
+        for name in env:
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]+", name):
+                raise ValueError(
+                    f"{name!r} cannot name a variable on Lambda; "
+                    "use two or more letters, digits and _, starting with a letter"
+                )
+            if _SET_FOR_YOU.fullmatch(name):
+                raise ValueError(f"{name} is set by Lambda or by Tidegate; choose another name")
+        plain = [name + value for name, value in env.items() if isinstance(value, str)]
+        if len("".join(plain).encode()) > ENV_MAX_BYTES:
+            raise ValueError(
+                f"the variables come to more than {ENV_MAX_BYTES:,} bytes; "
+                "move the long ones to a file or a secret"
+            )
+        return env
+
+    @field_validator("policies")
+    @classmethod
+    def _iam_takes(cls, policies: list[str | dict[str, Any]]) -> list[str | dict[str, Any]]:
+        for policy in policies:
+            if isinstance(policy, dict) and _STATEMENT_KEYS.isdisjoint(policy):
+                raise ValueError(
+                    "this is not an IAM statement; write {Action: s3:GetObject, Resource: ARN}, "
+                    "or a managed policy's name or ARN"
+                )
+        return policies
 
 
 class Alerts(Model):
-    sns: str | None = None
-    email: str | None = None
+    """Who is told of failures: exactly one of these."""
+
+    sns: Topic | None = None
+    """An existing topic, in the stack's region."""
+    email: Email | None = None
+    """An address, for which the stack makes a topic."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if (self.sns is None) == (self.email is None):
+            raise ValueError("alerts go to one place; give either sns: ARN or email: ADDRESS")
+        return self
 
 
 class Retention(Model):
-    runs_ms: Duration = Field(90 * DAY_MS, alias="runs")
-    logs_ms: Duration = Field(30 * DAY_MS, alias="logs")
-    failed_ms: Duration = Field(14 * DAY_MS, alias="failed")
+    """How long things are kept."""
+
+    runs_ms: Duration = Field(90 * DAY_MS, alias="runs", ge=SECOND_MS)
+    """Ended runs, with their outputs."""
+    logs_ms: Duration = Field(30 * DAY_MS, alias="logs", ge=SECOND_MS)
+    """Logs. CloudWatch rounds this up to a period that it offers."""
+    failed_ms: Duration = Field(14 * DAY_MS, alias="failed", ge=SECOND_MS)
+    """Quarantined records and dead letters, which may hold unmasked data."""

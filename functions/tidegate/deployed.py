@@ -1,0 +1,25 @@
+"""The project that a stack runs, kept where an operator's commands can read it."""
+
+from tidegate.backends import stored
+from tidegate.backends.ports import MissingObjectError, ObjectStore
+from tidegate.events import exact_json
+from tidegate.project.model import Project
+from tidegate.runtime import Runtime
+
+_KEY = "settings/deployed"
+
+
+def adopt(rt: Runtime) -> None:
+    """The tick calls this for a changed project, so that a plain `sam deploy` is seen too."""
+    if rt.stack != "local":
+        # A crash just after this leaves the record right, and the next tick writes it again.
+        rt.objects.state.put(_KEY, stored.encode(exact_json.dumps(rt.project.stored())))
+
+
+def read_project(objects: ObjectStore) -> Project | None:
+    """None until the first tick or `tidegate deploy` has ended."""
+    try:
+        text = stored.decode(objects.state.get(_KEY), bytes)
+    except MissingObjectError:
+        return None
+    return Project.model_validate(exact_json.loads(text))
