@@ -80,6 +80,11 @@ class Job(Model):
             )
         return self
 
+    @property
+    def chosen(self) -> tuple[str, Model]:
+        """The service's key, and its settings."""
+        return next((service, settings) for service, settings in self if settings is not None)
+
 
 class WaitFor(Model):
     object: str

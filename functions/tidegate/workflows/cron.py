@@ -4,7 +4,7 @@ cronsim walks the wall clock. Which instants a wall time means is decided here, 
 because cronsim applies them neither to six fields nor alike in both directions.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from cronsim import CronSim, CronSimError
@@ -116,5 +116,6 @@ def _meaning(parsed: CronSim) -> Hashable:
     both = parsed.day_and
     if not both and (days >= set(range(1, 32)) or weekdays >= set(range(7))):
         days, weekdays, both = set(range(1, 32)), set(range(7)), True
+    fields: tuple[Iterable[Hashable], ...]
     fields = (parsed.seconds, parsed.minutes, parsed.hours, days, parsed.months, weekdays)
-    return (*map(frozenset, fields), both)
+    return (*(frozenset(each) for each in fields), both)

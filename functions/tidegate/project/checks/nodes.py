@@ -1,10 +1,255 @@
 """Mistakes in the code, variables and settings of nodes."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC
+from typing import Any
 
-from tidegate.project.checks.findings import Finding
+from tidegate.events.paths import compile_path
+from tidegate.project.checks.findings import Finding, Place, from_error, suggest
 from tidegate.project.model import Project
+from tidegate.project.nodes import HttpCall, Job, SinkView
+from tidegate.project.workflows import Node
+from tidegate.workflows import variables
+from tidegate.workflows.nodes import locations
+from tidegate.workflows.nodes.contract import CODE_TIMEOUT_MAX_MS
+from tidegate.workflows.nodes.shell_script import prepare_script
+from tidegate.workflows.nodes.sql_text import Dialect, sql_references
+from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate
+from tidegate.workflows.variables import VARIABLE, Reference, Scope
+
+_TIME = re.compile(rf"\$\$\{{|({TIME_EXPRESSION})")
+_BASH_EXPANSION = re.compile(r"(?<![$\\])\$\{#?(\w+)[:#%/^,\[]")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_URL = re.compile(r"https?://[^\s/?#]", re.IGNORECASE)
+_FUNCTION_ARN = re.compile(r"arn:[\w-]+:lambda:[\w-]+:\d{12}:function:[\w.-]+(?::[\w$-]+)?")
+_STATE_MACHINE_ARN = re.compile(r"arn:[\w-]+:states:[\w-]+:\d{12}:stateMachine:[^\s:$]+(?::\S+)?")
+# The stack's role is granted these by name, so they must be known before it is deployed.
+_JOB_RESOURCES = ("workgroup", "database", "name", "queue", "definition")
+
+
+@dataclass(frozen=True)
+class _Visible:
+    """The names that a node's variables may use."""
+
+    workflow_params: frozenset[str]
+    params: frozenset[str]
+    ancestors: frozenset[str] = frozenset()
+    in_loop: bool = False
+
+    def holds(self, reference: Reference) -> bool:
+        if reference.source in ("item", "index"):
+            return self.in_loop
+        named = {"param": self.params, "workflow": self.workflow_params, "nodes": self.ancestors}
+        return reference.source == "input" or reference.name in named.get(reference.source, ())
 
 
 def check_nodes(project: Project) -> Iterator[Finding]:
-    yield from ()
+    for name, workflow in project.workflows.items():
+        place = ("workflows", name)
+        for param, text in workflow.params.items():
+            yield from _check_times(text, (*place, "params", param))
+            for reference in variables.references(text, in_param=True):
+                yield Finding(
+                    (*place, "params", param),
+                    f"{reference.text} is not a time expression",
+                    "write lower-case fields, as in ${yyyy-mm-dd}, use the variable in a node's "
+                    "`params`, or write $${ for a literal ${",
+                )
+        declared = frozenset(workflow.params)
+        yield from _check_graph(project, workflow.nodes, place, _Visible(declared, declared))
+
+
+def _check_graph(
+    project: Project, nodes: Mapping[str, Node], owner: Place, outer: _Visible
+) -> Iterator[Finding]:
+    parents = _parents(nodes)
+    for name, node in nodes.items():
+        place = (*owner, "nodes", name)
+        visible = replace(outer, ancestors=outer.ancestors | _ancestors(parents, name))
+        for param, text in node.params.items():
+            yield from _check_times(text, (*place, "params", param))
+            found = variables.references(text, in_param=True)
+            yield from _check_references(found, (*place, "params", param), visible)
+        visible = replace(visible, params=visible.params.union(node.params))
+        yield from _check_timeout(node, (*place, "timeout"))
+        yield from _check_code(node, place, visible)
+        yield from _check_objects(project, node, place, visible)
+        if node.foreach:
+            yield from _check_texts(node.foreach.items, (*place, "foreach", "items"), visible)
+            inner = replace(visible, in_loop=True)
+            yield from _check_graph(project, node.foreach.nodes, (*place, "foreach"), inner)
+
+
+def _parents(nodes: Mapping[str, Node]) -> dict[str, set[str]]:
+    parents = {
+        name: {each for each in node.after if isinstance(each, str)}.union(node.merge or ())
+        for name, node in nodes.items()
+    }
+    for name, node in nodes.items():
+        for child in (child for arm in node.branch or () for child in arm.then):
+            parents.setdefault(child, set()).add(name)
+    return parents
+
+
+def _ancestors(parents: Mapping[str, set[str]], name: str) -> set[str]:
+    found: set[str] = set()
+    unvisited = [name]
+    while unvisited:
+        new = parents.get(unvisited.pop(), set()) - found
+        found |= new
+        unvisited += new
+    return found
+
+
+def _check_times(text: str, place: Place) -> Iterator[Finding]:
+    for expression in filter(None, _TIME.findall(text)):
+        try:
+            evaluate(expression, 0, UTC)
+        except ExpressionError as error:
+            yield Finding(place, error.problem, error.fix)
+
+
+def _check_references(
+    references: Iterable[Reference], place: Place, visible: _Visible, *, in_sql: bool = False
+) -> Iterator[Finding]:
+    for reference in dict.fromkeys(references):
+        if not visible.holds(reference):
+            error = variables.undeclared(reference)
+            yield Finding(place, error.problem, error.fix)
+        elif reference.as_identifier and not in_sql:
+            yield Finding(place, f"{reference.text} is not in SQL", "remove |ident")
+        elif reference.path:
+            try:
+                compile_path(f"${reference.path}")
+            except ValueError as bad_path:
+                yield from_error(place, f"in {reference.text}, {bad_path}")
+
+
+def _check_texts(value: Any, place: Place, visible: _Visible) -> Iterator[Finding]:
+    """Each string of a setting that may be any JSON value."""
+    if isinstance(value, str):
+        yield from _check_references(variables.references(value), place, visible)
+    elif isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _check_texts(each, (*place, key), visible)
+
+
+def _check_timeout(node: Node, place: Place) -> Iterator[Finding]:
+    is_code = any((node.python, node.shell, node.sql, node.http, node.lambda_arn))
+    if node.timeout_ms == 0:
+        yield Finding(place, "a timeout of 0 lets nothing run", "give it some time, or remove it")
+    elif is_code and (node.timeout_ms or 0) > CODE_TIMEOUT_MAX_MS:
+        fix = "lower it, and move longer work to a `job` node"
+        yield Finding(place, "the timeout is over 14m, the most that code may take", fix)
+
+
+def _check_code(node: Node, place: Place, visible: _Visible) -> Iterator[Finding]:
+    if isinstance(node.shell, str):
+        yield from _check_shell(node.shell, (*place, "shell"), visible)
+    if isinstance(node.sql, str):
+        yield from _check_sql(node.sql, "duckdb", (*place, "sql"), visible)
+    if node.http:
+        yield from _check_http(node.http, (*place, "http"), visible)
+    if node.job:
+        yield from _check_job(node.job, (*place, "job"), visible)
+    if node.lambda_arn is not None and not _FUNCTION_ARN.fullmatch(node.lambda_arn):
+        yield Finding(
+            (*place, "lambda"),
+            f"{node.lambda_arn!r} is not the ARN of a function",
+            "write arn:aws:lambda:REGION:ACCOUNT:function:NAME",
+        )
+
+
+def _check_shell(text: str, place: Place, visible: _Visible) -> Iterator[Finding]:
+    try:
+        _, slots = prepare_script(text, visible.params)
+    except ExpressionError as error:
+        yield Finding(place, error.problem, error.fix)
+        return
+    yield from _check_references((slot.reference for slot in slots), place, visible)
+    for name in sorted(visible.params.intersection(_BASH_EXPANSION.findall(text))):
+        if f"{name}=" not in text:
+            problem = f"bash has no variable {name} to cut or test, since that is a parameter"
+            yield Finding(place, problem, f"start with {name}=${{{name}}}", warning=True)
+
+
+def _check_sql(text: str, dialect: Dialect, place: Place, visible: _Visible) -> Iterator[Finding]:
+    if not text.strip():
+        yield Finding(place, "the SQL is empty", "write a statement")
+    try:
+        yield from _check_references(sql_references(text, dialect), place, visible, in_sql=True)
+    except ExpressionError as error:
+        yield Finding(place, error.problem, error.fix)
+
+
+def _check_http(call: HttpCall, place: Place, visible: _Visible) -> Iterator[Finding]:
+    if isinstance(call.url, str) and not _URL.match(call.url):
+        yield Finding(
+            (*place, "url"),
+            "the URL does not start with http:// or https:// and a host",
+            "spell those out or take them from ${var.NAME}, since other variables are encoded",
+        )
+    for name in call.headers:
+        if not _HEADER_NAME.fullmatch(name):
+            fix = "use letters, digits and dashes"
+            yield Finding((*place, "headers", name), f"{name!r} is not a header's name", fix)
+    yield from _check_texts(dict(call), place, visible)
+
+
+def _check_job(job: Job, owner: Place, visible: _Visible) -> Iterator[Finding]:
+    service, settings = job.chosen
+    for key, value in settings:
+        place = (*owner, service, key)
+        if key == "query":
+            yield from _check_sql(value, "athena", place, visible)
+        elif key == "arn" and not _STATE_MACHINE_ARN.fullmatch(value):
+            fix = "write arn:aws:states:REGION:ACCOUNT:stateMachine:NAME"
+            yield Finding(place, f"{value!r} is not the ARN of a state machine", fix)
+        elif key in _JOB_RESOURCES and value and VARIABLE.search(value):
+            fix = "spell it out, or take it from ${var.NAME}"
+            yield Finding(place, f"{key} names a resource, so it cannot change between runs", fix)
+        elif key == "output" and value and not re.match(r"s3://[a-z0-9.-]+/", value):
+            yield Finding(place, f"{value!r} is not a place in S3", "write s3://bucket/prefix/")
+        else:
+            yield from _check_texts(value, place, visible)
+
+
+def _check_objects(
+    project: Project, node: Node, place: Place, visible: _Visible
+) -> Iterator[Finding]:
+    for key, given in (("read", node.read), ("write", node.write is not None)):
+        if given and node.sql is None:
+            yield Finding((*place, key), f"{key} applies only to a sql node", "remove it")
+    for view, source in node.read.items():
+        if not isinstance(source, SinkView):
+            yield from _check_path(source, (*place, "read", view), visible)
+        elif source.sink not in project.sinks:
+            fix = suggest(source.sink, project.sinks, "add it to `sinks`")
+            yield Finding((*place, "read", view), f"there is no sink named {source.sink}", fix)
+    if len({view.lower() for view in node.read}) < len(node.read) or "" in node.read:
+        problem = "a view has no name, or one that differs from another only in letter case"
+        yield Finding((*place, "read"), problem, "rename it")
+    if node.write is not None:
+        yield from _check_path(node.write, (*place, "write"), visible, written_in=project)
+    if node.wait_for:
+        where = (*place, "wait_for", "object")
+        yield from _check_path(node.wait_for.object, where, visible)
+        if node.wait_for.object.endswith("/") or "*" in VARIABLE.sub("", node.wait_for.object):
+            yield Finding(where, "the path is not that of one object", "name one, such as _SUCCESS")
+
+
+def _check_path(
+    path: str, place: Place, visible: _Visible, written_in: Project | None = None
+) -> Iterator[Finding]:
+    yield from _check_texts(path, place, visible)
+    try:
+        locations.split_bucket(path)
+        sample = VARIABLE.sub("x", path)
+        if written_in:
+            locations.write_directory(written_in, sample, Scope())
+        else:
+            locations.locate(sample, Scope())
+    except ExpressionError as error:
+        yield Finding(place, error.problem, error.fix)

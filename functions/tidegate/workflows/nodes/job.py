@@ -47,7 +47,7 @@ def stop(supervisor: Supervisor, token: str) -> None:
 
 def _settings(supervisor: Supervisor) -> tuple[str, Any]:
     assert supervisor.attempt.node.job
-    return next((kind, settings) for kind, settings in supervisor.attempt.node.job if settings)
+    return supervisor.attempt.node.job.chosen
 
 
 def _service(supervisor: Supervisor) -> JobService[Any]:

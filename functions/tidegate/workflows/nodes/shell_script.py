@@ -20,7 +20,7 @@ _KEYWORD = re.compile(
     rf"|(?:declare|local|typeset)(?: +-\w+)* +-\w*i\w*){_WORD_END}"
 )
 _COMMAND_START = re.compile(r"(?:\A|[\n;&|(){`!]|\b(?:then|do|else|if|elif|while|until))[ \t]*\Z")
-_ELEMENT_ASSIGNMENT = re.compile(rf"{_WORD_START}\w*\[(?=(?:[^\]\n]|\][.\[}}])*\]\+?=)")
+_ELEMENT_ASSIGNMENT = re.compile(rf"{_WORD_START}(\w*)\[(?=(?:[^\]\n]|\][.\[}}])*\]\+?=)")
 _HERE_DOCUMENT = re.compile(r"""<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|()<>'"\\])+)""")
 _COMPARISON = r"-(?:eq|ne|lt|le|gt|ge)"
 _WORD = r"""(?:\$\{[^}\n]*\}|"[^"\n]*"|'[^'\n]*'|\$\([^)\n]*\)|[^\s&|()])++"""
@@ -92,7 +92,9 @@ class _Reader:
             self._arithmetic_until = found.end()
         if found := _COMMENT.match(self.text, self.at):
             self._copy(len(found[0]))
-        elif found := _ELEMENT_ASSIGNMENT.match(self.text, self.at):
+        elif (found := _ELEMENT_ASSIGNMENT.match(self.text, self.at)) and self._is_indexed(
+            found[1]
+        ):
             self._copy(len(found[0]))
             self._arithmetic("[", "]")
         elif self._take("<<<"):
@@ -113,7 +115,14 @@ class _Reader:
         if self.text.startswith("(", self.at) and self._closes_doubled():
             self._arithmetic("(", ")")
         else:
-            self.commands(")")
+            self._subshell(")")
+
+    def _subshell(self, closing: str) -> None:
+        """Its words are ordinary ones, even where what it prints goes into arithmetic."""
+        outer = self._arithmetic_depth, self._arithmetic_until
+        self._arithmetic_depth = self._arithmetic_until = 0
+        self.commands(closing)
+        self._arithmetic_depth, self._arithmetic_until = outer
 
     def _closes_doubled(self) -> bool:
         """Tells `((1 + 2))` from `((a; b) | c)`."""
@@ -130,14 +139,14 @@ class _Reader:
         elif self._take("'"):
             self._single_quoted("'")
         else:
-            self._expandable()
+            self._expandable(quoted=False)
 
-    def _expandable(self) -> None:
+    def _expandable(self, *, quoted: bool) -> None:
         if self._take('"'):
             while self._more() and not self._take('"'):
                 self.expansion()
         else:
-            self.expansion()
+            self.expansion(quoted=quoted)
 
     def _single_quoted(self, opening: str) -> None:
         while self._more() and not self._take("'"):
@@ -146,33 +155,42 @@ class _Reader:
             else:
                 self._copy(2 if opening == "$'" and self.text[self.at] == "\\" else 1)
 
-    def expansion(self) -> None:
-        """Copies one expansion or character, as between double quotes."""
+    def expansion(self, *, quoted: bool = True) -> None:
+        """Copies one expansion, or one character."""
         if replacement := self.variable():
             self.written.append(replacement)
             if replacement == "${":
-                self._parameter()
+                self._parameter(quoted)
         elif self._take("${"):
-            self._parameter()
+            self._parameter(quoted)
         elif self._take("$("):
             self._parenthesis()
         elif self._take("$["):
             self._arithmetic("[", "]")
         elif self._take("`"):
-            self.commands("`")
+            self._subshell("`")
         else:
             self._copy(2 if self.text[self.at] == "\\" else 1)
 
-    def _parameter(self) -> None:
+    def _parameter(self, quoted: bool) -> None:
         if name := _PARAMETER_NAME.match(self.text, self.at):
             self._copy(len(name[0]))
-        if self._take("["):
+        if name and self._is_indexed(name[0].lstrip("#!")) and self._take("["):
             self._arithmetic("[", "]")
         if re.match(r":[^-=?+]", self.text[self.at : self.at + 2]):
             self._arithmetic("{", "}")
         else:
             while self._more() and not self._take("}"):
-                self._expandable()
+                if quoted:
+                    self._expandable(quoted=True)
+                else:
+                    self._unquoted()
+
+    def _is_indexed(self, array: str) -> bool:
+        """The keys of an associative array are text, and those of any other are arithmetic."""
+        return not re.search(
+            rf"(?:declare|local|typeset) +-\w*A\w* +{re.escape(array)}\b", self.text
+        )
 
     def _arithmetic(self, opening: str, closing: str) -> None:
         self._arithmetic_depth += 1
@@ -193,6 +211,8 @@ class _Reader:
         if delimiter == opening[2]:
             while body._more():
                 body.expansion()
+        elif not VARIABLE.search(body.text):
+            body.written.append(body.text)
         else:
             # Nothing expands under a quoted delimiter, so escape the text and drop the quotes.
             body._escape_all()

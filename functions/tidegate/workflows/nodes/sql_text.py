@@ -40,7 +40,8 @@ _TOKENS: dict[Dialect, re.Pattern[str]] = {
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,18})(?:\.[0-9]{1,18})?")
 # Athena hands other statements to Hive, where a backslash can hide the end of a string.
 _ATHENA_QUERY = re.compile(
-    rf"{_GAP}\(*(?:select|with|insert|unload|merge|update|delete)\b", re.IGNORECASE
+    r"(?:[\s(]|--[^\n\r]*+|(?>/\*.*?\*/))*+(?:select|with|insert|unload|merge|update|delete)\b",
+    re.IGNORECASE | re.DOTALL,
 )
 
 
@@ -71,12 +72,13 @@ def _render(text: str, lookup: _Lookup, dialect: Dialect) -> str:
     written = []
     after_string = False
     for kind, token in _tokens(text, dialect):
-        if kind == "variable" and token != "$${":
-            reference = parse_reference(token)
-            if after_string and not reference.as_identifier:
-                raise ExpressionError(
-                    f"{token} directly follows a string", "join them with ||, or add a comma"
-                )
+        reference = parse_reference(token) if kind == "variable" and token != "$${" else None
+        # It would continue that string, and take on its escapes.
+        if after_string and (kind == "dollars" or (reference and not reference.as_identifier)):
+            raise ExpressionError(
+                f"{token} directly follows a string", "join them with ||, or add a comma"
+            )
+        if reference:
             written.append(_bare(reference, lookup(reference)))
         else:
             written.append(_within(kind, token, lookup))

@@ -98,7 +98,7 @@ class _Outputs(Mapping[str, Any]):
         return self._known[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(exact_json.loads(self._channel.ask("ancestors")))
+        yield from exact_json.loads(self._channel.ask("ancestors"))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

@@ -65,7 +65,7 @@ def _rows(result: DuckDBPyConnection, max_bytes: int) -> bytes:
         rows += row + b","
         if len(rows) > max_bytes:
             raise TidegateError(f"the rows are over {max_bytes // MB}MB; store them with `write`")
-    return b"[%b]" % rows[:-1]
+    return b"[%b]" % bytes(rows[:-1])
 
 
 def _write(database: DuckDBPyConnection, rows: duckdb.DuckDBPyRelation, folder: str) -> int:

@@ -102,7 +102,7 @@ class Views:
             return [paths] if paths else []
         groups = self._database.execute(f"""
             SELECT list(file_name ORDER BY file_name) AS paths FROM (
-                SELECT file_name, list((name, num_children, duckdb_type) ORDER BY column_id) AS shape
+                SELECT file_name, list((name, num_children, duckdb_type) ORDER BY column_id) shape
                 FROM parquet_schema({_listed(paths)}) GROUP BY file_name
             ) GROUP BY shape ORDER BY paths[1]
         """)

@@ -1,0 +1,82 @@
+import pytest
+
+from tidegate.project.checks.nodes import check_nodes
+from tidegate.project.model import Project
+
+
+def findings(node, params=None):
+    nodes = {
+        "root": {"branch": [{"then": ["parent"]}]},
+        "parent": {"virtual": True},
+        "stranger": {"virtual": True},
+        "it": {"after": ["parent"], **node},
+    }
+    project = {
+        "name": "shop",
+        "sinks": {"lake": {"path": "orders/{yyyy}/{MM}/"}},
+        "workflows": {"daily": {"params": params or {"day": "${yyyy-mm-dd}"}, "nodes": nodes}},
+    }
+    return list(check_nodes(Project.model_validate(project)))
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        {"shell": "echo ${day} ${HOME} ${a:-b} ${nodes.root} $${nodes.x} # ${nodes.x}"},
+        {"sql": "select ${own|ident} -- ${nope}", "params": {"own": "$[hh24] ${nodes.parent.a}"}},
+        {"sql": "select 1", "write": "orders/summary/${day}/", "read": {"v": "s3://b-1/a/*.csv"}},
+        {"wait_for": {"object": "in/${day}/_SUCCESS"}, "timeout": "2d"},
+        {"http": {"url": "https://example.com/${day}", "body": ["${workflow.triggerMessage[0]}"]}},
+        {
+            "params": {"own": "1"},
+            "foreach": {
+                "items": "${nodes.parent}",
+                "nodes": {"a": {"sql": "select ${loop.item.a}, ${own}, ${nodes.root}"}},
+            },
+        },
+    ],
+)
+def test_sound_nodes(node):
+    assert findings(node) == []
+
+
+@pytest.mark.parametrize(
+    ("node", "place", "problem"),
+    [
+        ({"sql": "select ${nope}, '${nope}'"}, "sql", "not declared"),
+        ({"sql": "select ${yyyymmdd}"}, "sql", "only in a parameter"),
+        ({"sql": "select 'open"}, "sql", "stays open"),
+        ({"shell": "echo ${nodes.stranger}"}, "shell", "not an ancestor"),
+        ({"shell": "echo ${workflow.nope}"}, "shell", "not declared"),
+        ({"shell": "echo ${loop.index}"}, "shell", "outside any loop"),
+        ({"shell": "echo ${day|ident}"}, "shell", "not in SQL"),
+        ({"shell": "echo ${nodes.parent[}"}, "shell", "${nodes.parent[}"),
+        ({"shell": "echo ${day:0:4}"}, "shell", "bash has no variable day"),
+        ({"shell": "true", "params": {"a": "${hh24}"}}, "params.a", "no time of day"),
+        ({"shell": "true", "timeout": "15m"}, "timeout", "over 14m"),
+        ({"shell": "true", "write": "a/"}, "write", "only to a sql node"),
+        ({"sql": "select 1", "write": "/"}, "write", "empty"),
+        ({"sql": "select 1", "write": "a/../b"}, "write", "dotted"),
+        ({"sql": "select 1", "write": "orders/2026"}, "write", "sink lake"),
+        ({"sql": "from v", "read": {"v": "s3://${day}/a"}}, "read.v", "bucket's name"),
+        ({"sql": "from v", "read": {"v": {"sink": "lak", "periods": "all"}}}, "read.v", "no sink"),
+        ({"http": {"url": "${day}/a"}}, "http.url", "http://"),
+        ({"http": {"url": "http://a/", "headers": {"a b": "c"}}}, "http.headers.a b", "header"),
+        ({"http": {"url": "http://a/", "body": {"a": ["${x}"]}}}, "http.body.a.0", "not declared"),
+        ({"lambda": "notify"}, "lambda", "not the ARN"),
+        ({"job": {"glue": {"name": "etl-${day}"}}}, "job.glue.name", "names a resource"),
+        ({"job": {"athena": {"query": "select ${x}"}}}, "job.athena.query", "not declared"),
+        ({"wait_for": {"object": "in/*.csv"}}, "wait_for.object", "one object"),
+    ],
+)
+def test_mistakes(node, place, problem):
+    [finding] = findings(node)
+    assert ".".join(map(str, finding.place)) == f"workflows.daily.nodes.it.{place}"
+    assert problem in finding.problem and finding.fix
+
+
+@pytest.mark.parametrize("text", ["$[yyyymmdd-x]", "${YYYYMMDD}", "${nodes.root}"])
+def test_a_workflows_parameter_takes_only_sound_time_expressions(text):
+    [finding] = findings({"virtual": True}, {"day": text})
+    assert finding.place == ("workflows", "daily", "params", "day")
+    assert "is not a time expression" in finding.problem
