@@ -27,6 +27,6 @@ from_pypi() {
 
 install python from_conda python=3.13
 install sam from_pypi aws-sam-cli==1.170.0
-install ministack from_pypi ministack==1.5.33 aws-sam-translator
-install runtime from_pypi awslambdaric boto3
+install ministack from_pypi ministack==1.5.33 aws-sam-translator==1.115.0
+install runtime from_pypi awslambdaric==4.2.3
 install seaweedfs from_conda seaweedfs

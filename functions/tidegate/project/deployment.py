@@ -6,7 +6,6 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from tidegate.project.values import MB, Check, Duration, Model, Secret, Size, Vpc
-
 from tidegate.times import DAY_MS, SECOND_MS
 
 # Lambda allows a function 4 KB of variables, and Tidegate's own take the rest.

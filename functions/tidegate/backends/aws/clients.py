@@ -41,7 +41,8 @@ class Clients:
         pause: Callable[[float], None] = time.sleep,
     ) -> None:
         self.session = botocore.session.Session(profile=profile)
-        self._region = region
+        if region:
+            self.session.set_config_variable("region", region)
         self._endpoint_url = endpoint_url
         self._pause = pause
         self._made: dict[object, Any] = {}
@@ -78,7 +79,6 @@ class Clients:
             if key not in self._made:
                 self._made[key] = self.session.create_client(
                     service,
-                    self._region,
                     endpoint_url=self._endpoint_url,
                     config=Config(**settings),
                 )

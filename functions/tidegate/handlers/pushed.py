@@ -1,0 +1,40 @@
+"""The consumer of a source that invokes asynchronously: Logs, IoT or EventBridge.
+
+Lambda tries such an event three times, and then puts it in the pipe's failure queue. That queue
+invokes this function too, so a pipe that was disabled or cut off takes its events in later.
+"""
+
+import os
+from typing import Any
+
+from tidegate.environment import lambda_runtime
+from tidegate.errors import TidegateError
+from tidegate.events import exact_json
+from tidegate.handlers import consumer
+from tidegate.observability import about, logger
+from tidegate.runtime import Runtime
+
+
+def handler(event: Any, context: Any) -> dict[str, Any]:
+    with lambda_runtime(context) as rt:
+        return handle(rt, os.environ["TIDEGATE_PIPE"], event)
+
+
+def handle(rt: Runtime, pipe: str, event: Any) -> dict[str, Any]:
+    if not (isinstance(event, dict) and "Records" in event):
+        return consumer.handle(rt, pipe, event)
+    failures = []
+    for message in event["Records"]:
+        try:
+            consumer.handle(rt, pipe, _original_event(message["body"]))
+        except (TidegateError, ValueError) as error:
+            with about(pipe=pipe):
+                logger.warning("An event stays in the failure queue", reason=str(error))
+            failures.append({"itemIdentifier": message["messageId"]})
+    return {"batchItemFailures": failures}
+
+
+def _original_event(body: str) -> Any:
+    """Lambda wraps the event in a record of the failure. EventBridge sends it as it was."""
+    sent = exact_json.loads(body.encode())
+    return sent.get("requestPayload", sent) if isinstance(sent, dict) else sent

@@ -1,0 +1,185 @@
+"""`synth`, `build` and `deploy`. They import their machinery late, to keep other commands quick."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tidegate.errors import UnavailableError, UsageError
+from tidegate.project.model import Project
+from tidegate.project.sources import placeholder_of
+from tidegate.project.values import MB
+from tidegate_ops.cli.output import print_json, say, warn
+from tidegate_ops.cli.session import AsJson, options
+from tidegate_ops.deploy.names import DEFAULT_STACK, check_stack_name
+from tidegate_ops.project_file import inspect_file, load_project, spell_finding
+
+if TYPE_CHECKING:
+    from tidegate_ops.deploy.bundle import Bundle
+    from tidegate_ops.deploy.deployer import Plan
+
+commands = typer.Typer()
+
+_ForStack = Annotated[
+    str | None,
+    typer.Option("--stack", metavar="NAME", help=f"For this stack; by default {DEFAULT_STACK}."),
+]
+
+
+@commands.command()
+def synth(ctx: typer.Context, stack: _ForStack = None, as_json: AsJson = False) -> None:
+    """Write template.yaml, and what else plain `sam build` and `sam deploy` need."""
+    from tidegate_ops.deploy import scaffold
+
+    root, name, project = _load(ctx, stack)
+    files = scaffold.deployment_files(project, name)
+    written = {path: text for path, text in files.items() if not scaffold.is_users_own(root, path)}
+    scaffold.write_files(root, written)
+    _warn_of_examples(project)
+    if as_json:
+        print_json({"stack": name, "template": str(root / "template.yaml"), "files": list(written)})
+    else:
+        say(f"Wrote {', '.join(written)} for stack {name}")
+
+
+@commands.command()
+def build(
+    ctx: typer.Context,
+    stack: _ForStack = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Put the bundle here.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make the Lambda bundle: Tidegate, your code, and the libraries that they use."""
+    root, _, project = _load(ctx, stack)
+    bundle = _build(root, project, out=out and out.resolve())
+    if as_json:
+        print_json(_bundle_as_json(bundle))
+    else:
+        say(f"Built {bundle.path} ({bundle.size_bytes / MB:.0f} MB)")
+
+
+@commands.command()
+def deploy(
+    ctx: typer.Context,
+    stack: Annotated[str | None, typer.Option(metavar="NAME", help="The stack to deploy.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check, build and show the plan; change nothing.")
+    ] = False,
+    discard: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND:NAME", help="Remove this although it holds data. Repeatable."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the project, build it, run SAM and print the URLs."""
+    from tidegate_ops.deploy import deployer
+    from tidegate_ops.deploy.stacks import connect
+
+    if not (stack or options(ctx).stack):
+        raise UsageError("deploy needs a stack's name; add --stack NAME, such as --stack dev")
+    root, name, project = _load(ctx, stack)
+    plan = deployer.first_plan(project, name)
+    _warn_of_examples(project)
+    if dry_run:
+        plan, compared = _rehearse(root, plan, discard or [])
+        bundle, outputs = _build(root, project, previous=plan.previous), {}
+        template = deployer.write_template(root, plan)
+    else:
+        deployer.find_sam()
+        clients = connect(project, name)
+        plan, compared = deployer.fit_to_stack(clients, root, plan, discard or []), True
+        bundle = _build(root, project, previous=plan.previous)
+        template = deployer.write_template(root, plan)
+        outputs = deployer.carry_out(clients, root, plan, bundle, template)
+    for path in plan.missing_secrets:
+        warn(f"warning: there is no secret {path} in Secrets Manager; what needs it waits for it")
+    report = _plan_as_json(plan) | {
+        "dry_run": dry_run,
+        "compared": compared,
+        "template": str(template),
+        "bundle": _bundle_as_json(bundle),
+        "outputs": outputs,
+    }
+    if as_json:
+        print_json(report)
+    else:
+        _say_report(report)
+
+
+def _load(ctx: typer.Context, stack: str | None) -> tuple[Path, str, Project]:
+    given = options(ctx)
+    name = stack or given.stack or DEFAULT_STACK
+    check_stack_name(name)
+    inspection = inspect_file(given.root, name)
+    project = inspection.project or load_project(given.root, name)  # which raises every mistake
+    for found in inspection.findings:
+        warn(spell_finding(found))
+    return given.root, name, project
+
+
+def _warn_of_examples(project: Project) -> None:
+    for name, pipe in project.pipes.items():
+        if example := placeholder_of(pipe.source):
+            warn(
+                f"warning: {example} is only an example, so nothing will read pipe {name}'s source"
+            )
+
+
+def _build(root: Path, project: Project, **settings: Any) -> "Bundle":
+    from tidegate_ops.deploy.bundle import build_bundle
+    from tidegate_ops.deploy.template.synthesis import PYTHON_VERSION
+
+    bundle = build_bundle(root, project, **settings)
+    if not bundle.has_bytecode:
+        warn(
+            f"warning: no Python {PYTHON_VERSION} was found, so the bundle has no bytecode and "
+            f"starts more slowly; put python{PYTHON_VERSION} on the PATH, and build again"
+        )
+    return bundle
+
+
+def _rehearse(root: Path, plan: "Plan", discard: list[str]) -> tuple["Plan", bool]:
+    """A dry run is of use with no account too. False if it could not look at the stack."""
+    from tidegate_ops.deploy.deployer import fit_to_stack
+    from tidegate_ops.deploy.stacks import NoAccountError, connect
+
+    try:
+        return fit_to_stack(connect(plan.project, plan.stack), root, plan, discard), True
+    except (NoAccountError, UnavailableError) as error:
+        warn(f"warning: the stack cannot be read, so it is taken to be new: {error}")
+        return plan, False
+
+
+def _bundle_as_json(bundle: "Bundle") -> dict[str, Any]:
+    return {
+        "path": str(bundle.path),
+        "bytes": bundle.size_bytes,
+        "packages": bundle.packages,
+        "bytecode": bundle.has_bytecode,
+    }
+
+
+def _plan_as_json(plan: "Plan") -> dict[str, Any]:
+    return {
+        "stack": plan.stack,
+        "cloudformation_stack": plan.cloudformation_name,
+        "new": not plan.exists,
+        "added": plan.added,
+        "removed": plan.removed,
+        "discarded": plan.discarded,
+        "missing_secrets": plan.missing_secrets,
+    }
+
+
+def _say_report(report: dict[str, Any]) -> None:
+    done, wished = ("Created", "create") if report["new"] else ("Updated", "update")
+    verb = f"Would {wished}" if report["dry_run"] else done
+    say(f"{verb} {report['cloudformation_stack']} from {report['template']}")
+    for part in report["added"]:
+        say(f"  + {part}")
+    for part in report["removed"]:
+        held = report["discarded"].get(part)
+        say(f"  - {part}" + (f", discarding {held}" if held else ""))
+    for name, value in report["outputs"].items():
+        if name.endswith("Url") or name == "LakeBucket":
+            say(f"{name}: {value}")

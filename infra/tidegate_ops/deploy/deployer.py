@@ -1,0 +1,140 @@
+"""A deployment: first a plan, which changes nothing, then SAM carries it out."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from tidegate import deployed
+from tidegate.backends.aws.clients import Clients, code_of
+from tidegate.backends.aws.services import secret_id
+from tidegate.errors import TidegateError
+from tidegate.project.model import Project
+from tidegate_ops.deploy import removals, usage
+from tidegate_ops.deploy.bundle import BUILD_FOLDER, Bundle, write_zip
+from tidegate_ops.deploy.names import cloudformation_name
+from tidegate_ops.deploy.stacks import find_stack, region_of
+from tidegate_ops.deploy.template.document import Template
+from tidegate_ops.deploy.template.synthesis import BANNER, synthesize
+
+_ZIP = "bundle.zip"
+# SAM would otherwise read the samconfig.toml of plain `sam deploy`, which is for one stack.
+_NO_SETTINGS = "version = 0.1\n"
+
+
+@dataclass(frozen=True)
+class Plan:
+    project: Project
+    stack: str
+    cloudformation_name: str
+    template: Template
+    exists: bool = False
+    previous: Project | None = None  # the deployed project, while any of its work is in flight
+    added: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    discarded: dict[str, str] = field(default_factory=dict)
+    missing_secrets: list[str] = field(default_factory=list)
+
+
+def first_plan(project: Project, stack: str) -> Plan:
+    """The plan if the stack does not exist yet. It asks nothing of AWS."""
+    template = synthesize(project, stack, bundle=_ZIP)
+    added = sorted(removals.parts_of(project, template.outputs))
+    return Plan(project, stack, cloudformation_name(project.name, stack), template, added=added)
+
+
+def fit_to_stack(clients: Clients, root: Path, plan: Plan, discard: Collection[str]) -> Plan:
+    """Only reads. Raises `TidegateError` if data would be left behind that `discard` omits."""
+    found = find_stack(clients, root, plan.project, plan.stack)
+    if found:
+        if (stack := found.rt.stack) != plan.stack:
+            raise TidegateError(
+                f"{found.cloudformation_name} was deployed as stack {stack}, which names its "
+                f"secrets and consumer groups; go on with `sam deploy`, or choose another name"
+            )
+        held = removals.held_in(found)
+        before, after = removals.parts_of(found.rt.project, found.outputs), set(plan.added)
+        lost = removals.losses(held, after)
+        removals.refuse_losses(lost, discard, before)
+        previous = found.rt.project if held else None
+        plan = replace(
+            plan,
+            cloudformation_name=found.cloudformation_name,
+            template=synthesize(plan.project, plan.stack, previous=previous, bundle=_ZIP),
+            exists=True,
+            previous=previous,
+            added=sorted(after - before),
+            removed=sorted(before - after),
+            discarded=lost,
+        )
+    return replace(plan, missing_secrets=list(_missing_secrets(clients, plan)))
+
+
+def find_sam() -> str:
+    if not (sam := shutil.which("sam")):
+        raise TidegateError("the AWS SAM CLI is not on the PATH; install it, and try again")
+    return sam
+
+
+def write_template(root: Path, plan: Plan) -> Path:
+    path = root / BUILD_FOLDER / f"{plan.stack}.yaml"
+    path.write_text(plan.template.text(BANNER), encoding="utf-8")
+    return path
+
+
+def carry_out(
+    clients: Clients, root: Path, plan: Plan, bundle: Bundle, template: Path
+) -> dict[str, str]:
+    """Returns the stack's outputs. What SAM prints goes to standard error."""
+    work = root / BUILD_FOLDER
+    write_zip(bundle.path, work / _ZIP)
+    (work / "samconfig.toml").write_text(_NO_SETTINGS, encoding="utf-8")
+    profile = clients.session.instance_variables().get("profile")
+    command = [
+        *(find_sam(), "deploy", "--template-file", str(template)),
+        *("--stack-name", plan.cloudformation_name, "--region", region_of(clients)),
+        *(("--profile", profile) if profile else ()),
+        *("--resolve-s3", "--s3-prefix", plan.cloudformation_name),
+        *("--capabilities", "CAPABILITY_IAM"),
+        *("--no-confirm-changeset", "--no-fail-on-empty-changeset", "--no-progressbar"),
+    ]
+    if _run(command, work):
+        raise TidegateError(
+            f"SAM could not deploy {plan.cloudformation_name}; its messages above say why"
+        )
+    found = find_stack(clients, root, plan.project, plan.stack)
+    if found is None:
+        raise TidegateError(f"SAM ended, but {plan.cloudformation_name} has no outputs; try again")
+    deployed.adopt(replace(found.rt, project=plan.project))
+    return found.outputs
+
+
+def _run(command: list[str], folder: Path) -> int:
+    environment = {"SAM_CLI_TELEMETRY": "0", **os.environ}
+    with subprocess.Popen(
+        command,
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as sam:
+        for line in sam.stdout or ():
+            print(line, end="", file=sys.stderr, flush=True)
+    return sam.returncode
+
+
+def _missing_secrets(clients: Clients, plan: Plan) -> Iterator[str]:
+    """An operator who may not look at secrets is told of none."""
+    for name in usage.secret_names(plan.project):
+        path = secret_id(plan.project.name, plan.stack, name)
+        try:
+            clients.general("secretsmanager").describe_secret(SecretId=path)
+        except (BotoCoreError, ClientError) as error:
+            if isinstance(error, ClientError) and code_of(error) == "ResourceNotFoundException":
+                yield path

@@ -1,0 +1,110 @@
+"""The libraries of a bundle: which are needed, and their wheels for Lambda."""
+
+import hashlib
+import importlib.metadata
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from uv import find_uv_bin
+
+from tidegate.errors import TidegateError
+from tidegate.project.model import Project
+from tidegate.project.sources import client_extra
+from tidegate_ops.deploy import usage
+from tidegate_ops.deploy.bytecode import compile_folder
+from tidegate_ops.deploy.template.synthesis import PYTHON_VERSION
+
+REQUIREMENTS_FILE = "requirements.txt"
+
+# Only the command needs these. Of Chalice, Lambda needs one module, which the bundle copies.
+_TOOLING = {"chalice", "h11", "packaging", "rich", "ruamel-yaml", "typer", "uv"}
+
+_FOR_LAMBDA = [
+    *("--python-version", PYTHON_VERSION),
+    *("--python-platform", "x86_64-manylinux_2_34"),  # Amazon Linux 2023
+    *("--only-binary", ":all:"),
+]
+_UV_TIMEOUT_S = 1800
+
+
+class Needs(NamedTuple):
+    duckdb: bool
+    extras: frozenset[str]
+
+
+def needs_of(projects: Sequence[Project]) -> Needs:
+    """Every codec is always bundled, since a sink's older objects may be in any of them."""
+    extras = set()
+    for project in projects:
+        read = usage.polled_pipes(project) | usage.probed_pipes(project)
+        extras |= {client_extra(pipe.source) for pipe in read.values()}
+        extras |= {client_extra(address) for address in usage.destinations(project)}
+    duckdb = any(usage.runs_sql(each) or usage.writes_parquet(each) for each in projects)
+    return Needs(duckdb, frozenset(extra for extra in extras if extra))
+
+
+def own_requirements(needs: Needs) -> Iterator[str]:
+    left_out = _TOOLING if needs.duckdb else _TOOLING | {"duckdb"}
+    for line in importlib.metadata.requires("tidegate") or []:
+        wanted = Requirement(line)
+        marker, wanted.marker = wanted.marker, None
+        applies = not marker or any(marker.evaluate({"extra": each}) for each in needs.extras)
+        if applies and canonicalize_name(wanted.name) not in left_out:
+            yield str(wanted)
+
+
+def install_libraries(root: Path, needs: Needs, work: Path, python: str | None) -> Path:
+    """A folder under `work` that holds them. It is made again only when the versions change."""
+    locked = _resolve(root, own_requirements(needs), work)
+    pins = locked.read_text(encoding="utf-8")
+    name = hashlib.sha256(f"{pins}{bool(python)}".encode()).hexdigest()[:16]
+    folder, draft = work / f"libraries-{name}", work / "libraries-draft"
+    # A wheel that is named by its path may change and keep its name.
+    if folder.is_dir() and not re.search(r"\.whl\b", pins):
+        return folder
+    for old in work.glob("libraries-*"):
+        shutil.rmtree(old)
+    target = ["--target", str(draft), "--link-mode", "copy"]
+    _uv(root, "install", "--no-deps", "--requirements", str(locked), *target)
+    shutil.rmtree(draft / "bin", ignore_errors=True)  # scripts that name this machine's Python
+    (draft / ".lock").unlink(missing_ok=True)
+    if python:
+        compile_folder(python, draft)
+    return draft.rename(folder)
+
+
+def _resolve(root: Path, own: Iterable[str], work: Path) -> Path:
+    wanted, locked = work / "tidegate.in", work / "requirements.lock"
+    wanted.write_text("\n".join(own), encoding="utf-8")
+    # uv prefers the versions that its output already has: here, those that run on this machine.
+    installed = (f"{each.name}=={each.version}\n" for each in importlib.metadata.distributions())
+    locked.write_text("".join(installed), encoding="utf-8")
+    users = [REQUIREMENTS_FILE] if (root / REQUIREMENTS_FILE).is_file() else []
+    output = ["--output-file", str(locked), "--no-header", "--no-annotate"]
+    _uv(root, "compile", str(wanted), *users, *output, "--emit-index-url", "--emit-find-links")
+    return locked
+
+
+def _uv(root: Path, *arguments: str) -> None:
+    """uv, since pip would read each requirement's markers for this machine, not for Lambda."""
+    command = [find_uv_bin(), "pip", *arguments, *_FOR_LAMBDA, "--python", sys.executable]
+    quietly = ["--quiet", "--color", "never", "--no-python-downloads"]
+    try:
+        done = subprocess.run(
+            [*command, *quietly], cwd=root, capture_output=True, text=True, timeout=_UV_TIMEOUT_S
+        )
+    except subprocess.TimeoutExpired:
+        raise TidegateError("the package index did not answer in time; try again") from None
+    if done.returncode:
+        raise TidegateError(
+            f"the libraries cannot be installed for Lambda (Python {PYTHON_VERSION}, Linux, "
+            f"x86-64, wheels only):\n{done.stderr.strip()}\n"
+            f"Mend {REQUIREMENTS_FILE}: loosen a version that conflicts, or pick one with a wheel."
+        )

@@ -1,0 +1,95 @@
+"""A sample Lambda event for each function of a project, for `sam local invoke`."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import msgspec
+
+from tidegate.backends.clocks import ManualClock
+from tidegate.backends.ports import Wake
+from tidegate.backends.stored import FORMAT_VERSION
+from tidegate.project.model import Project
+from tidegate.runtime import Runtime
+from tidegate.services import LocalServices
+from tidegate.sources.sending import wrap
+from tidegate.times import iso
+from tidegate.work import Envelope
+from tidegate_ops.deploy.template.consumers import consumer_id
+from tidegate_ops.deploy.template.document import Template
+from tidegate_ops.local.host import Host
+
+_TIME_MS = 1_793_538_000_000
+_ORDER = {
+    "order_id": "A-1001",
+    "status": "paid",
+    "amount": 1250.5,
+    "email": "ada@example.com",
+    "placed_at": iso(_TIME_MS),
+}
+
+
+class _SampleServices(LocalServices):
+    def secret(self, name: str) -> str:
+        """A sample is signed with this, so that no real secret shapes a committed file."""
+        return "c2FtcGxl"
+
+
+def sample_events(project: Project, template: Template) -> dict[str, Any]:
+    """By the function's logical id."""
+    samples = {"TickFunction": _scheduled(), "ApiFunction": _api_request()}
+    for function, kind, names in [
+        ("DeliveryFunction", "inbox", project.pipes),
+        ("SinkFunction", "sink", project.sinks),
+        ("StepFunction", "schedule", [n for n, each in project.workflows.items() if each.schedule]),
+        ("PollerFunction", "probe", project.pipes),
+    ]:
+        samples[function] = _queued([Wake(kind, name) for name in list(names)[:1]])
+    with tempfile.TemporaryDirectory() as folder:
+        clock, services = ManualClock(_TIME_MS), _SampleServices()
+        host = Host(
+            project, Path(folder), clock, services=services, durable=False, random=Random(1)
+        )
+        with closing(host):
+            samples |= _deliveries(host.rt)
+    return {name: samples[name] for name in template.resources if name in samples}
+
+
+def _deliveries(rt: Runtime) -> Iterator[tuple[str, Any]]:
+    for name, pipe in rt.project.pipes.items():
+        function = "HttpFunction" if pipe.source.type == "http" else consumer_id(name)
+        yield function, next(wrap(rt, name, [msgspec.json.encode(_ORDER)]))
+
+
+def _queued(wakes: list[Wake]) -> dict[str, Any]:
+    bodies = (msgspec.json.encode(Envelope(FORMAT_VERSION, wake, 1)).decode() for wake in wakes)
+    return {"Records": [{"eventSource": "aws:sqs", "messageId": "1", "body": b} for b in bodies]}
+
+
+def _scheduled() -> dict[str, Any]:
+    return {
+        "source": "aws.events",
+        "detail-type": "Scheduled Event",
+        "time": iso(_TIME_MS),
+        "detail": {},
+    }
+
+
+def _api_request() -> dict[str, Any]:
+    route = {"resourcePath": "/api/{proxy+}", "httpMethod": "GET"}
+    return {
+        "resource": route["resourcePath"],
+        "path": "/api/stats",
+        "httpMethod": "GET",
+        "headers": {"Accept": "application/json"},
+        "queryStringParameters": None,
+        "multiValueQueryStringParameters": None,
+        "pathParameters": {"proxy": "stats"},
+        "stageVariables": None,
+        "requestContext": route,
+        "body": None,
+        "isBase64Encoded": False,
+    }

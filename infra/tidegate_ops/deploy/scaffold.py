@@ -1,0 +1,98 @@
+"""The files with which plain `sam build`, `sam deploy` and `sam local invoke` work."""
+
+import json
+import re
+from pathlib import Path
+
+from tidegate.errors import TidegateError
+from tidegate.project.model import Project
+from tidegate_ops.deploy.names import DEFAULT_STACK, cloudformation_name
+from tidegate_ops.deploy.samples import sample_events
+from tidegate_ops.deploy.template.stack import MAKEFILE_FOLDER
+from tidegate_ops.deploy.template.synthesis import BANNER, TEMPLATE_FILE, synthesize
+from tidegate_ops.project_file import load_project
+
+SAMCONFIG_FILE = "samconfig.toml"
+MAKEFILE = f"{MAKEFILE_FOLDER}/Makefile"
+SAMPLES_FOLDER = "events"
+
+_MAKEFILE_TEXT = """\
+# `sam build` runs this from the project's folder, once for each function.
+TIDEGATE ?= $(firstword $(wildcard .venv/bin/tidegate) tidegate)
+STACK := $(shell sed -n 's/^ *TIDEGATE_STACK: //p' template.yaml | tr -d '\\r')
+
+build-%:
+\t$(TIDEGATE) build --stack $(STACK) --out "$(ARTIFACTS_DIR)"
+"""
+
+_SAMCONFIG_TEXT = """\
+{banner}
+version = 0.1
+
+[default.global.parameters]
+{place}
+
+# SAM cannot see when the project has changed, so it must not keep an old build.
+[default.build.parameters]
+cached = false
+
+[default.deploy.parameters]
+capabilities = "CAPABILITY_IAM"
+resolve_s3 = true
+fail_on_empty_changeset = false
+
+[default.validate.parameters]
+lint = true
+"""
+_SAMCONFIG_BANNER = (
+    "# `tidegate synth` keeps this in step with template.yaml. Delete this line to own it."
+)
+
+
+def write_deployment_files(root: Path) -> None:
+    """For a new project's folder."""
+    project = load_project(root)
+    write_files(root, deployment_files(project, DEFAULT_STACK) | sample_files(project))
+
+
+def deployment_files(project: Project, stack: str) -> dict[str, str]:
+    """The text of each, by its path in the project's folder."""
+    place = {"stack_name": cloudformation_name(project.name, stack)}
+    if settings := project.stacks.get(stack):
+        place |= settings.model_dump(include={"region", "profile"}, exclude_none=True)
+    lines = "\n".join(f"{key} = {json.dumps(value)}" for key, value in place.items())
+    return {
+        TEMPLATE_FILE: synthesize(project, stack).text(BANNER),
+        SAMCONFIG_FILE: _SAMCONFIG_TEXT.format(banner=_SAMCONFIG_BANNER, place=lines),
+        MAKEFILE: _MAKEFILE_TEXT,
+    }
+
+
+def sample_files(project: Project) -> dict[str, str]:
+    samples = sample_events(project, synthesize(project, DEFAULT_STACK))
+    return {
+        f"{SAMPLES_FOLDER}/{function}.json": json.dumps(event, indent=2) + "\n"
+        for function, event in samples.items()
+    }
+
+
+def is_users_own(root: Path, name: str) -> bool:
+    """Whether `synth` must leave a file of `deployment_files` as it is."""
+    if name == TEMPLATE_FILE or not (root / name).is_file():
+        return False
+    return name == MAKEFILE or _SAMCONFIG_BANNER.encode() not in (root / name).read_bytes()
+
+
+def is_deployment_file(path: Path) -> bool:
+    name = path.as_posix()
+    is_sample = re.fullmatch(rf"{SAMPLES_FOLDER}/\w+(Function|Consumer)\.json", name) is not None
+    return is_sample or name in (TEMPLATE_FILE, SAMCONFIG_FILE, MAKEFILE)
+
+
+def write_files(root: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        try:
+            (root / name).parent.mkdir(exist_ok=True)
+            (root / name).write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise TidegateError(f"{root / name} cannot be written: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""Decides the SAM template of a project. It does no I/O."""

@@ -1,0 +1,84 @@
+"""IAM statements, and the ones for the stack's own stores."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from tidegate.backends.aws.resources import pascal
+from tidegate_ops.deploy.template.document import Text, arn_of, literal, sub
+
+
+@dataclass(frozen=True)
+class Grant:
+    actions: tuple[str, ...]
+    resource: Text
+
+
+def allow(service: str, actions: str, *resources: Text) -> list[Grant]:
+    names = tuple(f"{service}:{action}" for action in actions.split())
+    return [Grant(names, resource) for resource in resources]
+
+
+def statements(grants: Iterable[Grant]) -> list[dict[str, Any]]:
+    """One for each set of actions, in the order first asked for."""
+    resources: dict[tuple[str, ...], list[Text]] = {}
+    for grant in dict.fromkeys(grants):
+        resources.setdefault(grant.actions, []).append(grant.resource)
+    return [
+        {"Effect": "Allow", "Action": _one_or_all(list(actions)), "Resource": _one_or_all(named)}
+        for actions, named in resources.items()
+    ]
+
+
+def _one_or_all(values: list[Any]) -> Any:
+    return values[0] if len(values) == 1 else values
+
+
+READ = "GetObject"
+WRITE = "GetObject PutObject"
+PUBLISH = "GetObject PutObject AbortMultipartUpload"
+MANAGE = "GetObject PutObject DeleteObject AbortMultipartUpload"
+
+# A transaction needs no action of its own, only those of its parts.
+TABLE = allow(
+    "dynamodb",
+    "GetItem BatchGetItem Query PutItem DeleteItem BatchWriteItem ConditionCheckItem",
+    arn_of("StateTable"),
+)
+DUE_INDEX = allow("dynamodb", "Query", sub("${StateTable.Arn}/index/due"))
+
+# For a function in a VPC, and for a mapping that reaches into one. EC2 takes no narrower resource.
+NETWORK = allow(
+    "ec2",
+    "CreateNetworkInterface DeleteNetworkInterface DescribeNetworkInterfaces "
+    "AssignPrivateIpAddresses UnassignPrivateIpAddresses "
+    "DescribeSecurityGroups DescribeSubnets DescribeVpcs",
+    "*",
+)
+
+
+def lake(actions: str, *prefixes: str) -> list[Grant]:
+    return _objects("LakeBucket", actions, prefixes)
+
+
+def state(actions: str, *prefixes: str) -> list[Grant]:
+    return _objects("StateBucket", actions, prefixes)
+
+
+def _objects(bucket: str, actions: str, prefixes: Iterable[str]) -> list[Grant]:
+    keys = (sub(f"${{{bucket}.Arn}}/{literal(prefix)}*") for prefix in prefixes)
+    # Without ListBucket, S3 answers 403 for a missing key.
+    return allow("s3", actions, *keys) + allow("s3", "ListBucket", arn_of(bucket))
+
+
+def queue_id(queue: str) -> str:
+    return f"{pascal(queue)}Queue"
+
+
+def wakes(*queues: str) -> list[Grant]:
+    # On AWS the * adds nothing. Emulators take SendMessageBatch for an action of its own.
+    return allow("sqs", "SendMessage*", *(arn_of(queue_id(queue)) for queue in queues))
+
+
+def receives(queue: Text) -> list[Grant]:
+    return allow("sqs", "ReceiveMessage DeleteMessage GetQueueAttributes", queue)

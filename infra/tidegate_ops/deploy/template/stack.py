@@ -1,0 +1,170 @@
+"""One stack's template as it is put together, and how a function and its role join it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tidegate.backends.aws.services import secret_id
+from tidegate.environment import EXPORTS_SECRETS
+from tidegate.project.model import Project
+from tidegate.project.pipes import Pipe
+from tidegate.project.values import MB, Vpc
+from tidegate.work import QUEUES
+from tidegate_ops.deploy import usage
+from tidegate_ops.deploy.template import arns, grants, policy
+from tidegate_ops.deploy.template.document import Row, Template, Text, arn_of, ref, sub
+from tidegate_ops.deploy.template.policy import WRITE, Grant, allow
+
+FUNCTION = "AWS::Serverless::Function"
+# The folder of the Makefile through which `sam build` calls `tidegate build`.
+MAKEFILE_FOLDER = "bundle"
+
+_POLICY_VERSION = "2012-10-17"
+_SCRATCH_MB = 10_240
+_LAMBDA_ASSUMES = {
+    "Version": _POLICY_VERSION,
+    "Statement": [
+        {
+            "Effect": "Allow",
+            "Principal": Row(Service="lambda.amazonaws.com"),
+            "Action": "sts:AssumeRole",
+        }
+    ],
+}
+
+
+@dataclass
+class Function:
+    name: str  # its logical id; its role's is this and `Role`
+    handler: str  # a module in tidegate.handlers
+    why: str
+    timeout_s: int
+    grants: list[Grant]
+    memory_mb: int | None = None  # by default `runtime.memory`
+    events: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, Text] = field(default_factory=dict)
+    runs_user_code: bool = False
+    on_a_cycle: bool = False
+    needs_scratch: bool = False
+    vpc: Vpc | None = None
+    invoked_async: dict[str, Any] | None = None
+
+
+@dataclass
+class Stack:
+    project: Project
+    name: str
+    template: Template
+    # What work in flight began under. It keeps what it needs of that for one more deployment.
+    previous: Project | None = None
+    # The zip that `deploy` has built. Without it, `sam build` makes the bundle.
+    bundle: str | None = None
+
+    @property
+    def projects(self) -> list[Project]:
+        return [self.project, *([self.previous] if self.previous else [])]
+
+    @property
+    def queues(self) -> list[str]:
+        has_poller = usage.polled_pipes(self.project) or usage.probed_pipes(self.project)
+        return [queue for queue in QUEUES if queue != "poller" or has_poller]
+
+    @property
+    def alerts_topic(self) -> Text | None:
+        alerts = self.project.alerts
+        return alerts and (alerts.sns or ref("AlertsTopic"))
+
+    def secret_arn(self, name: str, suffix: str = "") -> Text:
+        path = secret_id(self.project.name, self.name, name)
+        return arns.arn("secretsmanager", f"secret:{path}{suffix}")
+
+    def secrets(self, *settings: object) -> list[Grant]:
+        """Secrets Manager ends each ARN with six characters of its own."""
+        named = (self.secret_arn(name, "-??????") for name in usage.secret_names(*settings))
+        return allow("secretsmanager", "GetSecretValue", *named)
+
+    def wakes(self, *queues: str) -> list[Grant]:
+        return policy.wakes(*(queue for queue in self.queues if not queues or queue in queues))
+
+    def transforms(self, pipes: Iterable[Pipe]) -> list[Grant]:
+        steps = [pipe.transform for pipe in pipes]
+        return [*grants.for_lookups(steps), *self.secrets(steps)]
+
+    def intake(self, pipes: Iterable[Pipe]) -> list[Grant]:
+        return [
+            *policy.TABLE,
+            *policy.lake(WRITE, ".tmp/"),
+            *policy.state(WRITE, "settings/", "failed/"),
+            *self.wakes("delivery", "sink"),
+            *self.transforms(pipes),
+        ]
+
+    def add_function(self, function: Function) -> None:
+        runtime = self.project.runtime
+        vpc = (runtime.vpc if function.runs_user_code else None) or function.vpc
+        variables = function.variables | (self._user_variables() if function.runs_user_code else {})
+        properties = {
+            "Handler": f"tidegate.handlers.{function.handler}.handler",
+            "Role": arn_of(f"{function.name}Role"),
+            "MemorySize": function.memory_mb or -(-runtime.memory_bytes // MB),
+            "Timeout": function.timeout_s,
+            "EphemeralStorage": Row(Size=_SCRATCH_MB) if function.needs_scratch else None,
+            "RecursiveLoop": "Allow" if function.on_a_cycle else None,
+            "VpcConfig": vpc
+            and {"SubnetIds": vpc.subnets, "SecurityGroupIds": vpc.security_groups},
+            "Environment": {"Variables": variables} if variables else None,
+            "EventInvokeConfig": function.invoked_async,
+            "Events": function.events or None,
+        }
+        built_by_make = {"Metadata": Row(BuildMethod="makefile", WorkingDirectory=".")}
+        attributes = {} if self.bundle else built_by_make
+        self.template.add(function.name, FUNCTION, properties, function.why, **attributes)
+        self._add_role(function, policy.NETWORK if vpc else [])
+
+    def _user_variables(self) -> dict[str, Text]:
+        declared = self.project.runtime.env
+        plain: dict[str, Text] = {k: v for k, v in declared.items() if isinstance(v, str)}
+        return plain if len(plain) == len(declared) else plain | {EXPORTS_SECRETS: "true"}
+
+    def _add_role(self, function: Function, network: Sequence[Grant]) -> None:
+        runtime = self.project.runtime
+        allowed = [
+            *allow("logs", "CreateLogStream PutLogEvents", arn_of("LogGroup")),
+            *function.grants,
+            *network,
+            *(self.secrets(runtime.env) if function.runs_user_code else []),
+            *(allow("sns", "Publish", self.alerts_topic) if self.alerts_topic else []),
+        ]
+        extra = runtime.policies if function.runs_user_code else []
+        inline = {"Tidegate": policy.statements(allowed), "Runtime": _user_statements(extra)}
+        properties = {
+            "AssumeRolePolicyDocument": _LAMBDA_ASSUMES,
+            "ManagedPolicyArns": [_managed(each) for each in extra if isinstance(each, str)]
+            or None,
+            "Policies": [
+                {"PolicyName": name, "PolicyDocument": document(statements)}
+                for name, statements in inline.items()
+                if statements
+            ],
+        }
+        self.template.add(f"{function.name}Role", "AWS::IAM::Role", properties)
+
+
+def document(statements: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"Version": _POLICY_VERSION, "Statement": statements}
+
+
+def _managed(name: str) -> Text:
+    return (
+        name if name.startswith("arn:") else sub(f"arn:${{AWS::Partition}}:iam::aws:policy/{name}")
+    )
+
+
+def _user_statements(policies: Sequence[str | dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each is one statement, or a whole policy document."""
+    found = []
+    for each in policies:
+        if isinstance(each, dict):
+            given = each.get("Statement", each)
+            found += given if isinstance(given, list) else [given]
+    return [{"Effect": "Allow"} | statement for statement in found]

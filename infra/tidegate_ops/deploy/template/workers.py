@@ -1,0 +1,179 @@
+"""The functions that do the work: those behind the internal queues, and the tick."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tidegate.errors import UsageError
+from tidegate.project.sources import KafkaAddress, group_of
+from tidegate.project.values import Vpc
+from tidegate_ops.deploy import usage
+from tidegate_ops.deploy.template import grants, policy
+from tidegate_ops.deploy.template.document import Row, Text, arn_of
+from tidegate_ops.deploy.template.policy import MANAGE, PUBLISH, READ, WRITE
+from tidegate_ops.deploy.template.stack import Function, Stack
+from tidegate_ops.deploy.template.stores import add_queue, visibility_s
+
+_TIMEOUT_S = 900
+_DAY_S = 86_400
+_RECEIVES_MAX = 5
+
+
+def add_workers(stack: Stack) -> None:
+    why = "Wakes that kept failing, to look at. None needs a replay: the tick repeats what is due."
+    add_queue(stack, "DeadWakesQueue", {"MessageRetentionPeriod": 4 * _DAY_S}, why)
+    _add_worker(stack, _delivery(stack), batch=10)
+    # Equal wakes in one batch are worked once, so a busy sink gains from a large one.
+    _add_worker(stack, _sink(stack), batch=1000, window_s=5)
+    # A node may need the whole invocation, and so may a poll.
+    _add_worker(stack, _step(stack), batch=1)
+    if "poller" in stack.queues:
+        _add_worker(stack, _poller(stack), batch=1)
+    stack.add_function(_tick(stack))
+
+
+def queue_event(queue: Text, batch: int, window_s: int = 0) -> dict[str, Any]:
+    window = {"MaximumBatchingWindowInSeconds": window_s} if window_s else {}
+    partial = {"FunctionResponseTypes": ["ReportBatchItemFailures"]}
+    return {"Type": "SQS", "Properties": {"Queue": queue, "BatchSize": batch, **window, **partial}}
+
+
+def _add_worker(stack: Stack, function: Function, batch: int, window_s: int = 0) -> None:
+    queue = policy.queue_id(function.handler)
+    function.events["Wakes"] = queue_event(arn_of(queue), batch, window_s)
+    function.grants += policy.receives(arn_of(queue))
+    function.on_a_cycle = True
+    stack.add_function(function)
+    settings = {
+        "VisibilityTimeout": visibility_s(function.timeout_s, window_s),
+        "MessageRetentionPeriod": _DAY_S,
+        "RedrivePolicy": {
+            "deadLetterTargetArn": arn_of("DeadWakesQueue"),
+            "maxReceiveCount": _RECEIVES_MAX,
+        },
+    }
+    add_queue(stack, queue, settings, "")
+
+
+def _delivery(stack: Stack) -> Function:
+    pipes = stack.project.pipes.values()
+    # A pipe with `dedupe` is transformed here, once its keys are claimed.
+    deduped = [pipe for pipe in pipes if pipe.dedupe]
+    functions = [target.function for pipe in pipes for target in pipe.to if target.function]
+    destinations = usage.destinations(stack.project)
+    reaches_brokers = any(each.type in ("kafka", "rocketmq") for each in destinations)
+    return Function(
+        "DeliveryFunction",
+        "delivery",
+        "Drains inboxes, and pushes due batches to their targets.",
+        _TIMEOUT_S,
+        grants=[
+            *policy.TABLE,
+            *policy.lake(MANAGE, ".tmp/"),
+            *policy.state(MANAGE, "failed/"),
+            *policy.state(WRITE, "settings/", "runs/"),
+            *stack.wakes("delivery", "sink", "step"),
+            *stack.transforms(deduped),
+            *grants.for_targets(stack.project),
+            *stack.secrets(destinations),
+        ],
+        runs_user_code=any(map(usage.has_python_step, deduped))
+        or any(not name.startswith("arn:") for name in functions),
+        vpc=_network(stack, destinations, "forwards") if reaches_brokers else None,
+    )
+
+
+def _sink(stack: Stack) -> Function:
+    parquet = any(map(usage.writes_parquet, stack.projects))
+    return Function(
+        "SinkFunction",
+        "sink",
+        "Folds staged pieces, publishes objects and seals periods.",
+        _TIMEOUT_S,
+        grants=[
+            *policy.TABLE,
+            *policy.lake(PUBLISH, ""),
+            *policy.lake(MANAGE, ".tmp/"),
+            *policy.state(WRITE, "settings/"),
+            *stack.wakes(),
+            *(grant for each in stack.projects for grant in grants.for_sinks(each, PUBLISH)),
+        ],
+        memory_mb=2048 if parquet else 1024,
+        needs_scratch=parquet,
+    )
+
+
+def _step(stack: Stack) -> Function:
+    return Function(
+        "StepFunction",
+        "step",
+        "Starts scheduled runs, and runs their nodes.",
+        _TIMEOUT_S,
+        grants=[
+            *policy.TABLE,
+            *policy.lake(READ, ""),
+            *policy.state(MANAGE, "runs/"),
+            *policy.state(WRITE, "settings/"),
+            *stack.wakes("sink", "step"),
+            *(grant for each in stack.projects for grant in grants.for_sinks(each, READ)),
+            *(grant for each in stack.projects for grant in grants.for_nodes(each)),
+            *stack.secrets([each.workflows for each in stack.projects]),
+        ],
+        runs_user_code=True,
+        needs_scratch=True,
+    )
+
+
+def _poller(stack: Stack) -> Function:
+    project = stack.project
+    polled, probed = usage.polled_pipes(project), usage.probed_pipes(project)
+    sources = [pipe.source for pipe in (polled | probed).values()]
+    allowed = [
+        *(stack.intake(polled.values()) if polled else policy.TABLE),
+        *stack.wakes("sink", "poller"),
+        *stack.secrets(sources),
+        *(grant for pipe in polled.values() for grant in grants.for_polling(pipe.source)),
+    ]
+    for name, pipe in probed.items():
+        group = group_of(project.name, stack.name, name, pipe.source)
+        allowed += grants.for_probing(name, pipe.source, group)
+    return Function(
+        "PollerFunction",
+        "poller",
+        "Reads brokers that Lambda has no mapping for, and probes sources before a seal.",
+        _TIMEOUT_S,
+        grants=allowed,
+        runs_user_code=any(map(usage.has_python_step, polled.values())),
+        vpc=_network(stack, sources, "polled or probed sources"),
+    )
+
+
+def _tick(stack: Stack) -> Function:
+    return Function(
+        "TickFunction",
+        "tick",
+        "Each minute: takes in a changed project, and wakes whatever is due or was dropped.",
+        timeout_s=300,
+        grants=[
+            *policy.TABLE,
+            *policy.DUE_INDEX,
+            *policy.state(WRITE, "settings/"),
+            *stack.wakes(),
+        ],
+        memory_mb=512,
+        events={"EachMinute": {"Type": "Schedule", "Properties": {"Schedule": "rate(1 minute)"}}},
+        # The next tick does all that a failed one would have.
+        invoked_async=Row(MaximumRetryAttempts=0, MaximumEventAgeInSeconds=60),
+    )
+
+
+def _network(stack: Stack, places: Iterable[object], what: str) -> Vpc | None:
+    """Where a function must be to reach these brokers."""
+    named = [place.vpc for place in places if isinstance(place, KafkaAddress) and place.vpc]
+    if stack.project.runtime.vpc or not named:
+        return stack.project.runtime.vpc
+    if any(vpc != named[0] for vpc in named):
+        raise UsageError(
+            f"one function reaches all {what}, and they name different VPC settings; "
+            "add a runtime.vpc from which all of them can be reached"
+        )
+    return named[0]
