@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tidegate.project.checks.workflows import describe_waits
 from tidegate.project.model import Project
 from tidegate.project.reading.tree import Located
 from tidegate_ops.cli.output import print_json, say, warn
@@ -24,7 +25,7 @@ def check(ctx: typer.Context, stack: _Stack = None, as_json: AsJson = False) -> 
     given = options(ctx)
     inspection = inspect_file(given.root, stack or given.stack)
     project = inspection.project
-    waits = []
+    waits = describe_waits(project) if project else []
     for found in inspection.findings:
         warn(spell_finding(found))
     if as_json:

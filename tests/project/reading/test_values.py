@@ -131,6 +131,7 @@ def test_nothing_false_follows_from_a_mistake(tmp_path):
           lake: {path: [x], time: 5, time_unit: s}  #! path cannot be a list #! time:
           pond: 5  #! pond cannot be a single value
         workflows:
+          u: {nodes: {only: 5}}  #! only cannot be a single value
           v: []  #! v cannot be a list
           w:
             schedule: "0 2 * * *"

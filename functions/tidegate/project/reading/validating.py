@@ -58,7 +58,8 @@ def follows_from_mistake(root: Value, finding: Finding) -> bool:
     It is if it lies in such a value, or names one that was taken from around it.
     """
     way = list(root.along(finding.place))
-    if way[-1].is_list and way[-1].lost:
+    # A collection that lost members may look empty or incomplete.
+    if way[-1].lost and (way[-1].is_list or finding.place[-1:] == ("nodes",)):
         return True
     if len(way) <= len(finding.place) and finding.place[len(way) - 1] in way[-1].lost:
         return True
@@ -74,6 +75,8 @@ def _lost_names(value: Value, root: Value) -> set[str]:
     for collection in ("sinks", "workflows") if value is root else ("nodes", "params"):
         if collection in value.entries:
             names |= value.entries[collection].lost
+    if "after" in value.entries and value.entries["after"].lost:
+        names.add("after")
     # As words, these are in too many messages to show what one is about.
     return names - {"to", "from", "with", "name"}
 
