@@ -1,7 +1,6 @@
 """CloudWatch Logs: a subscription's gzipped envelope."""
 
 import gzip
-import io
 import json
 import zlib
 from collections.abc import Sequence
@@ -26,6 +25,8 @@ from tidegate.sources.reading import (
 
 ENVELOPE_MAX_BYTES = 64 * MB
 
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+
 
 def record(
     *, log_group: str, log_stream: str, event_id: str, timestamp_ms: int | None, message: str
@@ -46,15 +47,15 @@ def records(source: LogsSource, event: Any) -> list[Record]:
             return []
         group, stream = text_of(envelope["logGroup"]), text_of(envelope["logStream"])
         return read_each(envelope["logEvents"], lambda entry: _read(group, stream, entry), group)
-    except (*MALFORMED, OSError, EOFError, zlib.error) as error:
+    except (*MALFORMED, zlib.error) as error:
         return [unreadable(packed, error, source.log_group)]
 
 
 def _unpack(packed: str) -> Any:
-    with gzip.open(io.BytesIO(pybase64.b64decode(packed))) as file:
-        text = file.read(ENVELOPE_MAX_BYTES + 1)
-    if len(text) > ENVELOPE_MAX_BYTES:
-        raise ValueError(f"it unpacks to more than {ENVELOPE_MAX_BYTES // MB}MB")
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+    text = inflater.decompress(pybase64.b64decode(packed), ENVELOPE_MAX_BYTES)
+    if not inflater.eof:
+        raise ValueError(f"it is cut short, or unpacks to more than {ENVELOPE_MAX_BYTES // MB}MB")
     # Bad UTF-8 in one message must not cost the others.
     return json.loads(text.decode(errors="surrogateescape"))
 

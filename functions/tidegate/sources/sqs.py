@@ -44,8 +44,9 @@ def _read(source: SqsSource, entry: Any) -> Record:
         raise TypeError("its body is not a string")
     if source.base64:
         # Encoders for mail and the `base64` command break their output into lines.
-        return with_base64(found, "".join(body.split()))
-    found.payload = bytes_of(body)
+        with_base64(found, "".join(body.splitlines()))
+    if found.problem or not source.base64:
+        found.payload = bytes_of(body)
     return found
 
 

@@ -1,7 +1,6 @@
 """`send` and `invoke`: hand events to a pipe without its real source."""
 
 import sys
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
@@ -47,7 +46,7 @@ def send(
     from tidegate_ops.sending.lines import read_lines
     from tidegate_ops.sending.sender import Sender
 
-    with redirect_stdout(sys.stderr), open_session(ctx, stack) as session:
+    with open_session(ctx, stack) as session:
         sender = Sender(session.rt, pipe, partition, offset)
         sender.send(read_lines(_open(file), file))
         session.catch_up()
@@ -82,7 +81,7 @@ def invoke(
     as_json: AsJson = False,
 ) -> None:
     """Hand a raw Lambda event to a pipe's handler, and print its response as JSON."""
-    with redirect_stdout(sys.stderr), open_session(ctx, stack) as session:
+    with open_session(ctx, stack) as session:
         response = _hand_over(session.rt, pipe, file)
         session.catch_up()
     print_json(response)

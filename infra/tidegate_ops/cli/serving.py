@@ -1,7 +1,5 @@
 """`dev`: the project, running on this machine on the wall clock."""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +9,7 @@ from tidegate.backends.clocks import WallClock
 from tidegate.errors import UsageError
 from tidegate.project.model import Project
 from tidegate.times import SECOND_MS, iso
-from tidegate_ops.cli.output import print_json, say, warn
+from tidegate_ops.cli.output import only_answers_on_stdout, print_json, say, warn
 from tidegate_ops.cli.session import AsJson, options
 from tidegate_ops.local.clock import return_to_wall_clock, saved_clock
 from tidegate_ops.local.host import STORE_FOLDER, Host
@@ -47,7 +45,7 @@ def dev(ctx: typer.Context, port: Port = DEFAULT_PORT, as_json: AsJson = False) 
         host = Host(project, given.root, WallClock(), live=True)
         running = Dev(host, watcher, warn)
         _announce(project, server.url, server.port, as_json)
-        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        with only_answers_on_stdout():
             running.start()
             with server.serving(with_hooks(lambda: host.base)):
                 running.beat()

@@ -5,12 +5,10 @@ from dataclasses import replace
 
 from tidegate.errors import TidegateError
 from tidegate.observability import logger
-from tidegate.runtime import INVOCATION_MAX_MS
 from tidegate.sources import poller
 from tidegate.tick import adopt_project, tick
 from tidegate.times import MINUTE_MS, SECOND_MS
 from tidegate.usercode import forget_modules
-from tidegate.work import wake
 from tidegate_ops.local.host import Host
 from tidegate_ops.local.watching import Watcher
 from tidegate_ops.local.workers import Workers
@@ -36,9 +34,6 @@ class Dev:
         rt = self._host.rt
         adopt_project(rt)
         poller.restart(rt)
-        # What a killed process had in hand is due only when its lease ends, and that lease is
-        # free already. A wake that comes early is harmless.
-        wake(rt, *{due.wake for due in rt.table.due(rt.now_ms() + INVOCATION_MAX_MS + MINUTE_MS)})
         self._workers.start()
 
     def beat(self) -> None:

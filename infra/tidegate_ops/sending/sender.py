@@ -5,11 +5,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tidegate.pipes.intake import take_in
-from tidegate.pipes.journal import read_head
-
 from tidegate.errors import TidegateError, UnavailableError, UsageError
 from tidegate.observability import about
+from tidegate.pipes.intake import take_in
+from tidegate.pipes.journal import read_head
 from tidegate.project.sources import Source
 from tidegate.runtime import Runtime
 from tidegate.sources.cdc import BINLOG_LANE
