@@ -41,6 +41,7 @@ WORKERS = {
     "probe": Worker("poller", "tidegate.sources.probing:probe", "pipe"),
     "schedule": Worker("step", "tidegate.workflows.scheduler:start_due", "workflow"),
     "run": Worker("step", "tidegate.workflows.engine:step", "run"),
+    "node": Worker("step", "tidegate.workflows.engine:work_on_node", "run"),
     "backfill": Worker("step", "tidegate.workflows.backfill:advance", "backfill"),
     "sealed": Worker("step", "tidegate.workflows.landing:on_sealed", "sink"),
 }

@@ -1,4 +1,99 @@
+"""Makes the scheduled runs. Each workflow's item is due at its next time, so nothing is scanned."""
+
+from functools import partial
+from itertools import islice
+
+from msgspec.structs import replace
+
+from tidegate.backends import stored
+from tidegate.backends.ports import Wake
+from tidegate.project.workflows import Workflow
 from tidegate.runtime import Runtime
+from tidegate.work import TICK_MS, wake, wake_when_due
+from tidegate.workflows.control import (
+    ON_TIME_MS,
+    PARTITION,
+    Control,
+    amend_control,
+    control_write,
+    load_control,
+    revised,
+)
+from tidegate.workflows.definitions import keep_definition
+from tidegate.workflows.starting import new_run
+from tidegate.workflows.state import Freezes, Run
+from tidegate.workflows.store import Held, amend, open_runs, writes_for
+from tidegate.workflows.timetable import timetable_of
+from tidegate.workflows.waiters import send_news
+
+# Each takes three of a transaction's hundred writes.
+_RUNS_AT_ONCE = 32
 
 
-def adopt(rt: Runtime) -> None: ...
+def adopt(rt: Runtime) -> None:
+    """Start new schedules, and take in edited and removed ones."""
+    known = {each.key.sort: each.value for each in stored.load_all(rt.table, PARTITION, Control)}
+    for name in sorted({*known, *rt.project.workflows}):
+        control = known.get(name, Control())
+        if control.cursor_ms is None and not rt.starts_schedules:
+            continue
+        revise = partial(revised, project=rt.project, workflow=name, now_ms=rt.now_ms())
+        if revise(control) != control:
+            amend_control(rt, name, revise)
+
+
+def start_due(rt: Runtime, task: Wake) -> None:
+    name, now_ms = task.name, rt.now_ms()
+    before = load_control(rt, name)
+    control = before.value
+    if control.changed:
+        _spread_change(rt, name)
+        control = replace(control, changed=False)
+    runs: list[Run] = []
+    workflow = rt.project.workflows.get(name)
+    # While old and new code overlap, times are left to the code that has the adopted schedule.
+    if workflow and control.enabled and control.timetable == timetable_of(rt.project, workflow):
+        control, runs = _make_runs(rt, name, _caught_up(control, workflow, now_ms), now_ms)
+    if control == before.value:
+        return
+    write = control_write(before, control, now_ms)
+    # The runs and the cursor move together, and a crash just after leaves the runs due.
+    rt.table.write(write, *(each for run in runs for each in writes_for(Held(run), now_ms)))
+    wake(rt, *(Wake("run", run.id) for run in runs))
+    wake_when_due(rt, [write.due])
+
+
+def _caught_up(control: Control, workflow: Workflow, now_ms: int) -> Control:
+    """Move the cursor over the missed times that `catchup` drops."""
+    if workflow.catchup == "all" or control.timetable is None:
+        return control
+    first_ms = next(control.coming(last_ms=now_ms), None)
+    if first_ms is None or first_ms >= max(control.resumed_ms, now_ms - ON_TIME_MS):
+        return control
+    if workflow.catchup == "latest":
+        until_ms = min(now_ms, control.timetable.end_ms)
+        cursor_ms = control.timetable.schedule.before(until_ms + 1) or first_ms
+    else:
+        cursor_ms = max(control.resumed_ms, now_ms - TICK_MS + 1)
+    if cursor_ms <= first_ms:
+        return control
+    return replace(control, cursor_ms=cursor_ms, changed=True)
+
+
+def _make_runs(rt: Runtime, name: str, control: Control, now_ms: int) -> tuple[Control, list[Run]]:
+    times = list(islice(control.coming(last_ms=now_ms), _RUNS_AT_ONCE))
+    if not times:
+        return control, []
+    digest = keep_definition(rt, name)
+    runs = [new_run(rt, name, digest, time_ms, "scheduled") for time_ms in times]
+    for run in runs:
+        run.freezes = control.presets.get(run.scheduled_ms, Freezes())
+    presets = {at_ms: each for at_ms, each in control.presets.items() if at_ms > times[-1]}
+    return replace(control, cursor_ms=times[-1] + 1, presets=presets), runs
+
+
+def _spread_change(rt: Runtime, name: str) -> None:
+    """Open runs may now be frozen or thawed, and others may wait for a time that will not come."""
+    for run_id in list(open_runs(rt, name)):
+        amend(rt, run_id, lambda run: not run.ended)
+    send_news(rt, name)

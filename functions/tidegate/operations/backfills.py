@@ -1,0 +1,131 @@
+"""Previewing, starting, following and killing backfills."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tidegate.backends import stored
+from tidegate.backends.ports import Wake
+from tidegate.backends.stored import Stored
+from tidegate.errors import NotFoundError, UsageError
+from tidegate.operations.runs import Json, summaries
+from tidegate.project.workflows import PLACES_MAX
+from tidegate.runtime import Runtime
+from tidegate.times import SECOND_MS, iso
+from tidegate.workflows import backfill
+from tidegate.workflows.backfill_plan import plan_spans, planned_runs
+from tidegate.workflows.parameters import expand
+from tidegate.workflows.spans import ID_PREFIX, PARTITION, Backfill, Span, load_backfill
+from tidegate.workflows.starting import require_startable
+from tidegate.workflows.state import Status
+
+# How long the caller helps with a kill before it is left to a worker.
+_KILLING_MS = 15 * SECOND_MS
+
+
+@dataclass(frozen=True)
+class Request:
+    workflow: str
+    from_ms: int
+    to_ms: int  # included
+    nodes: Sequence[str] = ()
+    downstream: bool = False
+    parallel: int = 1
+    reverse: bool = False
+
+
+def preview_backfill(rt: Runtime, request: Request) -> list[Json]:
+    """The runs that it would make, in their order, each with its parameters."""
+    previews = []
+    for time_ms, span in planned_runs(_spans(rt, request), reverse=request.reverse):
+        workflow = rt.project.workflow(span.workflow)
+        zone = rt.project.zone(workflow)
+        previews.append(
+            {
+                "id": None,
+                "workflow": span.workflow,
+                "kind": "backfill",
+                "scheduled_time": iso(time_ms),
+                "status": Status.NOT_RUN.word,
+                "stale": False,
+                "params": {n: expand(text, time_ms, zone) for n, text in workflow.params.items()},
+                "nodes": list(span.chosen or workflow.nodes),
+            }
+        )
+    return previews
+
+
+def start_backfill(rt: Runtime, request: Request) -> Json:
+    spans = _spans(rt, request)
+    return _described(backfill.start(rt, spans, parallel=request.parallel, reverse=request.reverse))
+
+
+def backfill_progress(rt: Runtime, backfill_id: str) -> Json:
+    found = find_backfill(rt, backfill_id).value
+    counts = Counter(run.status.word for run in backfill.runs_of(rt, found))
+    ended = counts[Status.SUCCEEDED.word] + counts[Status.FAILED.word]
+    is_made = found.killed or found.made == found.total
+    return _described(found) | {
+        "counts": dict(counts),
+        "ended": is_made and ended == counts.total(),
+    }
+
+
+def backfill_runs(rt: Runtime, backfill_id: str) -> list[Json]:
+    """Oldest first."""
+    return summaries(list(backfill.runs_of(rt, find_backfill(rt, backfill_id).value)))
+
+
+def list_backfills(rt: Runtime, *, limit: int = 50) -> list[Json]:
+    """Newest first."""
+    found = stored.load_all(rt.table, PARTITION, Backfill, reverse=True, limit=limit)
+    return [_described(each.value) for each in found]
+
+
+def kill_backfill(rt: Runtime, backfill_id: str) -> Json:
+    found = find_backfill(rt, backfill_id)
+    backfill.kill(rt, found)
+    briefly = replace(rt, deadline_ms=min(rt.deadline_ms, rt.now_ms() + _KILLING_MS))
+    backfill.advance(briefly, Wake("backfill", found.value.id))
+    return backfill_progress(rt, backfill_id)
+
+
+def find_backfill(rt: Runtime, backfill_id: str) -> Stored[Backfill]:
+    number = re.fullmatch(f"{ID_PREFIX}([0-9]{{1,12}})", backfill_id)
+    if number is None or (found := load_backfill(rt, number[1])) is None:
+        raise NotFoundError(
+            f"there is no backfill {backfill_id[:100]!r}; its id ends the id of each of its runs"
+        )
+    return found
+
+
+def _spans(rt: Runtime, request: Request) -> list[Span]:
+    require_startable(rt, request.workflow)
+    if not 1 <= request.parallel <= PLACES_MAX:
+        raise UsageError(f"a backfill runs 1 to {PLACES_MAX:,} at a time; change `parallel`")
+    return plan_spans(
+        rt.project,
+        request.workflow,
+        request.from_ms,
+        request.to_ms,
+        nodes=request.nodes,
+        downstream=request.downstream,
+        now_ms=rt.now_ms(),
+    )
+
+
+def _described(found: Backfill) -> Json:
+    root = found.spans[0]
+    return {
+        "id": found.id,
+        "workflow": root.workflow,
+        "from": iso(root.first_ms),
+        "to": iso(root.last_ms),
+        "workflows": [span.workflow for span in found.spans],
+        "parallel": found.parallel,
+        "reverse": found.reverse,
+        "created": iso(found.created_ms),
+        "total": found.total,
+        "killed": found.killed,
+    }

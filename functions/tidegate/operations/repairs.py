@@ -1,0 +1,114 @@
+"""Freezing, killing and repairing runs."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from tidegate.errors import NotFoundError, TidegateError, UsageError
+from tidegate.operations import backfills, workflows
+from tidegate.operations.runs import Json, run_summary, summary
+from tidegate.runtime import Runtime
+from tidegate.workflows import repairs, rules
+from tidegate.workflows.control import Control, amend_control, load_control
+from tidegate.workflows.definitions import graph_of
+from tidegate.workflows.graph import Graph
+from tidegate.workflows.spans import ID_PREFIX
+from tidegate.workflows.starting import next_serial
+from tidegate.workflows.state import Freezes, Run
+from tidegate.workflows.store import amend
+from tidegate.workflows.upcoming import find_run
+
+_PRESETS_MAX = 1000
+
+
+def set_frozen(rt: Runtime, target: str, frozen: bool, *, node: str | None = None) -> Json:
+    """`target` is a workflow's name or a run's id, also of a run that is not yet due."""
+    if "@" not in target:
+        return workflows.set_frozen(rt, target, frozen, node=node)
+    run, is_stored = find_run(rt, target)
+    if not is_stored and _preset(rt, run, node, frozen):
+        return run_summary(rt, target)
+    above = load_control(rt, run.workflow).value.freezes
+
+    def change(run: Run, graph: Graph) -> None:
+        repairs.set_frozen(run, graph, node, frozen, above)
+        rules.show_freezes(run, graph, rules.in_force(run, above))
+
+    if run.ended and run.caller:
+        _require_own(run)
+    return _repair(rt, target, change, as_newest=run.ended)
+
+
+def kill(rt: Runtime, target: str) -> Json:
+    """`target` is a run's id, or a backfill's."""
+    if target.startswith(ID_PREFIX) and "@" not in target:
+        return backfills.kill_backfill(rt, target)
+
+    def change(run: Run, graph: Graph) -> None:
+        if not repairs.kill(run, graph, rt.now_ms()) and not run.killed:
+            raise TidegateError(f"{run.id} has already {run.status.word}; there is nothing to kill")
+
+    return _repair(rt, target, change, as_newest=False)
+
+
+def rerun(rt: Runtime, run_id: str, *, node: str | None = None, downstream: bool = False) -> Json:
+    def change(run: Run, graph: Graph) -> None:
+        _require_own(run)
+        repairs.rerun(run, graph, node, downstream=downstream)
+
+    return _repair(rt, run_id, change, as_newest=True)
+
+
+def set_success(rt: Runtime, run_id: str, node: str) -> Json:
+    def change(run: Run, graph: Graph) -> None:
+        if run.ended:
+            _require_own(run)
+        repairs.set_success(run, graph, node, rt.now_ms())
+
+    return _repair(rt, run_id, change, as_newest=True)
+
+
+def _repair(
+    rt: Runtime, run_id: str, change: Callable[[Run, Graph], None], *, as_newest: bool
+) -> Json:
+    """With `as_newest`, dependants look to this run from now on, not to a later backfill."""
+    if not find_run(rt, run_id)[1]:
+        raise TidegateError(f"{run_id} is not yet due; to hold it, run `tidegate freeze {run_id}`")
+    rank = next_serial(rt).rank if as_newest else 0
+
+    def apply(run: Run) -> bool:
+        change(run, graph_of(rt, run))
+        if not run.ended:
+            run.repair_serial = max(run.repair_serial, rank)
+        return True
+
+    if (run := amend(rt, run_id, apply)) is None:
+        raise NotFoundError(f"{run_id} is past its retention; backfill its time instead")
+    return summary(run)
+
+
+def _require_own(run: Run) -> None:
+    if run.caller:
+        raise UsageError(f"{run.id} is part of {run.caller.run}; repair the node that called it")
+
+
+def _preset(rt: Runtime, run: Run, node: str | None, frozen: bool) -> bool:
+    """False if the run has been made meanwhile."""
+    if node is not None:
+        graph_of(rt, run).find(node)
+
+    def change(control: Control) -> Control:
+        if (control.cursor_ms or 0) > run.scheduled_ms:
+            return control
+        own = control.presets.get(run.scheduled_ms, Freezes())
+        every = control.presets | {
+            run.scheduled_ms: repairs.overruled(own, node, frozen, control.freezes)
+        }
+        presets = {time_ms: each for time_ms, each in every.items() if each != Freezes()}
+        if len(presets) > _PRESETS_MAX:
+            raise TidegateError(
+                f"{_PRESETS_MAX:,} coming runs of {run.workflow} are frozen; freeze the workflow"
+            )
+        return replace(control, presets=presets)
+
+    return (amend_control(rt, run.workflow, change).cursor_ms or 0) <= run.scheduled_ms

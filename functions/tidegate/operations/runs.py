@@ -1,0 +1,225 @@
+"""Starting, listing and inspecting runs."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from tidegate.backends import stored
+from tidegate.backends.ports import MissingObjectError
+from tidegate.errors import UsageError
+from tidegate.events import exact_json
+from tidegate.runtime import Runtime
+from tidegate.times import SECOND_MS, iso
+from tidegate.workflows import explaining, starting
+from tidegate.workflows.attempts import Record, all_records, current_records, read_log, record_key
+from tidegate.workflows.backfill_plan import chosen_nodes
+from tidegate.workflows.blobs import read_json
+from tidegate.workflows.children import children_of
+from tidegate.workflows.definitions import graph_of, resolved
+from tidegate.workflows.graph import CALLERS, Graph
+from tidegate.workflows.ids import is_run_id, parse_id, runs_partition
+from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES
+from tidegate.workflows.scopes import params_of
+from tidegate.workflows.state import Blob, Cause, Run, Status
+from tidegate.workflows.upcoming import find_run
+
+Json = dict[str, Any]
+
+PAGE_MAX = 1000
+_KEY_MAX_CHARS = 200
+
+
+def start_run(
+    rt: Runtime,
+    workflow: str,
+    *,
+    at_ms: int | None = None,
+    params: Mapping[str, Any] | None = None,
+    nodes: Sequence[str] = (),
+    input_value: Any = None,
+    idempotency_key: str | None = None,
+) -> Json:
+    """Record a manual run. A key that was used before gives the run that it started."""
+    starting.require_startable(rt, workflow)
+    if idempotency_key is not None and not 0 < len(idempotency_key) <= _KEY_MAX_CHARS:
+        raise UsageError(f"an idempotency key has 1 to {_KEY_MAX_CHARS} characters; use another")
+    input_json = None if input_value is None else exact_json.dumps(input_value)
+    if input_json and len(input_json) > OUTPUT_MAX_BYTES:
+        raise UsageError(
+            f"the input is over {OUTPUT_MAX_BYTES >> 20}MB; store the data, and pass its path"
+        )
+    time_ms = rt.now_ms() if at_ms is None else at_ms
+    run_id = starting.start_manual_run(
+        rt,
+        workflow,
+        at_ms=time_ms - time_ms % SECOND_MS,
+        params=params or {},
+        chosen=chosen_nodes(Graph(resolved(rt.project, workflow)), nodes),
+        input_json=input_json,
+        idempotency_key=idempotency_key,
+    )
+    return run_summary(rt, run_id)
+
+
+def list_runs(rt: Runtime, workflow: str) -> list[Json]:
+    """All of them, oldest first."""
+    runs = list(stored.load_all(rt.table, runs_partition(workflow), Run))
+    if not runs:
+        rt.project.workflow(workflow)
+    return summaries([each.value for each in runs])
+
+
+def page_of_runs(
+    rt: Runtime,
+    workflow: str,
+    *,
+    limit: int = 100,
+    cursor: str | None = None,
+    newest_first: bool = False,
+) -> Json:
+    """`{"runs", "next"}`. Pass `next` as the cursor to go on; it is None after the last page."""
+    if not 1 <= limit <= PAGE_MAX:
+        raise UsageError(f"a page holds 1 to {PAGE_MAX:,} runs; change the limit")
+    if cursor is not None and not is_run_id(cursor):
+        raise UsageError("that is not a cursor; pass the `next` of the page before")
+    bound = {"before" if newest_first else "after": parse_id(cursor).sort} if cursor else {}
+    partition = runs_partition(workflow)
+    found = stored.load_all(
+        rt.table, partition, Run, reverse=newest_first, limit=limit + 1, **bound
+    )
+    runs = [each.value for each in found]
+    if not runs:
+        rt.project.workflow(workflow)
+    page = summaries(runs[:limit])
+    following = runs[limit - 1].id if len(runs) > limit else None
+    return {"runs": page[::-1] if newest_first else page, "next": following}
+
+
+def run_summary(rt: Runtime, run_id: str) -> Json:
+    return summary(find_run(rt, run_id)[0])
+
+
+def summaries(runs: Sequence[Run]) -> list[Json]:
+    """Oldest first, and those of one time as they were made."""
+    ordered = sorted(runs, key=lambda run: (run.scheduled_ms, run.serial, run.id))
+    return [summary(run) for run in ordered]
+
+
+def summary(run: Run) -> Json:
+    return {
+        "id": run.id,
+        "workflow": run.workflow,
+        "kind": run.kind,
+        "scheduled_time": iso(run.scheduled_ms),
+        "status": run.status.word,
+        "stale": run.stale,
+        "started": _time(run.started_ms),
+        "ended": _time(run.ended_ms),
+    }
+
+
+def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> Json:
+    """Without `large_values`, an input or output held by reference is `{"omitted": true}`."""
+    run, _ = find_run(rt, run_id)
+    graph = graph_of(rt, run)
+    records = current_records(rt, run, [i for i in graph.order if run.nodes[i].attempt])
+
+    def value(blob: Blob | None) -> Any:
+        if blob and blob.key and not large_values:
+            return {"omitted": True}
+        # A child run's input is its caller's, and goes with the caller.
+        with suppress(MissingObjectError):
+            return read_json(rt, blob)
+        return None
+
+    nodes = {}
+    for index, name in enumerate(graph.names):
+        state, record = run.nodes[index], records.get(index)
+        has_output = state.status is Status.SUCCEEDED and state.cause is Cause.RESULT
+        nodes[name] = {
+            "status": state.status.word,
+            "attempts": state.attempt,
+            "started": _time(state.started_ms),
+            "ended": _time(state.ended_ms),
+            "output": value(record.output) if record and has_output else None,
+            "error": explaining.error_of(state, record) if state.ended_ms else None,
+            "kind": graph.kinds[index],
+            "after": [graph.names[parent] for parent in graph.declared_parents[index]],
+            "included": index in graph.included,
+        }
+        if graph.kinds[index] in CALLERS:
+            nodes[name]["runs"] = [c.id for c in children_of(rt, run, graph, index, state.attempt)]
+    return summary(run) | {
+        "params": params_of(rt, run, graph),
+        "input": value(run.input),
+        "nodes": nodes,
+        "periods": _periods(run),
+        "caller": run.caller.run if run.caller else None,
+    }
+
+
+def node_logs(rt: Runtime, run_id: str, node: str) -> Json:
+    """Each attempt of a node, oldest first, with its log."""
+    run, _ = find_run(rt, run_id)
+    graph = graph_of(rt, run)
+    index = graph.find(node)
+    records = all_records(rt, run.id, index)
+    attempts = []
+    for number in range(1, run.nodes[index].attempt + 1):
+        record = records.get(number)
+        log = (
+            read_log(rt, record_key(run.id, index, number)) if record and record.log_pieces else ""
+        )
+        if graph.kinds[index] in CALLERS:
+            children = children_of(rt, run, graph, index, number)
+            log = "".join(f"{child.id} {child.status.word}\n" for child in children)
+        attempts.append(_attempt(run, index, number, record) | {"log": log})
+    return {"id": run.id, "node": node, "attempts": attempts}
+
+
+def why(rt: Runtime, run_id: str) -> Json:
+    run, _ = find_run(rt, run_id)
+    return summary(run) | {"reasons": [_reason(each) for each in explaining.explain(rt, run)]}
+
+
+def _attempt(run: Run, index: int, number: int, record: Record | None) -> Json:
+    state = run.nodes[index]
+    if record and record.phase in ("succeeded", "failed"):
+        status, ended_ms, error = str(record.phase), record.at_ms, record.error or None
+    elif number == state.attempt and state.started_ms:
+        is_over = state.status is not Status.RUNNING
+        error = explaining.error_of(state, None) if is_over else None
+        status, ended_ms = "failed" if error else state.status.word, state.ended_ms
+    else:
+        status, ended_ms = "failed" if record else "ended", 0
+        error = "it left no result" if record else None
+    started_ms = record.started_ms if record else state.started_ms * (number == state.attempt)
+    return {
+        "attempt": number,
+        "status": status,
+        "started": _time(started_ms),
+        "ended": _time(ended_ms),
+        "error": error,
+    }
+
+
+def _periods(run: Run) -> Json:
+    found: dict[str, dict[str, int]] = {}
+    for used in run.periods.values():
+        for sink, revisions in used.items():
+            found.setdefault(sink, {}).update((iso(at), n) for at, n in sorted(revisions.items()))
+    return found
+
+
+def _reason(reason: explaining.Reason) -> Json:
+    return {
+        "text": reason.text,
+        **reason.about,
+        "needs": reason.needs,
+        "until": _time(reason.until_ms),
+        "because": [_reason(each) for each in reason.because],
+    }
+
+
+def _time(time_ms: int | None) -> str | None:
+    return iso(time_ms) if time_ms else None

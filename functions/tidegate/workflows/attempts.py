@@ -1,0 +1,80 @@
+"""Each attempt's own items: first its lease, then its result, which never changes; and its log."""
+
+import zlib
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from tidegate.backends import stored
+from tidegate.backends.ports import Key, Put
+from tidegate.leases import Lease
+from tidegate.runtime import Runtime
+from tidegate.workflows.state import Blob, Cause, Run, Status
+
+_LOG_PIECE_BYTES = 256 * 1024
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    phase: Literal["leased", "waiting", "succeeded", "failed"]
+    started_ms: int
+    at_ms: int = 0  # when to poll, or when the attempt ended
+    lease: Lease | None = None
+    token: str = ""
+    output: Blob | None = None
+    error: str = ""
+    arm: int | None = None
+    log_pieces: int = 0
+
+
+def attempts_partition(run_id: str) -> str:
+    return f"attempts#{run_id}"
+
+
+def record_key(run_id: str, node: int, attempt: int) -> Key:
+    return Key(attempts_partition(run_id), f"record#{node}#{attempt:06d}")
+
+
+def current_records(rt: Runtime, run: Run, nodes: Iterable[int]) -> dict[int, Record]:
+    """The record of each node's latest attempt, where there is one."""
+    keys = {record_key(run.id, node, run.nodes[node].attempt): node for node in nodes}
+    found = rt.table.get_many(list(keys)) if keys else {}
+    return {keys[key]: stored.decode(item.body, Record) for key, item in found.items()}
+
+
+def all_records(rt: Runtime, run_id: str, node: int) -> dict[int, Record]:
+    partition, prefix = attempts_partition(run_id), f"record#{node}#"
+    found = stored.load_all(rt.table, partition, Record, prefix=prefix)
+    return {int(each.key.sort.removeprefix(prefix)): each.value for each in found}
+
+
+def has_result(run: Run, node: int) -> bool:
+    """Whether a node ended as its latest attempt's record says."""
+    state = run.nodes[node]
+    return state.status in (Status.SUCCEEDED, Status.FAILED) and state.cause is Cause.RESULT
+
+
+def log_writes(rt: Runtime, record: Key, first_piece: int, log: str) -> list[Put]:
+    """More of an attempt's log, to be written together with its record."""
+    data = log.encode(errors="replace")
+    expires_ms = rt.now_ms() + rt.project.retention.logs_ms
+    return [
+        stored.put(
+            Key(record.partition, f"{_log_prefix(record)}{piece:09d}"),
+            (expires_ms, zlib.compress(data[start : start + _LOG_PIECE_BYTES], 1)),
+            expires_ms=expires_ms,
+        )
+        for piece, start in enumerate(range(0, len(data), _LOG_PIECE_BYTES), first_piece)
+    ]
+
+
+def read_log(rt: Runtime, record: Key) -> str:
+    prefix = _log_prefix(record)
+    pieces = stored.load_all(rt.table, record.partition, tuple[int, bytes], prefix=prefix)
+    # The table removes an expired item only some time later.
+    kept = (data for expires_ms, data in (p.value for p in pieces) if expires_ms > rt.now_ms())
+    return b"".join(map(zlib.decompress, kept)).decode(errors="replace")
+
+
+def _log_prefix(record: Key) -> str:
+    return f"log#{record.sort.removeprefix('record#')}#"

@@ -1,0 +1,119 @@
+"""Carries a backfill out. Its runs have a line of their own, so they take no live run's place."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from tidegate.backends import stored
+from tidegate.backends.ports import Due, Expect, Wake
+from tidegate.backends.stored import Stored
+from tidegate.runtime import Runtime
+from tidegate.times import SECOND_MS
+from tidegate.work import wake
+from tidegate.workflows import places, repairs
+from tidegate.workflows.backfill_plan import Planned, planned_runs
+from tidegate.workflows.definitions import graph_of, keep_definition
+from tidegate.workflows.ids import run_id
+from tidegate.workflows.spans import ID_PREFIX, Backfill, Span, backfill_key, load_backfill
+from tidegate.workflows.starting import new_run, next_serial
+from tidegate.workflows.state import Pool, Run
+from tidegate.workflows.store import Held, amend, counted_runs, writes_for
+
+# Each takes three of a transaction's hundred writes.
+_RUNS_AT_ONCE = 32
+_SPARE_MS = 5 * SECOND_MS
+
+
+def start(rt: Runtime, spans: Sequence[Span], *, parallel: int, reverse: bool) -> Backfill:
+    total = len(planned_runs(spans, reverse=reverse))
+    kept = [replace(span, definition=keep_definition(rt, span.workflow)) for span in spans]
+    serial = next_serial(rt)
+    suffix = f"{serial.number:04d}"
+    backfill = Backfill(suffix, kept, parallel, reverse, serial.rank, rt.now_ms(), total)
+    # A crash just after leaves it due, and the worker makes its runs.
+    rt.table.write(stored.put(backfill_key(suffix), backfill, Expect.ANYTHING, _due(rt, backfill)))
+    wake(rt, Wake("backfill", backfill.id))
+    return backfill
+
+
+def kill(rt: Runtime, found: Stored[Backfill]) -> None:
+    """From this write on, none of its runs starts. A crash leaves the rest to the worker."""
+    rt.table.write(stored.swap(found, replace(found.value, killed=True), _due(rt, found.value)))
+
+
+def advance(rt: Runtime, task: Wake) -> None:
+    """Make the runs that are missing and start the first, or kill those that are left."""
+    found = load_backfill(rt, task.name.removeprefix(ID_PREFIX))
+    if found is None or found.due is None:
+        return
+    if found.value.killed:
+        is_done = _kill_runs(rt, found.value)
+    else:
+        found = _make_runs(rt, found)
+        if is_done := found.value.made == found.value.total:
+            places.admit(rt, pool_of(found.value))
+    if is_done:
+        # A crash before this repeats the last part, which changes nothing twice.
+        rt.table.write(stored.swap(found, found.value))
+    else:
+        wake(rt, task)
+
+
+def pool_of(backfill: Backfill, turn: int = 0) -> Pool:
+    return Pool(backfill.id, backfill.parallel, f"{turn:06d}")
+
+
+def planned_ids(backfill: Backfill) -> list[str]:
+    """In the order of their turns."""
+    plan = planned_runs(backfill.spans, reverse=backfill.reverse)
+    return [run_id(span.workflow, time_ms, "backfill", backfill.suffix) for time_ms, span in plan]
+
+
+def runs_of(rt: Runtime, backfill: Backfill) -> Iterator[Run]:
+    for span in backfill.spans:
+        runs = counted_runs(rt, span.workflow, span.first_ms, span.last_ms)
+        yield from (run for run in runs if run.backfill == backfill.suffix)
+
+
+def _due(rt: Runtime, backfill: Backfill) -> Due:
+    return Due(rt.now_ms(), Wake("backfill", backfill.id))
+
+
+def _make_runs(rt: Runtime, found: Stored[Backfill]) -> Stored[Backfill]:
+    backfill = found.value
+    plan = planned_runs(backfill.spans, reverse=backfill.reverse)
+    while backfill.made < len(plan) and rt.remaining_ms() > _SPARE_MS:
+        some = enumerate(plan[backfill.made : backfill.made + _RUNS_AT_ONCE], backfill.made)
+        runs = [_new_run(rt, backfill, turn, planned) for turn, planned in some]
+        backfill = replace(backfill, made=backfill.made + len(runs))
+        # The runs and their count move together. They lie still until they are given a place.
+        version = rt.table.write(
+            stored.swap(found, backfill, found.due),
+            *(write for run in runs for write in writes_for(Held(run), None)),
+        )
+        found = Stored(found.key, backfill, version, found.due)
+    return found
+
+
+def _new_run(rt: Runtime, backfill: Backfill, turn: int, planned: Planned) -> Run:
+    time_ms, span = planned
+    run = new_run(rt, span.workflow, span.definition, time_ms, "backfill", backfill.suffix)
+    run.backfill, run.serial, run.chosen = backfill.suffix, backfill.rank, span.chosen
+    run.pool = pool_of(backfill, turn)
+    return run
+
+
+def _kill_runs(rt: Runtime, backfill: Backfill) -> bool:
+    """False if time ran out first."""
+
+    def kill_run(run: Run) -> bool:
+        return repairs.kill(run, graph_of(rt, run), rt.now_ms(), alert=False)
+
+    for holder in places.front(rt, pool_of(backfill))[0]:
+        amend(rt, holder, kill_run)
+    for run in runs_of(rt, backfill):
+        if rt.remaining_ms() <= _SPARE_MS:
+            return False
+        if not run.ended:
+            amend(rt, run.id, kill_run)
+    return True

@@ -1,0 +1,99 @@
+"""One item for each workflow: how far its schedule has got, and what an operator has set."""
+
+from collections.abc import Callable, Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from tidegate.backends import stored
+from tidegate.backends.ports import ConflictError, Due, Key, Put, Wake
+from tidegate.backends.stored import Stored
+from tidegate.project.model import Project
+from tidegate.runtime import Runtime
+from tidegate.times import MINUTE_MS
+from tidegate.work import wake_when_due
+from tidegate.workflows.state import Freezes
+from tidegate.workflows.timetable import NEVER_MS, Timetable, timetable_of
+
+PARTITION = "workflows"
+TRIES_MAX = 20
+# A time whose run is made within this long is merely late. Any later, there was an outage.
+ON_TIME_MS = 5 * MINUTE_MS
+
+
+class Control(msgspec.Struct, frozen=True, omit_defaults=True):
+    timetable: Timetable | None = None
+    # Each earlier time has its run, or never will. None until the schedule is first adopted.
+    cursor_ms: int | None = None
+    resumed_ms: int = 0  # times before this were missed, and are left to `catchup`
+    edited_ms: int = 0  # times before this followed another schedule
+    enabled: bool = True
+    freezes: Freezes = Freezes()
+    presets: dict[int, Freezes] = {}  # for the runs that are not yet due, by their time
+    changed: bool = False  # its open runs, and those that wait on it, must look again
+
+    def coming(self, first_ms: int = 0, last_ms: int = NEVER_MS) -> Iterator[int]:
+        """The times in a range whose scheduled runs are yet to be made."""
+        if self.timetable is None or self.cursor_ms is None:
+            return iter(())
+        return self.timetable.between(max(first_ms, self.cursor_ms), last_ms)
+
+
+def control_key(workflow: str) -> Key:
+    return Key(PARTITION, workflow)
+
+
+def load_control(rt: Runtime, workflow: str) -> Stored[Control]:
+    return stored.load_or(rt.table, control_key(workflow), Control())
+
+
+def current_control(rt: Runtime, workflow: str) -> Control:
+    """The control as it will be once the tick has adopted this project."""
+    return revised(load_control(rt, workflow).value, rt.project, workflow, rt.now_ms())
+
+
+def revised(control: Control, project: Project, workflow: str, now_ms: int) -> Control:
+    """Take in a new, edited or removed schedule. Only a new one reaches into the past."""
+    old, new = control.timetable, timetable_of(project, project.workflows.get(workflow))
+    if new == old:
+        return control
+    if control.cursor_ms is None:
+        assert new is not None
+        cursor_ms = now_ms if new.start_ms is None else min(now_ms, new.start_ms)
+        return replace(control, timetable=new, cursor_ms=cursor_ms, resumed_ms=now_ms, changed=True)
+    cursor_ms = max(control.cursor_ms, now_ms)
+    owed_ms = next(control.coming(last_ms=now_ms), None)
+    is_same = bool(old and new and old.schedule == new.schedule)
+    if new and owed_ms is not None:
+        # A deployment that lands just after a time of both schedules must not cost its run.
+        is_last = next(new.between(owed_ms + 1, now_ms), None) is None
+        if is_same or (
+            is_last and now_ms - owed_ms < ON_TIME_MS and new.schedule.fires_at(owed_ms)
+        ):
+            cursor_ms = owed_ms
+    edited_ms = control.edited_ms if is_same else now_ms
+    return replace(control, timetable=new, cursor_ms=cursor_ms, edited_ms=edited_ms, changed=True)
+
+
+def control_write(before: Stored[Control], control: Control, now_ms: int) -> Put:
+    next_ms = next(control.coming(), None) if control.enabled else None
+    due_ms = now_ms if control.changed else next_ms
+    due = None if due_ms is None else Due(due_ms, Wake("schedule", before.key.sort))
+    return stored.swap(before, control, due)
+
+
+def amend_control(rt: Runtime, workflow: str, change: Callable[[Control], Control]) -> Control:
+    for _ in range(TRIES_MAX):
+        before = load_control(rt, workflow)
+        control = change(before.value)
+        if control == before.value:
+            return control
+        write = control_write(before, control, rt.now_ms())
+        try:
+            # A crash just after leaves the item due, if the change leaves anything to do.
+            rt.table.write(write)
+        except ConflictError:
+            continue
+        wake_when_due(rt, [write.due])
+        return control
+    raise ConflictError(f"workflow {workflow} is being changed by others; try again")

@@ -1,0 +1,178 @@
+"""Carries out one attempt of one node, under a lease, and records its result."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from tidegate import leases
+from tidegate.backends import stored
+from tidegate.backends.ports import ConflictError, Expect, Put
+from tidegate.backends.stored import Stored
+from tidegate.errors import TidegateError, UnavailableError
+from tidegate.events import exact_json
+from tidegate.observability import count, logger
+from tidegate.project.workflows import Node
+from tidegate.runtime import Runtime
+from tidegate.times import SECOND_MS
+from tidegate.workflows.attempts import Record, log_writes, record_key
+from tidegate.workflows.blobs import IN_ATTEMPT_MAX_BYTES, store_json
+from tidegate.workflows.control import TRIES_MAX
+from tidegate.workflows.graph import Graph
+from tidegate.workflows.nodes import execute
+from tidegate.workflows.nodes.contract import (
+    CODE_TIMEOUT_MAX_MS,
+    Attempt,
+    Failed,
+    Outcome,
+    Succeeded,
+    Waiting,
+)
+from tidegate.workflows.scopes import view_of
+from tidegate.workflows.state import AttemptId, Run
+from tidegate.workflows.store import load_run
+from tidegate.workflows.variables import Scope
+
+# Beyond a node's timeout: for loading its code, and for storing its result.
+_SPARE_MS = 15 * SECOND_MS
+
+
+def needed_ms(node: Node) -> int:
+    """How much time a worker must have left to take the node."""
+    return min(node.timeout_ms or CODE_TIMEOUT_MAX_MS, CODE_TIMEOUT_MAX_MS) + _SPARE_MS
+
+
+def perform(rt: Runtime, run: Run, graph: Graph, node: int) -> Record | None:
+    """Start or poll the node's current attempt. None if another worker has it."""
+    key, now_ms = record_key(run.id, node, run.nodes[node].attempt), rt.now_ms()
+    until_ms = min(rt.deadline_ms, now_ms + needed_ms(graph.nodes[node]) + _SPARE_MS)
+    claim = Record("leased", now_ms, lease=replace(leases.take(rt), until_ms=until_ms))
+    found = _write_or_read(rt, Stored(key, claim, Expect.ABSENT), claim)
+    record = found.value
+    if record.phase == "leased" and record.lease != claim.lease:
+        return None
+    if record.phase == "leased" or (record.phase == "waiting" and record.at_ms <= now_ms):
+        try:
+            return _conclude(rt, run, node, found, *_outcome(rt, run, graph, node, record))
+        except UnavailableError:
+            _give_up_lease(rt, found)
+            raise
+    return record
+
+
+def stop_waiting_work(rt: Runtime, run: Run, graph: Graph, halt: AttemptId) -> None:
+    """Stop the job of an attempt that no longer counts. Running code finds out by itself."""
+    if graph.nodes[halt.node].job:
+        found = stored.load(rt.table, record_key(run.id, halt.node, halt.attempt), Record)
+        if found and found.value.phase == "waiting":
+            attempt = _attempt(rt, run, graph, halt, found.value.started_ms, Scope(), {})
+            execute.stop(rt, attempt, found.value.token)
+
+
+def _outcome(
+    rt: Runtime, run: Run, graph: Graph, node: int, record: Record
+) -> tuple[Outcome, int | None]:
+    """What the attempt came to, and the arm that a branch took."""
+    try:
+        scope, periods = view_of(rt, run, graph, node)
+        if graph.kinds[node] == "branch":
+            return _branch(graph.nodes[node], scope)
+        which = AttemptId(node, run.nodes[node].attempt)
+        attempt = _attempt(rt, run, graph, which, record.started_ms, scope, periods)
+        if record.phase == "waiting":
+            return execute.poll(rt, attempt, record.token), None
+        return execute.start(rt, attempt), None
+    except UnavailableError:
+        raise
+    except TidegateError as error:
+        return Failed(str(error)), None
+
+
+def _branch(node: Node, scope: Scope) -> tuple[Outcome, int | None]:
+    # Imported here: most workers never meet a branch.
+    from tidegate.events.patterns import compile_pattern
+
+    readers: dict[str, Callable[[], Any]] = {
+        "params": lambda: scope.params,
+        "input": scope.read_input,
+        "nodes": lambda: dict(scope.nodes),
+    }
+    facts: dict[str, Any] = {}
+    for number, arm in enumerate(node.branch or ()):
+        for name, read in readers.items():
+            if name not in facts and arm.when and (name in arm.when or "$or" in arm.when):
+                facts[name] = read()
+        if arm.when is None or compile_pattern(arm.when)(facts):
+            return Succeeded(arm.then, f"Arm {number + 1} matches: {', '.join(arm.then)}\n"), number
+    return Succeeded([], "No arm matches\n"), None
+
+
+def _attempt(
+    rt: Runtime,
+    run: Run,
+    graph: Graph,
+    which: AttemptId,
+    started_ms: int,
+    scope: Scope,
+    periods: dict[str, dict[int, int]],
+) -> Attempt:
+    def is_cancelled() -> bool:
+        latest = load_run(rt, run.id)
+        return latest is None or not latest.is_running(which.node, which.attempt)
+
+    node = graph.nodes[which.node]
+    return Attempt(
+        run_id=run.id,
+        workflow=run.workflow,
+        name=graph.names[which.node],
+        node=node,
+        number=which.attempt,
+        scheduled_ms=run.scheduled_ms,
+        zone=graph.zone,
+        scope=scope,
+        periods=periods,
+        deadline_ms=None if node.timeout_ms is None else started_ms + node.timeout_ms,
+        cancelled=is_cancelled,
+    )
+
+
+def _conclude(
+    rt: Runtime, run: Run, node: int, found: Stored[Record], outcome: Outcome, arm: int | None
+) -> Record:
+    logs = log_writes(rt, found.key, found.value.log_pieces, outcome.log)
+    log_pieces = found.value.log_pieces + len(logs)
+    record = replace(found.value, at_ms=rt.now_ms(), lease=None, log_pieces=log_pieces, arm=arm)
+    if isinstance(outcome, Waiting):
+        check_at_ms = max(outcome.check_at_ms, rt.now_ms() + SECOND_MS)
+        record = replace(record, phase="waiting", token=outcome.token, at_ms=check_at_ms)
+    elif isinstance(outcome, Failed):
+        logger.info("An attempt failed", attempt=run.nodes[node].attempt)
+        count(AttemptsFailed=1)
+        record = replace(record, phase="failed", error=outcome.error)
+    else:
+        name, data = f"{node}-{run.nodes[node].attempt}", exact_json.dumps(outcome.output)
+        output = store_json(rt, run.id, name, data, IN_ATTEMPT_MAX_BYTES)
+        record = replace(record, phase="succeeded", output=output)
+    return _write_or_read(rt, found, record, *logs).value
+
+
+def _write_or_read(
+    rt: Runtime, before: Stored[Record], record: Record, *logs: Put
+) -> Stored[Record]:
+    """The record as it is after trying to write it: ours, or that of whoever was first."""
+    for _ in range(TRIES_MAX):
+        with suppress(ConflictError):
+            # A crash just after leaves a lease that ends, or a result that the next step folds.
+            return Stored(before.key, record, rt.table.write(stored.swap(before, record), *logs))
+        found = stored.load(rt.table, before.key, Record)
+        if found and found.version != before.version:
+            return found
+    raise UnavailableError(f"{before.key.partition} could not be written; try again")
+
+
+def _give_up_lease(rt: Runtime, found: Stored[Record]) -> None:
+    """Saves waiting for the whole lease, if the table is not what is out."""
+    if found.value.lease:
+        with suppress(UnavailableError, ConflictError):
+            rt.table.write(stored.swap(found, replace(found.value, lease=None)))

@@ -1,0 +1,136 @@
+"""Makes runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from tidegate.backends import stored
+from tidegate.backends.ports import ConflictError, Expect, Key, Wake, Write
+from tidegate.errors import TidegateError, UnavailableError, UsageError
+from tidegate.events import exact_json
+from tidegate.runtime import Runtime
+from tidegate.times import SECOND_MS
+from tidegate.work import wake
+from tidegate.workflows.blobs import store_json
+from tidegate.workflows.control import TRIES_MAX, load_control
+from tidegate.workflows.definitions import definition, keep_definition
+from tidegate.workflows.ids import Kind, parse_id, run_id
+from tidegate.workflows.places import live_pool
+from tidegate.workflows.state import IN_LINE, NodeState, Run
+from tidegate.workflows.store import Held, commit, hold, writes_for
+
+_SERIAL = Key("serial")
+
+
+class Serial(msgspec.Struct, frozen=True):
+    """Numbers what people start, and ranks it above every run that was made before."""
+
+    number: int = 0
+    rank: int = 0
+
+
+def next_serial(rt: Runtime) -> Serial:
+    for _ in range(TRIES_MAX):
+        last = stored.load_or(rt.table, _SERIAL, Serial())
+        serial = Serial(last.value.number + 1, max(last.value.rank, rt.now_ms()) + 1)
+        try:
+            # A crash just after leaves a number unused.
+            rt.table.write(stored.swap(last, serial))
+        except ConflictError:
+            continue
+        return serial
+    raise ConflictError("too many runs are being started at once; try again")
+
+
+def new_run(
+    rt: Runtime, workflow: str, digest: str, time_ms: int, kind: Kind, suffix: str = ""
+) -> Run:
+    """A run that is not yet stored, in line for one of its workflow's places."""
+    settings = definition(rt, digest)
+    identity = run_id(workflow, time_ms, kind, suffix)
+    deadline_ms = settings.deadline_ms if kind in ("scheduled", "event") else None
+    return Run(
+        id=identity,
+        workflow=workflow,
+        kind=kind,
+        scheduled_ms=time_ms,
+        created_ms=rt.now_ms(),
+        definition=digest,
+        nodes=[NodeState() for _ in settings.nodes],
+        serial=0 if kind == "event" else rt.now_ms(),
+        pool=live_pool(workflow, settings.max_active, parse_id(identity).sort),
+        place=IN_LINE,
+        deadline_ms=None if deadline_ms is None else time_ms + deadline_ms,
+    )
+
+
+def create(rt: Runtime, run: Run) -> None:
+    """Store and wake a run, unless there is one with its id."""
+    try:
+        commit(rt, Held(run), rt.now_ms())
+    except ConflictError:
+        if hold(rt, run.id) is None:
+            raise UnavailableError(f"{run.id} lost a race for the table; try again") from None
+    wake(rt, Wake("run", run.id))
+
+
+def require_startable(rt: Runtime, workflow: str) -> None:
+    if rt.project.workflow(workflow).referenceable:
+        raise UsageError(
+            f"workflow {workflow} is referenceable, so it runs only through a `subflow` node; "
+            "run a workflow that calls it"
+        )
+
+
+def start_event_run(rt: Runtime, workflow: str, *, at_ms: int, key: str, input_json: bytes) -> str:
+    """The same `at_ms` and `key` are the same run, and runs are listed in their order."""
+    suffix = f"{at_ms % SECOND_MS:03d}-{key}"
+    if workflow not in rt.project.workflows or not load_control(rt, workflow).value.enabled:
+        # A push that is repeated after a crash has succeeded, whatever has changed since.
+        if hold(rt, identity := run_id(workflow, at_ms, "event", suffix)):
+            return identity
+        rt.project.workflow(workflow)
+        raise TidegateError(f"workflow {workflow} is disabled; run `tidegate enable {workflow}`")
+    run = new_run(rt, workflow, keep_definition(rt, workflow), at_ms, "event", suffix)
+    run.input = store_json(rt, run.id, "input", input_json)
+    create(rt, run)
+    return run.id
+
+
+def start_manual_run(
+    rt: Runtime,
+    workflow: str,
+    *,
+    at_ms: int,
+    params: Mapping[str, Any],
+    chosen: Sequence[str] | None,
+    input_json: bytes | None,
+    idempotency_key: str | None,
+) -> str:
+    """With a key that was used before, the id of the run that it started."""
+    marker = Key(f"started#{workflow}", idempotency_key) if idempotency_key else None
+    if marker and (earlier := stored.load(rt.table, marker, str)):
+        return earlier.value
+    serial = next_serial(rt)
+    digest = keep_definition(rt, workflow)
+    run = new_run(rt, workflow, digest, at_ms, "manual", f"{serial.number:04d}")
+    run.serial, run.chosen = serial.rank, None if chosen is None else tuple(chosen)
+    if params:
+        run.params = store_json(rt, run.id, "params", exact_json.dumps(params))
+    if input_json is not None:
+        run.input = store_json(rt, run.id, "input", input_json)
+    if marker is None:
+        create(rt, run)
+        return run.id
+    expires_ms = rt.now_ms() + rt.project.retention.runs_ms
+    writes: list[Write] = [stored.put(marker, run.id, Expect.ABSENT, expires_ms=expires_ms)]
+    try:
+        # A crash just after leaves a due run, which a repeat finds by its key.
+        rt.table.write(*writes, *writes_for(Held(run), rt.now_ms()))
+    except ConflictError:
+        if (earlier := stored.load(rt.table, marker, str)) is None:
+            raise
+        return earlier.value
+    wake(rt, Wake("run", run.id))
+    return run.id

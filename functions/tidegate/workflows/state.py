@@ -1,0 +1,173 @@
+"""What is stored of a run. This one item is the only authority on it."""
+
+from enum import IntEnum, IntFlag
+
+import msgspec
+
+from tidegate.workflows.ids import Kind
+
+# Stands for the whole workflow where a node's index is expected.
+WHOLE = -1
+
+# A run's `place` is one of these, or the number of the place that it holds.
+NO_PLACE = -2
+IN_LINE = -1
+
+
+class Status(IntEnum):
+    NOT_RUN = 0
+    WAITING_TIME = 1
+    RUNNING = 2
+    SUCCEEDED = 3
+    FAILED = 4
+    FROZEN = 5
+    SKIPPED = 6
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
+ENDINGS = (Status.SUCCEEDED, Status.FAILED, Status.SKIPPED)
+
+
+class Outside(IntEnum):
+    """How the outside dependencies of a node, or of a whole run, stand."""
+
+    UNKNOWN = 0
+    PENDING = 1
+    BLOCKED = 2  # behind a failure or a freeze
+    MET = 3
+
+
+class Cause(IntEnum):
+    """Why a node ended, where no attempt's result says so."""
+
+    RESULT = 0
+    KILLED = 1
+    LOST = 2
+    UNMET = 3  # a merge's condition
+    SET = 4  # by `set-success`
+
+
+class Owed(IntFlag):
+    """What must follow a write. The run stays due until it is done."""
+
+    NEWS = 1  # for the runs that wait on this one
+    PLACE = 2  # for the next in line
+    FAILURE_ALERT = 4
+    DEADLINE_ALERT = 8
+    STALENESS = 16  # for its dependants
+
+
+class Blob(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
+    """JSON, held here when it is small, else by its key in the state bucket."""
+
+    inline: bytes = b""
+    key: str = ""
+
+
+class Freezes(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A run's own overrule its workflow's."""
+
+    whole: bool | None = None
+    nodes: dict[str, bool] = {}
+
+
+class Caller(msgspec.Struct, frozen=True, array_like=True):
+    """The attempt of a `foreach` or `subflow` node that made a child run."""
+
+    run: str
+    node: int
+    attempt: int
+    depth: int  # how many subflows deep the child is
+
+
+class Pool(msgspec.Struct, frozen=True, array_like=True):
+    """The places that a run competes for."""
+
+    name: str
+    size: int
+    turn: str  # the line is in this order
+
+
+class AttemptId(msgspec.Struct, frozen=True, array_like=True):
+    """One attempt of one node of a run."""
+
+    node: int
+    attempt: int
+
+
+class NodeState(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    status: Status = Status.NOT_RUN
+    attempt: int = 0
+    started_ms: int = 0
+    ended_ms: int = 0
+    # While it runs, when to look at it again. Between attempts, when the next may start.
+    next_ms: int | None = None
+    outside: Outside = Outside.UNKNOWN
+    failures: int = 0
+    losses: int = 0  # attempts whose worker died
+    cause: Cause = Cause.RESULT
+    arm: int | None = None  # the one that a branch took
+    children: int | None = None  # how many child runs this attempt has made
+
+
+class Run(msgspec.Struct, omit_defaults=True):
+    id: str
+    workflow: str
+    kind: Kind
+    scheduled_ms: int
+    created_ms: int
+    definition: str  # the hash of the workflow as it was
+    nodes: list[NodeState]
+    serial: int = 0  # orders the runs for one time as they were made
+    repair_serial: int = 0
+    loop_path: tuple[str, ...] = ()  # the `foreach` nodes whose body this runs
+    chosen: tuple[str, ...] | None = None  # None for all the nodes
+    params: Blob | None = None  # those that override the workflow's
+    input: Blob | None = None
+    item: Blob | None = None  # a loop's item and its index
+    caller: Caller | None = None
+    backfill: str = ""
+    pool: Pool | None = None
+
+    status: Status = Status.NOT_RUN
+    started_ms: int | None = None
+    ended_ms: int | None = None
+    deadline_ms: int | None = None
+    place: int = NO_PLACE
+    outside: Outside = Outside.UNKNOWN
+    # By node, sink and the period's start: the revision that was used.
+    periods: dict[int, dict[str, dict[int, int]]] = {}
+    freezes: Freezes = Freezes()
+    stuck: bool = False  # it cannot end until someone repairs or unfreezes something
+    killed: bool = False
+    repaired: bool = False
+    stale: bool = False
+    renew: bool = False  # a late run is to take its place
+    expired: bool = False  # retention has begun to remove it
+    owed: int = 0
+    halts: list[AttemptId] = []  # no longer count; their jobs and child runs must be stopped
+
+    @property
+    def ended(self) -> bool:
+        return self.ended_ms is not None
+
+    @property
+    def rank(self) -> int:
+        """The highest is the newest of the runs for one time. A repair makes a run new again."""
+        return max(self.serial, self.repair_serial)
+
+    def outside_of(self, node: int) -> Outside:
+        return self.outside if node == WHOLE else self.nodes[node].outside
+
+    def set_outside(self, node: int, outside: Outside) -> None:
+        if node == WHOLE:
+            self.outside = outside
+        else:
+            self.nodes[node].outside = outside
+
+    def is_running(self, node: int, attempt: int) -> bool:
+        state = self.nodes[node]
+        return state.status is Status.RUNNING and state.attempt == attempt

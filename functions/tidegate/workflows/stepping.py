@@ -1,0 +1,183 @@
+"""Brings a run up to date: folds in results, applies the rules, commits, and tells others."""
+
+from collections.abc import Mapping
+
+from tidegate import leases
+from tidegate.backends import stored
+from tidegate.backends.ports import ConflictError, Due, Wake
+from tidegate.runtime import Runtime
+from tidegate.work import wake, wake_when_due
+from tidegate.workflows import children, places, repairs, retention, rules
+from tidegate.workflows.aftermath import settle_debts
+from tidegate.workflows.attempts import Record, current_records
+from tidegate.workflows.control import Control, control_key
+from tidegate.workflows.definitions import awaited_nodes, graph_of
+from tidegate.workflows.graph import CALLERS
+from tidegate.workflows.ids import COUNTED, parse_id
+from tidegate.workflows.spans import load_backfill
+from tidegate.workflows.state import ENDINGS, IN_LINE, NO_PLACE, AttemptId, Cause, Owed, Run, Status
+from tidegate.workflows.store import Held, commit, leave_pool, load_run
+from tidegate.workflows.surveying import survey
+
+_ROUNDS_MAX = 20
+
+
+def node_wake(run_id: str, attempt: AttemptId) -> Wake:
+    return Wake("node", run_id, f"{attempt.node}:{attempt.attempt}")
+
+
+class Stepper:
+    """One worker's view of one run. Any other writer makes it read the run again."""
+
+    def __init__(self, rt: Runtime, held: Held, control: Control) -> None:
+        self.rt = rt
+        self.held = held
+        self.control = control
+        self.graph = graph_of(rt, held.run)
+        names = awaited_nodes(rt.project, held.run.workflow) if held.run.kind in COUNTED else ()
+        self._awaited = [self.graph.index[name] for name in names if name in self.graph.index]
+        self._ready: list[AttemptId] = []  # decided on, and not yet committed
+
+    @classmethod
+    def open(cls, rt: Runtime, run_id: str) -> "Stepper | None":
+        found = _read(rt, run_id)
+        return cls(rt, *found) if found else None
+
+    def step(self, results: Mapping[AttemptId, Record] | None = None) -> AttemptId | None:
+        """Do all that the run allows now. Returns an attempt for this worker, and sends the rest.
+
+        Without `results`, those of all the running nodes are read.
+        """
+        kept = None
+        for _ in range(_ROUNDS_MAX):
+            try:
+                due_ms = self._decide_and_commit(results)
+                if kept is None and self._ready:
+                    kept = self._ready.pop(0)
+                wake(self.rt, *(node_wake(self.held.run.id, each) for each in self._ready))
+                if due_ms is None or due_ms > self.rt.now_ms():
+                    return kept
+                if self.held.run.owed or self.held.run.halts:
+                    settle_debts(self.rt, self.held.run, self.graph)
+                results = {}
+            except ConflictError:
+                if (found := _read(self.rt, self.held.run.id)) is None or found[0].run.expired:
+                    return None
+                (self.held, self.control), results = found, None
+        wake(self.rt, Wake("run", self.held.run.id))
+        return kept
+
+    def _decide_and_commit(self, results: Mapping[AttemptId, Record] | None) -> int | None:
+        rt, run, now_ms = self.rt, self.held.run, self.rt.now_ms()
+        self._ready = []
+        if run.started_ms is None and not run.ended and _is_unwanted(rt, run):
+            repairs.kill(run, self.graph, now_ms, alert=False)
+        awaited_before = self._awaited_endings()
+        self._collect(results, now_ms)
+        due_ms = self._apply_rules(now_ms)
+        if self._awaited_endings() != awaited_before:
+            run.owed |= Owed.NEWS
+        if run.ended_ms is not None:
+            leave_pool(run)
+            due_ms = max(retention.expiry_ms(rt, run.ended_ms), now_ms + 1)
+        elif run.deadline_ms is not None and run.deadline_ms <= now_ms:
+            run.deadline_ms = None
+            run.owed |= Owed.DEADLINE_ALERT
+        elif run.deadline_ms is not None:
+            due_ms = min(run.deadline_ms, due_ms or run.deadline_ms)
+        if run.owed or run.halts:
+            due_ms = now_ms
+        has_moved = due_ms != self.held.saved.due_ms
+        commit(rt, self.held, due_ms)
+        if has_moved and due_ms is not None and due_ms > now_ms:
+            wake_when_due(rt, [Due(due_ms, Wake("run", run.id))])
+        return due_ms
+
+    def _awaited_endings(self) -> list[bool]:
+        return [self.held.run.nodes[index].status in ENDINGS for index in self._awaited]
+
+    def _collect(self, results: Mapping[AttemptId, Record] | None, now_ms: int) -> None:
+        """Fold in what workers and child runs have done."""
+        run, kinds = self.held.run, self.graph.kinds
+        known = {a.node: r for a, r in (results or {}).items() if run.is_running(a.node, a.attempt)}
+        running_status = Status.RUNNING
+        running = [i for i, state in enumerate(run.nodes) if state.status is running_status]
+        due = {i for i in running if (at := run.nodes[i].next_ms) is not None and at <= now_ms}
+        wanted = running if results is None else sorted(due)
+        unread = [i for i in wanted if i not in known and kinds[i] not in CALLERS]
+        known |= current_records(self.rt, run, unread)
+        for index in sorted({*known, *due}):
+            if kinds[index] not in CALLERS:
+                self._fold(index, known.get(index), index in due, now_ms)
+            elif record := children.tend(self.rt, run, self.graph, index):
+                self._fold(index, record, True, now_ms)
+
+    def _fold(self, index: int, record: Record | None, is_due: bool, now_ms: int) -> None:
+        run, state, node = self.held.run, self.held.run.nodes[index], self.graph.nodes[index]
+        if record:
+            state.started_ms = record.started_ms
+        if record is None or (record.phase == "waiting" and record.at_ms <= now_ms):
+            # Its message was lost, or it is time to poll.
+            if is_due:
+                state.next_ms = now_ms + rules.LOOK_AGAIN_MS
+                self._ready.append(AttemptId(index, state.attempt))
+        elif record.phase == "waiting":
+            state.next_ms = record.at_ms
+        elif record.phase == "succeeded":
+            rules.succeed(run, index, record.at_ms)
+            state.arm = record.arm
+        elif record.phase == "failed":
+            rules.fail(run, node, index, record.at_ms)
+        elif record.lease is None or not leases.is_held(self.rt, record.lease):
+            rules.fail(run, node, index, now_ms, Cause.LOST)
+        elif is_due:
+            state.next_ms = min(record.lease.until_ms, now_ms + rules.LOOK_AGAIN_MS)
+
+    def _apply_rules(self, now_ms: int) -> int | None:
+        """Returns when the run next needs a step."""
+        run, graph = self.held.run, self.graph
+        freezes = rules.in_force(run, self.control.freezes)
+        # Each round but the last settles a survey or takes a place, so the rounds end.
+        while True:
+            needs = rules.advance(run, graph, freezes, now_ms)
+            self._ready += [
+                AttemptId(index, run.nodes[index].attempt)
+                for index in needs.started
+                if run.nodes[index].status is Status.RUNNING and graph.kinds[index] not in CALLERS
+            ]
+            for index in needs.surveys:
+                survey(self.rt, run, graph, index)
+            if not needs.surveys and not (needs.place and self._take_place()):
+                break
+        if not needs.place:
+            leave_pool(run)
+        elif run.pool and run.place == NO_PLACE:
+            # It joins the line, and only then looks whether a place is free.
+            run.place = IN_LINE
+            return now_ms
+        return needs.look_ms
+
+    def _take_place(self) -> bool:
+        run = self.held.run
+        if run.pool is None or run.place != IN_LINE:
+            return False
+        run.place = places.front(self.rt, run.pool)[1].get(run.id, IN_LINE)
+        return run.place != IN_LINE
+
+
+def _is_unwanted(rt: Runtime, run: Run) -> bool:
+    """Whether the attempt or the backfill that made a run has been killed since."""
+    if run.caller:
+        caller = load_run(rt, run.caller.run)
+        return caller is None or not caller.is_running(run.caller.node, run.caller.attempt)
+    backfill = load_backfill(rt, run.backfill) if run.backfill and not run.repaired else None
+    return backfill is not None and backfill.value.killed
+
+
+def _read(rt: Runtime, run_id: str) -> tuple[Held, Control] | None:
+    identity = parse_id(run_id)
+    keys = [identity.key, control_key(identity.workflow)]
+    run, control = map(rt.table.get_many(keys).get, keys)
+    if run is None:
+        return None
+    return Held.of(run), stored.decode(control.body, Control) if control else Control()

@@ -1,0 +1,134 @@
+"""Looks up how one outside dependency of a run stands. It only reads."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tidegate.project.workflows import Dependency
+from tidegate.runtime import Runtime
+from tidegate.sinks.periods import Period, period_unit, periods_between
+from tidegate.workflows.control import Control, current_control
+from tidegate.workflows.cron import Schedule
+from tidegate.workflows.definitions import graph_of
+from tidegate.workflows.graph import Graph
+from tidegate.workflows.spans import Backfill, Span, load_backfill
+from tidegate.workflows.state import Outside, Run, Status
+from tidegate.workflows.store import counted_runs
+from tidegate.workflows.timetable import schedule_of
+from tidegate.workflows.windows import SINGLE, Window, narrowed, period_ends, run_window
+
+_PASSED = (Status.SUCCEEDED, Status.SKIPPED)
+
+
+class Standing(NamedTuple):
+    """How one upstream time stands, and the run that decides it, if there is one yet."""
+
+    time_ms: int
+    outside: Outside
+    run: Run | None = None
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """The times of another workflow that a run waits for."""
+
+    waiter: Run
+    wait: Dependency
+    workflow: str
+    control: Control  # read before the runs, so that a time behind its cursor has its run
+    window: Window
+    # The waiter's own backfill, and its span of this workflow, if that makes what is awaited.
+    backfill: tuple[Backfill, Span] | None
+
+    def standings(self, rt: Runtime) -> list[Standing]:
+        found: dict[int, list[Run]] = defaultdict(list)
+        for run in counted_runs(rt, self.workflow, *self.window):
+            found[run.scheduled_ms].append(run)
+        own = set(self.backfill[1].times(*self.window)) if self.backfill else set()
+        # A past time with no such run was dropped, or lies outside the effective period.
+        made = {at for at, runs in found.items() if any(r.kind != "backfill" for r in runs)}
+        awaited = sorted({*made, *own, *self.control.coming(*self.window)})
+        standings = (self._judge(rt, at, found[at], is_own=at in own) for at in awaited)
+        return [each for each in standings if each]
+
+    def _judge(self, rt: Runtime, time_ms: int, runs: list[Run], is_own: bool) -> Standing | None:
+        if is_own and self.backfill:
+            runs = [run for run in runs if run.rank >= self.backfill[0].rank]
+        candidates = [run for run in runs if self._includes(rt, run, is_own)]
+        if not candidates and any(run.kind == "scheduled" for run in runs):
+            return None  # it ran before the awaited node was added
+        candidates.sort(key=lambda run: -run.rank)
+        for run in candidates:
+            if (passed := self._ending(rt, run)) is None:
+                continue
+            if run.renew and self.waiter.kind == "late":
+                return Standing(time_ms, Outside.PENDING, candidates[0])
+            return Standing(time_ms, Outside.MET if passed else Outside.BLOCKED, run)
+        moving = [run for run in candidates if not run.stuck]
+        if candidates and not moving:
+            return Standing(time_ms, Outside.BLOCKED, candidates[0])
+        return Standing(time_ms, Outside.PENDING, moving[0] if moving else None)
+
+    def _includes(self, rt: Runtime, run: Run, is_own: bool) -> bool:
+        if self.wait.node is None:
+            return run.chosen is None or (is_own and run.backfill == self.waiter.backfill)
+        graph = graph_of(rt, run)
+        return graph.index.get(self.wait.node) in graph.included
+
+    def _ending(self, rt: Runtime, run: Run) -> bool | None:
+        """Whether what is awaited of a run passed. None while it has not ended."""
+        if self.wait.node is None:
+            return run.status is Status.SUCCEEDED if run.ended else None
+        status = run.nodes[graph_of(rt, run).index[self.wait.node]].status
+        if status in _PASSED:
+            return True
+        return False if run.ended or status is Status.FAILED else None
+
+
+def upstream_of(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> Upstream | None:
+    """None if there is no time to wait for."""
+    assert wait.workflow is not None and wait.match is not None
+    control = current_control(rt, wait.workflow)
+    backfill = _own_backfill(rt, run, wait)
+    whole = run_window(wait.match, wait.shift_ms, run.scheduled_ms, graph.zone, _schedule(graph))
+    window: Window | None = whole
+    if wait.match in SINGLE:
+        timetable = control.timetable
+        window = narrowed(wait.match, whole, timetable.schedule) if timetable else None
+        is_own = window and backfill and any(True for _ in backfill[1].times(*window))
+        if not is_own and (window is None or window.last_ms < control.edited_ms):
+            window = _last_made(rt, wait.workflow, whole)
+    return Upstream(run, wait, wait.workflow, control, window, backfill) if window else None
+
+
+def awaited_periods(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> list[Period] | None:
+    """None if the project no longer has that sink, or the sink no longer has periods."""
+    assert wait.sink is not None and wait.match is not None
+    sink = rt.project.sinks.get(wait.sink)
+    if sink is None or period_unit(sink) is None:
+        return None
+    ends = period_ends(wait.match, wait.shift_ms, run.scheduled_ms, graph.zone, _schedule(graph))
+    periods = periods_between(sink, rt.project.zone(sink), ends.first_ms - 1, ends.last_ms)
+    return [each for each in periods if ends.first_ms <= each.end_ms <= ends.last_ms]
+
+
+def _schedule(graph: Graph) -> Schedule | None:
+    workflow = graph.workflow
+    return schedule_of(workflow.schedule, workflow.timezone or "UTC") if workflow.schedule else None
+
+
+def _own_backfill(rt: Runtime, run: Run, wait: Dependency) -> tuple[Backfill, Span] | None:
+    found = load_backfill(rt, run.backfill) if run.backfill else None
+    for span in found.value.spans if found else ():
+        is_included = span.chosen is None or wait.node is None or wait.node in span.chosen
+        if found and span.workflow == wait.workflow and is_included:
+            return found.value, span
+    return None
+
+
+def _last_made(rt: Runtime, workflow: str, window: Window) -> Window | None:
+    """Before an edit, today's schedule does not say when the last run was."""
+    for run in counted_runs(rt, workflow, *window, reverse=True):
+        if run.kind == "scheduled":
+            return Window(run.scheduled_ms, run.scheduled_ms)
+    return None

@@ -1,0 +1,93 @@
+"""Works until some runs have ended, or until it is plain that they will not end by themselves."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from tidegate.runtime import Runtime
+from tidegate.times import MINUTE_MS
+from tidegate.workflows import places
+from tidegate.workflows.explaining import explain
+from tidegate.workflows.state import Pool, Run
+from tidegate.workflows.store import load_run
+from tidegate_ops.cli.session import Session
+
+# How long to wait for data, or for a time, while nothing is being worked on.
+PATIENCE_MS = 15 * MINUTE_MS
+
+_WATCHED_MAX = 32
+_REPORT_S = 0.2
+
+Prospect = Literal["working", "waiting", "hopeless"]
+
+
+class Follower:
+    """Watches only the first few unfinished runs, so that each look costs little."""
+
+    def __init__(
+        self,
+        session: Session,
+        run_ids: Sequence[str],
+        *,
+        pool: Pool | None = None,
+        report: Callable[[int], None] = lambda ended: None,
+    ) -> None:
+        self._session = session
+        self._total = len(run_ids)
+        self._unfinished = list(run_ids)[::-1]
+        self._pool = pool
+        self._report = report
+        self._moved_ms = session.rt.now_ms()
+
+    def follow(self) -> None:
+        reported_s = time.monotonic()
+        while (host := self._session.host) and host.work_once():
+            if time.monotonic() - reported_s >= _REPORT_S:
+                reported_s = time.monotonic()
+                self._watched(self._session.rt)
+        self._session.work_until(self._is_over)
+
+    def _is_over(self) -> bool:
+        rt = self._session.rt
+        watched = self._watched(rt)
+        if not watched:
+            return True
+        if self._pool:
+            holders = places.front(rt, self._pool)[0][:_WATCHED_MAX]
+            watched = [*filter(None, (load_run(rt, each) for each in holders)), *watched]
+        prospects = set()
+        for run in watched:
+            prospects.add(_prospect(rt, run))
+            if "working" in prospects:
+                self._moved_ms = rt.now_ms()
+                return False
+        return "waiting" not in prospects or rt.now_ms() - self._moved_ms >= PATIENCE_MS
+
+    def _watched(self, rt: Runtime) -> list[Run | None]:
+        """None stands for a run that is yet to be made."""
+        watched: dict[str, Run | None] = {}
+        while self._unfinished and len(watched) < _WATCHED_MAX:
+            run_id = self._unfinished.pop()
+            run = load_run(rt, run_id)
+            if run and run.ended:
+                self._moved_ms = rt.now_ms()
+            else:
+                watched[run_id] = run
+        self._unfinished += reversed(watched)
+        self._report(self._total - len(self._unfinished))
+        return list(watched.values())
+
+
+def _prospect(rt: Runtime, run: Run | None) -> Prospect:
+    if run is None:
+        return "waiting"
+    reasons = [each for reason in explain(rt, run) for each in reason.flattened()]
+    needs = {reason.needs for reason in reasons}
+    if "working" in needs or run.ended:
+        return "working"
+    if any(
+        each.needs == "time" and (each.until_ms or 0) > rt.now_ms() + PATIENCE_MS
+        for each in reasons
+    ):
+        return "hopeless"
+    return "hopeless" if needs & {"person", "data", "time"} == {"person"} else "waiting"
