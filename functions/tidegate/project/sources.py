@@ -51,13 +51,19 @@ def _not_empty(names: list[str] | None) -> list[str] | None:
 
 
 class SourceBatch(Model):
+    """How much one invocation reads. The first limit that is reached closes the batch."""
+
     count: int = Field(1000, ge=1, le=10_000)
+    """At most this many records. Lambda reads at most 10 from a FIFO queue."""
     interval_ms: Duration = Field(SECOND_MS, alias="interval", le=15 * SECOND_MS)
+    """How long to wait for more, after the first record."""
 
 
 class SourceBase(Model):
     decode: Decode = "auto"
+    """How a payload is read. `auto` is JSON where it parses, else text; `binary` gives base64."""
     batch: SourceBatch = Field(default_factory=SourceBatch)
+    """How much one invocation reads."""
 
 
 class Auth(Secret):
@@ -67,15 +73,14 @@ class Auth(Secret):
     """
 
     username: str | None = None
+    """With this, the secret is the password alone. Lambda's mappings cannot use that form."""
 
     @model_validator(mode="before")
     @classmethod
     def _take_password(cls, value: Any) -> Any:
-        if isinstance(value, dict) and "password" not in value:
+        if isinstance(value, Auth) or (isinstance(value, dict) and "password" not in value):
             return value
-        password = value["password"] if isinstance(value, dict) else value
-        if isinstance(password, Auth):
-            return password
+        password = value["password"] if isinstance(value, dict) else None
         if not isinstance(password, dict):
             raise ValueError(
                 "a login is never written in the project file; write auth: {secret: NAME}, "
@@ -87,18 +92,30 @@ class Auth(Secret):
 
 
 class KafkaAuth(Auth):
+    """A SASL login, sent over TLS."""
+
     mechanism: Mechanism = "scram-sha-512"
+    """The SASL mechanism."""
 
 
 class Allow(Model):
+    """Who may call a webhook. With both lists, both must hold."""
+
     cidrs: Texts | None = None
+    """Addresses or blocks, IPv4 or IPv6."""
     domains: Texts | None = None
+    """Hosts of `Origin`, else `Referer`. This is a filter, not authentication."""
 
 
 class Signature(Model):
+    """How a webhook's signature is checked."""
+
     scheme: Literal["github", "stripe", "standard-webhooks", "hmac-sha256"]
+    """The sender's way of signing."""
     secret: Secret
+    """The signing key."""
     header: str = "X-Signature"
+    """For `hmac-sha256`: the header that holds the signature, in hex."""
 
     @field_validator("secret", mode="before")
     @classmethod
@@ -109,16 +126,25 @@ class Signature(Model):
 
 
 class HttpSource(SourceBase):
+    """A webhook, at `/hooks/<pipe>`."""
+
     type: Literal["http"]
     methods: Annotated[list[Method], BeforeValidator(as_list)] = ["POST"]
+    """The methods that it answers."""
     protocols: Annotated[list[Scheme], BeforeValidator(as_list)] = ["https", "http"]
+    """The protocols that it answers. A deployed stack serves only HTTPS."""
     allow: Allow | None = None
+    """Who may call it. By default, anyone."""
     signature: Signature | None = None
+    """Refuse a request that is not signed."""
 
 
 class SqsAddress(Model):
+    """An SQS queue to send to."""
+
     type: Literal["sqs"]
     queue: addresses.Queue
+    """Its name, URL or ARN. A FIFO queue's name ends in `.fifo`."""
 
     @property
     def fifo(self) -> bool:
@@ -126,9 +152,13 @@ class SqsAddress(Model):
 
 
 class SqsSource(SourceBase):
+    """An SQS queue, standard or FIFO."""
+
     type: Literal["sqs"]
     queue: addresses.Queue | None = None
+    """Its name, URL or ARN. Without it, the stack makes a queue."""
     base64: bool = False
+    """Whether each body is base64."""
 
     @property
     def fifo(self) -> bool:
@@ -136,12 +166,19 @@ class SqsSource(SourceBase):
 
 
 class KafkaAddress(Model):
+    """A Kafka topic. Give one of `brokers` and `cluster`."""
+
     type: Literal["kafka"]
     brokers: addresses.Brokers | None = None
+    """The `host:port` of some of a self-managed cluster's brokers."""
     cluster: addresses.Cluster | None = None
+    """An MSK cluster's ARN. Without `auth`, it is entered by IAM."""
     topic: addresses.KafkaTopic
+    """One topic."""
     auth: KafkaAuth | None = None
+    """A SASL login."""
     vpc: Vpc | None = None
+    """The network from which the brokers are reached."""
 
     @model_validator(mode="after")
     def _one_cluster(self) -> Self:
@@ -150,18 +187,30 @@ class KafkaAddress(Model):
 
 
 class KafkaSource(KafkaAddress, SourceBase):
+    """A Kafka topic. Give one of `brokers` and `cluster`."""
+
     group: addresses.KafkaGroup | None = None
+    """The consumer group. By default `tidegate-<project>-<stack>-<pipe>`."""
     start: Start = "latest"
+    """`latest`, `earliest`, or a time. It counts only until the pipe has a position."""
     concurrency: int | None = Field(None, ge=1, le=CONCURRENCY_MAX)
+    """At most this many of Lambda's pollers read the topic. By default Lambda chooses."""
 
 
 class RabbitMqSource(SourceBase):
+    """A RabbitMQ queue. Give one of `broker` and `url`."""
+
     type: Literal["rabbitmq"]
     broker: addresses.MqBroker | None = None
+    """An Amazon MQ broker's ARN."""
     url: addresses.AmqpUrl | None = None
+    """Any other broker: `amqp://host:port` or `amqps://`. It may be a secret."""
     vhost: addresses.AmqpName = "/"
+    """The virtual host. If it is left out, one in `url` counts."""
     queue: addresses.AmqpName
+    """A queue that exists."""
     auth: Auth | None = None
+    """The login."""
 
     @model_validator(mode="after")
     def _one_broker(self) -> Self:
@@ -172,25 +221,41 @@ class RabbitMqSource(SourceBase):
 class _RocketMq(Model):
     type: Literal["rocketmq"]
     endpoint: addresses.Endpoint
+    """The `host:port` of a RocketMQ 5 proxy. With `https://` before it, over TLS."""
     topic: addresses.RocketMqName
+    """One topic."""
     auth: Auth | None = None
+    """The access key as the username, and its secret as the password."""
 
 
 class RocketMqAddress(_RocketMq):
+    """A RocketMQ topic to send to."""
+
     tag: addresses.Tag | None = None
+    """The tag that each message gets."""
 
 
 class RocketMqSource(_RocketMq, SourceBase):
+    """A RocketMQ topic."""
+
     tag: addresses.TagFilter | None = None
+    """The tags to take, as a list or as `paid || refunded`. By default, all."""
     group: addresses.RocketMqName | None = None
+    """The consumer group. By default `tidegate-<project>-<stack>-<pipe>`."""
     start: Start = "latest"
+    """`latest`, `earliest`, or a time. It counts only until the pipe has a position."""
 
 
 class MqttSource(SourceBase):
+    """An MQTT topic, on AWS IoT Core or on a broker of your own."""
+
     type: Literal["mqtt"]
     topic: addresses.TopicFilter
+    """A topic filter, in which `+` is one level and `#` the rest."""
     url: addresses.MqttUrl | None = None
+    """Your own broker: `mqtt://host:port`, `mqtts://`, `ws://` or `wss://`. It may be a secret."""
     auth: Auth | None = None
+    """The login for that broker."""
 
     @model_validator(mode="after")
     def _auth_needs_url(self) -> Self:
@@ -200,29 +265,48 @@ class MqttSource(SourceBase):
 
 
 class LogsSource(SourceBase):
+    """A CloudWatch Logs log group."""
+
     type: Literal["logs"]
     log_group: addresses.LogGroup
+    """Its name or ARN."""
     start: Start = "latest"
+    """`latest`, or `earliest` or a time, to read its past too."""
 
 
 class KinesisSource(SourceBase):
+    """A Kinesis stream."""
+
     type: Literal["kinesis"]
     stream: addresses.Stream
+    """Its name or ARN."""
     start: Start = "latest"
+    """`latest`, `earliest`, or a time. It counts only until the pipe has a position."""
 
 
 class MySql(Model):
+    """A MySQL or MariaDB server, whose binlog is read."""
+
     url: addresses.MySqlUrl
+    """`mysql://host:port`, or `mysqls://` to verify its certificate. It may be a secret."""
     auth: Auth | None = None
+    """A login with the replication privileges."""
 
 
 class CdcSource(SourceBase):
+    """Changes to a database's rows. Give one of `dms`, `dynamodb` and `mysql`."""
+
     type: Literal["cdc"]
     dms: addresses.Stream | None = None
+    """The name or ARN of the Kinesis stream that a DMS task writes to."""
     dynamodb: addresses.TableStream | None = None
+    """The ARN of a table's stream."""
     mysql: MySql | None = None
+    """A server whose binlog is read."""
     tables: Texts | None = None
+    """Each is `table` or `database.table`, in which `*` is any text. By default, all."""
     start: Start = "latest"
+    """`latest`, `earliest`, or a time. It counts only until the pipe has a position."""
 
     _some_tables = field_validator("tables")(_not_empty)
 
@@ -247,16 +331,25 @@ class CdcSource(SourceBase):
 
 
 class EventBridgeAddress(Model):
+    """An EventBridge bus to send to."""
+
     type: Literal["eventbridge"]
     bus: addresses.Bus = "default"
+    """Its name or ARN."""
     source: addresses.OwnEventSource | None = None
+    """The events' `source`. By default `tidegate.<project>`."""
 
 
 class EventBridgeSource(SourceBase):
+    """Events from an EventBridge bus."""
+
     type: Literal["eventbridge"]
     bus: addresses.Bus = "default"
+    """Its name or ARN."""
     source: str = Field(min_length=1)
+    """The `source` to take, such as `aws.ec2`."""
     types: Texts | None = None
+    """The `detail-type` values to take. By default, all."""
 
     _some_types = field_validator("types")(_not_empty)
 

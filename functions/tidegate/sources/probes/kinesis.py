@@ -24,7 +24,9 @@ class KinesisProbe(Probe):
         self._kinesis = rt.services.client("kinesis")
         stream = source.stream if isinstance(source, KinesisSource) else source.dms or ""
         self._name = stream.rpartition("/")[2]
-        self._stream = {"StreamARN" if stream.startswith("arn:") else "StreamName": stream}
+        # Another account's stream is found only by its ARN.
+        self._arn = {"StreamARN": stream} if stream.startswith("arn:") else {}
+        self._stream = {"StreamName": self._name} | self._arn
 
     def fix_ends(self) -> Ends:
         return Ends(self._rt.now_ms())
@@ -46,7 +48,7 @@ class KinesisProbe(Probe):
             ShardId=shard, **self._stream, **self._unread(shard, began_ms)
         )["ShardIterator"]
         for _ in range(_READS_MAX):
-            page = self._kinesis.get_records(ShardIterator=iterator, Limit=1)
+            page = self._kinesis.get_records(ShardIterator=iterator, Limit=1, **self._arn)
             if page["Records"]:
                 arrived_ms = to_ms(page["Records"][0]["ApproximateArrivalTimestamp"])
                 return f"has a backlog from {iso(arrived_ms)}" if arrived_ms <= at_ms else None

@@ -105,7 +105,7 @@ class MqttReader(Reader):
         granted = self._answer()
         if not granted or granted[0] != 1:
             raise BrokerError(
-                f"the MQTT broker did not grant {self._source.topic} at QoS 1; check its access rules"
+                f"the MQTT broker refused {self._source.topic} at QoS 1; check its access rules"
             )
         if self._subscribed not in ("", self._source.topic):
             self._unsubscribe(self._subscribed)
@@ -138,7 +138,7 @@ class MqttReader(Reader):
         self._unacknowledged_most = max(self._unacknowledged_most, self._unacknowledged)
         record = mqtt.record(
             topic=message.topic,
-            body=message.payload,
+            body=bytes(message.payload),
             qos=message.qos,
             retain=bool(message.retain),
             spare_id=new_id(self._rt),

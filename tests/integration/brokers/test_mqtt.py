@@ -1,0 +1,94 @@
+import socket
+import threading
+from contextlib import suppress
+
+import pytest
+
+from tests.integration.brokers.harness import (
+    AUTH,
+    SECRETS,
+    is_silent,
+    numbered,
+    opened,
+    project_text,
+    publish_mqtt,
+    read,
+)
+from tests.integration.brokers.servers import LOOPBACK, wait_for
+from tidegate.brokers.access import BrokerError
+from tidegate.sources.readers.mqtt import MqttReader
+
+
+@pytest.fixture
+def bench(project, mosquitto):
+    def make(topic="site/+/heat", more=AUTH, port=mosquitto.port):
+        source = f"type: mqtt, url: 'mqtt://{LOOPBACK}:{port}', topic: '{topic}', {more}"
+        return project(project_text(source), secrets=SECRETS)
+
+    return make
+
+
+def test_a_retained_message_does_not_come_again_with_each_shift(bench, mosquitto):
+    publish_mqtt(mosquitto, "site/a/heat", [b"kept"], retain=True)
+    with opened(MqttReader, bench()) as reader:
+        (record,) = read(reader, 1)
+        reader.acknowledge([record])
+        bookmark = reader.progress().bookmark
+    assert (record.subject, record.data["props"]["retain"]) == ("site/a/heat", True)
+    with opened(MqttReader, bench(), bookmark) as reader:
+        assert is_silent(reader)
+
+
+def test_a_changed_topic_ends_the_old_subscription(bench, mosquitto):
+    with opened(MqttReader, bench("old/#")) as reader:
+        bookmark = reader.progress().bookmark
+    with opened(MqttReader, bench("new/#"), bookmark) as reader:
+        publish_mqtt(mosquitto, "old/a", [b"old"])
+        publish_mqtt(mosquitto, "new/a", [b"new"])
+        assert read(reader, 1)[0].payload == b"new"
+
+
+def test_a_whole_batch_may_be_unacknowledged_and_a_backlog_is_not_caught_up(bench, mosquitto):
+    with opened(MqttReader, bench(more=f"{AUTH}, batch: {{count: 50}}")) as reader:
+        publish_mqtt(mosquitto, "site/a/heat", numbered(range(120)))
+        reader.acknowledge(read(reader, 50))
+        assert reader.progress().caught_up_ms == 0
+        reader.acknowledge(read(reader, 50))
+        assert reader.progress().caught_up_ms == 0
+        last = read(reader, 20)
+        publish_mqtt(mosquitto, "site/a/heat", numbered(range(200)))
+        reader.acknowledge(last)
+        assert reader.progress().caught_up_ms > 0
+
+
+def test_a_missing_login_is_named(bench):
+    with pytest.raises(BrokerError, match="Not authorized"), opened(MqttReader, bench(more="")):
+        pass
+
+
+def test_a_broker_that_stops_is_noticed(bench, mosquitto):
+    with opened(MqttReader, bench()) as reader:
+        mosquitto.stop()
+        with pytest.raises(BrokerError, match="ended the connection"):
+            wait_for("the reader to notice", lambda: reader.read(0.1))
+
+
+def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1(bench, mosquitto):
+    def relay(source, sink):
+        with suppress(OSError), source, sink:
+            while data := source.recv(4096):
+                sink.sendall(data)
+
+    def refuse_once_then_relay():
+        with listener.accept()[0] as refused:
+            refused.recv(4096)
+            refused.sendall(bytes([0x20, 2, 0, 1]))  # CONNACK: unacceptable protocol version
+        near, far = listener.accept()[0], socket.create_connection((LOOPBACK, mosquitto.port))
+        threading.Thread(target=relay, args=(far, near), daemon=True).start()
+        relay(near, far)
+
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        threading.Thread(target=refuse_once_then_relay, daemon=True).start()
+        with opened(MqttReader, bench(port=listener.getsockname()[1])) as reader:
+            publish_mqtt(mosquitto, "site/a/heat", [b"21"])
+            assert read(reader, 1)[0].payload == b"21"
