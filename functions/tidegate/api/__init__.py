@@ -1,0 +1,1 @@
+"""The operations as HTTP routes, for programs and for the console."""

@@ -1,0 +1,112 @@
+"""The routes of pipes."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from tidegate.api import shapes
+from tidegate.api.paging import PAGE_BYTES, Paging, page_of
+from tidegate.api.routing import Given, Routes
+from tidegate.events import exact_json
+from tidegate.operations import failures, pipes
+from tidegate.operations.failures import Choice
+from tidegate.pipes.parcels import FailureKind
+from tidegate.runtime import Runtime
+from tidegate.times import iso, parse_end_time, parse_time
+
+routes = Routes()
+
+_CONTENT = ("event", "data", "payload", "payload_base64")
+
+From = Annotated[str, Meta(description="A time. Without an offset it is in the project's zone.")]
+To = Annotated[str, Meta(description="A time, included. A bare date is included wholly.")]
+DryRun = Annotated[bool, Meta(description="Only say what would be done.")]
+
+
+class Resume(Given, frozen=True):
+    skip: Annotated[bool, Meta(description="Dead-letter the blocked batch.")] = False
+    new_epoch: Annotated[bool, Meta(description="Take a recreated topic's records as new.")] = False
+
+
+class FailurePaging(Paging, frozen=True):
+    kind: FailureKind | None = None
+    start: From | None = msgspec.field(default=None, name="from")
+    to: To | None = None
+
+
+class Redrive(Given, frozen=True):
+    kind: FailureKind | None = None
+    start: From | None = msgspec.field(default=None, name="from")
+    to: To | None = None
+    dry_run: DryRun = False
+
+
+@routes.get("/api/stats", shapes.Stats)
+def get_stats(rt: Runtime) -> Any:
+    """Every pipe's counts, as `tidegate stats` gives them."""
+    return pipes.stats(rt)
+
+
+@routes.get("/api/pipes/{pipe}", shapes.PipeStats)
+def get_pipe(rt: Runtime, pipe: str) -> Any:
+    """One pipe's state and counts."""
+    return pipes.pipe_stats(rt, pipe)
+
+
+@routes.post("/api/pipes/{pipe}/enable", shapes.PipeState)
+def enable_pipe(rt: Runtime, pipe: str) -> Any:
+    """Let the pipe take records in."""
+    return pipes.set_enabled(rt, pipe, True)
+
+
+@routes.post("/api/pipes/{pipe}/disable", shapes.PipeState)
+def disable_pipe(rt: Runtime, pipe: str) -> Any:
+    """Stop the pipe taking records in. What it holds is still delivered."""
+    return pipes.set_enabled(rt, pipe, False)
+
+
+@routes.post("/api/pipes/{pipe}/resume", shapes.PipeState)
+def resume_pipe(rt: Runtime, pipe: str, given: Resume) -> Any:
+    """Unblock the pipe."""
+    return pipes.resume(rt, pipe, skip=given.skip, new_epoch=given.new_epoch)
+
+
+@routes.get("/api/pipes/{pipe}/failures", shapes.Page[shapes.Failure])
+def list_failures(rt: Runtime, pipe: str, given: FailurePaging) -> Any:
+    """Dead letters, and quarantined and invalid records, oldest first."""
+    choice = _choice(rt, given)
+    # Chosen here, so that a long search with no match still ends in time, with a cursor.
+    listed = failures.failures(rt, pipe, Choice(), given.cursor)
+    chosen = ((mark, _fitted(each) if _is_chosen(choice, each) else None) for mark, each in listed)
+    return page_of(rt, chosen, given.limit)
+
+
+@routes.post("/api/pipes/{pipe}/redrive", shapes.Redriven)
+def redrive_pipe(rt: Runtime, pipe: str, given: Redrive) -> Any:
+    """Replay failures. Call it again until `complete` is true."""
+    return failures.redrive(rt, pipe, _choice(rt, given), dry_run=given.dry_run)
+
+
+def _choice(rt: Runtime, given: FailurePaging | Redrive) -> Choice:
+    zone = rt.project.zone()
+    return Choice(
+        given.kind,
+        parse_time(given.start, zone) if given.start else None,
+        parse_end_time(given.to, zone) if given.to else None,
+    )
+
+
+def _is_chosen(choice: Choice, failure: dict[str, Any]) -> bool:
+    return (
+        choice.kind in (None, failure["kind"])
+        and (choice.from_ms is None or iso(choice.from_ms) <= failure["time"])
+        and (choice.to_ms is None or failure["time"] <= iso(choice.to_ms))
+    )
+
+
+def _fitted(failure: dict[str, Any]) -> dict[str, Any]:
+    """One large record must not make its page too large to return."""
+    if len(exact_json.dumps(failure)) <= PAGE_BYTES:
+        return failure
+    return {key: value for key, value in failure.items() if key not in _CONTENT} | {"omitted": True}

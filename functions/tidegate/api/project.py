@@ -1,0 +1,35 @@
+"""The routes of the project as a whole, and the table of all routes."""
+
+from typing import Any
+
+from tidegate.api import pipes, shapes, sinks
+from tidegate.api.openapi import describe
+from tidegate.api.routing import Routes
+from tidegate.runtime import Runtime
+from tidegate.times import iso
+
+routes = Routes()
+
+
+@routes.get("/api/openapi.json", dict)
+def get_description(rt: Runtime) -> Any:
+    """This description."""
+    return describe(ALL_ROUTES)
+
+
+@routes.get("/api/project", shapes.Project)
+def get_project(rt: Runtime) -> Any:
+    """The project's names, its zone, and the time on its clock."""
+    project = rt.project
+    return {
+        "name": project.name,
+        "stack": rt.stack,
+        "timezone": str(project.zone()),
+        "now": iso(rt.now_ms()),
+        "pipes": list(project.pipes),
+        "sinks": list(project.sinks),
+        "workflows": list(project.workflows),
+    }
+
+
+ALL_ROUTES = (*routes, *pipes.routes, *sinks.routes)

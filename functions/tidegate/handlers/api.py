@@ -1,0 +1,24 @@
+"""The operations' function. API Gateway has checked the caller's IAM credentials."""
+
+from typing import Any
+
+from tidegate.api.answering import answer
+from tidegate.api.project import ALL_ROUTES
+from tidegate.errors import UsageError
+from tidegate.runtime import Runtime
+
+
+def handler(event: Any, context: Any) -> dict[str, Any]:
+    # Imported here: the local console calls `handle`, and has no use for boto3.
+    from tidegate.environment import lambda_runtime
+
+    with lambda_runtime(context) as rt:
+        return handle(rt, event)
+
+
+def handle(rt: Runtime, event: Any) -> dict[str, Any]:
+    if not isinstance(event, dict) or not {"httpMethod", "path"} <= event.keys():
+        raise UsageError(
+            "this is not an API Gateway REST event; give one that has `httpMethod` and `path`"
+        )
+    return answer(ALL_ROUTES, rt, event)

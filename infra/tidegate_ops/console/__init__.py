@@ -1,0 +1,1 @@
+"""The console: its pages, and the local server's routes behind them."""

@@ -1,0 +1,278 @@
+"""Changes values in a YAML text, and leaves every other character as it is."""
+
+import re
+from typing import Any, NamedTuple
+
+from tidegate.errors import UsageError
+from tidegate.project.checks.findings import Place
+from tidegate.project.reading.tree import Value
+from tidegate_ops.console.designer import snippets
+from tidegate_ops.console.designer.spans import (
+    LINE_BREAK,
+    Entry,
+    Span,
+    column,
+    line_end,
+    line_start,
+    next_line,
+    parse,
+)
+
+BOM = "\ufeff"
+
+_STEP = 2
+_COMMENT = re.compile(r"[ \t]+#.*")
+_COMMA = re.compile(r"[ \t]*,[ \t]*")
+_MARGIN = re.compile(r"(?:[ \t]*[\r\n]+)*( *)")
+
+
+class _Splice(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+def newline_of(text: str) -> str:
+    found = LINE_BREAK.search(text)
+    return found[0] if found else "\n"
+
+
+class Editor:
+    """Collects changes to separate places of one text, which `result` makes all at once.
+
+    It also makes them to the text's meaning. If the two then differ, as when an anchor carries
+    a change elsewhere, the whole edit is refused.
+    """
+
+    def __init__(self, text: str) -> None:
+        self._bom = BOM if text.startswith(BOM) else ""
+        self._newline = newline_of(text)
+        self._is_ended = text.endswith(("\n", "\r"))
+        self._text = text.removeprefix(BOM) + ("" if self._is_ended else self._newline)
+        self._root, self.value = parse(self._text)
+        self._meant = self.value.plain()
+        self._splices: list[_Splice] = []
+
+    def find(self, place: Place) -> Value | None:
+        """The value that the text had there before any change."""
+        along = list(self.value.along(place))
+        return along[-1] if len(along) > len(place) else None
+
+    def snippet(self, place: Place) -> str | None:
+        """None if it is not written there, but comes through an alias or a merge."""
+        parent = self._span(place[:-1])
+        entry = parent and parent.entries.get(str(place[-1]))
+        return snippets.of_entry(self._text, entry) if entry else None
+
+    def set_text(self, place: Place, text: str) -> None:
+        old = self._span(place)
+        self.set(place, snippets.of_text(text, as_block=bool(old and old.is_block_scalar)))
+
+    def set(self, place: Place, snippet: str) -> None:
+        """Replace or add a mapping's entry, or replace a list's item."""
+        *above, key = place
+        found = self.find(tuple(above))
+        if found is None or (not found.children and not self._is_inside_flow(tuple(above))):
+            self.set(tuple(above), _block_entry(_key(key), snippet, 0, self._file_step()))
+            return
+        parent = self._own(tuple(above))
+        self._container(place)[key] = parse(f"{snippet}\n").value.plain()
+        if isinstance(key, int):
+            item = parent.items[key]
+            self._splice(item.start, item.end, snippets.in_flow(snippet))
+        elif entry := parent.entries.get(key):
+            self._replace(parent, entry, snippet)
+        else:
+            self._add(parent, _key(key), snippet)
+
+    def append(self, place: Place, snippet: str) -> None:
+        """Add an item to a list, or start the list with it."""
+        item, found = snippets.in_flow(snippet), self.find(place)
+        if found is None or not found.children:
+            self.set(place, f"[{item}]")
+            return
+        parent = self._own(place)
+        if parent.kind != "list":
+            raise _by_hand(place)
+        self._container(place)[place[-1]].append(parse(item).value.plain())
+        last = parent.items[-1]
+        if parent.is_flow:
+            self._splice(last.end, last.end, f", {item}")
+        else:
+            at = line_end(self._text, last.end)
+            self._splice(at, at, f"\n{' ' * column(self._text, self._dash(last))}- {item}")
+
+    def remove(self, place: Place) -> None:
+        *above, key = place
+        parent = self._own(tuple(above))
+        if isinstance(key, str) and key not in parent.entries:
+            raise _by_hand(place)
+        if len(parent.entries) + len(parent.items) == 1:
+            self.set(tuple(above), "[]" if parent.items else "{}")
+            return
+        del self._container(place)[key]
+        extents = [(entry.key.start, entry.value.end) for entry in parent.entries.values()]
+        extents += [(item.start, item.end) for item in parent.items]
+        index = key if isinstance(key, int) else list(parent.entries).index(key)
+        start, end = extents[index]
+        if parent.is_flow:
+            self._remove_from_flow(start, end, extents[index - 1][1] if index else start)
+        else:
+            start = self._dash(parent.items[index]) if parent.items else start
+            self._splice(line_start(self._text, start), next_line(self._text, end), "")
+
+    def rename(self, place: Place, name: str) -> None:
+        entry = self._own(place[:-1]).entries.get(str(place[-1]))
+        if entry is None:
+            raise _by_hand(place)
+        container = self._container(place)
+        container[name] = container.pop(place[-1])
+        self._splice(entry.key.start, entry.key.end, _key(name))
+
+    def result(self) -> str:
+        pieces, done = [], 0
+        for start, end, new in sorted(self._splices, key=lambda splice: splice[:2]):
+            pieces += [self._text[done:start], new.replace("\n", self._newline)]
+            done = end
+        text = "".join(pieces) + self._text[done:]
+        # A block of text at the very end may need the line break that the file lacked.
+        for each in [text] if self._is_ended else [text.removesuffix(self._newline), text]:
+            if _means(each, self._meant):
+                return self._bom + each
+        raise UsageError(
+            "this edit would also change other parts of the file, as an anchor does; "
+            "make it in a text editor"
+        )
+
+    def _replace(self, parent: Span, entry: Entry, snippet: str) -> None:
+        old, text = entry.value, self._text
+        key_line_end = line_end(text, entry.colon_end)
+        if parent.is_flow or (old.end <= key_line_end and not _takes_lines(snippet)):
+            new = snippets.in_flow(snippet) if parent.is_flow else snippet
+            self._splice(old.start, old.end, f" {new}" if old.start == old.end else new)
+            return
+        margin = column(text, entry.key.start)
+        step, comment = self._file_step(), ""
+        if old.is_block_collection or old.is_block_scalar:
+            step = self._step_below(entry, snippet) - margin
+            found = _COMMENT.search(text[entry.colon_end : key_line_end])
+            comment = found[0] if found else ""
+        elif found := _COMMENT.match(text[old.end : line_end(text, old.end)]):
+            comment = found[0]
+        new = _block_value(snippet, margin, step, comment)
+        self._splice(entry.colon_end, line_end(text, old.end), new)
+
+    def _step_below(self, entry: Entry, snippet: str) -> int:
+        """The column of the old value's lines, so that those which stay do not move."""
+        margin = column(self._text, entry.key.start)
+        found = _MARGIN.match(self._text, next_line(self._text, entry.colon_end))
+        below = len(found[1]) if found else 0
+        is_level_list = below == margin and snippet.startswith("- ")
+        return below if below > margin or is_level_list else margin + self._file_step()
+
+    def _add(self, parent: Span, key: str, snippet: str) -> None:
+        last = next(reversed(parent.entries.values()), None)
+        if parent.is_flow:
+            at = last.value.end if last else parent.end - 1
+            self._splice(at, at, f"{', ' if last else ''}{key}: {snippets.in_flow(snippet)}")
+        elif last:
+            margin = column(self._text, last.key.start)
+            at = self._past_inner_comments(last.value.end, margin)
+            self._splice(at, at, "\n" + _block_entry(key, snippet, margin, self._file_step()))
+
+    def _past_inner_comments(self, index: int, margin: int) -> int:
+        """Comments that are indented under an entry belong to it."""
+        inner = re.compile(rf" {{{margin + 1},}}#")
+        while inner.match(self._text, next_line(self._text, index)):
+            index = next_line(self._text, index)
+        return line_end(self._text, index)
+
+    def _file_step(self) -> int:
+        for entry in self._root.entries.values():
+            if entry.value.is_block_collection and entry.value.entries:
+                inner = next(iter(entry.value.entries.values())).key
+                return column(self._text, inner.start) - column(self._text, entry.key.start)
+        return _STEP
+
+    def _remove_from_flow(self, start: int, end: int, previous_end: int) -> None:
+        text = self._text
+        comma = _COMMA.match(text, end)
+        end = comma.end() if comma else end
+        before, after = text[line_start(text, start) : start], text[end : line_end(text, end)]
+        if not before.strip() and not after.strip():
+            start, end = line_start(text, start), next_line(text, end)
+        elif not comma and _COMMA.fullmatch(text, previous_end, start):
+            start = previous_end
+        self._splice(start, end, "")
+
+    def _dash(self, item: Span) -> int:
+        return self._text.rindex("-", 0, item.start)
+
+    def _span(self, place: Place) -> Span | None:
+        span = self._root
+        for key in place:
+            if isinstance(key, int) and key < len(span.items):
+                span = span.items[key]
+            elif key in span.entries:
+                span = span.entries[str(key)].value
+            else:
+                return None
+        return span
+
+    def _own(self, place: Place) -> Span:
+        span = self._span(place)
+        if span is None or span.kind not in ("mapping", "list"):
+            raise _by_hand(place)
+        return span
+
+    def _is_inside_flow(self, place: Place) -> bool:
+        span, parent = self._span(place), self._span(place[:-1])
+        return not place or bool(span and span.is_flow and parent and parent.is_flow)
+
+    def _container(self, place: Place) -> Any:
+        found = self._meant
+        for key in place[:-1]:
+            found = found[key]
+        return found
+
+    def _splice(self, start: int, end: int, text: str) -> None:
+        self._splices.append(_Splice(start, end, text))
+
+
+def _key(key: str | int) -> str:
+    return snippets.in_flow(snippets.of_text(str(key)))
+
+
+def _takes_lines(snippet: str) -> bool:
+    return "\n" in snippet or parse(f"{snippet}\n").span.is_block_collection
+
+
+def _block_entry(key: str, snippet: str, margin: int, step: int) -> str:
+    return f"{' ' * margin}{key}:{_block_value(snippet, margin, step, '')}"
+
+
+def _block_value(snippet: str, margin: int, step: int, comment: str) -> str:
+    """What follows the colon of a key at column `margin`. `comment` stays on the key's line."""
+    span, lines = parse(f"{snippet}\n").span, snippet.split("\n")
+    head = "" if span.is_block_collection else f" {lines.pop(0)}"
+    if span.is_block_scalar:
+        lines = [line.removeprefix(" " * _STEP) for line in lines]
+    elif not span.is_block_collection:
+        # A comment could land inside quotes on the first of several lines.
+        return head + "".join(f"\n{' ' * margin}{line}" for line in lines) + comment
+    indent = " " * (margin + step)
+    return head + comment + "".join(f"\n{line and indent}{line}" for line in lines)
+
+
+def _means(text: str, meant: Any) -> bool:
+    try:
+        return bool(parse(text).value.plain() == meant)
+    except UsageError:
+        return False
+
+
+def _by_hand(place: Place) -> UsageError:
+    return UsageError(
+        f"{'.'.join(map(str, place))} is not written out there, but comes from an alias, a merge "
+        "or a variable; change it in a text editor"
+    )

@@ -1,0 +1,40 @@
+"""Where a file says that one node follows another: in `after`, a merge's keys, a branch's arms."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from tidegate.project.checks.findings import Place
+from tidegate.project.reading.tree import Value
+
+
+class Link(NamedTuple):
+    parent: str
+    child: str
+    place: Place  # of the name that makes it, from the workflow's `nodes`
+
+    @property
+    def named(self) -> str:
+        """The node whose name is written at `place`."""
+        return self.child if self.place[1] == "branch" else self.parent
+
+
+def links_of(nodes: Mapping[str, Value]) -> Iterator[Link]:
+    """It reads the file's own values, so a draft with mistakes still has a graph."""
+    for name, node in nodes.items():
+        for index, parent in _names(node.child("after")):
+            yield Link(parent, name, (name, "after", index))
+        for parent in node.under("merge"):
+            yield Link(parent, name, (name, "merge", parent))
+        for number, arm in enumerate(arms_of(node)):
+            for index, child in _names(arm.child("then")):
+                yield Link(name, child, (name, "branch", number, "then", index))
+
+
+def arms_of(node: Value) -> list[Value]:
+    branch = node.child("branch")
+    return branch.children if branch and branch.is_list else []
+
+
+def _names(listed: Value | None) -> list[tuple[int, str]]:
+    items = listed.children if listed and listed.is_list else []
+    return [(index, item.text) for index, item in enumerate(items) if item.is_scalar]

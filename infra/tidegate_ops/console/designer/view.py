@@ -1,0 +1,110 @@
+"""What the designer shows of a draft: one workflow, `check`'s findings, and the unsaved lines."""
+
+import difflib
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from tidegate.errors import UsageError
+from tidegate.events import exact_json
+from tidegate.project.checks.findings import Place
+from tidegate.project.reading.tree import Located, Value
+from tidegate_ops.console.designer.editor import Editor
+from tidegate_ops.console.designer.files import as_typed, open_file
+from tidegate_ops.console.designer.kinds import kind_of
+from tidegate_ops.console.designer.links import links_of
+from tidegate_ops.project_file import PROJECT_FILE, inspect_text
+
+
+def view_of(root: Path, text: str, workflow: str) -> dict[str, Any]:
+    """`workflow` is null in the result if the draft has none by that name, or is not YAML."""
+    findings = inspect_text(root, text).findings
+    return {
+        "text": text,
+        "findings": [_finding(found, workflow) for found in findings],
+        "changes": _changes(open_file(root, PROJECT_FILE).text, text),
+        **_contents(root, text, workflow),
+    }
+
+
+def _contents(root: Path, text: str, name: str) -> dict[str, Any]:
+    try:
+        editor = Editor(text)
+    except UsageError:
+        return {"workflows": [], "workflow": None}
+    workflows = editor.value.under("workflows")
+    found = _workflow(root, editor, name, workflows[name]) if name in workflows else None
+    return {"workflows": list(workflows), "workflow": found}
+
+
+def _workflow(root: Path, editor: Editor, name: str, workflow: Value) -> dict[str, Any]:
+    place, nodes = ("workflows", name), workflow.under("nodes")
+    parents: dict[str, dict[str, None]] = defaultdict(dict)
+    for link in links_of(nodes):
+        if link.parent in nodes:
+            parents[link.child][link.parent] = None
+    return {
+        "name": name,
+        "settings": _settings(editor, place, workflow),
+        "params": {key: value.text for key, value in workflow.under("params").items()},
+        "nodes": [
+            {
+                "name": each,
+                "kind": kind_of(node),
+                "parents": list(parents[each]),
+                "settings": _settings(editor, (*place, "nodes", each), node),
+                "file": _code_file(root, node),
+            }
+            for each, node in nodes.items()
+        ],
+    }
+
+
+def _settings(editor: Editor, place: Place, owner: Value) -> dict[str, dict[str, str | None]]:
+    """Each as YAML, and as text too if it is a scalar."""
+    return {
+        key: {
+            "yaml": _yaml(editor, (*place, key), value),
+            "text": value.text if value.is_scalar else None,
+        }
+        for key, value in owner.entries.items()
+        if key != "nodes"
+    }
+
+
+def _yaml(editor: Editor, place: Place, value: Value) -> str:
+    written = editor.snippet(place)
+    if written is None or written.startswith("*"):
+        return exact_json.dumps(value.plain()).decode()
+    return written
+
+
+def _code_file(root: Path, node: Value) -> str | None:
+    """The file that holds a node's code, or would."""
+    if function := node.child("python"):
+        stem = function.text.partition(":")[0].replace(".", "/")
+        package = f"{stem}/__init__.py"
+        return package if stem and (root / package).is_file() else f"{stem}.py"
+    script = node.under("shell").get("file") or node.under("sql").get("file")
+    return script.text if script else None
+
+
+def _finding(found: Located, workflow: str) -> dict[str, Any]:
+    """`node` and `key` say where in the workflow it is, as far as it is there at all."""
+    is_here = found.place[:2] == ("workflows", workflow)
+    rest = [*found.place[2:], None, None, None] if is_here else [None]
+    node, key = rest[1:3] if rest[0] == "nodes" else (None, rest[0])
+    return {
+        "line": found.line,
+        "problem": found.problem,
+        "fix": found.fix,
+        "warning": found.warning,
+        "node": node,
+        "key": key,
+    }
+
+
+def _changes(saved: str, draft: str) -> list[str]:
+    """The lines of a unified diff, without its heading."""
+    before, after = as_typed(saved).split("\n"), as_typed(draft).split("\n")
+    return list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
