@@ -113,9 +113,9 @@ def test_an_invalid_pattern_says_why(pattern, message):
         compile_pattern(pattern)
 
 
-def test_pattern_fields_are_the_top_level_keys():
+def test_pattern_fields_are_every_field_that_is_read():
     pattern = {"data.x": [1], "$or": [{"type": ["a"]}, {"source": {"y": [1]}}]}
-    assert pattern_fields(pattern) == {"data", "type", "source"}
+    assert pattern_fields(pattern) == {("data", "x"), ("type",), ("source", "y")}
 
 
 @given(st.text("ab*", max_size=8), st.text("ab", max_size=8))

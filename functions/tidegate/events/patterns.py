@@ -22,9 +22,9 @@ def compile_pattern(pattern: Any) -> Callable[[Any], bool]:
     return any_of([compile_alternative(alternative) for alternative in _alternatives(pattern)])
 
 
-def pattern_fields(pattern: Any) -> frozenset[str]:
-    """The top-level keys that the pattern reads. Raises `PatternError`."""
-    return frozenset(field[0] for alternative in _alternatives(pattern) for field in alternative)
+def pattern_fields(pattern: Any) -> frozenset[Field]:
+    """The fields that the pattern reads, each as its names from the top. Raises `PatternError`."""
+    return frozenset(field for alternative in _alternatives(pattern) for field in alternative)
 
 
 def _alternatives(pattern: Any) -> list[Alternative]:

@@ -75,7 +75,11 @@ class EventMaker:
             data, attributes = exact_json.clone(data), exact_json.clone(attributes)
         if record.payload_field and record.payload is not None:
             data = {**data, record.payload_field: self._decode(record.payload)}
-        event = {
+        event = self.envelope(record, data, received_ms, epoch)
+        return event | attributes if attributes else event
+
+    def envelope(self, record: Record, data: Any, received_ms: int, epoch: int) -> dict[str, Any]:
+        return {
             "specversion": "1.0",
             "id": event_id(record, epoch) if epoch else record.id,
             "source": self._source,
@@ -85,6 +89,3 @@ class EventMaker:
             "datacontenttype": "application/json",
             "data": data,
         }
-        if attributes:
-            event.update(attributes)
-        return event

@@ -58,7 +58,7 @@ def take_in(
             if prepared.retry and all_or_nothing:
                 return Taken(ids, list(records))
             with suppress(ConflictError):
-                if any(parcel.counts for parcel in prepared.parcels):
+                if len(prepared.retry) < len(records):
                     _commit(rt, pipe, head, prepared, is_ordered=bool(touched))
                 return Taken(ids, prepared.retry)
         raise journal.too_busy(pipe)
@@ -80,9 +80,17 @@ def _require_running(pipe: str, head: Head) -> None:
 def _prepare(
     rt: Runtime, pipe: str, stages: Stages, records: Sequence[Record], head: Head, basis: object
 ) -> _Prepared:
+    origin = lanes.origin_of(rt.project.pipe(pipe).source)
+    if origin and head.lanes and origin != head.origin:
+        cause = f"it holds positions in {head.origin}, but its source is now {origin}"
+        raise _block(rt, pipe, head.epoch, cause)
     sifted = lanes.sift(records, head.lanes)
-    if sifted.recreated:
-        raise _block(rt, pipe, head.epoch, sifted.recreated)
+    if old := sifted.recreated:
+        cause = (
+            f"position {old.position} of partition {old.lane} is already held, yet its record "
+            "is newer than any seen there, so the topic looks recreated"
+        )
+        raise _block(rt, pipe, head.epoch, cause)
     parcels, retry = stages.prepare(sifted.fresh, head.epoch, rt.now_ms())
     if sifted.duplicates:
         parcels[0].add("duplicate", sifted.duplicates)
@@ -91,10 +99,9 @@ def _prepare(
     return _Prepared(basis, parcels, retry, lanes.advanced(kept, head.lanes))
 
 
-def _block(rt: Runtime, pipe: str, epoch: int, record: Record) -> PipeStoppedError:
+def _block(rt: Runtime, pipe: str, epoch: int, cause: str) -> PipeStoppedError:
     reason = (
-        f"pipe {pipe} is blocked: position {record.position} of partition {record.lane} is already "
-        "held, yet its record is newer than any seen there, so the topic looks recreated; "
+        f"pipe {pipe} is blocked: {cause}; "
         f"run `tidegate resume {pipe} --new-epoch` to take its records as new"
     )
 
@@ -114,7 +121,9 @@ def _commit(
         _post(rt, pipe, prepared.parcels)
         return
     value = head.value
-    value.lanes |= prepared.lanes
+    if prepared.lanes:
+        value.origin = lanes.origin_of(rt.project.pipe(pipe).source)
+        value.lanes |= prepared.lanes
     # Once `dedupe` is taken out of a pipe, new batches still queue behind the staged ones.
     if rt.project.pipe(pipe).dedupe or (value.staged_ms and inbox.holds_any_from(rt, pipe)):
         prepared.letter = prepared.letter or inbox.enclose(rt, pipe, prepared.parcels)

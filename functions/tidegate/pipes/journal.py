@@ -38,6 +38,7 @@ class Lane(msgspec.Struct, frozen=True, array_like=True):
 class Head(msgspec.Struct):
     seq: int = 0
     epoch: int = 0
+    origin: str = ""  # the topic, stream or server whose positions the lanes hold
     lanes: dict[str, Lane] = {}
     counts: dict[str, int] = {}
     newest: dict[str, int] = {}  # by target: the last entry with anything for it

@@ -5,12 +5,24 @@ from typing import NamedTuple
 
 from tidegate.events.record import Record
 from tidegate.pipes.journal import Lane
+from tidegate.project.sources import Source
 
 
 class Sifted(NamedTuple):
     fresh: list[Record]
     duplicates: int
     recreated: Record | None  # an old position with a time newer than its lane has seen
+
+
+def origin_of(source: Source) -> str:
+    """What the source's positions count within. A broker's address may change; this may not."""
+    if source.type == "kafka":
+        return f"{source.cluster}/{source.topic}" if source.cluster else source.topic
+    if source.type == "kinesis":
+        return source.stream.rpartition("/")[2]
+    if source.type == "cdc":
+        return source.mysql.url if source.mysql else (source.dms or "").rpartition("/")[2]
+    return ""
 
 
 def sift(records: Iterable[Record], lanes: Mapping[str, Lane]) -> Sifted:

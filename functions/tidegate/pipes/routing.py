@@ -48,13 +48,13 @@ class SinkRoute(Route):
         self._sink = sink
         self._settings = settled(rt.project, sink)
         self._invalid_settings = for_invalid(self._settings, sink)
-        self._placer = Placer(self._settings)
+        self.placer = Placer(self._settings)
         self._shelves: dict[bool, Shelf] = {}
 
     def output(self, event: Event, received_ms: int, pinned: bool) -> Output:
         try:
-            place = self._placer.place(event, received_ms, pinned=pinned)
-            return Output(self, event["id"], self._placer.line(event), place)
+            place = self.placer.place(event, received_ms, pinned=pinned)
+            return Output(self, event["id"], self.placer.line(event), place)
         except UnusableError as error:
             line = exact_json.dumps({"reason": str(error), "event": event})
             place = Place(self._invalid_settings.path, None)

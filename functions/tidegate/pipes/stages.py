@@ -1,7 +1,8 @@
 """Takes each record through decode, filter, transform and route, into parcels."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +18,7 @@ from tidegate.pipes import failures
 from tidegate.pipes.decoding import EventMaker, event_id
 from tidegate.pipes.parcels import Failure, FailureKind, Item, Parcel, lane_name
 from tidegate.pipes.routing import Event, Output, compile_routes
+from tidegate.pipes.shortcut import Shortcut, plan_shortcut
 from tidegate.pipes.transforms import compile_steps
 from tidegate.runtime import Runtime
 
@@ -45,16 +47,17 @@ class Stages:
             compile_steps(rt, pipe.transform) if pipe.transform else None
         )
         self._routes = compile_routes(rt, pipe)
+        self._plan = partial(plan_shortcut, rt.project, pipe)
 
     def prepare(
-        self, records: Iterable[Record], epoch: int, now_ms: int
+        self, records: Sequence[Record], epoch: int, now_ms: int
     ) -> tuple[list[Parcel], list[Record]]:
         """The parcels, and the records that must come again."""
         shared = Parcel(now_ms)
         parcels = [shared]
         retry: list[Record] = []
         stalled: set[str | None] = set()
-        for record in records:
+        for record in self._past_shortcut(records, shared, epoch):
             if stalled and record.lane is not None and record.lane in stalled:
                 retry.append(record)
                 continue
@@ -92,6 +95,16 @@ class Stages:
         except (BadRecordError, TypeError, ValueError, OverflowError, RecursionError) as error:
             return Outcome("quarantined", [], key, str(error)[:REASON_MAX_CHARACTERS])
         return Outcome("accepted" if events else "filtered", outputs, key)
+
+    def _past_shortcut(
+        self, records: Sequence[Record], parcel: Parcel, epoch: int
+    ) -> Iterable[Record]:
+        field = records[0].payload_field if records else None
+        if field is None or (plan := self._plan(field)) is None:
+            return records
+        names, reads_envelope = plan
+        envelope = partial(self._maker.envelope, epoch=epoch) if reads_envelope else None
+        return Shortcut(field, names, envelope, self._passes, self._routes).take(records, parcel)
 
     def keyed_parcel(self, outcome: Outcome, now_ms: int) -> Parcel:
         window_ms = self._dedupe.window_ms if self._dedupe else 0

@@ -50,11 +50,12 @@ def _work(writer: Writer, pipes: list[str], comebacks: list[int]) -> Steps:
     if held.round:
         folding.fold(writer, held.round.pipe)
     yield from _publish(writer)
-    yield from _roll(writer, pipes, comebacks)
     if calendar := holds.calendar_of(writer.rt, writer.sink):
         while (verdict := holds.judge(writer, calendar)).horizon_ms is not None:
             yield from _seal(writer, pipes, calendar, verdict.horizon_ms)
         comebacks.append(verdict.again_ms)
+    # After the seal, whose fold may have set timers.
+    yield from _roll(writer, pipes, comebacks)
     if held.sweep_ms is not None and held.sweep_ms <= writer.rt.now_ms():
         _sweep(writer)
     times = [held.sweep_ms, *(backlog.due_ms for backlog in held.backlogs.values())]

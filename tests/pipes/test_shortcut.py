@@ -1,0 +1,77 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.flows import KAFKA, kafka_event
+from tidegate.pipes.parcels import Parcel, total
+from tidegate.pipes.shortcut import plan_shortcut
+from tidegate.pipes.stages import Stages, file_outcome
+from tidegate.sources.registry import records_of
+
+PROJECT = f"""
+name: shop
+pipes:
+  p:
+    source: {KAFKA}
+    filter: {{data: {{value: {{a: {{b: [{{exists: false}}, 1.5, x]}}}}}}}}
+    to:
+      - {{sink: whole}}
+      - {{sink: data, when: {{type: [tidegate.kafka], data.value.c: [{{numeric: [">", 0]}}]}}}}
+      - {{function: "json:dumps", when: {{data: {{value: {{c: [x]}}}}}}}}
+sinks:
+  whole: {{path: "whole/{{yyyy}}{{MM}}{{dd}}/{{$.data.value.c}}/"}}
+  data: {{path: data/, content: $.data.value, time: $.data.value.c, time_unit: s}}
+"""
+
+values = st.recursive(
+    st.sampled_from([None, True, 1, 1.5, 10**30, "x", "a b", "数\n"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["a", "b", "a.b", "c"]), inner)
+    ),
+    max_leaves=6,
+)
+payloads = st.builds(
+    lambda value, indent: json.dumps(value, indent=indent, ensure_ascii=False).encode(),
+    values,
+    st.sampled_from([None, 2]),
+) | st.sampled_from(
+    [b'{"c":1,"d":"\xff"}', b'{"c":1,"d":01}', b'{"c":1,"d":' + b"[" * 200 + b"]" * 200 + b"}"]
+)
+
+
+def test_the_shortcut_gives_what_the_full_stages_give(project):
+    rt = project(PROJECT).rt
+    assert plan_shortcut(rt.project, rt.project.pipe("p"), "value") == ({"a", "a.b", "c"}, True)
+    stages = Stages(rt, "p")
+
+    def filed(parcel):
+        lines = {shelf: places for shelf, places in parcel.lines.items() if places}
+        return total(parcel.counts), lines, parcel.items, parcel.failures
+
+    @given(st.lists(payloads, min_size=1, max_size=10))
+    def agree(bodies):
+        records = records_of(rt, "p", kafka_event(bodies))
+        [quick], _ = stages.prepare(records, 0, 5)
+        full = Parcel(5)
+        for record in records:
+            file_outcome(full, stages.run(record, 0, 5), record, 0, 5)
+        assert filed(quick) == filed(full)
+
+    agree()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("content: $.data.value,", "content: $.data.value.a,"),
+        ("content: $.data.value,", "columns: {a: integer},"),
+        ("{data: {value: {c: [x]}}}", "{data: {value: [{exists: true}]}}"),
+    ],
+)
+def test_a_pipe_that_needs_the_whole_payload_has_no_shortcut(project, old, new):
+    assert old in PROJECT
+    found = project(PROJECT.replace(old, new)).rt.project
+    assert plan_shortcut(found, found.pipe("p"), "value") is None
