@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tidegate.events import exact_json
 from tidegate.project.sinks import Sink
 from tidegate.sinks.columns import compile_fit
-from tidegate.sinks.parquet import to_parquet
+from tidegate.sinks.parquet import connect, to_parquet, write_parquet
 from tidegate.sinks.shapes import FIELDS_MAX
 
 
@@ -75,6 +75,14 @@ def test_keys_beyond_the_limit_are_kept_as_json():
     [row] = rows([json.dumps({"nested": wide} | wide)])
     assert json.loads(row.pop("nested")) == wide
     assert json.loads(row.pop("_rest")) | row == wide
+
+
+def test_structs_too_sparse_for_memory_are_kept_as_json(tmp_path):
+    record = {"parts": [{f"k{n % 190}": "a"} for n in range(20_000)]}
+    with connect(tmp_path, 64 * 1024 * 1024, threads=1) as database:
+        write_parquet(database, [json.dumps(record).encode()], {}, tmp_path / "out", "none")
+    [row] = pq.read_table(tmp_path / "out").to_pylist()
+    assert json.loads(row["parts"]) == record["parts"]
 
 
 @pytest.mark.parametrize(

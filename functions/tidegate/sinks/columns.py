@@ -190,10 +190,6 @@ def _boolean(value: Any) -> bool:
     raise ValueError
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else _json(value)
-
-
 def _json(value: Any) -> str:
     return exact_json.dumps(value).decode()
 
@@ -245,7 +241,7 @@ _SIMPLE = {
         ("ubigint", partial(_integer, 0, 2**64 - 1)),
         ("float,real,float4", partial(_floating, 3.4028234e38)),
         ("double,double precision,float8", partial(_floating, 1.7976931348623157e308)),
-        ("varchar,text,string,char", _text),
+        ("varchar,text,string,char", exact_json.as_text),
         ("date", _date),
         ("time", _time),
         ("timestamp,datetime,timestamp without time zone", partial(_timestamp, "")),

@@ -79,11 +79,26 @@ def write_parquet(
     compression: str,
 ) -> None:
     """Rows keep their order if the database has one thread. It works in files beside `path`."""
-    types = {name: column_type(sql_type) for name, sql_type in columns.items()}
-    survey = Survey(types)
-    spool = _spool(_surveyed(chunks, dict(types), survey), path.with_suffix(".1"))
-    inferred = {key: infer(shape) for key, shape in survey.columns.items()}
-    types |= {key: each.type for key, each in inferred.items()}
+    import duckdb
+
+    declared = {name: column_type(sql_type) for name, sql_type in columns.items()}
+    survey = Survey(declared)
+    spool = _spool(_surveyed(chunks, declared, survey), path.with_suffix(".surveyed"))
+    try:
+        _copy(database, *_typed(spool, declared, survey, nested=True), path, compression)
+    except duckdb.OutOfMemoryException:
+        # A long list of sparse structs can take thousands of times the room of its JSON.
+        _copy(database, *_typed(spool, declared, survey, nested=False), path, compression)
+    spool.path.unlink()
+    spool.path.with_suffix(".reshaped").unlink(missing_ok=True)
+
+
+def _typed(
+    spool: _Spool, declared: dict[str, ColumnType], survey: Survey, *, nested: bool
+) -> tuple[_Spool, dict[str, ColumnType]]:
+    """The type of each column, and a spool that DuckDB can read as those types."""
+    inferred = {key: infer(shape, nested=nested) for key, shape in survey.columns.items()}
+    types = declared | {key: each.type for key, each in inferred.items()}
     rest = REST_COLUMN
     while rest in types:
         rest += "_"
@@ -92,9 +107,10 @@ def write_parquet(
     names = dict(zip(types, column_names(types), strict=True))
     converted = {key: each.type for key, each in inferred.items() if each.needs_converting}
     if converted or survey.overflowed or any(key != name for key, name in names.items()):
-        spool = _spool(_reshaped(spool, names, converted, rest), path.with_suffix(".2"))
-    _copy(database, spool, {names[key]: each for key, each in types.items()}, path, compression)
-    spool.path.unlink()
+        spool = _spool(
+            _reshaped(spool, names, converted, rest), spool.path.with_suffix(".reshaped")
+        )
+    return spool, {names[key]: each for key, each in types.items()}
 
 
 def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -116,7 +132,7 @@ def _records(chunks: Iterable[bytes]) -> Iterator[dict[str, Any]]:
             if line and not line.isspace():
                 try:
                     record = exact_json.loads(line)
-                except (ValueError, RecursionError) as error:
+                except ValueError as error:
                     raise TidegateError(f"a line is not JSON ({error})") from None
                 yield record if type(record) is dict else {VALUE_COLUMN: record}
 
@@ -140,7 +156,6 @@ def _reshaped(
             if others := {key: record[key] for key in record if key not in names or key == rest}:
                 row[names[rest]] = exact_json.dumps(others).decode()
             yield row
-    spool.path.unlink()
 
 
 def _convert(record: dict[str, Any], types: dict[str, ColumnType]) -> None:

@@ -126,7 +126,8 @@ def _observe_number(shape: Shape, value: Number) -> None:
         shape.scale = max(shape.scale, scale)
 
 
-def infer(shape: Shape) -> Inferred:
+def infer(shape: Shape, *, nested: bool = True) -> Inferred:
+    """Unless `nested`, objects and arrays are kept as JSON."""
     kinds = shape.kinds
     if not kinds:
         return Inferred(_NULL, False)
@@ -136,10 +137,10 @@ def infer(shape: Shape) -> Inferred:
         return Inferred(column_type("boolean"), False)
     if kinds.isdisjoint({dict, list}):
         return Inferred(column_type("varchar"), kinds != {str})
-    if kinds == {list} and shape.element and not shape.irregular:
+    if nested and kinds == {list} and shape.element and not shape.irregular:
         element = infer(shape.element)
         return Inferred(list_of(element.type), element.needs_converting)
-    if kinds == {dict} and shape.fields and _are_plain_names(shape.fields):
+    if nested and kinds == {dict} and shape.fields and _are_plain_names(shape.fields):
         fields = {name: infer(part) for name, part in shape.fields.items()}
         struct = struct_of({name: each.type for name, each in fields.items()})
         return Inferred(struct, any(each.needs_converting for each in fields.values()))

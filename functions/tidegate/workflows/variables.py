@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
 from tidegate.events import exact_json, paths
+from tidegate.events.exact_json import as_text
 from tidegate.sinks.paths import encode_value
 from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate
 
@@ -122,11 +123,6 @@ def references(text: str, *, in_param: bool = False) -> Iterator[Reference]:
             yield parse_reference(found[0])
 
 
-def as_text(value: Any) -> str:
-    """A string is itself, and anything else its JSON."""
-    return value if isinstance(value, str) else exact_json.dumps(value).decode()
-
-
 def render_text(text: str, scope: Scope, encode: Callable[[str], str] = str) -> str:
     return VARIABLE.sub(lambda found: _replacement(found[0], scope, encode), text)
 
@@ -192,7 +188,7 @@ def _replacement(text: str, scope: Scope, encode: Callable[[str], str]) -> str:
 def _follow(reference: Reference, whole: Any) -> Any:
     if isinstance(whole, str) and reference.source == "nodes":
         # A shell node's output is text, though it may have printed JSON.
-        with suppress(ValueError, RecursionError):
+        with suppress(ValueError):
             whole = exact_json.loads(whole)
     try:
         path = paths.compile_path(f"${reference.path}")

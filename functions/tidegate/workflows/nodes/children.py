@@ -27,6 +27,8 @@ from tidegate.workflows.nodes.supervision import Supervisor
 Answers = Mapping[str, Callable[[str], bytes]]
 
 _IDLE_MAX = 4
+# Deep enough to hold an event, and shallow enough to be wrapped when it is stored.
+_OUTPUT_DEPTH_MAX = (exact_json.PAYLOAD_DEPTH_MAX + exact_json.DEPTH_MAX) // 2
 _READ_BYTES = 1024 * 1024
 _BOOT = (
     "import sys; sys.path[:] = sys.argv[3:]; "
@@ -70,7 +72,10 @@ def run_in_child(
         raise NodeError(
             f"the output is over {OUTPUT_MAX_BYTES >> 20}MB; store the data, and output its path"
         )
-    return exact_json.loads(output)
+    try:
+        return exact_json.loads(output, _OUTPUT_DEPTH_MAX)
+    except ValueError as error:
+        raise NodeError(f"the output cannot be stored ({error}); output less") from None
 
 
 def _take_child() -> "_Child":

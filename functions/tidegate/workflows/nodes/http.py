@@ -11,7 +11,6 @@ from tidegate.workflows.nodes.supervision import Supervisor
 from tidegate.workflows.variables import (
     VARIABLE,
     Scope,
-    as_text,
     render_text,
     render_tree,
     render_url,
@@ -78,7 +77,6 @@ def _render_json(text: str, scope: Scope) -> str:
     def replace(found: re.Match[str]) -> str:
         if found[0].startswith('"'):
             return render_text(found[0], scope, lambda v: exact_json.dumps(v).decode()[1:-1])
-        value = render_value(found[0], scope)
-        return exact_json.dumps(value).decode() if isinstance(value, str) else as_text(value)
+        return exact_json.dumps(render_value(found[0], scope)).decode()
 
     return re.sub(rf'"(?:{VARIABLE.pattern}|\\.|[^"\\])*+"|{VARIABLE.pattern}', replace, text)

@@ -33,8 +33,8 @@ def start(supervisor: Supervisor) -> Outcome:
         raise
     supervisor.log.write(base64.b64decode(response.get("LogResult", "")))
     try:
-        output = exact_json.loads(body or b"null")
-    except (ValueError, RecursionError):
+        output = exact_json.loads_payload(body or b"null")
+    except ValueError:
         output = body.decode(errors="replace")
     # Lambda answers 200 for a function that raised.
     if response.get("FunctionError"):

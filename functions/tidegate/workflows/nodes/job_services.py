@@ -1,6 +1,7 @@
 """How a job is started, read and stopped on each service."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 from botocore.exceptions import ClientError
@@ -143,7 +144,9 @@ class StepFunctions:
         execution = self._client.describe_execution(executionArn=job_id)
         state = execution["status"]
         if state == "SUCCEEDED":
-            output = exact_json.loads(execution.get("output") or "null")
+            output = execution.get("output") or "null"
+            with suppress(ValueError):
+                output = exact_json.loads_payload(output)
             return Succeeded({"id": job_id, "output": output})
         if state in ("FAILED", "TIMED_OUT", "ABORTED"):
             reason = ": ".join(filter(None, (execution.get("error"), execution.get("cause"))))

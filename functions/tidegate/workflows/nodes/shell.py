@@ -4,11 +4,11 @@ import re
 import shlex
 from pathlib import Path
 
+from tidegate.events.exact_json import as_text
 from tidegate.workflows.nodes.children import run_in_child
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES, NodeError, Outcome, Succeeded
 from tidegate.workflows.nodes.shell_script import Slot, prepare_script
 from tidegate.workflows.nodes.supervision import Supervisor
-from tidegate.workflows.variables import as_text
 
 _WHOLE_NUMBER = re.compile(r"([+-]?)([0-9]{1,19})")
 

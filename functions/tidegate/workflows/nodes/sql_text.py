@@ -7,9 +7,10 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
+from tidegate.events.exact_json import as_text
 from tidegate.sinks.columns import quote_name, quote_text
 from tidegate.workflows.parameters import ExpressionError
-from tidegate.workflows.variables import VARIABLE, Reference, Scope, as_text, parse_reference
+from tidegate.workflows.variables import VARIABLE, Reference, Scope, parse_reference
 
 Dialect = Literal["duckdb", "athena"]
 _Lookup = Callable[[Reference], Any]

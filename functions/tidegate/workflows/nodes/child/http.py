@@ -38,8 +38,8 @@ def call(_: Channel, task: dict[str, Any]) -> bytes:
             f"the response is over {RESPONSE_MAX_BYTES >> 20}MB; fetch it in a `python` node"
         )
     try:
-        content = exact_json.loads(data or b"null")
-    except (ValueError, RecursionError):
+        content = exact_json.loads_payload(data or b"null")
+    except ValueError:
         content = data.decode(errors="replace")
     return exact_json.dumps({"status": response.status, "body": content})
 

@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 import threading
+import traceback
 from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
@@ -43,7 +44,9 @@ def _perform(channel: Channel, task: dict[str, Any]) -> tuple[dict[str, Any], by
             os.environ.clear()
             os.environ.update(task["environment"])
         return {}, resolve_name(task["function"])(channel, task)
-    except (TidegateError, OSError) as error:
+    except Exception as error:
+        if not isinstance(error, TidegateError | OSError):
+            traceback.print_exc()
         return {"error": str(error).encode(errors="replace").decode()}, b""
     finally:
         sys.stdout, sys.stderr = streams
