@@ -12,7 +12,7 @@ pipes:
   a: {source: {type: sqs}, to: [{sink: lak}]}
 """
 MISTAKES = (
-    "tidegate.yaml:3: unknown key 'compresion' in lake; did you mean compression?\n"
+    "tidegate.yaml:3: unknown key 'compresion' in sink lake; did you mean compression?\n"
     "tidegate.yaml:5: there is no sink named lak; did you mean lake?\n"
 )
 

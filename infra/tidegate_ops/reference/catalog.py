@@ -14,6 +14,9 @@ from tidegate.project.model import Project
 from tidegate.project.reading.forms import Form, keys_of
 from tidegate.project.values import Model, spell_duration, spell_size
 
+# Keys that mean the same in every model that has them.
+_ALIKE = {"type": "Which kind of source or destination this is."}
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -52,7 +55,7 @@ def entries_of(model: type[Model]) -> list[Entry]:
     entries = []
     for name, key in keys_of(model).items():
         info = model.model_fields[key.attribute]
-        description = info.description or _docstring(model, key.attribute)
+        description = info.description or _docstring(model, key.attribute) or _ALIKE.get(name, "")
         least, most = (_spelled(bound, key.form) for bound in _bounds(info))
         default = None if key.required or info.default_factory else info.default
         default = None if default in ([], {}) else _spelled(default, key.form)

@@ -24,6 +24,7 @@ _STAND_INS: dict[type[Model], dict[str, Any]] = {
     Sink: {"path": "{yyyy}/{MM}/{dd}/{HH}/"},
     Workflow: {"nodes": {}},
 }
+_NAMED_THINGS = ("pipes", "sinks", "workflows", "nodes", "stacks")
 _SECRET_FIX = "write {secret: NAME}, and keep the value in Secrets Manager or the environment"
 _SHOWN_LENGTH_MAX = 60
 
@@ -39,6 +40,8 @@ def shape(root: Value, findings: list[Located]) -> dict[str, Any]:
 
 def key_name(place: Place) -> str:
     """What a message calls the value at `place`."""
+    if len(place) > 1 and place[-2] in _NAMED_THINGS and isinstance(place[-1], str):
+        return f"{str(place[-2]).removesuffix('s')} {place[-1]}"
     name = next((key for key in reversed(place) if isinstance(key, str)), "the file")
     return f"an item of {name}" if place and isinstance(place[-1], int) else name
 
