@@ -3,7 +3,6 @@
 import fcntl
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -117,17 +116,19 @@ class FolderBucket:
     def _uploaded(self, key: str, chunks: Iterable[bytes]) -> Iterator[tuple[Path, Path]]:
         """The bytes in a whole file outside the bucket, and where to move it, under the lock."""
         path = self._path(key)
+        upload = self._store.uploads / os.urandom(8).hex()
         with _as_outage():
-            self._store.uploads.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._store.uploads) as scratch:
-                upload = Path(scratch, "upload")
+            try:
+                self._store.uploads.mkdir(parents=True, exist_ok=True)
                 self._fill(upload, chunks)
                 with self._locked():
                     path.parent.mkdir(parents=True, exist_ok=True)
                     yield upload, path
-                    if self._store.durable:
-                        with _opened(path.parent) as folder:
-                            os.fsync(folder)
+                if self._store.durable:
+                    with suppress(FileNotFoundError), _opened(path.parent) as folder:
+                        os.fsync(folder)
+            finally:
+                upload.unlink(missing_ok=True)
 
     def _fill(self, upload: Path, chunks: Iterable[bytes]) -> None:
         with upload.open("wb") as file:

@@ -1,0 +1,109 @@
+"""Workers as coroutines that stop at every call to a port, where a fault may strike."""
+
+from dataclasses import dataclass
+
+from greenlet import getcurrent, greenlet
+
+from tests.support.faults import WRITES, Crash, intercepted
+from tidegate.errors import TidegateError, UnavailableError
+from tidegate.times import MINUTE_MS
+
+
+@dataclass
+class Odds:
+    """The chance of each fault at one call."""
+
+    crash: float = 0
+    timeout: float = 0  # the write happens, but reports that it did not
+    outage: float = 0
+    freeze: float = 0
+    drop: float = 0
+    repeat: float = 0
+    lag: float = 0
+
+    @classmethod
+    def drawn(cls, random):
+        """A seed leaves out some kinds, so that the others go deeper."""
+        most = cls(0.03, 0.03, 0.01, 0.03, 0.3, 0.2, 0.3)
+        return cls(*(chance * random.choice([0, 0.3, 1]) for chance in vars(most).values()))
+
+
+class Workers:
+    def __init__(self, host, random, odds, watch):
+        """`watch(name, arguments)` is told of each write that has happened."""
+        self.odds = odds
+        self._host, self._random, self._watch = host, random, watch
+        self._running = {}  # each worker, and the time that it is frozen until
+        self._stale_index = []
+        self._base = intercepted(host.base, self._around)
+
+    def __len__(self):
+        return len(self._running)
+
+    @property
+    def awake(self):
+        now_ms = self._host.clock.now_ms()
+        return [worker for worker, until_ms in self._running.items() if until_ms <= now_ms]
+
+    def start(self, job):
+        """`job(rt)` is one invocation. It may die, or fail with one of our own errors."""
+
+        def invocation():
+            try:
+                job(self._base.lasting())
+            except (Crash, TidegateError):
+                return
+
+        self._running[greenlet(invocation)] = 0
+
+    def step(self, worker):
+        """Let a worker run to its next call."""
+        worker.switch()
+        if worker.dead:
+            del self._running[worker]
+
+    def finish(self):
+        """Heal the faults, and let every worker run to its end, the frozen ones too."""
+        self.odds = Odds()
+        while self._running:
+            self.step(self._random.choice(list(self._running)))
+
+    def pause(self):
+        """Hand over to the other workers, perhaps for longer than any lease."""
+        worker = getcurrent()
+        if worker in self._running:
+            if self._strikes(self.odds.freeze):
+                minutes = self._random.choice([1, 3, 16, 40])
+                self._running[worker] = self._host.clock.now_ms() + minutes * MINUTE_MS
+            worker.parent.switch()
+
+    def _around(self, name, proceed, arguments):
+        self.pause()
+        if self._strikes(self.odds.outage):
+            raise UnavailableError(f"{name} failed")
+        if name == "queue.send":
+            return self._send(proceed)
+        if name == "table.due":
+            return self._read_index(proceed)
+        result = proceed()
+        if name.partition(".")[2] in WRITES:
+            self._watch(name, arguments)
+            if self._strikes(self.odds.crash):
+                raise Crash
+            if self._strikes(self.odds.timeout):
+                raise UnavailableError(f"{name} timed out")
+        return result
+
+    def _send(self, proceed):
+        if not self._strikes(self.odds.drop):
+            proceed()
+        if self._strikes(self.odds.repeat):
+            proceed()
+
+    def _read_index(self, proceed):
+        if not self._strikes(self.odds.lag):
+            self._stale_index = list(proceed())
+        return iter(self._stale_index)
+
+    def _strikes(self, chance):
+        return chance and self._random.random() < chance

@@ -1,0 +1,165 @@
+"""The promises, as checks: some at each write or call, and the rest once the faults are healed."""
+
+import json
+from collections import Counter, defaultdict
+
+from tests.simulation.world import HOURS
+from tests.support.bench import at
+from tests.support.flows import content, keys, manifest, rows
+from tidegate.operations import backfills, pipes, runs
+from tidegate.times import HOUR_MS, MINUTE_MS, compact
+
+_PARENTS = {"left": ["first"], "right": ["first"], "last": ["left", "right"]}
+
+
+class Watcher:
+    def __init__(self, simulation):
+        self._simulation = simulation
+        self._published = {}
+        self._manifests = {}
+
+    def on_write(self, name, arguments):
+        if not name.startswith("objects."):
+            return
+        bench = self._simulation.bench
+        for key in arguments[0] if name == "objects.delete" else arguments[:1]:
+            if key.startswith("out/"):
+                etag = bench.rt.objects.bucket().head(key).etag
+                assert self._published.setdefault(key, etag) == etag, f"{key} has changed"
+            elif key.startswith("_manifests/"):
+                now = json.loads(content(bench, key))
+                before = self._manifests.get(key, now)
+                assert now == before or now["revision"] == before["revision"] + 1, key
+                self._manifests[key] = now
+
+    def on_call(self, name, payload):
+        """No node starts before its time, its parents, its periods and its upstream run."""
+        if name == "ship":
+            return
+        simulation, time = self._simulation, payload["scheduled_time"]
+        delay_ms = 5 * MINUTE_MS if name == "right" else 0
+        assert simulation.clock.now_ms() >= at(time) + delay_ms, f"{name} began early"
+        done = {
+            (call.name, call.payload["run_id"], call.payload["scheduled_time"])
+            for call in simulation.functions.calls
+            if call.succeeded and call.name != "ship"
+        }
+        for parent in _PARENTS.get(name, []):
+            assert (parent, payload["run_id"], time) in done, f"{name} began before {parent}"
+        if name == "send":
+            assert any(each[::2] == ("last", time) for each in done), "report began before load"
+        assert manifest(simulation.bench, compact(at(time) - HOUR_MS), "lake"), "not yet sealed"
+
+
+def check_all(simulation):
+    _check_lake(simulation)
+    _check_manifests(simulation)
+    _check_pushes(simulation)
+    _check_counts(simulation)
+    _check_runs(simulation)
+
+
+def check_clean(simulation):
+    assert keys(simulation.bench, ".tmp/") == [], "work files are left"
+    for pipe in simulation.host.rt.project.pipes:
+        assert list(simulation.host.rt.table.query(f"journal#{pipe}")) == [], "entries are left"
+
+
+def _check_once(found, expected, where):
+    """The plain queue may repeat a message, but we may not repeat one delivery of it."""
+    assert {row["n"] for row in found} == {order["n"] for order in expected}, f"lost in {where}"
+    marks = Counter((row["n"], row["origin"] == "queue" and row["delivery"]) for row in found)
+    assert max(marks.values(), default=1) == 1, f"repeated in {where}: {marks.most_common(1)}"
+
+
+def _check_order(found, where):
+    by_partition = defaultdict(list)
+    for row in found:
+        if row["origin"].startswith("topic"):
+            by_partition[row["origin"]].append(row["n"])
+    assert all(each == sorted(each) for each in by_partition.values()), f"reordered in {where}"
+
+
+def _check_lake(simulation):
+    bench = simulation.bench
+    kept = [order for order in simulation.orders.made if order["kind"] != "test"]
+    _check_once(rows(bench), [order for order in kept if "shop" in order], "the lake")
+    invalid = [line["event"]["data"] for line in rows(bench, "invalidRuleData/")]
+    _check_once(invalid, [order for order in kept if "shop" not in order], "the invalid records")
+    for directory in {key.rpartition("/")[0] for key in keys(bench)}:
+        _check_order(rows(bench, f"{directory}/"), directory)
+
+
+def _check_manifests(simulation):
+    bench, listed = simulation.bench, []
+    for key in keys(bench, "_manifests/"):
+        found, start = json.loads(content(bench, key)), key.rpartition("/")[2]
+        assert found["revision"] == 1 or simulation.variant.by_event_time, f"{key} was reopened"
+        assert found["records"] == sum(each["records"] for each in found["objects"])
+        for each in found["objects"]:
+            assert each["key"].startswith(f"out/{start[:8]}/{start[9:11]}/")
+            assert each["records"] == content(bench, each["key"]).count(b"\n")
+            listed.append(each["key"])
+    assert sorted(listed) == keys(bench), "an object is not in exactly one newest manifest"
+
+
+def _check_pushes(simulation):
+    rt = simulation.host.rt
+    urgent = [order for order in simulation.orders.made if order["kind"] == "urgent"]
+    reviews = [runs.show_run(rt, run["id"]) for run in runs.list_runs(rt, "review")]
+    reviewed = [row for run in reviews for row in run["input"]]
+    _check_once(reviewed, urgent, "the runs' inputs")
+    _check_order(reviewed, "the runs' inputs")
+    calls = [call for call in simulation.functions.calls if call.name == "ship" and call.succeeded]
+    shipped = {row["n"] for call in calls for row in call.payload}
+    assert shipped == {order["n"] for order in urgent}, "lost on the way to the function"
+
+
+def _check_counts(simulation):
+    found = pipes.stats(simulation.host.rt)["pipes"]
+    landed = Counter(row["origin"].partition("-")[0] for row in rows(simulation.bench))
+    for name, pipe in found.items():
+        assert [(each["pending"], each["dead_lettered"]) for each in pipe["targets"]] == [
+            (0, 0)
+        ] * 3
+        assert pipe["targets"][0]["delivered"] == landed[name], f"{name} is miscounted"
+        made = sum(order["origin"].startswith(name) for order in simulation.orders.made)
+        assert name == "queue" or pipe["accepted"] + pipe["filtered"] == made
+
+
+def _check_runs(simulation):
+    rt = simulation.host.rt
+    for workflow in ("review", "load", "report"):
+        listed = runs.list_runs(rt, workflow)
+        scheduled = [run["scheduled_time"] for run in listed if run["kind"] == "scheduled"]
+        assert workflow == "review" or scheduled == list(HOURS), f"{workflow} ran at {scheduled}"
+        for run in listed:
+            assert run["status"] == "succeeded", f"{run['id']} is {run['status']}"
+            if workflow == "load":
+                _check_results(runs.show_run(rt, run["id"]))
+    for each in backfills.list_backfills(rt):
+        progress = backfills.backfill_progress(rt, each["id"])
+        made = sum(progress["counts"].values())
+        assert progress["ended"] and (made == each["total"] or each["killed"]), progress
+    for time in HOURS:
+        _check_newest_is_fresh(simulation, time)
+
+
+def _check_results(run):
+    """Only the current attempt's result counts."""
+    nodes = run["nodes"]
+    for name, node in nodes.items():
+        parents = {parent: nodes[parent]["output"] for parent in _PARENTS.get(name, [])}
+        assert node["output"] == {"attempt": node["attempts"], "saw": parents}, (run["id"], name)
+
+
+def _check_newest_is_fresh(simulation, time):
+    """With `on_late: rerun`, some run of each hour has used its newest revision."""
+    rt = simulation.host.rt
+    revision = manifest(simulation.bench, compact(at(time) - HOUR_MS), "lake")["revision"]
+    used = [
+        list(runs.show_run(rt, run["id"])["periods"]["lake"].values())
+        for run in runs.list_runs(rt, "load")
+        if run["scheduled_time"] == time
+    ]
+    assert [revision] in used, f"the runs of {time} used {used}, not revision {revision}"

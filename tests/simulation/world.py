@@ -1,0 +1,112 @@
+"""One seed's project, and the functions outside it that its pipes and nodes call."""
+
+import io
+import json
+from functools import cache
+from typing import NamedTuple
+
+from tests.support.flows import KAFKA
+from tidegate_ops.project_file import inspect_text
+
+BEGINS = "2026-01-01T00:40:00Z"
+HOURS = ("2026-01-01T01:00:00Z", "2026-01-01T02:00:00Z", "2026-01-01T03:00:00Z")
+FUNCTION = "arn:aws:lambda:us-east-1:123456789012:function:"
+
+
+class Variant(NamedTuple):
+    by_event_time: bool
+    topic_dedupes: bool
+    compression: str
+
+    @classmethod
+    def drawn(cls, random):
+        return cls(random.random() < 0.5, random.random() < 0.25, random.choice(["gzip", "zstd"]))
+
+
+_PIPE = """
+    filter: {data: {VALUE: {kind: [{anything-but: test}]}}}
+    transform: [{map: {to: $.data.VALUE}}]
+    retry: backoff
+    to:
+      - sink: lake
+      - {workflow: review, when: &URGENT {data: {kind: [urgent]}}, format: raw,
+         batch: {count: 3, interval: 10s}}
+      - {function: "FUNCTIONship", when: *URGENT, format: raw, batch: {count: 2}}
+"""
+_DEDUPE = "    dedupe: {key: $.data.VALUE.n}"
+
+
+def _pipe(name, source, field, dedupes):
+    text = f"  {name}:\n    source: {source}\n{_DEDUPE if dedupes else ''}{_PIPE}"
+    return text.replace("VALUE", field).replace("URGENT", name).replace("FUNCTION", FUNCTION)
+
+
+@cache
+def project_for(variant, root):
+    text = f"""
+name: shop
+pipes:
+{_pipe("topic", KAFKA, "value", variant.topic_dedupes)}
+{_pipe("deduped", "{type: sqs}", "messageBody", True)}
+{_pipe("queue", "{type: sqs}", "messageBody", False)}
+sinks:
+  lake:
+    path: "out/{{yyyy}}{{MM}}{{dd}}/{{HH}}/{{$.data.shop}}/"
+    content: $.data
+    time: {"$.data.at" if variant.by_event_time else "processing"}
+    compression: {variant.compression}
+    roll: {{size: 1MB, window: 10m}}
+workflows:
+  review:
+    nodes:
+      done: {{virtual: true}}
+  load:
+    schedule: "0 * * * *"
+    start: {HOURS[0]}
+    end: {HOURS[-1]}
+    after: [{{sink: lake}}]
+    on_late: rerun
+    max_active: 2
+    nodes:
+      first: {{lambda: "{FUNCTION}first", retry: {{times: 1, interval: 30s}}}}
+      left: {{lambda: "{FUNCTION}left", after: [first]}}
+      right: {{lambda: "{FUNCTION}right", after: [first], delay: 5m}}
+      last: {{lambda: "{FUNCTION}last", after: [left, right]}}
+  report:
+    schedule: "0 * * * *"
+    start: {HOURS[0]}
+    end: {HOURS[-1]}
+    after: [{{workflow: load}}]
+    nodes:
+      send: {{lambda: "{FUNCTION}send"}}
+"""
+    inspection = inspect_text(root, text, None)
+    assert inspection.project, inspection.findings
+    return inspection.project
+
+
+class Call(NamedTuple):
+    name: str
+    payload: object
+    succeeded: bool
+
+
+class Functions:
+    """Lambda. A node's function answers with its attempt and its parents' answers."""
+
+    def __init__(self, random, pause, on_call):
+        self._random, self._pause, self._on_call = random, pause, on_call
+        self.failure_chance = 0
+        self.calls = []
+
+    def invoke(self, FunctionName, Payload, **options):
+        name, payload = FunctionName.removeprefix(FUNCTION), json.loads(Payload)
+        self._on_call(name, payload)
+        self._pause()
+        failed = self._random.random() < self.failure_chance
+        self.calls.append(Call(name, payload, not failed))
+        answer = (
+            None if name == "ship" else {"attempt": payload["attempt"], "saw": payload["nodes"]}
+        )
+        reply = {"Payload": io.BytesIO(json.dumps(answer).encode())}
+        return reply | {"FunctionError": "Unhandled"} if failed else reply
