@@ -141,3 +141,11 @@ def test_invoke_prints_only_the_response(project):
     bench.write({"event.json": "\ufeff" + json.dumps({"httpMethod": "POST", "body": "1"})})
     printed = bench.cli("invoke", "in", bench.root / "event.json")
     assert (printed.json["statusCode"], printed.err) == (202, "hello\n")
+
+
+def test_a_redelivery_is_known_on_both_backends(any_project):
+    bench = any_project(one_pipe("kinesis"))
+    for _ in range(2):
+        Sender(bench.rt, "in", None, 10**55).send([Line(1, b"a"), Line(2, b"b")])
+        bench.advance("1s")
+    assert counts(bench) == {"received": 4, "duplicate": 2, "accepted": 2}

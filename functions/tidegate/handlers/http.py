@@ -1,5 +1,6 @@
 """The webhooks' function: API Gateway's request, through the pipe's guards, into intake."""
 
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -52,7 +53,7 @@ def handle(rt: Runtime, event: Any, *, default_pipe: str = "") -> dict[str, Any]
     # No response is of a binary type, so Chalice asks for no Accept header.
     @app.route(ROUTE, methods=[request.method], content_types=[])
     def receive(pipe: str) -> Response:
-        return _respond(rt, pipe, request)
+        return _respond(rt, pipe, replace(request, path=request.path or PATH_PREFIX + pipe))
 
     return app(_routed(event, request.method, pipe), None)
 

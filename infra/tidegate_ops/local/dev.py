@@ -5,10 +5,12 @@ from dataclasses import replace
 
 from tidegate.errors import TidegateError
 from tidegate.observability import logger
+from tidegate.runtime import INVOCATION_MAX_MS
 from tidegate.sources import poller
 from tidegate.tick import adopt_project, tick
 from tidegate.times import MINUTE_MS, SECOND_MS
 from tidegate.usercode import forget_modules
+from tidegate.work import wake
 from tidegate_ops.local.host import Host
 from tidegate_ops.local.watching import Watcher
 from tidegate_ops.local.workers import Workers
@@ -31,9 +33,13 @@ class Dev:
         self._trouble = ""
 
     def start(self) -> None:
+        self._host.base = replace(self._host.base, queue=self._workers)
         rt = self._host.rt
         adopt_project(rt)
         poller.restart(rt)
+        # What a killed process had in hand may not be due until its lease ends, though that
+        # lease is free already. A wake that comes early is harmless.
+        wake(rt, *{due.wake for due in rt.table.due(rt.now_ms() + INVOCATION_MAX_MS)})
         self._workers.start()
 
     def beat(self) -> None:

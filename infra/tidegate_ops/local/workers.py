@@ -2,8 +2,9 @@
 
 import threading
 import time
+from collections.abc import Sequence
 
-from tidegate.backends.ports import Wake
+from tidegate.backends.ports import Message, Wake
 from tidegate.dispatch import dispatch
 from tidegate.errors import UnavailableError
 from tidegate.observability import logger
@@ -17,7 +18,7 @@ _THREADS_MAX = {"delivery": 8, "sink": 4, "step": 16, "poller": 256}
 # On the other queues one wake may be in hand for minutes, while its next copy has other work.
 _ONE_AT_A_TIME = ("delivery", "sink")
 
-_IDLE_S = 0.02
+_IDLE_S = 0.05
 _TAKE_MESSAGES = 1000
 # The tick comes every second here, which is too often to repeat work that fails.
 _REST_MS = 5 * SECOND_MS
@@ -34,11 +35,18 @@ class Workers:
         }
         self._resting_until_ms: dict[Wake, int] = {}
         self._stopping = threading.Event()
-        self._worked = threading.Event()
         self._pump = threading.Thread(target=self._hand_out, daemon=True)
 
     def start(self) -> None:
         self._pump.start()
+
+    def send(self, queue: str, messages: Sequence[Message]) -> None:
+        """The queue port. A hint for now need not reach the disk, which saves a webhook a sync."""
+        for message in messages:
+            if not message.delay_ms:
+                self._offer(queue, message.body)
+        if delayed := [message for message in messages if message.delay_ms]:
+            self._host.store.queue.send(queue, delayed)
 
     def stop(self, grace_s: float) -> bool:
         """Whether all the work in hand ended within the grace."""
@@ -50,16 +58,17 @@ class Workers:
         return all(pool.wait(max(0, until - time.monotonic())) for pool in self._pools.values())
 
     def _hand_out(self) -> None:
-        while not self._stopping.is_set():
-            self._worked.clear()
+        """The delayed messages, and those of other commands."""
+        while not self._stopping.wait(_IDLE_S):
             try:
                 for queue, body in self._host.store.queue.take(QUEUES, _TAKE_MESSAGES):
-                    self._pools[queue].offer(open_envelope(body).wake, body)
+                    self._offer(queue, body)
             except (UnavailableError, ValueError) as error:
                 logger.warning("The queues cannot be read", reason=str(error))
                 self._stopping.wait(_REST_MS / SECOND_MS)
-            # Work that has just ended has often sent the next message.
-            self._worked.wait(_IDLE_S)
+
+    def _offer(self, queue: str, body: str) -> None:
+        self._pools[queue].offer(open_envelope(body).wake, body)
 
     def _work(self, wake: Wake, body: str) -> None:
         rt = self._host.rt
@@ -68,4 +77,3 @@ class Workers:
         self._resting_until_ms.pop(wake, None)
         if dispatch(rt, {"message": body}):
             self._resting_until_ms[wake] = rt.now_ms() + _REST_MS
-        self._worked.set()
