@@ -1,4 +1,5 @@
 import json
+import socket
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -101,6 +102,12 @@ def test_a_file_url_is_refused_even_through_a_redirect(call, url, bench):
     own_file = (bench.root / "tidegate.yaml").as_uri()
     assert "only http" in call(url=own_file).error
     assert "only http" in call(url=f"{url}/?status=302&to={own_file}").error
+
+
+def test_a_server_that_never_answers_is_timed_out(run):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/"
+        assert run({"http": {"url": url}, "timeout": "1s"}).error.startswith("timed out after 1s")
 
 
 def test_the_response_is_bounded(call, url):

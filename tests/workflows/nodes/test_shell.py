@@ -62,6 +62,7 @@ def test_a_value_is_one_word_and_never_code(run, bench, script):
         ("declare -i m=${n}; echo $m", "8"),
         ('if [[ "${n}" -gt 7 ]]; then echo more; fi', "more"),
         ("[[ 9 -gt ${n} ]] && echo less", "less"),
+        ("[[ $((4 + 5)) -gt ${n} && (${n} -ne 0) ]] && echo less", "less"),
         ("a[${n}]=z; echo ${a[8]}", "z"),
         ("a[8]=z; echo ${a[${n}]}", "z"),
         ("s=0123456789; echo ${s:${n}:1}", "8"),
@@ -124,6 +125,7 @@ def test_no_process_outlives_the_attempt(run, bench, ending, kind):
         set -m; sleep 60 & echo $! >> pids
         {ending}
     """
+    run({"shell": "true"})  # so that starting a child takes none of the timeout
     outcome = run({"shell": script, "timeout": "1s" if kind is Failed else "1m"})
     assert isinstance(outcome, kind)
     pids = Path(bench.root, "pids").read_text().split()

@@ -10,7 +10,7 @@ from tidegate.events.paths import compile_path
 from tidegate.project.checks.findings import Finding, Place, from_error, suggest
 from tidegate.project.model import Project
 from tidegate.project.nodes import HttpCall, Job, SinkView
-from tidegate.project.workflows import Node
+from tidegate.project.workflows import Node, parents_of
 from tidegate.workflows import variables
 from tidegate.workflows.nodes import locations
 from tidegate.workflows.nodes.contract import CODE_TIMEOUT_MAX_MS
@@ -64,7 +64,7 @@ def check_nodes(project: Project) -> Iterator[Finding]:
 def _check_graph(
     project: Project, nodes: Mapping[str, Node], owner: Place, outer: _Visible
 ) -> Iterator[Finding]:
-    parents = _parents(nodes)
+    parents = parents_of(nodes)
     for name, node in nodes.items():
         place = (*owner, "nodes", name)
         visible = replace(outer, ancestors=outer.ancestors | _ancestors(parents, name))
@@ -82,22 +82,11 @@ def _check_graph(
             yield from _check_graph(project, node.foreach.nodes, (*place, "foreach"), inner)
 
 
-def _parents(nodes: Mapping[str, Node]) -> dict[str, set[str]]:
-    parents = {
-        name: {each for each in node.after if isinstance(each, str)}.union(node.merge or ())
-        for name, node in nodes.items()
-    }
-    for name, node in nodes.items():
-        for child in (child for arm in node.branch or () for child in arm.then):
-            parents.setdefault(child, set()).add(name)
-    return parents
-
-
-def _ancestors(parents: Mapping[str, set[str]], name: str) -> set[str]:
+def _ancestors(parents: Mapping[str, list[str]], name: str) -> set[str]:
     found: set[str] = set()
     unvisited = [name]
     while unvisited:
-        new = parents.get(unvisited.pop(), set()) - found
+        new = set(parents[unvisited.pop()]) - found
         found |= new
         unvisited += new
     return found

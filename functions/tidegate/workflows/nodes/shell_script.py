@@ -24,7 +24,10 @@ _ELEMENT_ASSIGNMENT = re.compile(rf"{_WORD_START}(\w*)\[(?=(?:[^\]\n]|\][.\[}}])
 _HERE_DOCUMENT = re.compile(r"""<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|()<>'"\\])+)""")
 _COMPARISON = r"-(?:eq|ne|lt|le|gt|ge)"
 _WORD = r"""(?:\$\{[^}\n]*\}|"[^"\n]*"|'[^'\n]*'|\$\([^)\n]*\)|[^\s&|()])++"""
-_NUMERIC_TEST = re.compile(rf"{_WORD_START}{_WORD}(?:\s|\\\n)+{_COMPARISON}(?:\s|\\\n)+{_WORD}")
+_BLANKS = r"(?:\s|\\\n)+"
+_COMPARED_WORD = re.compile(
+    rf"{_WORD_START}(?:{_COMPARISON}{_BLANKS}{_WORD}|{_WORD}(?={_BLANKS}{_COMPARISON}\s))"
+)
 _PARAMETER_NAME = re.compile(r"[#!]?(?:\w+|[@*])")
 _LOOK_BACK_CHARS = 80
 
@@ -57,7 +60,7 @@ class _Reader:
         self.at = 0
         self.written: list[str] = []
         self._arithmetic_depth = 0
-        self._arithmetic_until = 0  # the end of a comparison of numbers in `[[ ]]`
+        self._arithmetic_until = 0  # the end of a word that `[[ ]]` compares as a number
         self._in_test = False
         self._documents: list[tuple[re.Match[str], int]] = []  # each with its place in `written`
 
@@ -88,14 +91,13 @@ class _Reader:
 
     def _syntax(self) -> bool:
         """Copies what has a meaning only between commands and words, if that is next."""
-        if self._in_test and (found := _NUMERIC_TEST.match(self.text, self.at)):
+        if self._in_test and (found := _COMPARED_WORD.match(self.text, self.at)):
             self._arithmetic_until = found.end()
+        element = _ELEMENT_ASSIGNMENT.match(self.text, self.at)
         if found := _COMMENT.match(self.text, self.at):
             self._copy(len(found[0]))
-        elif (found := _ELEMENT_ASSIGNMENT.match(self.text, self.at)) and self._is_indexed(
-            found[1]
-        ):
-            self._copy(len(found[0]))
+        elif element and self._is_indexed(element[1]):
+            self._copy(len(element[0]))
             self._arithmetic("[", "]")
         elif self._take("<<<"):
             pass
@@ -119,10 +121,10 @@ class _Reader:
 
     def _subshell(self, closing: str) -> None:
         """Its words are ordinary ones, even where what it prints goes into arithmetic."""
-        outer = self._arithmetic_depth, self._arithmetic_until
+        outer = self._arithmetic_depth, self._arithmetic_until, self._in_test
         self._arithmetic_depth = self._arithmetic_until = 0
         self.commands(closing)
-        self._arithmetic_depth, self._arithmetic_until = outer
+        self._arithmetic_depth, self._arithmetic_until, self._in_test = outer
 
     def _closes_doubled(self) -> bool:
         """Tells `((1 + 2))` from `((a; b) | c)`."""
