@@ -29,7 +29,9 @@ PipeName = Annotated[str, typer.Argument(metavar="PIPE")]
 def send(
     ctx: typer.Context,
     pipe: PipeName,
-    file: Annotated[str, typer.Argument(help="One payload a line; - is standard input.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="One payload a line; - is standard input.")
+    ],
     partition: Annotated[
         int | None,
         typer.Option(min=0, max=2**31 - 1, metavar="N", help="The partition or shard; default 0."),
