@@ -35,8 +35,8 @@ class Dev:
     def start(self) -> None:
         self._host.base = replace(self._host.base, queue=self._workers)
         rt = self._host.rt
-        adopt_project(rt)
         poller.restart(rt)
+        adopt_project(rt)
         # What a killed process had in hand may not be due until its lease ends, though that
         # lease is free already. A wake that comes early is harmless.
         wake(rt, *{due.wake for due in rt.table.due(rt.now_ms() + INVOCATION_MAX_MS)})
@@ -71,5 +71,4 @@ class Dev:
         forget_modules()
         self._host.base = replace(base, project=project)
         self._tell(f"Reloaded {PROJECT_FILE} and the code beside it.")
-        adopt_project(self._host.rt)
         poller.restart(self._host.rt)
