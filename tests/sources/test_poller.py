@@ -134,6 +134,17 @@ def test_a_batch_closes_at_six_megabytes(broker):
     assert [records for _, records, _ in broker.acknowledged] == [6, 1]
 
 
+def test_batches_shrink_when_intake_is_slow(broker):
+    def around(name, proceed, _):
+        if name == "table.write":
+            broker.pass_time(2.5 * len(broker.unacknowledged))
+        return proceed()
+
+    broker.publish(*[b"1"] * 18)
+    broker.poll(seconds=200, rt=intercepted(broker.bench.rt, around))
+    assert [records for _, records, _ in broker.acknowledged] == [10, 4, 4]
+
+
 def test_a_broker_that_may_be_waiting_for_us_is_not_kept_waiting(broker):
     broker.window = 3
     broker.publish(b"1", b"2", b"3")

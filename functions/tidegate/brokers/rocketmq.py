@@ -47,5 +47,5 @@ def queues_of(client: Any, place: RocketMqAddress | RocketMqSource) -> list[Any]
         return list(client.route_manager.retrieve_topic_route_data(place.topic).message_queues)
     except Exception as error:  # it raises no narrower kind, and keeps the cause to itself
         raise BrokerError(
-            f"{name_of(place)}: the topic was not found; check the endpoint, the topic and auth"
+            f"{name_of(place)} cannot be reached; check the endpoint, the topic and auth"
         ) from error

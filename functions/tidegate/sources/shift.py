@@ -30,6 +30,9 @@ _READ_WAIT_MS = 250
 # Even with an interval of 0, what is already there takes a moment to read.
 _INTERVAL_MIN_MS = 50
 _RETRY_PAUSE_MAX_S = 16
+# A batch that outlasted the lease would be read again, and again, by the next poller.
+_COMMIT_AIM_MS = 10 * SECOND_MS
+_FIRST_COUNT = 100
 
 
 class Shift:
@@ -42,6 +45,7 @@ class Shift:
         self._lease = leases.take(rt)
         self._waiting: list[Record] = []  # read, and put off by a transform
         self._retry_pause_s = 1
+        self._count_in_time = _FIRST_COUNT  # how many records intake gets through within its aim
 
     def begin(self) -> Poller | None:
         """Take the lease, if it is this project's turn and nobody has it."""
@@ -125,9 +129,9 @@ class Shift:
         """A batch closes at its count, its size, or one interval after its first record."""
         limits, batch = self._source.batch, list(self._waiting)
         size_bytes = sum(len(record.payload or b"") for record in batch)
-        closes_ms = None
+        count_max, closes_ms = min(limits.count, self._count_in_time), None
         with talking_to(self._source.type):
-            while len(batch) < limits.count and size_bytes < BATCH_MAX_BYTES:
+            while len(batch) < count_max and size_bytes < BATCH_MAX_BYTES:
                 left_ms = _READ_WAIT_MS if closes_ms is None else closes_ms - self._rt.now_ms()
                 if left_ms <= 0 or reader.is_exhausted():
                     break
@@ -137,15 +141,18 @@ class Shift:
                     size_bytes += len(record.payload or b"")
                     interval_ms = max(limits.interval_ms, _INTERVAL_MIN_MS)
                     closes_ms = closes_ms or self._rt.now_ms() + interval_ms
-                elif closes_ms is None or len(batch) >= (reader.window or limits.count):
+                elif closes_ms is None or len(batch) >= (reader.window or count_max):
                     break
         return batch
 
     def _commit(self, reader: Reader, batch: list[Record]) -> None:
         if not batch:
             return
+        began_ms = self._rt.now_ms()
         # A crash just after this leaves the batch unacknowledged, and the broker offers it again.
         self._waiting = take_in(self._rt, self._pipe, batch).retry
+        took_ms = max(1, self._rt.now_ms() - began_ms)
+        self._count_in_time = max(1, len(batch) * _COMMIT_AIM_MS // took_ms)
         put_off = set(map(id, self._waiting))
         if committed := [record for record in batch if id(record) not in put_off]:
             with talking_to(self._source.type):

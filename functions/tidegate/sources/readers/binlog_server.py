@@ -1,11 +1,13 @@
 """Connects to MySQL or MariaDB, and asks about its binlog."""
 
+import logging
 import ssl
 import zlib
 from typing import Any
 
 import pymysql
 from pymysqlreplication import BinLogStreamReader
+from pymysqlreplication.logger import logger as library_logger
 
 from tidegate.brokers.access import TIMEOUT_S, BrokerError, Server
 
@@ -25,6 +27,9 @@ _NEEDED_IF_KNOWN = {
     "binlog_row_value_options": "",
 }
 
+# It would announce a reconnection that `_connect_once` refuses.
+library_logger.setLevel(logging.ERROR)
+
 
 class BinlogServer:
     def __init__(self, server: Server) -> None:
@@ -41,7 +46,10 @@ class BinlogServer:
             self._settings |= {"user": server.login.username, "password": server.login.password}
         if server.scheme == "mysqls":
             self._settings["ssl"] = ssl.create_default_context()
-        self._connection = pymysql.connect(autocommit=True, **self._settings)
+        try:
+            self._connection = pymysql.connect(autocommit=True, **self._settings)
+        except pymysql.OperationalError as error:
+            raise BrokerError(f"{self.name}: {error.args[-1]}; check the url and auth") from error
         self._stream: Any = None
         self._stream_connections = 0
 

@@ -10,6 +10,7 @@ from pymysqlreplication import row_event
 
 from tidegate.backends import stored
 from tidegate.brokers.access import BrokerError, server_at
+from tidegate.events import exact_json
 from tidegate.events.record import Record
 from tidegate.pipes.intake import PipeStoppedError
 from tidegate.pipes.journal import amend_head, read_head
@@ -139,7 +140,7 @@ class BinlogReader(Reader):
         image = after or before or {}
         key = {each.name: image.get(each.name) for each in event.columns if each.is_primary}
         position = self._place._replace(row=number).position
-        return cdc.record(
+        record = cdc.record(
             operation=operation,
             database=event.schema,
             table=event.table,
@@ -151,6 +152,8 @@ class BinlogReader(Reader):
             tables=self._source.tables,
             order=position,
         )
+        record.payload = exact_json.dumps(record.data)  # its size counts towards a batch's
+        return record
 
     def acknowledge(self, records: Sequence[Record]) -> None:
         """The commit has moved the journal's position, and the server keeps none."""

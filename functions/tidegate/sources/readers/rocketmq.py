@@ -134,6 +134,8 @@ class RocketMqReader(Reader):
         for queue, (since_ms, answer) in list(self._receiving.items()):
             if answer.done():
                 del self._receiving[queue]
+                if isinstance(error := answer.exception(), grpc.RpcError):
+                    raise BrokerError(f"{name_of(self._source)}: {error.details()}") from error
                 self._messages += (messages := answer.result())
                 if len(messages) < self._asked:
                     self._drained_ms[queue] = since_ms
