@@ -19,7 +19,7 @@ from tidegate.workflows.definitions import graph_of, resolved
 from tidegate.workflows.graph import CALLERS, Graph
 from tidegate.workflows.ids import is_run_id, parse_id, runs_partition
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES
-from tidegate.workflows.scopes import params_of
+from tidegate.workflows.scopes import outputs_of, params_of
 from tidegate.workflows.state import Blob, Cause, Run, Status
 from tidegate.workflows.upcoming import find_run
 
@@ -76,8 +76,12 @@ def page_of_runs(
     limit: int = 100,
     cursor: str | None = None,
     newest_first: bool = False,
+    with_nodes: bool = False,
 ) -> Json:
-    """`{"runs", "next"}`. Pass `next` as the cursor to go on; it is None after the last page."""
+    """`{"runs", "next"}`. Pass `next` as the cursor to go on; it is None after the last page.
+
+    `with_nodes` adds `nodes` to each run: each node's status.
+    """
     if not 1 <= limit <= PAGE_MAX:
         raise UsageError(f"a page holds 1 to {PAGE_MAX:,} runs; change the limit")
     if cursor is not None and not is_run_id(cursor):
@@ -91,6 +95,9 @@ def page_of_runs(
     if not runs:
         rt.project.workflow(workflow)
     page = summaries(runs[:limit])
+    if with_nodes:
+        statuses = {run.id: _statuses(rt, run) for run in runs[:limit]}
+        page = [each | {"nodes": statuses[each["id"]]} for each in page]
     following = runs[limit - 1].id if len(runs) > limit else None
     return {"runs": page[::-1] if newest_first else page, "next": following}
 
@@ -158,6 +165,12 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> Json:
     }
 
 
+def node_output(rt: Runtime, run_id: str, node: str) -> Any:
+    run, _ = find_run(rt, run_id)
+    index = graph_of(rt, run).find(node)
+    return outputs_of(rt, run, [index]).get(index)
+
+
 def node_logs(rt: Runtime, run_id: str, node: str) -> Json:
     """Each attempt of a node, oldest first, with its log."""
     run, _ = find_run(rt, run_id)
@@ -180,6 +193,11 @@ def node_logs(rt: Runtime, run_id: str, node: str) -> Json:
 def why(rt: Runtime, run_id: str) -> Json:
     run, _ = find_run(rt, run_id)
     return summary(run) | {"reasons": [_reason(each) for each in explaining.explain(rt, run)]}
+
+
+def _statuses(rt: Runtime, run: Run) -> dict[str, str]:
+    names = graph_of(rt, run).names
+    return {name: state.status.word for name, state in zip(names, run.nodes, strict=True)}
 
 
 def _attempt(run: Run, index: int, number: int, record: Record | None) -> Json:

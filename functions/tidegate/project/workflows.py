@@ -76,7 +76,7 @@ class Foreach(Model):
 
 
 class Node(Model):
-    """Exactly one kind, from `python` to `subflow`. Loading puts each `{file}`'s text in place."""
+    """One step of a workflow. It has exactly one kind, from `python` to `subflow`."""
 
     python: FunctionName | None = None
     """Calls `module:function` with a context. What it returns is the output."""

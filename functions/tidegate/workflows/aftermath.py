@@ -7,7 +7,7 @@ from tidegate.workflows import children, lateness, performing, places, rules
 from tidegate.workflows.graph import CALLERS, Graph
 from tidegate.workflows.ids import COUNTED, parse_id
 from tidegate.workflows.state import Owed, Run, Status
-from tidegate.workflows.waiters import send_news
+from tidegate.workflows.waiters import send_news, warn_readers
 
 
 def settle_debts(rt: Runtime, run: Run, graph: Graph) -> None:
@@ -28,6 +28,8 @@ def settle_debts(rt: Runtime, run: Run, graph: Graph) -> None:
         run.renew, run.owed = False, Owed.NEWS
     if Owed.NEWS in owed and run.kind in COUNTED:
         send_news(rt, run.workflow, compact(run.scheduled_ms))
+        if run.stuck or run.status is Status.FAILED:
+            warn_readers(rt, run.workflow, run.scheduled_ms)
     if Owed.NEWS in owed and run.caller:
         send_news(rt, run.workflow, parse_id(run.id).sort)
     _alert(rt, run, graph, owed)

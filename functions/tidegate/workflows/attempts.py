@@ -25,6 +25,7 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     error: str = ""
     arm: int | None = None
     log_pieces: int = 0
+    takeovers: int = 0
 
 
 def attempts_partition(run_id: str) -> str:

@@ -29,6 +29,7 @@ from tidegate.workflows.nodes.contract import (
     Succeeded,
     Waiting,
 )
+from tidegate.workflows.rules import FREE_LOSSES
 from tidegate.workflows.scopes import view_of
 from tidegate.workflows.state import AttemptId, Run
 from tidegate.workflows.store import load_run
@@ -49,16 +50,32 @@ def perform(rt: Runtime, run: Run, graph: Graph, node: int) -> Record | None:
     until_ms = min(rt.deadline_ms, now_ms + needed_ms(graph.nodes[node]) + _SPARE_MS)
     claim = Record("leased", now_ms, lease=replace(leases.take(rt), until_ms=until_ms))
     found = _write_or_read(rt, Stored(key, claim, Expect.ABSENT), claim)
+    if found.value.phase == "leased" and wants_worker(rt, graph.nodes[node], found.value):
+        takeovers = found.value.takeovers + 1
+        found = _write_or_read(
+            rt, found, replace(found.value, lease=claim.lease, takeovers=takeovers)
+        )
     record = found.value
     if record.phase == "leased" and record.lease != claim.lease:
         return None
-    if record.phase == "leased" or (record.phase == "waiting" and record.at_ms <= now_ms):
+    if record.phase == "leased" or wants_worker(rt, graph.nodes[node], record):
         try:
             return _conclude(rt, run, node, found, *_outcome(rt, run, graph, node, record))
         except UnavailableError:
             _give_up_lease(rt, found)
             raise
     return record
+
+
+def wants_worker(rt: Runtime, node: Node, record: Record) -> bool:
+    """Whether an attempt is to be polled, or taken over from a worker that died.
+
+    A job is taken over, since starting the same attempt again finds the job that it started.
+    """
+    if record.phase == "leased":
+        may_take_over = node.job is not None and record.takeovers < FREE_LOSSES
+        return may_take_over and not leases.is_held(rt, record.lease)
+    return record.phase == "waiting" and record.at_ms <= rt.now_ms()
 
 
 def stop_waiting_work(rt: Runtime, run: Run, graph: Graph, halt: AttemptId) -> None:

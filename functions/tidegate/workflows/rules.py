@@ -3,13 +3,10 @@
 from dataclasses import dataclass, field
 
 from tidegate.project.workflows import Node
-from tidegate.times import MINUTE_MS
-from tidegate.workflows.graph import CALLERS, Graph
+from tidegate.workflows.graph import Graph
 from tidegate.workflows.ids import COUNTED
 from tidegate.workflows.state import WHOLE, Cause, Freezes, NodeState, Outside, Owed, Run, Status
 
-# How long a node may be with a worker before we look whether the worker or its message was lost.
-LOOK_AGAIN_MS = 2 * MINUTE_MS
 # An attempt whose worker died may never have reached the code, so this many cost no `retry`.
 FREE_LOSSES = 2
 
@@ -29,7 +26,7 @@ class Needs:
     """What the rules want from the engine."""
 
     surveys: list[int] = field(default_factory=list)  # whose outside dependencies to look up
-    started: list[int] = field(default_factory=list)  # attempts that were just counted
+    started: list[int] = field(default_factory=list)  # attempts that it must now carry out
     place: bool = False
     look_ms: int | None = None
 
@@ -134,7 +131,7 @@ class _Pass:
 
     def conclude(self) -> Needs:
         run, nodes, fates = self.run, self.run.nodes, self.fates
-        running_until: list[int | None] = []
+        running = False
         for index in self.graph.order:
             state = nodes[index]
             fate = _FATES.get(state.status)
@@ -143,11 +140,11 @@ class _Pass:
             elif fate == _SUCCEEDED and run.repaired and self._is_overtaken(index, state):
                 fate = _OPEN
             if fate == _OPEN and state.status is Status.RUNNING:
-                running_until.append(state.next_ms)
+                running = True
+                self._look_at(state.next_ms)
             fates[index] = fate
-        self._look_at(min((each for each in running_until if each is not None), default=None))
         if not self.needs.surveys:
-            self._judge(running=bool(running_until))
+            self._judge(running=running)
         return self.needs
 
     def _is_overtaken(self, index: int, state: NodeState) -> bool:
@@ -195,9 +192,8 @@ class _Pass:
         elif kind in ("merge", "virtual"):
             succeed(run, index, self.now_ms)
         else:
-            state.children = None
-            state.next_ms = self.now_ms + (0 if kind in CALLERS else LOOK_AGAIN_MS)
-        self.needs.started.append(index)
+            state.children = state.next_ms = None
+            self.needs.started.append(index)
         return _FATES[state.status]
 
     def _is_off_arm(self, index: int) -> bool:

@@ -6,8 +6,9 @@ from tidegate import leases
 from tidegate.backends import stored
 from tidegate.backends.ports import ConflictError, Due, Wake
 from tidegate.runtime import Runtime
+from tidegate.times import MINUTE_MS, SECOND_MS
 from tidegate.work import wake, wake_when_due
-from tidegate.workflows import children, places, repairs, retention, rules
+from tidegate.workflows import children, performing, places, repairs, retention, rules
 from tidegate.workflows.aftermath import settle_debts
 from tidegate.workflows.attempts import Record, current_records
 from tidegate.workflows.control import Control, control_key
@@ -18,8 +19,12 @@ from tidegate.workflows.spans import load_backfill
 from tidegate.workflows.state import ENDINGS, IN_LINE, NO_PLACE, AttemptId, Cause, Owed, Run, Status
 from tidegate.workflows.store import Held, commit, leave_pool, load_run
 from tidegate.workflows.surveying import survey
+from tidegate.workflows.timetable import NEVER_MS
 
 _ROUNDS_MAX = 20
+# How long a node may be with a worker before we look whether the worker or its message was lost.
+_LOOK_AGAIN_MS = 2 * MINUTE_MS
+_DEV_LOOK_AGAIN_MS = 10 * SECOND_MS
 
 
 def node_wake(run_id: str, attempt: AttemptId) -> Wake:
@@ -36,6 +41,8 @@ class Stepper:
         self.graph = graph_of(rt, held.run)
         names = awaited_nodes(rt.project, held.run.workflow) if held.run.kind in COUNTED else ()
         self._awaited = [self.graph.index[name] for name in names if name in self.graph.index]
+        is_dev = rt.live and rt.stack == "local"
+        self._look_again_ms = _DEV_LOOK_AGAIN_MS if is_dev else _LOOK_AGAIN_MS
         self._ready: list[AttemptId] = []  # decided on, and not yet committed
 
     @classmethod
@@ -116,11 +123,9 @@ class Stepper:
         run, state, node = self.held.run, self.held.run.nodes[index], self.graph.nodes[index]
         if record:
             state.started_ms = record.started_ms
-        if record is None or (record.phase == "waiting" and record.at_ms <= now_ms):
-            # Its message was lost, or it is time to poll.
+        if record is None or performing.wants_worker(self.rt, node, record):
             if is_due:
-                state.next_ms = now_ms + rules.LOOK_AGAIN_MS
-                self._ready.append(AttemptId(index, state.attempt))
+                self._hand_out(index, now_ms)
         elif record.phase == "waiting":
             state.next_ms = record.at_ms
         elif record.phase == "succeeded":
@@ -131,20 +136,18 @@ class Stepper:
         elif record.lease is None or not leases.is_held(self.rt, record.lease):
             rules.fail(run, node, index, now_ms, Cause.LOST)
         elif is_due:
-            state.next_ms = min(record.lease.until_ms, now_ms + rules.LOOK_AGAIN_MS)
+            state.next_ms = min(record.lease.until_ms, now_ms + self._look_again_ms)
 
     def _apply_rules(self, now_ms: int) -> int | None:
         """Returns when the run next needs a step."""
         run, graph = self.held.run, self.graph
         freezes = rules.in_force(run, self.control.freezes)
+        look_ms = NEVER_MS
         # Each round but the last settles a survey or takes a place, so the rounds end.
         while True:
             needs = rules.advance(run, graph, freezes, now_ms)
-            self._ready += [
-                AttemptId(index, run.nodes[index].attempt)
-                for index in needs.started
-                if run.nodes[index].status is Status.RUNNING and graph.kinds[index] not in CALLERS
-            ]
+            for index in needs.started:
+                look_ms = min(look_ms, self._hand_out(index, now_ms))
             for index in needs.surveys:
                 survey(self.rt, run, graph, index)
             if not needs.surveys and not (needs.place and self._take_place()):
@@ -155,7 +158,18 @@ class Stepper:
             # It joins the line, and only then looks whether a place is free.
             run.place = IN_LINE
             return now_ms
-        return needs.look_ms
+        look_ms = min(look_ms, needs.look_ms or NEVER_MS)
+        return None if look_ms == NEVER_MS else look_ms
+
+    def _hand_out(self, index: int, now_ms: int) -> int:
+        """Have a node's attempt carried out once this is committed. Returns when to look at it."""
+        state = self.held.run.nodes[index]
+        if self.graph.kinds[index] in CALLERS:
+            state.next_ms = now_ms
+        else:
+            state.next_ms = now_ms + self._look_again_ms
+            self._ready.append(AttemptId(index, state.attempt))
+        return state.next_ms
 
     def _take_place(self) -> bool:
         run = self.held.run

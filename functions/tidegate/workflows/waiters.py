@@ -6,6 +6,7 @@ so one of the two always sees the other.
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 import msgspec
 
@@ -13,12 +14,13 @@ from tidegate.backends import stored
 from tidegate.backends.ports import ConflictError, Delete, Key
 from tidegate.runtime import Runtime
 from tidegate.times import DAY_MS, compact
-from tidegate.workflows.state import Run
+from tidegate.workflows.state import Outside, Run
 from tidegate.workflows.store import amend, nudge
 from tidegate.workflows.windows import Window
 
 # A reader must outlast its run, which may wait long before its retention begins.
 _READER_SPARE_MS = 400 * DAY_MS
+_WARNED_MAX = 100
 
 
 class Waiter(msgspec.Struct, frozen=True, array_like=True):
@@ -51,6 +53,20 @@ def send_news(rt: Runtime, workflow: str, subject: str | None = None) -> None:
             rt.table.write(Delete(each.key, each.version))
         except ConflictError:
             continue  # it has registered anew
+
+
+def warn_readers(rt: Runtime, workflow: str, time_ms: int) -> None:
+    """Tell those that listen for a later time in their window that an earlier one has failed.
+
+    They would find out when the later one ends, so telling the nearest few is enough.
+    """
+
+    def warn(run: Run, node: int) -> bool:
+        return run.outside_of(node) is Outside.PENDING and nudge(run, node, rt.now_ms())
+
+    for reader in list(islice(readers_from(rt, f"workflow:{workflow}", time_ms), _WARNED_MAX)):
+        if reader.window.first_ms <= time_ms < reader.window.last_ms:
+            amend(rt, reader.run, partial(warn, node=reader.node))
 
 
 def register_reader(rt: Runtime, source: str, run: Run, node: int, window: Window) -> None:

@@ -11,7 +11,7 @@ from tidegate.times import parse_end_time
 from tidegate_ops.cli import drawing
 from tidegate_ops.cli.output import console, print_json, print_table, say, warn
 from tidegate_ops.cli.runs import NodeNames, WorkflowName, warn_why
-from tidegate_ops.cli.session import AsJson, Session, StackName, open_session
+from tidegate_ops.cli.session import AsJson, StackName, open_session
 
 commands = typer.Typer()
 
@@ -37,6 +37,7 @@ def backfill(
 ) -> None:
     """Run a workflow for each of its scheduled times in a range."""
     from tidegate.operations import backfills
+    from tidegate_ops.cli.following import follow_backfill
 
     with open_session(ctx, stack) as session:
         to_ms = parse_end_time(last, session.rt.project.zone())
@@ -50,7 +51,8 @@ def backfill(
             return
         started = backfills.start_backfill(session.rt, request)
         warn(f"Started {started['total']:,} runs; `tidegate kill {started['id']}` stops them all")
-        _follow(session, started["id"])
+        with _progress(started["total"]) as report:
+            follow_backfill(session, started["id"], report)
         runs = backfills.backfill_runs(session.rt, started["id"])
         (print_json if as_json else drawing.print_runs)(runs)
         unsuccessful = [run["id"] for run in runs if run["status"] != "succeeded"]
@@ -59,16 +61,6 @@ def backfill(
         if missing := started["total"] - len(runs) + len(unsuccessful):
             warn(f"{missing:,} of the {started['total']:,} runs have not succeeded")
             raise typer.Exit(1)
-
-
-def _follow(session: Session, backfill_id: str) -> None:
-    from tidegate.operations.backfills import find_backfill
-    from tidegate.workflows.backfill import planned_ids, pool_of
-    from tidegate_ops.cli.following import Follower
-
-    found = find_backfill(session.rt, backfill_id).value
-    with _progress(found.total) as report:
-        Follower(session, planned_ids(found), pool=pool_of(found), report=report).follow()
 
 
 @contextmanager

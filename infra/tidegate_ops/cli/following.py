@@ -4,9 +4,11 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from tidegate.operations.backfills import find_backfill
 from tidegate.runtime import Runtime
 from tidegate.times import MINUTE_MS
 from tidegate.workflows import places
+from tidegate.workflows.backfill import planned_ids, pool_of
 from tidegate.workflows.explaining import explain
 from tidegate.workflows.state import Pool, Run
 from tidegate.workflows.store import load_run
@@ -21,16 +23,27 @@ _REPORT_S = 0.2
 Prospect = Literal["working", "waiting", "hopeless"]
 
 
-class Follower:
+def follow_run(session: Session, run_id: str) -> None:
+    _Follower(session, [run_id], None, lambda ended: None).follow()
+
+
+def follow_backfill(
+    session: Session, backfill_id: str, report: Callable[[int], None] = lambda ended: None
+) -> None:
+    """`report` is told how many of its runs have ended."""
+    found = find_backfill(session.rt, backfill_id).value
+    _Follower(session, planned_ids(found), pool_of(found), report).follow()
+
+
+class _Follower:
     """Watches only the first few unfinished runs, so that each look costs little."""
 
     def __init__(
         self,
         session: Session,
         run_ids: Sequence[str],
-        *,
-        pool: Pool | None = None,
-        report: Callable[[int], None] = lambda ended: None,
+        pool: Pool | None,
+        report: Callable[[int], None],
     ) -> None:
         self._session = session
         self._total = len(run_ids)

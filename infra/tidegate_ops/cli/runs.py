@@ -42,7 +42,7 @@ def run(
 ) -> None:
     """Run a workflow, or chosen nodes of it, to its end."""
     from tidegate.operations import runs as operations
-    from tidegate_ops.cli.following import Follower
+    from tidegate_ops.cli.following import follow_run
 
     with open_session(ctx, stack) as session:
         run_id = operations.start_run(
@@ -53,7 +53,7 @@ def run(
             nodes=node or (),
             input_value=None if input_file is None else _read_input(input_file),
         )["id"]
-        Follower(session, [run_id]).follow()
+        follow_run(session, run_id)
         shown = operations.show_run(session.rt, run_id)
         (print_json if as_json else drawing.print_run)(shown)
         if shown["status"] != "succeeded":

@@ -83,10 +83,10 @@ def selected_objects(rt: Runtime, selection: Selection) -> list[Readable]:
 def period_records(rt: Runtime, attempt: Attempt, sink: str) -> Iterator[bytes]:
     """The records of the attempt's periods, as chunks of whole lines of JSON."""
     objects = period_objects(rt, attempt, sink)
-    return (chunk for each in objects for chunk in _lines(rt, each))
+    return (chunk for each in objects for chunk in lines_of(rt, each))
 
 
-def _lines(rt: Runtime, readable: Readable) -> Iterator[bytes]:
+def lines_of(rt: Runtime, readable: Readable) -> Iterator[bytes]:
     bucket = rt.objects.bucket(readable.bucket)
     if readable.format == "jsonl":
         yield from whole_lines(CODECS[readable.compression].decompress(bucket.stream(readable.key)))

@@ -1,0 +1,59 @@
+"""The test client, and the example that uses it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.checking import write
+from tidegate import TidegateError
+from tidegate_ops.testing import Client
+
+PROJECT = """
+    name: x
+    pipes:
+      hooks:
+        source: {type: http, signature: {scheme: github, secret: {secret: KEY}}}
+        to: [{sink: lines}, {sink: table}, {workflow: w, format: raw}]
+    sinks:
+      lines: {path: lines/, content: $.data.body, compression: gzip}
+      table: {path: table/, content: $.data.body, format: parquet}
+    workflows:
+      w: {nodes: {a: {shell: "echo n is ${workflow.triggerMessage[0].body.n}; false"}}}
+"""
+
+
+def test_events_become_rows_and_runs_and_leave_nothing_in_the_project(tmp_path):
+    with Client(write(tmp_path, PROJECT), now="2026-05-01", secrets={"KEY": "k"}) as client:
+        client.send("hooks", [{"n": 1}, b'{"n": 2}'])
+        assert client.rows("lines") == []
+        client.advance("6m")
+
+        assert client.now == "2026-05-01T00:06:00Z"
+        assert client.rows("lines") == client.rows("table") == [{"n": 1}, {"n": 2}]
+        assert client.stats("hooks")["accepted"] == 2
+        first, _ = client.runs("w")
+        assert client.logs(first["id"], "a") == "n is 1\n"
+        assert client.alerts[0] == f"Run {first['id']} failed"
+    assert [path.name for path in tmp_path.iterdir()] == ["tidegate.yaml"]
+
+
+def test_mistakes_raise(tmp_path):
+    with Client(write(tmp_path, PROJECT)) as client:
+        with pytest.raises(TypeError, match="put this one in a list"):
+            client.send("hooks", {"n": 1})
+        with pytest.raises(TidegateError, match="KEY is not set"):
+            client.send("hooks", [{"n": 1}])
+        with pytest.raises(TidegateError, match="no sink named 'line'"):
+            client.rows("line")
+
+
+def test_the_warehouse_examples_own_tests_pass(tmp_path):
+    example = Path(__file__).parents[1] / "examples" / "warehouse"
+    (tmp_path / "pytest.ini").touch()
+    options = ["-q", "-c", tmp_path / "pytest.ini", "-p", "no:cacheprovider"]
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", *options, example], capture_output=True, text=True
+    )
+    assert "3 passed" in done.stdout, done.stdout

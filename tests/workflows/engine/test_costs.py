@@ -1,0 +1,69 @@
+"""Storage and queue calls do not depend on the machine, so they are held to budgets."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.support.faults import counted
+from tidegate.project.model import Project
+from tidegate.tick import tick
+
+WORK = {"lambda": "arn:aws:lambda:us-east-1:123456789012:function:a"}
+
+
+def counting(d, workflows):
+    project = Project.model_validate({"name": "test", "workflows": workflows})
+    d.host.base, calls = counted(replace(d.host.base, project=project))
+    return calls
+
+
+def chain(size):
+    return {f"n{i}": WORK | {"after": [f"n{i - 1}"] if i else []} for i in range(size)}
+
+
+def fan_out(size):
+    return {f"n{i}": WORK | {"after": ["n0"] if i else []} for i in range(size)}
+
+
+def fan_in(size):
+    leaves = {f"n{i}": WORK for i in range(size - 1)}
+    return leaves | {"all": {"virtual": True, "after": list(leaves)}}
+
+
+@pytest.mark.parametrize("size", [40, 400])
+@pytest.mark.parametrize("shape", [chain, fan_out, fan_in])
+def test_a_node_costs_at_most_five_calls_and_runs_once(desk, shape, size):
+    d = desk("w: {nodes: {a: {virtual: true}}}")
+    calls = counting(d, {"w": {"nodes": shape(size)}})
+    run = d.start()
+    while d.host.work_once():
+        pass
+    assert calls.total() <= 5 * size + 12
+    assert d.status(run) == "succeeded"
+    assert set(d.nodes(run, "attempts").values()) == {1}
+    assert len(d.work.calls) == size - (shape is fan_in)
+
+
+def test_an_idle_tick_costs_the_same_with_a_thousand_workflows(desk):
+    totals = []
+    for size in (10, 1000):
+        d = desk("w: {nodes: {a: {virtual: true}}}", now="2026-01-01T01:00Z")
+        daily = {"schedule": "0 0 * * *", "nodes": {"a": {"virtual": True}}}
+        calls = counting(d, {f"w{i}": daily for i in range(size)})
+        d.settle()
+        calls.clear()
+        tick(d.rt)
+        totals.append(dict(calls))
+    assert totals == [{"table.get": 1, "table.due": 1}] * 2
+
+
+def test_every_day_of_an_hourly_workflow_costs_the_same(desk):
+    d = desk("w: {nodes: {a: {virtual: true}}}")
+    serial = {"after": [{"workflow": "w", "match": "previous"}], "nodes": {"a": WORK}}
+    calls = counting(d, {"w": {"schedule": "0 * * * *", **serial}})
+    totals = []
+    for _ in range(5):
+        calls.clear()
+        d.advance("1d")
+        totals.append(calls.total())
+    assert len(set(totals[1:])) == 1
