@@ -191,15 +191,21 @@ Resources:
                 Action:
                   - s3:GetObject
                   - s3:PutObject
-                Resource:
-                  - !Sub ${LakeBucket.Arn}/.tmp/*
-                  - !Sub ${StateBucket.Arn}/settings/*
-                  - !Sub ${StateBucket.Arn}/failed/*
+                  - s3:DeleteObject
+                  - s3:AbortMultipartUpload
+                Resource: !Sub ${LakeBucket.Arn}/.tmp/*
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource:
                   - !GetAtt LakeBucket.Arn
                   - !GetAtt StateBucket.Arn
+              - Effect: Allow
+                Action:
+                  - s3:GetObject
+                  - s3:PutObject
+                Resource:
+                  - !Sub ${StateBucket.Arn}/settings/*
+                  - !Sub ${StateBucket.Arn}/failed/*
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
@@ -252,15 +258,21 @@ Resources:
                 Action:
                   - s3:GetObject
                   - s3:PutObject
-                Resource:
-                  - !Sub ${LakeBucket.Arn}/.tmp/*
-                  - !Sub ${StateBucket.Arn}/settings/*
-                  - !Sub ${StateBucket.Arn}/failed/*
+                  - s3:DeleteObject
+                  - s3:AbortMultipartUpload
+                Resource: !Sub ${LakeBucket.Arn}/.tmp/*
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource:
                   - !GetAtt LakeBucket.Arn
                   - !GetAtt StateBucket.Arn
+              - Effect: Allow
+                Action:
+                  - s3:GetObject
+                  - s3:PutObject
+                Resource:
+                  - !Sub ${StateBucket.Arn}/settings/*
+                  - !Sub ${StateBucket.Arn}/failed/*
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
@@ -338,15 +350,21 @@ Resources:
                 Action:
                   - s3:GetObject
                   - s3:PutObject
-                Resource:
-                  - !Sub ${LakeBucket.Arn}/.tmp/*
-                  - !Sub ${StateBucket.Arn}/settings/*
-                  - !Sub ${StateBucket.Arn}/failed/*
+                  - s3:DeleteObject
+                  - s3:AbortMultipartUpload
+                Resource: !Sub ${LakeBucket.Arn}/.tmp/*
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource:
                   - !GetAtt LakeBucket.Arn
                   - !GetAtt StateBucket.Arn
+              - Effect: Allow
+                Action:
+                  - s3:GetObject
+                  - s3:PutObject
+                Resource:
+                  - !Sub ${StateBucket.Arn}/settings/*
+                  - !Sub ${StateBucket.Arn}/failed/*
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
@@ -798,30 +816,30 @@ Resources:
                 Action:
                   - s3:GetObject
                   - s3:PutObject
+                  - s3:DeleteObject
+                  - s3:AbortMultipartUpload
                 Resource:
                   - !Sub ${LakeBucket.Arn}/.tmp/*
-                  - !Sub ${StateBucket.Arn}/settings/*
                   - !Sub ${StateBucket.Arn}/failed/*
+                  - !Sub ${StateBucket.Arn}/runs/*
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource:
                   - !GetAtt LakeBucket.Arn
                   - !GetAtt StateBucket.Arn
               - Effect: Allow
+                Action:
+                  - s3:GetObject
+                  - s3:PutObject
+                Resource:
+                  - !Sub ${StateBucket.Arn}/settings/*
+                  - !Sub ${StateBucket.Arn}/failed/*
+              - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
                   - !GetAtt DeliveryQueue.Arn
                   - !GetAtt SinkQueue.Arn
                   - !GetAtt StepQueue.Arn
-              - Effect: Allow
-                Action:
-                  - s3:GetObject
-                  - s3:PutObject
-                  - s3:DeleteObject
-                  - s3:AbortMultipartUpload
-                Resource:
-                  - !Sub ${StateBucket.Arn}/failed/*
-                  - !Sub ${StateBucket.Arn}/runs/*
 
   SilentTickAlarm:
     Type: AWS::CloudWatch::Alarm

@@ -3,10 +3,8 @@
 import json
 import uuid
 from dataclasses import replace
-from functools import cache
 from types import SimpleNamespace
 
-import botocore.loaders
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.dynamodb.models import dynamodb_backends
 from moto.s3.models import s3_backends
@@ -23,14 +21,9 @@ from tidegate.work import QUEUES
 
 REGION = "us-east-1"
 
-_shared_loader = cache(botocore.loaders.create_loader)
-
 
 def quick_clients(**options):
-    """Clients that never pause, and that share their parsed service models."""
-    clients = Clients(region=REGION, pause=lambda seconds: None, **options)
-    clients.session.register_component("data_loader", _shared_loader())
-    return clients
+    return Clients(region=REGION, pause=lambda seconds: None, **options)
 
 
 def create_resources(clients):

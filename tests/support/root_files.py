@@ -6,6 +6,7 @@ from tidegate_ops.deploy.scaffold import MAKEFILE, deployment_files, sample_file
 from tidegate_ops.project_file import load_project
 
 EXAMPLE = REPOSITORY / "examples" / "shop"
+EVERYTHING = REPOSITORY / "tests" / "deploy" / "everything"
 
 
 def expected_files():

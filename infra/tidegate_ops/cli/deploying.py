@@ -32,12 +32,10 @@ def synth(ctx: typer.Context, stack: _ForStack = None, as_json: AsJson = False) 
     from tidegate_ops.deploy import scaffold
 
     root, name, project = _load(ctx, stack)
-    files = scaffold.deployment_files(project, name)
-    written = {path: text for path, text in files.items() if not scaffold.is_users_own(root, path)}
-    scaffold.write_files(root, written)
+    written = scaffold.update_files(root, scaffold.deployment_files(project, name))
     _warn_of_examples(project)
     if as_json:
-        print_json({"stack": name, "template": str(root / "template.yaml"), "files": list(written)})
+        print_json({"stack": name, "template": str(root / "template.yaml"), "files": written})
     else:
         say(f"Wrote {', '.join(written)} for stack {name}")
 

@@ -42,12 +42,12 @@ def sample_events(project: Project, template: Template) -> dict[str, Any]:
     """By the function's logical id."""
     samples = {"TickFunction": _scheduled(), "ApiFunction": _api_request()}
     for function, kind, names in [
-        ("DeliveryFunction", "inbox", project.pipes),
-        ("SinkFunction", "sink", project.sinks),
+        ("DeliveryFunction", "inbox", [*project.pipes]),
+        ("SinkFunction", "sink", [*project.sinks]),
         ("StepFunction", "schedule", [n for n, each in project.workflows.items() if each.schedule]),
-        ("PollerFunction", "probe", project.pipes),
+        ("PollerFunction", "probe", [*project.pipes]),
     ]:
-        samples[function] = _queued([Wake(kind, name) for name in list(names)[:1]])
+        samples[function] = _queued([Wake(kind, name) for name in names[:1]])
     with tempfile.TemporaryDirectory() as folder:
         clock, services = ManualClock(_TIME_MS), _SampleServices()
         host = Host(

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from tidegate.errors import TidegateError
+from tidegate.errors import TidegateError, UsageError
 from tidegate.project.model import Project
 from tidegate_ops.deploy.names import DEFAULT_STACK, cloudformation_name
 from tidegate_ops.deploy.samples import sample_events
@@ -76,11 +76,20 @@ def sample_files(project: Project) -> dict[str, str]:
     }
 
 
-def is_users_own(root: Path, name: str) -> bool:
-    """Whether `synth` must leave a file of `deployment_files` as it is."""
-    if name == TEMPLATE_FILE or not (root / name).is_file():
-        return False
-    return name == MAKEFILE or _SAMCONFIG_BANNER.encode() not in (root / name).read_bytes()
+def update_files(root: Path, files: dict[str, str]) -> list[str]:
+    """Write `deployment_files`, but for those that the user has taken over. Returns their names."""
+    if not _is_ours(root / TEMPLATE_FILE, BANNER):
+        raise UsageError(
+            f"{root / TEMPLATE_FILE} was not written by Tidegate; move it away, and try again"
+        )
+    marks = {TEMPLATE_FILE: BANNER, SAMCONFIG_FILE: _SAMCONFIG_BANNER}
+    ours = {name: text for name, text in files.items() if _is_ours(root / name, marks.get(name))}
+    write_files(root, ours)
+    return list(ours)
+
+
+def _is_ours(path: Path, mark: str | None) -> bool:
+    return not path.is_file() or (mark is not None and mark.encode() in path.read_bytes())
 
 
 def is_deployment_file(path: Path) -> bool:

@@ -44,12 +44,12 @@ def connect(project: Project, name: str) -> Clients:
     settings = project.stacks.get(name) or Stack()
     clients = Clients(region=settings.region, profile=settings.profile)
     try:
-        region = region_of(clients)
+        clients.session.get_scoped_config()
     except BotoCoreError as error:
         raise NoAccountError(
             f"{error}; mend stacks.{name}.profile, or your AWS configuration"
         ) from None
-    if not region:
+    if not region_of(clients):
         raise NoAccountError(
             f"stack {name} has no region; add `stacks: {{{name}: {{region: ...}}}}` "
             "to tidegate.yaml, or set AWS_DEFAULT_REGION"

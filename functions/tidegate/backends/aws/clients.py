@@ -12,6 +12,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from urllib3.exceptions import HTTPError
 
+from tidegate.backends.aws.models import model_loader
 from tidegate.errors import UnavailableError
 
 T = TypeVar("T")
@@ -41,6 +42,7 @@ class Clients:
         pause: Callable[[float], None] = time.sleep,
     ) -> None:
         self.session = botocore.session.Session(profile=profile)
+        self.session.register_component("data_loader", model_loader())
         if region:
             self.session.set_config_variable("region", region)
         self._endpoint_url = endpoint_url

@@ -236,7 +236,7 @@ def _request(write: Write, version: str) -> dict[str, Any]:
 
 
 def _attributes(put: Put, version: str) -> Attributes:
-    attributes = _key(put.key) | {"body": {"B": put.body}, "v": {"S": version}}
+    attributes: Attributes = _key(put.key) | {"body": {"B": put.body}, "v": {"S": version}}
     if put.due:
         attributes["due_shard"] = {"N": str(zlib.crc32("".join(put.key).encode()) % DUE_SHARDS)}
         attributes["due_ms"] = {"N": str(put.due.at_ms)}

@@ -13,7 +13,7 @@ from tidegate.work import QUEUES
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.template import arns, grants, policy
 from tidegate_ops.deploy.template.document import Row, Template, Text, arn_of, ref, sub
-from tidegate_ops.deploy.template.policy import WRITE, Grant, allow
+from tidegate_ops.deploy.template.policy import MANAGE, WRITE, Grant, allow
 
 FUNCTION = "AWS::Serverless::Function"
 # The folder of the Makefile through which `sam build` calls `tidegate build`.
@@ -72,7 +72,7 @@ class Stack:
     @property
     def alerts_topic(self) -> Text | None:
         alerts = self.project.alerts
-        return alerts and (alerts.sns or ref("AlertsTopic"))
+        return (alerts.sns or ref("AlertsTopic")) if alerts else None
 
     def secret_arn(self, name: str, suffix: str = "") -> Text:
         path = secret_id(self.project.name, self.name, name)
@@ -93,7 +93,7 @@ class Stack:
     def intake(self, pipes: Iterable[Pipe]) -> list[Grant]:
         return [
             *policy.TABLE,
-            *policy.lake(WRITE, ".tmp/"),
+            *policy.lake(MANAGE, ".tmp/"),
             *policy.state(WRITE, "settings/", "failed/"),
             *self.wakes("delivery", "sink"),
             *self.transforms(pipes),

@@ -1,0 +1,2 @@
+def tidy(value):
+    return value

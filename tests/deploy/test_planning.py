@@ -1,0 +1,74 @@
+"""What `deploy` decides, and what `--stack` opens, on moto."""
+
+import pytest
+
+from tests.support.bench import run_cli
+from tests.support.flows import KAFKA, numbered, send_kafka
+from tests.support.templated import publish_outputs
+from tidegate import deployed
+from tidegate.errors import TidegateError, UsageError
+from tidegate.workflows.starting import start_event_run
+from tidegate_ops.deploy.deployer import first_plan, fit_to_stack
+from tidegate_ops.project_file import load_project
+
+SHOP = f"""
+    name: shop
+    pipes:
+      p: {{source: {KAFKA}, to: [{{sink: s}}, {{sink: kept}}]}}
+      q: {{source: {{type: sqs}}, to: [{{sink: kept}}]}}
+    sinks:
+      s: {{path: out/}}
+      kept: {{path: kept/}}
+    workflows:
+      w: {{nodes: {{n: {{virtual: true}}}}}}
+"""
+
+
+@pytest.fixture
+def bench(aws_project):
+    bench = aws_project(SHOP)
+    bench.queue_url = bench.clients.store("sqs").create_queue(QueueName="q")["QueueUrl"]
+    publish_outputs(bench, QSourceQueueUrl=bench.queue_url)
+    deployed.adopt(bench.rt)
+    return bench
+
+
+def plan_for(bench, text, *discard):
+    bench.write({"tidegate.yaml": text})
+    plan = first_plan(load_project(bench.root), "test")
+    return fit_to_stack(bench.clients, bench.root, plan, discard)
+
+
+def test_what_holds_nothing_may_go(bench):
+    plan = plan_for(bench, SHOP.replace(" w:", " v:") + "    runtime: {env: {KEY: {secret: KEY}}}")
+    assert (plan.exists, plan.added, plan.removed) == (True, ["workflow:v"], ["workflow:w"])
+    assert (plan.previous, plan.missing_secrets) == (None, ["shop/test/KEY"])
+
+
+def test_what_holds_data_goes_only_when_it_is_named(bench):
+    send_kafka(bench, numbered(0, 3))
+    start_event_run(bench.rt, "w", at_ms=0, key="k", input_json=b"[]")
+    bench.clients.store("sqs").send_message(QueueUrl=bench.queue_url, MessageBody="1")
+    for old, new, part, held in [
+        (" w:", " v:", "workflow:w", "1 unfinished run"),
+        (" p:", " renamed:", "pipe:p", "6 pending events"),
+        ("{sink: s}, ", "", "pipe:p/sink:s", "3 pending events"),
+        ("{type: sqs}", "{type: sqs, queue: theirs}", "pipe:q/source-queue", "1 message"),
+    ]:
+        changed = SHOP.replace(old, new)
+        with pytest.raises(TidegateError, match=rf"(?s){part} holds {held}.*add --discard {part}$"):
+            plan_for(bench, changed)
+        plan = plan_for(bench, changed, part)
+        assert (list(plan.discarded), plan.previous) == ([part], bench.rt.project)
+    with pytest.raises(UsageError, match="--discard sink:typo names nothing"):
+        plan_for(bench, SHOP, "sink:typo")
+
+
+def test_commands_act_on_the_deployed_project_and_not_on_local_edits(bench):
+    send_kafka(bench, numbered(0, 3))
+    bench.write({"tidegate.yaml": SHOP.replace(" p:", " renamed:")})
+    pipes = run_cli("-C", bench.root, "stats", "--stack", "test", "--json").json["pipes"]
+    assert {name: pipe["received"] for name, pipe in pipes.items()} == {"p": 3, "q": 0}
+    printed = run_cli("-C", bench.root, "stats", "--stack", "prod")
+    assert printed.code == 1
+    assert "there is no stack tidegate-shop-prod in us-east-1" in printed.err
