@@ -26,6 +26,7 @@ simulate: .venv/installed-dev
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
 
 bench: .venv/installed-dev
+	tests/benchmarks/install-peers
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 # The committed files that are made from the code; tests compare them.

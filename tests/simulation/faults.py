@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from greenlet import getcurrent, greenlet
 
 from tests.support.faults import WRITES, Crash, intercepted
+from tidegate.backends.ports import ConflictError, Expect, Put
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.times import MINUTE_MS
 
@@ -73,7 +74,7 @@ class Workers:
         worker = getcurrent()
         if worker in self._running:
             if self._strikes(self.odds.freeze):
-                minutes = self._random.choice([1, 3, 16, 40])
+                minutes = self._random.choice([1, 3, 16, 40, 75])
                 self._running[worker] = self._host.clock.now_ms() + minutes * MINUTE_MS
             worker.parent.switch()
 
@@ -91,8 +92,17 @@ class Workers:
             if self._strikes(self.odds.crash):
                 raise Crash
             if self._strikes(self.odds.timeout):
-                raise UnavailableError(f"{name} timed out")
+                raise self._misreport(name, arguments)
         return result
+
+    def _misreport(self, name, arguments):
+        """When the SDK sends a write again, its condition fails on its own success."""
+        is_conditional = name == "table.write" and any(
+            isinstance(write, Put) and write.expect is not Expect.ANYTHING for write in arguments
+        )
+        if is_conditional and self._random.random() < 0.5:
+            return ConflictError("the condition failed")
+        return UnavailableError(f"{name} timed out")
 
     def _send(self, proceed):
         if not self._strikes(self.odds.drop):

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import logging
 import sys
+import traceback
 from pathlib import Path
 from typing import Annotated
 
@@ -58,6 +59,8 @@ class _ReadableLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         detail = getattr(record, "reason", None) or getattr(record, "detail", None)
         warn(f"{record.getMessage()}: {detail}" if detail else record.getMessage())
+        if record.exc_info:
+            warn("".join(traceback.format_exception(*record.exc_info)))
 
 
 def run(arguments: list[str]) -> int:

@@ -13,6 +13,7 @@ from tidegate_ops.cli.output import only_answers_on_stdout, print_json, say, war
 from tidegate_ops.cli.session import AsJson, options
 from tidegate_ops.local.clock import return_to_wall_clock, saved_clock
 from tidegate_ops.local.host import STORE_FOLDER, Host
+from tidegate_ops.local.presence import dev_running
 from tidegate_ops.local.signals import stop_signals
 from tidegate_ops.local.watching import Watcher
 from tidegate_ops.project_file import load_project
@@ -39,7 +40,7 @@ def dev(ctx: typer.Context, port: Port = DEFAULT_PORT, as_json: AsJson = False) 
         raise UsageError("dev runs on this machine, on the wall clock; leave out --now and --stack")
     watcher = Watcher(given.root)
     project = load_project(given.root)
-    with stop_signals() as stop, Server(port) as server:
+    with stop_signals() as stop, Server(port) as server, dev_running(given.root / STORE_FOLDER):
         _leave_saved_clock(given.root / STORE_FOLDER)
         # Never closed: work that outlasts the stop uses the store until the process ends.
         host = Host(project, given.root, WallClock(), live=True)

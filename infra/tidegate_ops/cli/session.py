@@ -16,6 +16,7 @@ from tidegate.times import DAY_MS, parse_time
 from tidegate_ops.cli.output import only_answers_on_stdout
 from tidegate_ops.local.clock import SavedClock, saved_clock, set_clock
 from tidegate_ops.local.host import STORE_FOLDER, Host
+from tidegate_ops.local.presence import is_dev_running
 from tidegate_ops.project_file import load_project
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
@@ -47,8 +48,10 @@ class Session:
         return parse_time(text, self.base.project.zone())
 
     def catch_up(self) -> None:
-        """After recording work: do it, unless a stack or a later `advance` will."""
-        if self.host and not isinstance(self.host.clock, ManualClock):
+        """After recording work: do it, unless a stack, `dev` or a later `advance` will."""
+        if self.host is None or isinstance(self.host.clock, ManualClock):
+            return
+        if not is_dev_running(self.base.root / STORE_FOLDER):
             self.host.settle()
 
     def work_until(self, ended: Callable[[], bool]) -> None:
@@ -93,6 +96,8 @@ def _deployed_session(given: Options, stack: str) -> Session:
 def _local_host(given: Options, advancing: bool) -> Host:
     project = load_project(given.root)
     folder = given.root / STORE_FOLDER
+    if (given.now or advancing) and is_dev_running(folder):
+        raise UsageError("`tidegate dev` is running here on the wall clock; stop it first")
     clock = (
         set_clock(folder, parse_time(given.now, project.zone()))
         if given.now

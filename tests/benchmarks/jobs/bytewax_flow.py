@@ -1,0 +1,62 @@
+"""The orders job in Bytewax, with orjson, and with its recovery store off."""
+
+import json
+import sys
+from collections import defaultdict
+
+import bytewax.operators as op
+import orjson
+import pybase64
+from bytewax.connectors.files import FileSource
+from bytewax.dataflow import Dataflow
+from bytewax.outputs import DynamicSink, StatelessSinkPartition
+from bytewax.testing import run_main
+
+from tests.benchmarks.jobs.files import Files
+from tests.benchmarks.jobs.usage import reported
+
+
+def records(line):
+    return [record for batch in json.loads(line)["records"].values() for record in batch]
+
+
+def decode(record):
+    return {
+        "topic": record["topic"],
+        "partition": record["partition"],
+        "offset": record["offset"],
+        "timestamp": record["timestamp"],
+        "headers": {},
+        "key": pybase64.b64decode(record["key"]).decode(),
+        "value": orjson.loads(pybase64.b64decode(record["value"])),
+    }
+
+
+def is_kept(data):
+    return data["value"]["kind"] == "order" and data["value"]["status"] != "test"
+
+
+class Lake(DynamicSink, StatelessSinkPartition):
+    def __init__(self, files):
+        self._files = files
+
+    def build(self, step_id, worker_index, worker_count):
+        return self
+
+    def write_batch(self, items):
+        groups = defaultdict(list)
+        for data in items:
+            groups[data["timestamp"] // 3_600_000, data["partition"]].append(orjson.dumps(data))
+        self._files.write(groups)
+
+
+def main(events, folder, codec):
+    with reported(), Files(folder, codec) as files:
+        flow = Dataflow("orders")
+        lines = op.input("events", flow, FileSource(events, batch_size=1))
+        decoded = op.map("decode", op.flat_map("records", lines, records), decode)
+        op.output("lake", op.filter("filter", decoded, is_kept), Lake(files))
+        run_main(flow)
+
+
+main(*sys.argv[1:])

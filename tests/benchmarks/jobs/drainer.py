@@ -1,0 +1,25 @@
+"""The drainer, on an inbox of one-event letters."""
+
+import sys
+from pathlib import Path
+
+from tests.benchmarks.jobs.hosts import aws_host, embedded_host
+from tests.benchmarks.jobs.usage import reported
+from tests.benchmarks.workload import WEBHOOK_PROJECT, webhook_body
+from tidegate.backends.ports import Wake
+from tidegate.handlers import http
+from tidegate.pipes import drainer, journal
+from tidegate.sources.sending import wrap
+
+
+def main(folder, backend, amount):
+    folder, text = Path(folder), WEBHOOK_PROJECT.replace("MORE", "")
+    host = aws_host(folder, text, "drainer")[0] if backend == "aws" else embedded_host(folder, text)
+    for event in wrap(host.rt, "hook", map(webhook_body, range(int(amount)))):
+        http.handle(host.rt, event)
+    with reported():
+        drainer.drain(host.rt, Wake("inbox", "hook"))
+    assert journal.read_head(host.rt, "hook").value.counts["accepted"] == int(amount)
+
+
+main(*sys.argv[1:])

@@ -1,0 +1,74 @@
+"""A project on either backend, on a simulated clock, driven as Lambda would drive it."""
+
+import os
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+from tidegate.backends.clocks import ManualClock
+from tidegate.observability import logger, metered
+from tidegate.tick import tick
+from tidegate.times import SECOND_MS
+from tidegate.work import QUEUES, TICK_MS
+from tidegate_ops.local.host import Host
+from tidegate_ops.project_file import PROJECT_FILE, load_project
+
+BEGINS_MS = 1_767_225_600_000
+# The sink queue's mapping gathers wakes for this long.
+BATCHING_WINDOW_MS = 5 * SECOND_MS
+
+
+def embedded_host(folder, text, *, durable=True):
+    folder.mkdir(exist_ok=True)
+    (folder / PROJECT_FILE).write_text(text)
+    logger.registered_handler.setStream(Path(os.devnull).open("w"))
+    return Host(load_project(folder), folder, ManualClock(BEGINS_MS), durable=durable)
+
+
+def aws_host(folder, text, name):
+    """The endpoints are in the environment. Each message is really sent, and also kept here,
+    since receiving it is the work of Lambda's mapping and not of our process."""
+    from tests.benchmarks.jobs.stack import open_resources
+    from tidegate.backends.aws.clients import Clients
+    from tidegate.backends.aws.stack import runtime_on
+
+    host, clients = embedded_host(folder, text, durable=False), Clients()
+    aws = runtime_on(clients, open_resources(clients, name), host.base.project, folder)
+
+    def send(queue, messages):
+        aws.queue.send(queue, messages)
+        host.store.queue.send(queue, messages)
+
+    host.base = replace(
+        host.base,
+        stack=name,
+        table=aws.table,
+        objects=aws.objects,
+        queue=SimpleNamespace(send=send),
+    )
+    return host, clients
+
+
+class Lambdas:
+    """The tick each minute, and the queues' workers. `invoke(kind, call)` runs each invocation."""
+
+    def __init__(self, host, invoke=lambda kind, call: call()):
+        self._host, self._invoke = host, invoke
+        self._tick_ms = 0
+
+    def call(self, kind, job):
+        with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), metered("bench"):
+            return self._invoke(kind, job)
+
+    def pass_time(self, duration_ms):
+        host = self._host
+        host.clock.move_to(host.clock.now_ms() + duration_ms)
+        if host.clock.now_ms() >= self._tick_ms:
+            self._tick_ms = host.clock.now_ms() + TICK_MS
+            self.call("tick", lambda: tick(host.rt))
+        while (
+            visible_ms := host.store.queue.next_visible_ms()
+        ) and visible_ms <= host.clock.now_ms():
+            for queue in QUEUES:
+                self.call("worker", lambda queue=queue: host.work_once([queue]))

@@ -1,0 +1,99 @@
+"""The orders job's input, as Lambda's Kafka events a line each, and the check of its output."""
+
+import base64
+import importlib.util
+import io
+import json
+import zlib
+from collections import defaultdict
+from itertools import islice
+from random import Random
+
+import msgspec
+import zstandard
+from isal import igzip
+
+BATCH_RECORDS = 1000
+
+PROJECT = """
+name: bench
+pipes:
+  orders:
+    source: {type: kafka, brokers: ["b1.example.com:9092"], topic: orders}
+    filter: {data: {value: {kind: [order], status: [{anything-but: test}]}}}
+    to: [{sink: lake}]
+sinks:
+  lake:
+    path: "orders/{yyyy}/{MM}/{dd}/{HH}/{$.data.partition}/"
+    time: $.data.timestamp
+    time_unit: ms
+    content: $.data
+    compression: CODEC
+    roll: {size: 128MB, window: 60m}
+"""
+
+
+def order_records(count):
+    # Imported here: it brings pytest into the jobs whose memory is measured.
+    from tests.support.outside import shared
+
+    spec = importlib.util.spec_from_file_location("orders", shared("bench/orders.py"))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.records(count)
+
+
+def as_events(records, batch_records=BATCH_RECORDS):
+    records = iter(records)
+    while batch := list(islice(records, batch_records)):
+        by_partition = defaultdict(list)
+        for record in batch:
+            by_partition[f"{record['topic']}-{record['partition']}"].append(record)
+        yield {"eventSource": "SelfManagedKafka", "records": by_partition}
+
+
+def write_events(path, records):
+    """Returns the `fingerprint` that the job's output must have."""
+    kept = [0, 0]
+    with path.open("wb") as file:
+        for event in as_events(records):
+            file.write(msgspec.json.encode(event) + b"\n")
+            for record in (each for batch in event["records"].values() for each in batch):
+                order = json.loads(base64.b64decode(record["value"]))
+                if order["kind"] == "order" and order["status"] != "test":
+                    kept = [kept[0] + 1, kept[1] + _mark(record, order)]
+    return kept
+
+
+def fingerprint(objects):
+    """The count of rows, and a sum over their identities. `objects` gives (name, bytes)."""
+    found = [0, 0]
+    for name, data in objects:
+        if name.endswith(".gz"):
+            reader = igzip.open(io.BytesIO(data))
+        else:
+            raw = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
+            reader = io.BufferedReader(raw)
+        for row in map(msgspec.json.decode, reader):
+            found = [found[0] + 1, found[1] + _mark(row, row["value"])]
+    return found
+
+
+def _mark(record, order):
+    return zlib.crc32(f"{record['partition']} {record['offset']} {order['order_id']}".encode())
+
+
+WEBHOOK_PROJECT = """
+name: bench
+pipes:
+  hook:
+    source: {type: http}
+    to: [{sink: lake}]
+    MORE
+sinks:
+  lake: {path: out/, content: $.data.body, compression: gzip, roll: {window: 1m}}
+"""
+
+
+def webhook_body(n):
+    return json.dumps({"n": n, "pad": Random(n).randbytes(500).hex()}).encode()
