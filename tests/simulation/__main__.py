@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import signal
 import sys
 import traceback
 from multiprocessing import Pool
@@ -10,12 +11,25 @@ import tests.conftest  # noqa: F401 (sets the dummy AWS keys)
 from tests.simulation.simulation import simulate
 
 
+_STUCK_AFTER_CPU_S = 15
+
+
+class Stuck(BaseException):
+    """Not an `Exception`, which a worker would take for its own failure."""
+
+
+def raising_stuck(*_):
+    raise Stuck("the work does not end")
+
+
 def failure_of(seed):
     logging.disable()
+    signal.signal(signal.SIGVTALRM, raising_stuck)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _STUCK_AFTER_CPU_S)
     try:
         simulate(seed)
-    except Exception:
-        return f"seed {seed}: {traceback.format_exc(limit=-3)}"
+    except (Exception, Stuck):
+        return f"seed {seed}: {traceback.format_exc(limit=-8)}"
     return None
 
 
