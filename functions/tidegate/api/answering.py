@@ -88,8 +88,7 @@ def _arguments(route: Route, request: Request) -> dict[str, Any]:
 
 
 def _given(route: Route, request: Request) -> Given:
-    event = request.to_original_event()
-    query = dict(request.query_params or event.get("queryStringParameters") or {})
+    query = _query(request)
     if route.method == "POST" and query:
         # Ignoring ?dry_run=true would do for real what was only to be counted.
         raise UsageError("a POST takes no query; give its settings as a JSON object in the body")
@@ -101,6 +100,18 @@ def _given(route: Route, request: Request) -> Given:
     except (ValueError, RecursionError) as error:
         fields = ", ".join(route.takes.__struct_encode_fields__) or "no fields"
         raise UsageError(f"the {where} is wrong ({error}); this route takes {fields}") from None
+
+
+def _query(request: Request) -> dict[str, Any]:
+    """A list is its items with commas between: they are names, which hold none."""
+    single = request.to_original_event().get("queryStringParameters") or {}
+    repeated = request.query_params
+    query = (
+        single | {name: ",".join(repeated.getlist(name)) for name in repeated}
+        if repeated
+        else single
+    )
+    return {name: text.split(",") if name == "nodes" else text for name, text in query.items()}
 
 
 def _body(value: object) -> str:

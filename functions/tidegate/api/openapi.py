@@ -70,11 +70,12 @@ def _operation(route: Route, schemas: dict[Any, Any]) -> dict[str, Any]:
 
 
 def _query(takes: type[Given]) -> list[dict[str, Any]]:
-    fields = msgspec.json.schema(takes)["$defs"][takes.__name__]["properties"]
+    whole = msgspec.json.schema(takes)["$defs"][takes.__name__]
     # A query cannot say null, so an optional field is its first alternative.
     return [
         {"name": name, "in": "query", "schema": schema.get("anyOf", [schema])[0]}
-        for name, schema in fields.items()
+        | ({"required": True} if name in whole["required"] else {})
+        for name, schema in whole["properties"].items()
     ]
 
 

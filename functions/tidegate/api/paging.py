@@ -1,12 +1,14 @@
 """Every list is a page: `items`, and the `next` cursor unless it is the last."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
 from tidegate.api.routing import Given
+from tidegate.errors import UsageError
 from tidegate.events import exact_json
 from tidegate.project.values import MB
 from tidegate.runtime import Runtime
@@ -36,3 +38,14 @@ def page_of(rt: Runtime, marked: Iterable[tuple[str, Any]], limit: int) -> dict[
 
 def by_id(items: Iterable[dict[str, Any]]) -> Iterable[tuple[str, Any]]:
     return ((item["id"], item) for item in items)
+
+
+def by_offset(items: Sequence[Any], given: Paging) -> Iterable[tuple[str, Any]]:
+    """For a list that its operation gives from the start."""
+    return ((str(index + 1), items[index]) for index in range(offset_of(given), len(items)))
+
+
+def offset_of(given: Paging) -> int:
+    if not re.fullmatch(r"[0-9]{0,7}", given.cursor):
+        raise UsageError("that is not a cursor; pass the `next` of the page before")
+    return int(given.cursor or 0)

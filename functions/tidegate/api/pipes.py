@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from tidegate.api import shapes
 from tidegate.api.paging import PAGE_BYTES, Paging, page_of
-from tidegate.api.routing import Given, Routes
+from tidegate.api.routing import From, Given, Routes, To
 from tidegate.events import exact_json
 from tidegate.operations import failures, pipes
 from tidegate.operations.failures import Choice
@@ -18,10 +18,6 @@ from tidegate.times import iso, parse_end_time, parse_time
 routes = Routes()
 
 _CONTENT = ("event", "data", "payload", "payload_base64")
-
-From = Annotated[str, Meta(description="A time. Without an offset it is in the project's zone.")]
-To = Annotated[str, Meta(description="A time, included. A bare date is included wholly.")]
-DryRun = Annotated[bool, Meta(description="Only say what would be done.")]
 
 
 class Resume(Given, frozen=True):
@@ -39,7 +35,7 @@ class Redrive(Given, frozen=True):
     kind: FailureKind | None = None
     start: From | None = msgspec.field(default=None, name="from")
     to: To | None = None
-    dry_run: DryRun = False
+    dry_run: Annotated[bool, Meta(description="Only count.")] = False
 
 
 @routes.get("/api/stats", shapes.Stats)

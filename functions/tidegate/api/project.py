@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from tidegate.api import pipes, shapes, sinks
+from tidegate.api import backfills, pipes, runs, shapes, sinks, workflows
 from tidegate.api.openapi import describe
+from tidegate.api.paging import Paging, by_id, page_of
 from tidegate.api.routing import Routes
+from tidegate.operations import overview
 from tidegate.runtime import Runtime
 from tidegate.times import iso
 
@@ -32,4 +34,17 @@ def get_project(rt: Runtime) -> Any:
     }
 
 
-ALL_ROUTES = (*routes, *pipes.routes, *sinks.routes)
+@routes.get("/api/overview", shapes.Page[shapes.Part])
+def list_parts(rt: Runtime, given: Paging) -> Any:
+    """Each pipe, sink and workflow, with what feeds it and what needs attention."""
+    return page_of(rt, by_id(overview.parts(rt, given.cursor)), given.limit)
+
+
+ALL_ROUTES = (
+    *routes,
+    *pipes.routes,
+    *sinks.routes,
+    *workflows.routes,
+    *runs.routes,
+    *backfills.routes,
+)

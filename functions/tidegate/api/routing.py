@@ -4,11 +4,15 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
+from msgspec import Meta
 
 View = TypeVar("View", bound=Callable[..., Any])
+
+From = Annotated[str, Meta(description="A time. Without an offset it is in the project's zone.")]
+To = Annotated[str, Meta(description="A time, included. A bare date is included wholly.")]
 
 _PARAMETER = re.compile(r"\{(\w+)\}")
 

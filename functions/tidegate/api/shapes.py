@@ -3,10 +3,12 @@
 from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
 
 from tidegate.pipes.parcels import FailureKind
+from tidegate.workflows.ids import Kind
 
 T = TypeVar("T")
 
 PipeStatus = Literal["enabled", "disabled", "blocked"]
+Status = Literal["not_run", "waiting_time", "running", "succeeded", "failed", "frozen", "skipped"]
 
 
 class Error(TypedDict):
@@ -124,3 +126,151 @@ class Object(TypedDict):
     records: int
     bytes: int
     revision: int | None
+
+
+class Run(TypedDict):
+    id: str
+    workflow: str
+    kind: Kind
+    scheduled_time: str
+    status: Status
+    stale: bool
+    started: str | None
+    ended: str | None
+
+
+class ListedRun(Run):
+    nodes: NotRequired[dict[str, Status]]
+
+
+class Output(TypedDict):
+    output: Any
+
+
+class RunNode(TypedDict):
+    status: Status
+    attempts: int
+    started: str | None
+    ended: str | None
+    output: Any
+    error: str | None
+    kind: str
+    after: list[str]
+    included: bool
+    runs: NotRequired[list[str]]
+
+
+class RunDetail(Run):
+    params: dict[str, Any]
+    input: Any
+    nodes: dict[str, RunNode]
+    periods: dict[str, dict[str, int]]
+    caller: str | None
+
+
+class Reason(TypedDict):
+    text: str
+    until: str | None
+    because: "list[Reason]"
+
+
+class Why(Run):
+    reasons: list[Reason]
+
+
+class Attempt(TypedDict):
+    attempt: int
+    status: str
+    started: str | None
+    ended: str | None
+    error: str | None
+    log: str
+
+
+class Wait(TypedDict, total=False):
+    workflow: str
+    node: str
+    sink: str
+    match: str
+    shift: str
+
+
+class WorkflowNode(TypedDict):
+    name: str
+    kind: str
+    waits: list[Wait]
+
+
+Edge = TypedDict("Edge", {"from": str, "to": str})
+
+
+class Workflow(TypedDict):
+    name: str
+    schedule: str | None
+    timezone: str
+    referenceable: bool
+    enabled: bool
+    frozen: bool
+    frozen_nodes: list[str]
+    next_time: str | None
+    params: dict[str, str]
+    waits: list[Wait]
+    nodes: list[WorkflowNode]
+    edges: list[Edge]
+
+
+class PlannedRun(TypedDict):
+    workflow: str
+    scheduled_time: str
+    params: dict[str, str]
+    nodes: list[str]
+
+
+class BackfillPreview(TypedDict):
+    items: list[PlannedRun]
+    next: str | None
+    total: int
+
+
+_Range = TypedDict("_Range", {"from": str, "to": str})
+
+
+class Backfill(_Range):
+    id: str
+    workflow: str
+    workflows: list[str]
+    parallel: int
+    reverse: bool
+    created: str
+    total: int
+    killed: bool
+
+
+class BackfillProgress(Backfill):
+    counts: dict[str, int]
+    ended: bool
+
+
+class Attention(TypedDict):
+    level: Literal["error", "warning", "notice"]
+    text: str
+    run: str | None
+
+
+class Part(TypedDict):
+    """A pipe, a sink or a workflow. `after` has the ids of the parts that feed it."""
+
+    id: str
+    kind: Literal["pipe", "sink", "workflow"]
+    name: str
+    after: list[str]
+    state: Literal["enabled", "disabled", "blocked", "frozen", "overdue"]
+    attention: list[Attention]
+    source: NotRequired[str]
+    received: NotRequired[int]
+    pending: NotRequired[int]
+    records: NotRequired[int]
+    sealed_until: NotRequired[str | None]
+    schedule: NotRequired[str | None]
+    next_time: NotRequired[str | None]
+    latest_runs: NotRequired[list[Run]]

@@ -29,8 +29,9 @@ Port = Annotated[
 
 @commands.command()
 def dev(ctx: typer.Context, port: Port = DEFAULT_PORT, as_json: AsJson = False) -> None:
-    """Serve the webhooks on loopback, poll real brokers, and run on the wall clock."""
+    """Serve the webhooks and the console on loopback, and poll real brokers, on the wall clock."""
     # Imported here: other commands start faster without the server and the handlers.
+    from tidegate_ops.console.app import Console
     from tidegate_ops.local.dev import BEAT_MS, Dev
     from tidegate_ops.local.gateway import with_hooks
     from tidegate_ops.local.server import Server
@@ -45,10 +46,11 @@ def dev(ctx: typer.Context, port: Port = DEFAULT_PORT, as_json: AsJson = False) 
         # Never closed: work that outlasts the stop uses the store until the process ends.
         host = Host(project, given.root, WallClock(), live=True)
         running = Dev(host, watcher, warn)
-        _announce(project, server.url, server.port, as_json)
+        console = Console.local(host)
+        _announce(project, server.url, server.port, console.link(server.url), as_json)
         with only_answers_on_stdout():
             running.start()
-            with server.serving(with_hooks(lambda: host.base)):
+            with server.serving(with_hooks(lambda: host.base, console)):
                 running.beat()
                 while not stop.wait(BEAT_MS / SECOND_MS):
                     running.beat()
@@ -62,12 +64,13 @@ def _leave_saved_clock(folder: Path) -> None:
         return_to_wall_clock(folder)
 
 
-def _announce(project: Project, url: str, port: int, as_json: bool) -> None:
+def _announce(project: Project, url: str, port: int, console: str, as_json: bool) -> None:
     sources = {name: pipe.source for name, pipe in project.pipes.items()}
     hooks = {name: f"{url}/hooks/{name}" for name in sources if sources[name].type == "http"}
     if as_json:
-        print_json({"url": url, "port": port, "hooks": hooks})
+        print_json({"url": url, "port": port, "hooks": hooks, "console": console})
         return
     say(f"Serving {project.name} at {url} (Ctrl-C stops it)")
     for name, address in hooks.items():
         say(f"  {name}: {address}")
+    say(f"The console is at {console}")

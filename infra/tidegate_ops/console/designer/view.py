@@ -99,6 +99,7 @@ def _finding(found: Located, workflow: str) -> dict[str, Any]:
         "problem": found.problem,
         "fix": found.fix,
         "warning": found.warning,
+        "is_here": is_here,
         "node": node,
         "key": key,
     }

@@ -1,0 +1,50 @@
+"""Does the work that the local console's actions record, unless `dev` is there to do it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from tidegate.backends.clocks import ManualClock
+from tidegate.errors import TidegateError
+from tidegate.times import SECOND_MS
+from tidegate_ops.local.clock import saved_clock
+from tidegate_ops.local.dev import BEAT_MS, Dev
+from tidegate_ops.local.host import STORE_FOLDER, Host
+from tidegate_ops.local.presence import is_dev_running
+from tidegate_ops.local.signals import Stop
+from tidegate_ops.local.watching import Watcher
+from tidegate_ops.project_file import load_project
+
+
+def work_until(stop: Stop, host: Host, tell: Callable[[str], None]) -> None:
+    root = host.base.root
+    watcher = Watcher(root)
+    running: Dev | None = None
+    while not stop.requested:
+        _follow_clock(host)
+        if is_dev_running(root / STORE_FOLDER):
+            # Only `dev` probes the sources, so work done here could seal a period too soon.
+            if running:
+                running.stop()
+                running = None
+            if watcher.has_changed():
+                with suppress(TidegateError):
+                    host.base = replace(host.base, project=load_project(root))
+        elif running:
+            running.beat()
+        else:
+            running = Dev(host, watcher, tell)
+            running.start()
+        stop.wait(BEAT_MS / SECOND_MS)
+    if running:
+        running.stop()
+
+
+def _follow_clock(host: Host) -> None:
+    """`advance` or `--now`, in another terminal, may have moved it."""
+    saved = saved_clock(host.base.root / STORE_FOLDER)
+    if saved and isinstance(host.clock, ManualClock):
+        host.clock.time_ms = saved.time_ms
+    elif saved or isinstance(host.clock, ManualClock):
+        now = "a local clock" if saved else "the wall clock"
+        raise TidegateError(f"the project is now on {now}; start the console again")
