@@ -1,6 +1,6 @@
 """Starting, listing and inspecting runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -27,6 +27,8 @@ Json = dict[str, Any]
 
 PAGE_MAX = 1000
 _KEY_MAX_CHARS = 200
+_QUOTED_CHILDREN_MAX = 20
+_QUOTED_MAX_CHARS = 256 * 1024
 
 
 def start_run(
@@ -184,8 +186,7 @@ def node_logs(rt: Runtime, run_id: str, node: str) -> Json:
             read_log(rt, record_key(run.id, index, number)) if record and record.log_pieces else ""
         )
         if graph.kinds[index] in CALLERS:
-            children = children_of(rt, run, graph, index, number)
-            log = "".join(f"{child.id} {child.status.word}\n" for child in children)
+            log = _childrens_log(rt, children_of(rt, run, graph, index, number))
         attempts.append(_attempt(run, index, number, record) | {"log": log})
     return {"id": run.id, "node": node, "attempts": attempts}
 
@@ -193,6 +194,19 @@ def node_logs(rt: Runtime, run_id: str, node: str) -> Json:
 def why(rt: Runtime, run_id: str) -> Json:
     run, _ = find_run(rt, run_id)
     return summary(run) | {"reasons": [_reason(each) for each in explaining.explain(rt, run)]}
+
+
+def _childrens_log(rt: Runtime, children: Iterable[Run]) -> str:
+    """A line for each child run, and the last logs of the nodes of the first few."""
+    parts = []
+    for number, child in enumerate(children):
+        parts.append(f"{child.id} {child.status.word}\n")
+        is_quoted = number < _QUOTED_CHILDREN_MAX
+        for index, name in enumerate(graph_of(rt, child).names if is_quoted else ()):
+            if sum(map(len, parts)) < _QUOTED_MAX_CHARS:
+                log = read_log(rt, record_key(child.id, index, child.nodes[index].attempt))
+                parts += [f"  {name}: {line}\n" for line in log.splitlines()]
+    return "".join(parts)
 
 
 def _statuses(rt: Runtime, run: Run) -> dict[str, str]:
@@ -223,8 +237,8 @@ def _attempt(run: Run, index: int, number: int, record: Record | None) -> Json:
 
 def _periods(run: Run) -> Json:
     found: dict[str, dict[str, int]] = {}
-    for used in run.periods.values():
-        for sink, revisions in used.items():
+    for node in run.periods:
+        for sink, revisions in run.revisions_of(node).items():
             found.setdefault(sink, {}).update((iso(at), n) for at, n in sorted(revisions.items()))
     return found
 

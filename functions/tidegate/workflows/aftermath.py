@@ -1,11 +1,13 @@
 """Does what a run owes to others after a write. Each part is safe to repeat."""
 
+from tidegate.alerts import alert_hourly
 from tidegate.observability import count, logger
 from tidegate.runtime import Runtime
 from tidegate.times import compact, iso
 from tidegate.workflows import children, lateness, performing, places, rules
 from tidegate.workflows.graph import CALLERS, Graph
 from tidegate.workflows.ids import COUNTED, parse_id
+from tidegate.workflows.spans import ID_PREFIX
 from tidegate.workflows.state import Owed, Run, Status
 from tidegate.workflows.waiters import send_news, warn_readers
 
@@ -41,13 +43,20 @@ def _alert(rt: Runtime, run: Run, graph: Graph, owed: Owed) -> None:
     if Owed.FAILURE_ALERT in owed:
         logger.info("A run failed")
         count(RunsFailed=1)
-        rt.services.alert(f"Run {run.id} failed", f"{_failure(run, graph)}. {advice}")
+        _send(rt, run, "failed", f"{_failure(run, graph)}. {advice}")
     if Owed.DEADLINE_ALERT in owed:
         count(DeadlinesMissed=1)
         due = iso(run.scheduled_ms + (graph.workflow.deadline_ms or 0))
-        rt.services.alert(
-            f"Run {run.id} missed its deadline", f"It had not ended by {due}. {advice}"
-        )
+        _send(rt, run, "missed its deadline", f"It had not ended by {due}. {advice}")
+
+
+def _send(rt: Runtime, run: Run, happened: str, message: str) -> None:
+    """A pipe or a backfill can make many runs a second, so theirs share one alert an hour."""
+    if run.kind in ("event", "backfill"):
+        maker = ID_PREFIX + run.backfill if run.backfill else "a pipe"
+        alert_hourly(rt, f"A run of {run.workflow} started by {maker} {happened}", message)
+    else:
+        rt.services.alert(f"Run {run.id} {happened}", message)
 
 
 def _failure(run: Run, graph: Graph) -> str:

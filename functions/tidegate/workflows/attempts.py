@@ -1,18 +1,20 @@
 """Each attempt's own items: first its lease, then its result, which never changes; and its log."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import msgspec
 
 from tidegate.backends import stored
-from tidegate.backends.ports import Key, Put
+from tidegate.backends.ports import Key, Put, Table
 from tidegate.leases import Lease
 from tidegate.runtime import Runtime
 from tidegate.workflows.state import Blob, Cause, Run, Status
 
 _LOG_PIECE_BYTES = 256 * 1024
+_CACHED_MAX = 256
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -28,6 +30,10 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     takeovers: int = 0
 
 
+# A result never changes, so the children of one node read it once in a warm function.
+_results: WeakKeyDictionary[Table, dict[tuple[str, int, int, int], Record]] = WeakKeyDictionary()
+
+
 def attempts_partition(run_id: str) -> str:
     return f"attempts#{run_id}"
 
@@ -41,6 +47,18 @@ def current_records(rt: Runtime, run: Run, nodes: Iterable[int]) -> dict[int, Re
     keys = {record_key(run.id, node, run.nodes[node].attempt): node for node in nodes}
     found = rt.table.get_many(list(keys)) if keys else {}
     return {keys[key]: stored.decode(item.body, Record) for key, item in found.items()}
+
+
+def results(rt: Runtime, run: Run, nodes: Sequence[int]) -> dict[int, Record]:
+    """As `current_records`, for nodes that `has_result`."""
+    cache = _results.setdefault(rt.table, {})
+    keys = {node: (run.id, run.created_ms, node, run.nodes[node].attempt) for node in nodes}
+    found = {node: record for node, key in keys.items() if (record := cache.get(key))}
+    for node, record in current_records(rt, run, [n for n in nodes if n not in found]).items():
+        if len(cache) >= _CACHED_MAX:
+            cache.clear()
+        found[node] = cache[keys[node]] = record
+    return found
 
 
 def all_records(rt: Runtime, run_id: str, node: int) -> dict[int, Record]:

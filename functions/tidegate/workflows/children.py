@@ -21,7 +21,7 @@ from tidegate.workflows.definitions import graph_of, keep_definition
 from tidegate.workflows.graph import Graph
 from tidegate.workflows.ids import child_stem, loop_partition, parse_id, run_id
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES, NodeError
-from tidegate.workflows.scopes import outputs_of, view_of
+from tidegate.workflows.scopes import is_by_hand, outputs_of, view_of
 from tidegate.workflows.starting import create, new_run
 from tidegate.workflows.state import NO_PLACE, AttemptId, Caller, NodeState, Pool, Run, Status
 from tidegate.workflows.store import Held, amend, load_run, writes_for
@@ -176,7 +176,8 @@ def _make_loop(
         if parse_id(child.id).sort not in made:
             _inherit(child, run, caller)
             child.nodes = [NodeState() for _ in settings.nodes]
-            child.loop_path, child.params = (*run.loop_path, name), run.params
+            child.loop_path = (*run.loop_path, name)
+            child.params = run.params if is_by_hand(run) else None
             child.pool = Pool(loop_partition(stem), settings.parallel, suffix)
             child.item = store_json(rt, child.id, "item", exact_json.dumps([item, index]))
             missing.append(child)

@@ -73,6 +73,10 @@ class _Explainer:
             target = run.id if run.freezes.whole else run.workflow
             return [Reason(f"it is frozen; run `tidegate unfreeze {target}`", "person")]
         reasons = [*self._whole(run, graph), *self._nodes(run, graph)]
+        if run.status is Status.FAILED and not reasons:
+            return [
+                Reason(f"what it depends on had failed; run `tidegate rerun {run.id}`", "person")
+            ]
         if run.ended:
             return reasons
         return reasons or [Reason("it is about to start", "working")]
@@ -136,6 +140,8 @@ class _Explainer:
             )
         if state.status is Status.NOT_RUN and state.outside in (Outside.PENDING, Outside.BLOCKED):
             because = list(self._outside(run, graph, index))
+            if run.ended and not because:
+                return None
             return Reason(
                 f"node {name} has to wait", None if because else "working", None, about, because
             )

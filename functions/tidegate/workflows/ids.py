@@ -19,7 +19,8 @@ PAST_THE_END = "~"
 
 _FORM = re.compile(
     r"([\w-]{1,200})@([0-9]{8}T[0-9]{6}Z)"
-    r"(?:\.(event|manual|backfill|late|subflow|loop)-([\w-]{1,600}))?"
+    r"(?:\.(event|manual|backfill|late|subflow|loop)-([\w-]{1,600}))?",
+    re.ASCII,
 )
 
 

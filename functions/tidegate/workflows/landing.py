@@ -34,7 +34,7 @@ def on_sealed(rt: Runtime, task: Wake) -> None:
 def _tell(rt: Runtime, sink: str, newest: Mapping[int, int], node: int, run: Run) -> bool:
     if run.outside_of(node) is not Outside.MET:
         return nudge(run, node, rt.now_ms())
-    used = run.periods.get(node, {}).get(sink, {})
+    used = run.revisions_of(node).get(sink, {})
     if all(revision >= newest.get(start_ms, 0) for start_ms, revision in used.items()):
         return False
     workflow = rt.project.workflows.get(run.workflow) or graph_of(rt, run).workflow

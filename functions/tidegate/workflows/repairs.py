@@ -56,11 +56,16 @@ def rerun(run: Run, graph: Graph, node: str | None, *, downstream: bool) -> None
         )
     _reset(run, allowed)
     _decide_again(run, below)
-    if allowed == graph.included:
-        run.outside, run.periods, run.started_ms = Outside.UNKNOWN, {}, None
-    elif node is None and WHOLE in graph.waits and not run.stale:
-        run.outside = Outside.UNKNOWN
-    if all(run.outside_of(index) is not Outside.MET for index in graph.waits):
+    # Whatever runs again sees today's upstream runs and revisions.
+    run.outside = Outside.UNKNOWN
+    ran = {i for i in graph.order if run.nodes[i].started_ms}
+    if not ran:
+        run.started_ms = None
+        run.periods.pop(WHOLE, None)
+    users = (
+        graph.included if WHOLE in graph.waits else {*graph.waits, *graph.descendants(graph.waits)}
+    )
+    if ran.isdisjoint(users):
         run.stale = run.renew = False
     _reopen(run)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tidegate.errors import TidegateError
 from tidegate.runtime import Runtime
-from tidegate.workflows.attempts import current_records, has_result
+from tidegate.workflows.attempts import has_result, results
 from tidegate.workflows.blobs import read_json
 from tidegate.workflows.definitions import graph_of
 from tidegate.workflows.graph import Graph
@@ -38,7 +38,7 @@ def view_of(rt: Runtime, run: Run, graph: Graph, index: int) -> tuple[Scope, Per
     if not params:
         return scope, periods
     # Someone who debugs a node means its parameter too.
-    given = (read_json(rt, run.params) or {}) if _is_by_hand(run) else {}
+    given = (read_json(rt, run.params) or {}) if is_by_hand(run) else {}
     texts = {name: text for name, text in params.items() if name not in given}
     own = render_params(texts, scope, run.scheduled_ms, graph.zone)
     own |= {name: given[name] for name in params if name in given}
@@ -47,11 +47,12 @@ def view_of(rt: Runtime, run: Run, graph: Graph, index: int) -> tuple[Scope, Per
 
 def outputs_of(rt: Runtime, run: Run, indexes: list[int]) -> dict[int, Any]:
     """The outputs of those of the nodes that have one."""
-    records = current_records(rt, run, [index for index in indexes if has_result(run, index)])
+    records = results(rt, run, [index for index in indexes if has_result(run, index)])
     return {index: read_json(rt, record.output) for index, record in records.items()}
 
 
-def _is_by_hand(run: Run) -> bool:
+def is_by_hand(run: Run) -> bool:
+    """Whether its `params` were typed. A loop has some only from a manual run."""
     return run.kind in ("manual", "loop")
 
 
@@ -69,7 +70,7 @@ def _periods(run: Run, graph: Graph, index: int) -> Periods:
         return {}
     ancestors = graph.ancestors(index)
     levels = [WHOLE, *(each for each in graph.order if each in ancestors), index]
-    return {sink: used for level in levels for sink, used in run.periods.get(level, {}).items()}
+    return {sink: used for level in levels for sink, used in run.revisions_of(level).items()}
 
 
 class _Outputs(Mapping[str, Any]):

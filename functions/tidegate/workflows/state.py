@@ -1,5 +1,6 @@
 """What is stored of a run. This one item is the only authority on it."""
 
+from collections.abc import Mapping
 from enum import IntEnum, IntFlag
 
 import msgspec
@@ -98,6 +99,28 @@ class AttemptId(msgspec.Struct, frozen=True, array_like=True):
     attempt: int
 
 
+class Streak(msgspec.Struct, array_like=True):
+    """Evenly spaced periods of one revision. A year of hours must fit in the run's item."""
+
+    start_ms: int
+    revision: int
+    count: int = 1
+    step_ms: int = 0
+
+
+def as_streaks(revisions: Mapping[int, int]) -> list[Streak]:
+    streaks: list[Streak] = []
+    for start_ms, revision in sorted(revisions.items()):
+        last = streaks[-1] if streaks and streaks[-1].revision == revision else None
+        if last and last.count == 1:
+            last.step_ms = start_ms - last.start_ms
+        if last and start_ms == last.start_ms + last.count * last.step_ms:
+            last.count += 1
+        else:
+            streaks.append(Streak(start_ms, revision))
+    return streaks
+
+
 class NodeState(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     status: Status = Status.NOT_RUN
     attempt: int = 0
@@ -138,8 +161,7 @@ class Run(msgspec.Struct, omit_defaults=True):
     deadline_ms: int | None = None
     place: int = NO_PLACE
     outside: Outside = Outside.UNKNOWN
-    # By node, sink and the period's start: the revision that was used.
-    periods: dict[int, dict[str, dict[int, int]]] = {}
+    periods: dict[int, dict[str, list[Streak]]] = {}  # what was used, by node and sink
     freezes: Freezes = Freezes()
     stuck: bool = False  # it cannot end until someone repairs or unfreezes something
     killed: bool = False
@@ -167,6 +189,13 @@ class Run(msgspec.Struct, omit_defaults=True):
             self.outside = outside
         else:
             self.nodes[node].outside = outside
+
+    def revisions_of(self, node: int) -> dict[str, dict[int, int]]:
+        """By sink and the period's start: the revision that a node's own `after` gave it."""
+        return {
+            sink: {s.start_ms + n * s.step_ms: s.revision for s in streaks for n in range(s.count)}
+            for sink, streaks in self.periods.get(node, {}).items()
+        }
 
     def is_running(self, node: int, attempt: int) -> bool:
         state = self.nodes[node]

@@ -16,7 +16,17 @@ from tidegate.workflows.definitions import awaited_nodes, graph_of
 from tidegate.workflows.graph import CALLERS
 from tidegate.workflows.ids import COUNTED, parse_id
 from tidegate.workflows.spans import load_backfill
-from tidegate.workflows.state import ENDINGS, IN_LINE, NO_PLACE, AttemptId, Cause, Owed, Run, Status
+from tidegate.workflows.state import (
+    ENDINGS,
+    IN_LINE,
+    NO_PLACE,
+    AttemptId,
+    Cause,
+    NodeState,
+    Owed,
+    Run,
+    Status,
+)
 from tidegate.workflows.store import Held, commit, leave_pool, load_run
 from tidegate.workflows.surveying import survey
 from tidegate.workflows.timetable import NEVER_MS
@@ -24,7 +34,6 @@ from tidegate.workflows.timetable import NEVER_MS
 _ROUNDS_MAX = 20
 # How long a node may be with a worker before we look whether the worker or its message was lost.
 _LOOK_AGAIN_MS = 2 * MINUTE_MS
-_DEV_LOOK_AGAIN_MS = 10 * SECOND_MS
 
 
 def node_wake(run_id: str, attempt: AttemptId) -> Wake:
@@ -41,8 +50,6 @@ class Stepper:
         self.graph = graph_of(rt, held.run)
         names = awaited_nodes(rt.project, held.run.workflow) if held.run.kind in COUNTED else ()
         self._awaited = [self.graph.index[name] for name in names if name in self.graph.index]
-        is_dev = rt.live and rt.stack == "local"
-        self._look_again_ms = _DEV_LOOK_AGAIN_MS if is_dev else _LOOK_AGAIN_MS
         self._ready: list[AttemptId] = []  # decided on, and not yet committed
 
     @classmethod
@@ -55,7 +62,7 @@ class Stepper:
 
         Without `results`, those of all the running nodes are read.
         """
-        kept = None
+        kept, own = None, results
         for _ in range(_ROUNDS_MAX):
             try:
                 due_ms = self._decide_and_commit(results)
@@ -70,7 +77,10 @@ class Stepper:
             except ConflictError:
                 if (found := _read(self.rt, self.held.run.id)) is None or found[0].run.expired:
                     return None
-                (self.held, self.control), results = found, None
+                self.held, self.control = found
+                # Whoever won has usually folded our result in. If not, we fold everyone's.
+                is_folded = own and not any(found[0].run.is_running(a.node, a.attempt) for a in own)
+                results = {} if is_folded else None
         wake(self.rt, Wake("run", self.held.run.id))
         return kept
 
@@ -96,7 +106,9 @@ class Stepper:
             due_ms = now_ms
         has_moved = due_ms != self.held.saved.due_ms
         commit(rt, self.held, due_ms)
-        if has_moved and due_ms is not None and due_ms > now_ms:
+        # The early look at a local worker is only a backstop, which the tick provides.
+        is_backstop = bool(self._ready) and rt.stack == "local"
+        if has_moved and not is_backstop and due_ms is not None and due_ms > now_ms:
             wake_when_due(rt, [Due(due_ms, Wake("run", run.id))])
         return due_ms
 
@@ -136,7 +148,7 @@ class Stepper:
         elif record.lease is None or not leases.is_held(self.rt, record.lease):
             rules.fail(run, node, index, now_ms, Cause.LOST)
         elif is_due:
-            state.next_ms = min(record.lease.until_ms, now_ms + self._look_again_ms)
+            state.next_ms = min(record.lease.until_ms, self._look_again_ms(state, now_ms))
 
     def _apply_rules(self, now_ms: int) -> int | None:
         """Returns when the run next needs a step."""
@@ -167,9 +179,15 @@ class Stepper:
         if self.graph.kinds[index] in CALLERS:
             state.next_ms = now_ms
         else:
-            state.next_ms = now_ms + self._look_again_ms
+            state.next_ms = self._look_again_ms(state, now_ms)
             self._ready.append(AttemptId(index, state.attempt))
         return state.next_ms
+
+    def _look_again_ms(self, state: NodeState, now_ms: int) -> int:
+        """On a laptop a process is often stopped and started again, so the first look is soon."""
+        if self.rt.stack != "local":
+            return now_ms + _LOOK_AGAIN_MS
+        return now_ms + min(max(now_ms - state.started_ms, SECOND_MS), _LOOK_AGAIN_MS)
 
     def _take_place(self) -> bool:
         run = self.held.run

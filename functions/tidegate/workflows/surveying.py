@@ -7,7 +7,7 @@ from tidegate.sinks import catalog
 from tidegate.times import compact
 from tidegate.workflows.graph import Graph
 from tidegate.workflows.lateness import mark_stale
-from tidegate.workflows.state import Outside, Run
+from tidegate.workflows.state import Outside, Run, as_streaks
 from tidegate.workflows.upstream import Standing, awaited_periods, upstream_of
 from tidegate.workflows.waiters import await_news, register_reader
 from tidegate.workflows.windows import Window
@@ -31,8 +31,10 @@ def survey(rt: Runtime, run: Run, graph: Graph, node: int, *, listen: bool = Tru
     outside = next((o for o in (Outside.BLOCKED, Outside.PENDING) if o in results), Outside.MET)
     run.set_outside(node, outside)
     if outside is Outside.MET:
+        if node in run.periods and run.revisions_of(node) != found.periods:
+            mark_stale(rt, run, renew=False)  # the nodes that a rerun kept saw older data
         if found.periods:
-            run.periods[node] = found.periods
+            run.periods[node] = {sink: as_streaks(used) for sink, used in found.periods.items()}
         for stale in found.stale:
             mark_stale(rt, run, renew=stale.renew)
 

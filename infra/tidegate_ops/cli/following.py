@@ -10,8 +10,8 @@ from tidegate.times import MINUTE_MS
 from tidegate.workflows import places
 from tidegate.workflows.backfill import planned_ids, pool_of
 from tidegate.workflows.explaining import explain
-from tidegate.workflows.state import Pool, Run
-from tidegate.workflows.store import load_run
+from tidegate.workflows.state import Pool
+from tidegate.workflows.store import Held, hold
 from tidegate_ops.cli.session import Session
 
 # How long to wait for data, or for a time, while nothing is being worked on.
@@ -67,36 +67,38 @@ class _Follower:
             return True
         if self._pool:
             holders = places.front(rt, self._pool)[0][:_WATCHED_MAX]
-            watched = [*filter(None, (load_run(rt, each) for each in holders)), *watched]
+            watched = [*filter(None, (hold(rt, each) for each in holders)), *watched]
         prospects = set()
-        for run in watched:
-            prospects.add(_prospect(rt, run))
+        for held in watched:
+            prospects.add(_prospect(rt, held))
             if "working" in prospects:
                 self._moved_ms = rt.now_ms()
                 return False
         return "waiting" not in prospects or rt.now_ms() - self._moved_ms >= PATIENCE_MS
 
-    def _watched(self, rt: Runtime) -> list[Run | None]:
+    def _watched(self, rt: Runtime) -> list[Held | None]:
         """None stands for a run that is yet to be made."""
-        watched: dict[str, Run | None] = {}
+        watched: dict[str, Held | None] = {}
         while self._unfinished and len(watched) < _WATCHED_MAX:
             run_id = self._unfinished.pop()
-            run = load_run(rt, run_id)
-            if run and run.ended:
+            held = hold(rt, run_id)
+            if held and held.run.ended:
                 self._moved_ms = rt.now_ms()
             else:
-                watched[run_id] = run
+                watched[run_id] = held
         self._unfinished += reversed(watched)
         self._report(self._total - len(self._unfinished))
         return list(watched.values())
 
 
-def _prospect(rt: Runtime, run: Run | None) -> Prospect:
-    if run is None:
+def _prospect(rt: Runtime, held: Held | None) -> Prospect:
+    if held is None:
         return "waiting"
-    reasons = [each for reason in explain(rt, run) for each in reason.flattened()]
+    if held.run.ended or (held.saved.due_ms is not None and held.saved.due_ms <= rt.now_ms()):
+        return "working"
+    reasons = [each for reason in explain(rt, held.run) for each in reason.flattened()]
     needs = {reason.needs for reason in reasons}
-    if "working" in needs or run.ended:
+    if "working" in needs:
         return "working"
     if any(
         each.needs == "time" and (each.until_ms or 0) > rt.now_ms() + PATIENCE_MS

@@ -53,6 +53,8 @@ def run(
             nodes=node or (),
             input_value=None if input_file is None else _read_input(input_file),
         )["id"]
+        if sys.stderr.isatty():
+            warn(f"Started {run_id}")
         follow_run(session, run_id)
         shown = operations.show_run(session.rt, run_id)
         (print_json if as_json else drawing.print_run)(shown)

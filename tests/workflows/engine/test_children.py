@@ -69,13 +69,20 @@ def test_a_loop_of_1024_items_ends(desk):
 
 def test_a_failed_item_fails_the_loop_after_the_others_have_run(desk):
     d = desk(
-        "w: {nodes: {l: {foreach: {items: [0, 1, 0], nodes: {a: {shell: 'exit ${loop.item}'}}}}}}"
+        """
+        w:
+          nodes:
+            l: {foreach: {items: [0, 1, 0], nodes: {a: {shell: "pwd; exit ${loop.item}"}}}}
+        """
     )
     run = d.run()
     loop = d.show(run)["nodes"]["l"]
     assert [d.status(child) for child in loop["runs"]] == ["succeeded", "failed", "succeeded"]
     assert loop["error"] == f"1 of 3 items failed; see {loop['runs'][1]}"
     assert "node a failed" in d.why(run)
+    assert (
+        f"{loop['runs'][1]} failed\n  a: /" in runs.node_logs(d.rt, run, "l")["attempts"][0]["log"]
+    )
     assert d.alerts == [f"Run {run} failed"]
 
 

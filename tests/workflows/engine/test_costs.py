@@ -38,7 +38,7 @@ def test_a_node_costs_at_most_five_calls_and_runs_once(desk, shape, size):
     run = d.start()
     while d.host.work_once():
         pass
-    assert calls.total() <= 5 * size + 12
+    assert calls.total() <= 5 * size
     assert d.status(run) == "succeeded"
     assert set(d.nodes(run, "attempts").values()) == {1}
     assert len(d.work.calls) == size - (shape is fan_in)

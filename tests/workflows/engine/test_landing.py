@@ -1,11 +1,14 @@
 """Dependencies on sinks, and late data."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support.bench import at
 from tests.support.flows import KAFKA, send_kafka
 from tidegate.operations import repairs, workflows
 from tidegate.times import HOUR_MS, iso
+from tidegate.workflows.state import Run, as_streaks
 
 HOURLY = "{yyyy}/{MM}/{dd}/{HH}/"
 
@@ -126,6 +129,36 @@ def test_late_data_marks_the_run_and_its_dependants(desk):
     d.settle()
     shown = d.show("hour@20260101T010000Z")
     assert (shown["stale"], shown["periods"]) == (False, {"s": {"2026-01-01T00:00:00Z": 2}})
+
+
+def test_a_rerun_of_one_node_sees_the_late_data_and_the_run_stays_stale(desk):
+    d = desk(
+        """
+        w:
+          schedule: "0 1 * * *"
+          after: [{sink: s}]
+          nodes: {rows: {sql: "select count(*) as n from s"}, other: {work: other}}
+        """,
+        top=lake(),
+        now="2026-01-01T00:30Z",
+    )
+    d.advance("1h")
+    send(d, "2026-01-01T00:40:00Z")
+    d.advance("10m")
+    repairs.rerun(d.rt, "w@20260101T010000Z", node="rows")
+    d.settle()
+    assert d.nodes("w@20260101T010000Z", "output")["rows"] == [{"n": 1}]
+    assert stale(d) == ["w@20260101T010000Z"]
+
+
+def test_a_year_of_hours_is_stored_in_a_few_bytes():
+    assert len(as_streaks({hour * HOUR_MS: 1 + (hour == 99) for hour in range(8760)})) == 3
+
+
+@given(st.dictionaries(st.integers(0, 40), st.integers(0, 2)))
+def test_streaks_keep_every_revision(revisions):
+    run = Run("", "", "manual", 0, 0, "", [], periods={0: {"s": as_streaks(revisions)}})
+    assert run.revisions_of(0) == {"s": revisions}
 
 
 def test_late_data_reruns_exactly_what_it_touched_once_each_and_in_order(any_desk):
