@@ -33,6 +33,7 @@ Globals:
         TIDEGATE_DELIVERY_QUEUE: !Ref DeliveryQueue
         TIDEGATE_SINK_QUEUE: !Ref SinkQueue
         TIDEGATE_STEP_QUEUE: !Ref StepQueue
+        TIDEGATE_ENDPOINT_URL: ''
 
 Resources:
   # The truth: journals, cursors, runs, and an index of what is due.

@@ -71,6 +71,12 @@ def test_sam_local_uses_a_scratch_store_unless_it_is_pointed_at_a_stack(bench):
     assert base_runtime().objects.state.locate("") == f"s3://{bench.resources.state_bucket}/"
 
 
+def test_sam_local_can_be_pointed_at_an_emulator(bench):
+    os.environ.update(UNDER_SAM_LOCAL | stack_variables(bench.resources))
+    os.environ["TIDEGATE_ENDPOINT_URL"] = "http://127.0.0.1:5000"
+    assert base_runtime().services.client("s3").meta.endpoint_url == "http://127.0.0.1:5000"
+
+
 def test_secret_variables_are_read_at_run_time(bench):
     bench.clients.general("secretsmanager").create_secret(Name="shop/test/KEY", SecretString="s3")
     os.environ.update(stack_variables(bench.resources) | {EXPORTS_SECRETS: "true"})

@@ -22,4 +22,9 @@ def read_project(objects: ObjectStore) -> Project | None:
         text = stored.decode(objects.state.get(_KEY), bytes)
     except MissingObjectError:
         return None
-    return Project.model_validate(exact_json.loads(text))
+    try:
+        return Project.model_validate(exact_json.loads(text))
+    except ValueError:
+        raise stored.TooNewError(
+            "the stack's project has settings that this Tidegate does not know; upgrade Tidegate"
+        ) from None

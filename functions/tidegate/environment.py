@@ -26,6 +26,8 @@ CODE_FOLDER = "code"
 
 # The template sets this where the user's code runs, if `runtime.env` names a secret.
 EXPORTS_SECRETS = "TIDEGATE_EXPORTS_SECRETS"
+# Empty in the template, which must declare a variable for `sam local invoke` to pass it on.
+ENDPOINT_URL = "TIDEGATE_ENDPOINT_URL"
 
 # What `sam local invoke` puts in place of the template's references.
 _UNRESOLVED_TABLE = "StateTable"
@@ -34,12 +36,11 @@ _UNRESOLVED_STACK = "local"
 
 @contextmanager
 def lambda_runtime(context: Any) -> Iterator[Runtime]:
-    rt = base_runtime().lasting(context.get_remaining_time_in_millis())
     logger.append_keys(
-        stack=rt.stack,
-        function_name=context.function_name,
-        function_request_id=context.aws_request_id,
+        function_name=context.function_name, function_request_id=context.aws_request_id
     )
+    rt = base_runtime().lasting(context.get_remaining_time_in_millis())
+    logger.append_keys(stack=rt.stack)
     with metered(metrics_name(rt.project.name, rt.stack)):
         if EXPORTS_SECRETS in os.environ:
             _export_secrets(rt)
@@ -56,6 +57,8 @@ def base_runtime() -> Runtime:
     """Made once for each execution environment, so that clients and caches stay warm."""
     bundle = Path(os.environ.get("LAMBDA_TASK_ROOT", "."))
     project = _read_project(bundle / PROJECT_JSON)
+    if _is_under_sam_local() and (endpoint := os.environ.get(ENDPOINT_URL)):
+        os.environ["AWS_ENDPOINT_URL"] = endpoint  # so that the user's own clients follow
     clients = Clients()
     if resources := _find_resources(clients):
         return runtime_on(clients, resources, project, bundle / CODE_FOLDER)
@@ -69,10 +72,14 @@ def _read_project(path: Path) -> Project:
         raise TidegateError(f"{path} is missing; run `sam build` or `tidegate build`") from None
 
 
+def _is_under_sam_local() -> bool:
+    return os.environ.get("AWS_SAM_LOCAL") == "true"
+
+
 def _find_resources(clients: Clients) -> Resources | None:
     """None only under `sam local invoke`, when it is pointed at no stack and no table."""
     table = os.environ.get(variable_for("Table")) or _UNRESOLVED_TABLE
-    if os.environ.get("AWS_SAM_LOCAL") != "true" or table != _UNRESOLVED_TABLE:
+    if not _is_under_sam_local() or table != _UNRESOLVED_TABLE:
         return Resources.from_variables(os.environ)
     variable = variable_for("CloudformationStack")
     stack = os.environ.get(variable) or _UNRESOLVED_STACK

@@ -58,6 +58,9 @@ def serving(command, port, log, **options):
         eventually(is_listening, f"answer from {command[0]}", pause_s=0.02)
         yield server
     finally:
+        server.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(2)
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)
         server.wait()

@@ -4,6 +4,7 @@ import fcntl
 import importlib.metadata
 import importlib.util
 import os
+import re
 import shutil
 import stat
 import zipfile
@@ -166,11 +167,10 @@ def _code_sizes(root: Path, code: Sequence[Path]) -> Counter[str]:
 
 def _library_sizes(libraries: Path) -> Counter[str]:
     """By the name that pip knows each by, which is not always its folder's."""
-    owners = {
-        file.parts[0]: each.name
-        for each in importlib.metadata.distributions(path=[str(libraries)])
-        for file in each.files or []
-    }
+    owners: dict[str, str] = {}
+    for each in importlib.metadata.distributions(path=[str(libraries)]):
+        lines = (each.read_text("RECORD") or "").splitlines()
+        owners |= dict.fromkeys((re.split("[/,]", line)[0] for line in lines), each.name)
     sizes: Counter[str] = Counter()
     for entry in libraries.iterdir():
         sizes[owners.get(entry.name, entry.name)] += _bytes_in(entry)

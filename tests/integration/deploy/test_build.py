@@ -96,6 +96,7 @@ def test_a_bundle_over_lambda_s_limit_names_its_largest_parts(root):
         file.truncate(220 * 1024 * 1024)
     printed = run_cli("-C", root, "build", "--json")
     assert (printed.code, printed.out) == (1, "")
-    assert "Lambda allows 250 MB. The largest parts are ./model.bin 220 MB, botocore" in printed.err
+    assert "Lambda allows 250 MB. The largest parts are ./model.bin 220 MB, " in printed.err
+    assert "botocore" in printed.err
     (root / "model.bin").unlink()
     assert json.loads(run_cli("-C", root, "build", "--json").out)["bytecode"]

@@ -17,13 +17,13 @@ from tidegate.errors import UnavailableError
 
 T = TypeVar("T")
 
+_CONNECT_TIMEOUT_S = 3
 _CONNECTIONS_MAX = 32
 _TRIES_MAX = 8
 _FIRST_PAUSE_S = 0.02
 
 # Our own calls are small and their shapes are tested, so validating each one buys nothing.
 _OWN_STORES = {
-    "connect_timeout": 3,
     "parameter_validation": False,
     "max_pool_connections": _CONNECTIONS_MAX,
     "retries": {"mode": "standard", "total_max_attempts": 5},
@@ -82,7 +82,7 @@ class Clients:
                 self._made[key] = self.session.create_client(
                     service,
                     endpoint_url=self._endpoint_url,
-                    config=Config(**settings),
+                    config=Config(connect_timeout=_CONNECT_TIMEOUT_S, **settings),
                 )
             return self._made[key]
 

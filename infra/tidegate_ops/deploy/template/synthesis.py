@@ -1,6 +1,7 @@
 """The whole template of one stack."""
 
 from tidegate.backends.aws.resources import variable_for
+from tidegate.environment import ENDPOINT_URL
 from tidegate.errors import UsageError
 from tidegate.project.model import Project
 from tidegate_ops.deploy.template import policy
@@ -56,12 +57,13 @@ def _add_globals(stack: Stack) -> None:
         **{queue: ref(queue) for queue in map(policy.queue_id, stack.queues)},
         **({"AlertsTopic": stack.alerts_topic} if stack.alerts_topic else {}),
     }
+    variables = {variable_for(name): value for name, value in names.items()} | {ENDPOINT_URL: ""}
     stack.template.globals["Function"] = {
         "Runtime": f"python{PYTHON_VERSION}",
         "Architectures": ["x86_64"],
         "CodeUri": stack.bundle or f"{MAKEFILE_FOLDER}/",
         "LoggingConfig": {"LogGroup": ref("LogGroup")},
-        "Environment": {"Variables": {variable_for(name): names[name] for name in names}},
+        "Environment": {"Variables": variables},
     }
     for name, value in {"Project": stack.project.name, **names}.items():
         stack.template.output(name, value)
