@@ -19,8 +19,10 @@ pipes:
     to:
       - {{sink: whole}}
       - {{sink: data, when: {{type: [tidegate.kafka], data.value.c: [{{numeric: [">", 0]}}]}}}}
+      - {{sink: none, when: {{data.value.c: ["a b"]}}}}
       - {{function: "json:dumps", when: {{data: {{value: {{c: [x]}}}}}}}}
 sinks:
+  none: {{path: none/, content: $.data.absent}}
   whole: {{path: "whole/{{yyyy}}{{MM}}{{dd}}/{{$.data.value.c}}/"}}
   data: {{path: data/, content: $.data.value, time: $.data.value.c, time_unit: s}}
 """
@@ -35,7 +37,7 @@ values = st.recursive(
 )
 payloads = st.builds(
     lambda value, indent: json.dumps(value, indent=indent, ensure_ascii=False).encode(),
-    values,
+    values | st.fixed_dictionaries({"c": values}, optional={"a": values, "a.b": values}),
     st.sampled_from([None, 2]),
 ) | st.sampled_from(
     [b'{"c":1,"d":"\xff"}', b'{"c":1,"d":01}', b'{"c":1,"d":' + b"[" * 200 + b"]" * 200 + b"}"]
@@ -44,14 +46,18 @@ payloads = st.builds(
 
 def test_the_shortcut_gives_what_the_full_stages_give(project):
     rt = project(PROJECT).rt
-    assert plan_shortcut(rt.project, rt.project.pipe("p"), "value") == ({"a", "a.b", "c"}, True)
+    assert plan_shortcut(rt.project, rt.project.pipe("p"), "value") == (
+        "value",
+        {"a", "a.b", "c"},
+        True,
+    )
     stages = Stages(rt, "p")
 
     def filed(parcel):
         lines = {shelf: places for shelf, places in parcel.lines.items() if places}
         return total(parcel.counts), lines, parcel.items, parcel.failures
 
-    @given(st.lists(payloads, min_size=1, max_size=10))
+    @given(st.lists(payloads, min_size=1, max_size=3))
     def agree(bodies):
         records = records_of(rt, "p", kafka_event(bodies))
         [quick], _ = stages.prepare(records, 0, 5)

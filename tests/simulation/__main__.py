@@ -10,7 +10,6 @@ from multiprocessing import Pool
 import tests.conftest  # noqa: F401 (sets the dummy AWS keys)
 from tests.simulation.simulation import simulate
 
-
 _STUCK_AFTER_CPU_S = 15
 
 

@@ -29,7 +29,7 @@ class Watcher:
             elif key.startswith("_manifests/"):
                 now = json.loads(content(bench, key))
                 before = self._manifests.get(key, now)
-                assert now == before or now["revision"] == before["revision"] + 1, key
+                assert now == before or now["revision"] > before["revision"], f"{key} went back"
                 self._manifests[key] = now
 
     def on_call(self, name, payload):

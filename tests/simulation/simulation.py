@@ -95,6 +95,9 @@ class Simulation:
         """No help is given but what the promises allow: failed runs are rerun, once."""
         host = self.host
         self.functions.failure_chance = 0
+        if self.random.random() < 0.5:
+            # The world goes on without the workers that are still out, and only then do they wake.
+            host.advance_to(self.clock.now_ms() + self.random.choice([20, 55]) * MINUTE_MS)
         self.workers.finish()
         for source in self.sources:
             while not source.is_drained:

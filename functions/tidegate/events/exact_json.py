@@ -114,6 +114,11 @@ def dumps(value: object) -> bytes:
         raise ValueError("the value contains itself, or is nested too deeply") from None
 
 
+def dumps_each(values: list[Any]) -> list[bytes]:
+    """As `dumps`, for many values that came from JSON."""
+    return list(map(_encoder.encode, values))
+
+
 def as_text(value: object) -> str:
     """Text as it is, and anything else as compact JSON."""
     return value if isinstance(value, str) else dumps(value).decode()

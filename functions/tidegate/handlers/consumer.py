@@ -1,6 +1,9 @@
 """A pipe's consumer: one batch from its mapping, rule or subscription, into intake."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tidegate.errors import UnavailableError
@@ -24,12 +27,21 @@ def handle(rt: Runtime, pipe: str, event: Any) -> dict[str, Any]:
     partial = takes_partial_response(source)
     # Where the whole batch comes again and repeats cannot be told, none of it may stay.
     all_or_nothing = not partial and not has_positions(source)
-    with about(pipe=pipe):
-        records = records_of(rt, pipe, event)
-        retry = take_in(rt, pipe, records, all_or_nothing=all_or_nothing).retry
+    with about(pipe=pipe), _no_cycle_collection():
+        retry = take_in(rt, pipe, records_of(rt, pipe, event), all_or_nothing=all_or_nothing).retry
     if retry and not (partial and all(record.receipt for record in retry)):
         raise UnavailableError(
             f"pipe {pipe}: a transform asked to try again, or met an outage; "
             "the batch is not acknowledged, so deliver it again"
         )
     return {"batchItemFailures": [{"itemIdentifier": record.receipt} for record in retry]}
+
+
+@contextmanager
+def _no_cycle_collection() -> Iterator[None]:
+    """A batch makes many containers and no cycles. Scanning them took a seventh of its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -54,7 +54,8 @@ def take_in(
             basis = (head.value.epoch, [head.value.lanes.get(name) for name in touched])
             if prepared is None or prepared.basis != basis:
                 prepared = _prepare(rt, pipe, stages, records, head.value, basis)
-            ids = [event_id(record, head.value.epoch) for record in records]
+            epoch = head.value.epoch
+            ids = [event_id(r, epoch) for r in records] if epoch else [r.id for r in records]
             if prepared.retry and all_or_nothing:
                 return Taken(ids, list(records))
             with suppress(ConflictError):

@@ -68,21 +68,30 @@ class SinkRoute(Route):
         return self._shelves[invalid]
 
 
-def compile_routes(rt: Runtime, pipe: Pipe) -> Callable[[Event], list[Route]]:
-    """A function from an event to its routes."""
-    always: list[Route] = []
-    otherwise: list[Route] = []
-    conditional: list[tuple[Callable[[Any], bool], Route]] = []
-    for target in pipe.to:
-        route = SinkRoute(rt, target, target.sink) if target.sink else Route(target)
-        if target.when is None:
-            always.append(route)
-        elif target.when == "otherwise":
-            otherwise.append(route)
-        else:
-            conditional.append((compile_pattern(target.when), route))
+class Router:
+    def __init__(self, rt: Runtime, pipe: Pipe) -> None:
+        self._always: list[Route] = []
+        self._otherwise: list[Route] = []
+        self._conditional: list[tuple[Callable[[Any], bool], Route]] = []
+        for target in pipe.to:
+            route = SinkRoute(rt, target, target.sink) if target.sink else Route(target)
+            if target.when is None:
+                self._always.append(route)
+            elif target.when == "otherwise":
+                self._otherwise.append(route)
+            else:
+                self._conditional.append((compile_pattern(target.when), route))
 
-    def routes(event: Event) -> list[Route]:
-        return always + ([route for matches, route in conditional if matches(event)] or otherwise)
+    def routes(self, event: Event) -> list[Route]:
+        matched = [route for matches, route in self._conditional if matches(event)]
+        return self._always + (matched or self._otherwise)
 
-    return routes if conditional or otherwise else lambda event: always
+    def spread(self, events: list[Event]) -> dict[Route, list[Event]]:
+        """The events of each route that has any."""
+        if not self._conditional:
+            return dict.fromkeys(self.routes(events[0]), events) if events else {}
+        spread: dict[Route, list[Event]] = {}
+        for event in events:
+            for route in self.routes(event):
+                spread.setdefault(route, []).append(event)
+        return spread

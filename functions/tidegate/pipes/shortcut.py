@@ -1,12 +1,13 @@
 """A faster way for the commonest job: JSON objects that go to sinks unchanged.
 
-Only the payload's fields that something reads are parsed, and its bytes are passed through. Any
-record that is not plainly that case is handed back for the full stages, so results are the same.
+Only the payload's fields that something reads are parsed, and its bytes are passed through. A
+batch with any record that is not plainly that case goes through the full stages instead, so the
+results are the same.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import msgspec
 
@@ -15,87 +16,78 @@ from tidegate.events.paths import compile_path
 from tidegate.events.patterns import pattern_fields
 from tidegate.events.record import Record
 from tidegate.pipes.parcels import Parcel
-from tidegate.pipes.routing import Event, Route, SinkRoute
+from tidegate.pipes.routing import Event, Router, SinkRoute
 from tidegate.project.model import Project
 from tidegate.project.pipes import Pipe
 from tidegate.sinks.paths import parse_template
-from tidegate.sinks.placement import Place
 
 _NOT_OPENING = bytes(byte for byte in range(256) if byte not in b"[{")
 
 Steps = tuple[str | int, ...]
 
 
-class Shortcut:
-    def __init__(
+class Shortcut(NamedTuple):
+    field: str  # where in `data` the payload goes
+    names: frozenset[str]  # the payload's fields that the pipe reads
+    reads_envelope: bool  # whether it reads more of the CloudEvent than `data`
+
+    def take(
         self,
-        field: str,
-        names: frozenset[str],
-        envelope: Callable[[Record, Any, int], Event] | None,
+        records: Sequence[Record],
+        now_ms: int,
+        envelope: Callable[[Record, Any, int], Event],
         passes: Callable[[Event], bool] | None,
-        routes: Callable[[Event], list[Route]],
-    ) -> None:
-        """`envelope` makes the whole CloudEvent, if anything reads more than its `data`."""
-        self._field = field
-        self._view = _view_decoder(names).decode
-        self._envelope, self._passes, self._routes = envelope, passes, routes
-
-    def take(self, records: Iterable[Record], parcel: Parcel) -> Iterator[Record]:
-        """File records in `parcel`, and yield, in their turn, those that it cannot take."""
-        field, view, envelope = self._field, self._view, self._envelope
-        passes, routes, now_ms = self._passes, self._routes, parcel.arrived_ms
-        compact, raw, depth_max = msgspec.json.format, msgspec.Raw, exact_json.PAYLOAD_DEPTH_MAX
-        shelves: dict[SinkRoute, dict[Place, list[bytes]]] = {}
-        routed: dict[SinkRoute, int] = {}
-        filtered = accepted = 0
-        for record in records:
-            payload = record.payload
-            try:
-                if (
-                    payload is None
-                    or record.payload_field != field
-                    or record.problem
-                    or record.unwanted
-                    or record.attributes
-                    # Fields that are skipped are checked neither for UTF-8 nor for depth.
-                    or not (payload.isascii() or payload.decode())
-                    or len(payload.translate(None, _NOT_OPENING)) > depth_max
-                ):
-                    raise ValueError("not the plain case")
-                fields = view(payload)
-                data = {**record.data, field: fields}
-                event = envelope(record, data, now_ms) if envelope else {"data": data}
-                if passes and not passes(event):
-                    filtered += 1
-                    continue
-                whole, lines = raw(compact(payload, indent=-1)), []
-                for route in routes(event):
-                    if type(route) is not SinkRoute:
-                        raise TypeError("only sinks take bytes as they are")
-                    data[field] = fields
-                    place = route.placer.place(event, now_ms)
-                    data[field] = whole
-                    lines.append((route, place, route.placer.line(event)))
-            except (TypeError, ValueError):
-                yield record
-                continue
-            accepted += 1
-            for route, place, line in lines:
-                if route not in shelves:
-                    shelves[route], routed[route] = (
-                        parcel.lines.setdefault(route.shelf(False), {}),
-                        0,
-                    )
-                shelves[route].setdefault(place, []).append(line)
-                routed[route] += 1
-        counts = {"filtered": filtered, "accepted": accepted}
-        for name, amount in (counts | {route.routed: n for route, n in routed.items()}).items():
-            parcel.add(name, amount)
+        router: Router,
+    ) -> Parcel:
+        """Raises `ValueError` or `TypeError` if the batch needs the full stages."""
+        field, view = self.field, _view_decoder(self.names).decode
+        payloads = _plain_payloads(records, field)
+        datas = [{**r.data, field: view(p)} for r, p in zip(records, payloads, strict=True)]
+        if self.reads_envelope:
+            events = [envelope(r, data, now_ms) for r, data in zip(records, datas, strict=True)]
+        else:
+            events = [{"data": data} for data in datas]
+        kept = [n for n, event in enumerate(events) if passes is None or passes(event)]
+        shelved = [
+            (_as_sink(route), len(chosen), _as_sink(route).placer.group(chosen, now_ms))
+            for route, chosen in router.spread([events[n] for n in kept]).items()
+        ]
+        compact, raw = msgspec.json.format, msgspec.Raw
+        for n in kept:
+            datas[n][field] = raw(compact(payloads[n], indent=-1))
+        parcel = Parcel(now_ms, {"filtered": len(records) - len(kept), "accepted": len(kept)})
+        for route, amount, groups in shelved:
+            parcel.add(route.routed, amount)
+            lines = route.placer.lines
+            parcel.lines[route.shelf(False)] = {place: lines(groups[place]) for place in groups}
+        return parcel
 
 
-def plan_shortcut(project: Project, pipe: Pipe, field: str) -> tuple[frozenset[str], bool] | None:
-    """The payload's fields that the pipe reads, and whether it reads more than `data`.
-    None if the pipe needs the whole payload parsed."""
+def _plain_payloads(records: Sequence[Record], field: str) -> list[bytes]:
+    payloads = [
+        r.payload
+        for r in records
+        if r.payload and r.payload_field == field and not (r.problem or r.unwanted or r.attributes)
+    ]
+    if len(payloads) < len(records):
+        raise ValueError("a record is not a plain payload")
+    # The fields that are skipped are checked neither for UTF-8 nor for depth.
+    for payload in payloads:
+        if not payload.isascii():
+            payload.decode()
+        if len(payload.translate(None, _NOT_OPENING)) > exact_json.PAYLOAD_DEPTH_MAX:
+            exact_json.loads_payload(payload)
+    return payloads
+
+
+def _as_sink(route: object) -> SinkRoute:
+    if not isinstance(route, SinkRoute):
+        raise TypeError("only sinks take bytes as they are")
+    return route
+
+
+def plan_shortcut(project: Project, pipe: Pipe, field: str) -> Shortcut | None:
+    """None if the pipe needs the whole payload parsed."""
     if pipe.transform or pipe.dedupe or pipe.source.decode not in ("auto", "json"):
         return None
     payload: Steps = ("data", field)
@@ -122,7 +114,7 @@ def plan_shortcut(project: Project, pipe: Pipe, field: str) -> tuple[frozenset[s
     )
     if not all(map(_can_name_a_field, names)):
         return None
-    return names, any(steps[:1] != ("data",) for steps in [*reads, *contents])
+    return Shortcut(field, names, any(steps[:1] != ("data",) for steps in [*reads, *contents]))
 
 
 def _can_name_a_field(name: str) -> bool:

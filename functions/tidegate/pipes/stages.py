@@ -1,7 +1,8 @@
 """Takes each record through decode, filter, transform and route, into parcels."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -17,8 +18,8 @@ from tidegate.observability import logger
 from tidegate.pipes import failures
 from tidegate.pipes.decoding import EventMaker, event_id
 from tidegate.pipes.parcels import Failure, FailureKind, Item, Parcel, lane_name
-from tidegate.pipes.routing import Event, Output, compile_routes
-from tidegate.pipes.shortcut import Shortcut, plan_shortcut
+from tidegate.pipes.routing import Event, Output, Router
+from tidegate.pipes.shortcut import plan_shortcut
 from tidegate.pipes.transforms import compile_steps
 from tidegate.runtime import Runtime
 
@@ -46,18 +47,20 @@ class Stages:
         self._transform: Callable[[Event], list[Event]] | None = (
             compile_steps(rt, pipe.transform) if pipe.transform else None
         )
-        self._routes = compile_routes(rt, pipe)
+        self._router = Router(rt, pipe)
         self._plan = partial(plan_shortcut, rt.project, pipe)
 
     def prepare(
         self, records: Sequence[Record], epoch: int, now_ms: int
     ) -> tuple[list[Parcel], list[Record]]:
         """The parcels, and the records that must come again."""
+        if quick := self._by_shortcut(records, epoch, now_ms):
+            return [quick], []
         shared = Parcel(now_ms)
         parcels = [shared]
         retry: list[Record] = []
         stalled: set[str | None] = set()
-        for record in self._past_shortcut(records, shared, epoch):
+        for record in records:
             if stalled and record.lane is not None and record.lane in stalled:
                 retry.append(record)
                 continue
@@ -90,21 +93,19 @@ class Stages:
             outputs = [
                 route.output(each, received_ms, again)
                 for each in events
-                for route in self._routes(each)
+                for route in self._router.routes(each)
             ]
         except (BadRecordError, TypeError, ValueError, OverflowError, RecursionError) as error:
             return Outcome("quarantined", [], key, str(error)[:REASON_MAX_CHARACTERS])
         return Outcome("accepted" if events else "filtered", outputs, key)
 
-    def _past_shortcut(
-        self, records: Sequence[Record], parcel: Parcel, epoch: int
-    ) -> Iterable[Record]:
+    def _by_shortcut(self, records: Sequence[Record], epoch: int, now_ms: int) -> Parcel | None:
         field = records[0].payload_field if records else None
-        if field is None or (plan := self._plan(field)) is None:
-            return records
-        names, reads_envelope = plan
-        envelope = partial(self._maker.envelope, epoch=epoch) if reads_envelope else None
-        return Shortcut(field, names, envelope, self._passes, self._routes).take(records, parcel)
+        if field and (shortcut := self._plan(field)):
+            envelope = partial(self._maker.envelope, epoch=epoch)
+            with suppress(ValueError, TypeError, RecursionError):
+                return shortcut.take(records, now_ms, envelope, self._passes, self._router)
+        return None
 
     def keyed_parcel(self, outcome: Outcome, now_ms: int) -> Parcel:
         window_ms = self._dedupe.window_ms if self._dedupe else 0

@@ -10,7 +10,7 @@ from tidegate.times import MINUTE_MS, to_datetime
 Unit = Literal["hour", "day"]
 
 # Every zone in use is a whole number of these from UTC, and changes its offset at one.
-_STEP_MS = 15 * MINUTE_MS
+STEP_MS = 15 * MINUTE_MS
 
 
 class Period(NamedTuple):
@@ -26,7 +26,7 @@ def period_unit(sink: Sink) -> Unit | None:
 
 def period_at(unit: Unit, zone: tzinfo, time_ms: int) -> Period:
     """The repeated hour of a 25-hour day is two periods, told apart by their offsets."""
-    return _period_around(unit, zone, time_ms - time_ms % _STEP_MS)
+    return _period_around(unit, zone, time_ms - time_ms % STEP_MS)
 
 
 def periods_between(sink: Sink, zone: tzinfo, start_ms: int, end_ms: int) -> list[Period]:
@@ -46,9 +46,9 @@ def _period_around(unit: Unit, zone: tzinfo, step_ms: int) -> Period:
         return local.date() if unit == "day" else (local.hour, local.utcoffset())
 
     own = label(step_ms)
-    start_ms, end_ms = step_ms, step_ms + _STEP_MS
-    while label(start_ms - _STEP_MS) == own:
-        start_ms -= _STEP_MS
+    start_ms, end_ms = step_ms, step_ms + STEP_MS
+    while label(start_ms - STEP_MS) == own:
+        start_ms -= STEP_MS
     while label(end_ms) == own:
-        end_ms += _STEP_MS
+        end_ms += STEP_MS
     return Period(start_ms, end_ms)

@@ -12,7 +12,7 @@ from tidegate.project.model import Project
 from tidegate.project.sinks import Sink
 from tidegate.sinks.columns import compile_fit
 from tidegate.sinks.paths import INVALID_PREFIX, UnusableError, parse_template
-from tidegate.sinks.periods import Period, period_at, period_unit
+from tidegate.sinks.periods import STEP_MS, Period, period_at, period_unit
 from tidegate.times import SECOND_MS, iso, to_datetime, to_ms, zone_named
 
 # The years 1001 to 9998, which every zone can spell with four digits.
@@ -52,19 +52,52 @@ class Placer:
         self._unit = period_unit(sink)
         self._template = parse_template(sink.path)
         self._lookups = [path.get for _, path in self._template.lookups]
-        self._content = compile_path(sink.content).get
-        self._own_time = None if sink.time == "processing" else compile_path(sink.time).get
+        self._content_path = compile_path(sink.content)
+        self._time_path = None if sink.time == "processing" else compile_path(sink.time)
         self._misfit: Callable[[Any], str | None] | None = compile_fit(sink)
         self._hour = Period(0, 0)
         self._places: dict[tuple[int, bool, Values], Place] = {}
 
     def line(self, event: dict[str, Any]) -> bytes:
-        content = self._content(event)
+        content = self._content_path.get(event)
         if content is MISSING:
             raise UnusableError(f"content: nothing is at {self._sink.content}")
         if self._misfit and (reason := self._misfit(content)):
             raise UnusableError(reason)
         return exact_json.dumps(content)
+
+    def lines(self, events: list[dict[str, Any]]) -> list[bytes]:
+        """As `line`, for a sink with no `columns`."""
+        contents = self._content_path.get_each(events)
+        if MISSING in contents:
+            raise UnusableError(f"content: nothing is at {self._sink.content}")
+        return exact_json.dumps_each(contents)
+
+    def group(self, events: list[dict[str, Any]], received_ms: int) -> dict[Place, list[Any]]:
+        """As `place`, for many events, with the work done once for those that are alike."""
+        columns = [path.get_each(events) for _, path in self._template.lookups]
+        times = self._times_ms(events, received_ms)
+        # A dictionary would take `true` and `1.0` for `1`.
+        if not {type(value) for column in columns for value in column} <= {int, str}:
+            raise UnusableError("a path value is neither an integer nor a string")
+        groups: dict[Place, list[Any]] = {}
+        alike: dict[tuple[Any, ...], list[Any]] = {}
+        keys = zip([time_ms // STEP_MS for time_ms in times], *columns, strict=True)
+        for key, event in zip(keys, events, strict=True):
+            if key not in alike:
+                alike[key] = groups.setdefault(self.place(event, received_ms), [])
+            alike[key].append(event)
+        return groups
+
+    def _times_ms(self, events: list[dict[str, Any]], received_ms: int) -> list[int]:
+        if self._time_path is None:
+            return [received_ms] * len(events)
+        values = self._time_path.get_each(events)
+        if self._sink.time_unit == "ms" and set(map(type, values)) == {int}:
+            for extreme in (min(values), max(values)):
+                self._event_time_ms(extreme, received_ms)
+            return values
+        return [self._event_time_ms(value, received_ms) for value in values]
 
     def place(self, event: dict[str, Any], received_ms: int, *, pinned: bool = False) -> Place:
         """With `pinned`, the time of intake stands even if its period has been sealed."""
@@ -72,9 +105,9 @@ class Placer:
         for index, value in enumerate(values):
             if type(value) is not int and not (value and isinstance(value, str)):
                 raise UnusableError(_bad_value(self._template.lookups[index][0], value))
-        if self._own_time is None:
+        if self._time_path is None:
             return self.place_at(received_ms, values, movable=not pinned)
-        return self.place_at(self._event_time_ms(self._own_time(event), received_ms), values)
+        return self.place_at(self._event_time_ms(self._time_path.get(event), received_ms), values)
 
     def place_at(self, time_ms: int, values: Values, *, movable: bool = False) -> Place:
         if not self._hour.start_ms <= time_ms < self._hour.end_ms:

@@ -1,9 +1,7 @@
 """A project on either backend, on a simulated clock, driven as Lambda would drive it."""
 
-import os
 from contextlib import redirect_stdout
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 
 from tidegate.backends.clocks import ManualClock
@@ -14,6 +12,8 @@ from tidegate.work import QUEUES, TICK_MS
 from tidegate_ops.local.host import Host
 from tidegate_ops.project_file import PROJECT_FILE, load_project
 
+_NOWHERE = SimpleNamespace(write=len, flush=lambda: None)
+
 BEGINS_MS = 1_767_225_600_000
 # The sink queue's mapping gathers wakes for this long.
 BATCHING_WINDOW_MS = 5 * SECOND_MS
@@ -22,7 +22,7 @@ BATCHING_WINDOW_MS = 5 * SECOND_MS
 def embedded_host(folder, text, *, durable=True):
     folder.mkdir(exist_ok=True)
     (folder / PROJECT_FILE).write_text(text)
-    logger.registered_handler.setStream(Path(os.devnull).open("w"))
+    logger.registered_handler.setStream(_NOWHERE)
     return Host(load_project(folder), folder, ManualClock(BEGINS_MS), durable=durable)
 
 
@@ -58,7 +58,7 @@ class Lambdas:
         self._tick_ms = 0
 
     def call(self, kind, job):
-        with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), metered("bench"):
+        with redirect_stdout(_NOWHERE), metered("bench"):
             return self._invoke(kind, job)
 
     def pass_time(self, duration_ms):

@@ -17,7 +17,11 @@ name: bench
 pipes:
   p: {{source: {KAFKA}, to: [{{sink: s}}]}}
 sinks:
-  s: {{path: "PATH", content: $.data.value, compression: CODEC, roll: {{size: 1024MB, window: 1440m}}}}
+  s:
+    path: "PATH"
+    content: $.data.value
+    compression: CODEC
+    roll: {{size: 1024MB, window: 1440m}}
 """
 
 

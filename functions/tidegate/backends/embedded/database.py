@@ -41,7 +41,7 @@ class Database:
             self._connection = sqlite3.connect(
                 path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
             )
-            self._connection.execute(f"pragma synchronous = {'full' if durable else 'off'}")
+            self._connection.execute(f"pragma synchronous = {'full' if durable else 'normal'}")
             [(version,)] = self.read("pragma user_version")
             require_known_format(version)
             if not version:

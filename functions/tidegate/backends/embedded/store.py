@@ -12,9 +12,12 @@ from tidegate.backends.ports import Clock
 class EmbeddedStore:
     def __init__(self, folder: Path, clock: Clock, *, durable: bool = True) -> None:
         self._database = Database(folder / "store.sqlite", durable=durable)
+        # Messages are only hints, so they need not wait for the disk.
+        self._hints = Database(folder / "store.sqlite", durable=False)
         self.table = EmbeddedTable(self._database)
-        self.queue = EmbeddedQueue(self._database, clock)
+        self.queue = EmbeddedQueue(self._hints, clock)
         self.objects = FolderStore(folder, clock, durable=durable)
 
     def close(self) -> None:
+        self._hints.close()
         self._database.close()

@@ -1,0 +1,61 @@
+"""Readers that are not ours decode each codec's whole object, made of many members."""
+
+import struct
+import subprocess
+
+import duckdb
+import pytest
+import snappy
+
+from tests.support.flows import KAFKA, as_bytes, keys, numbered, send_kafka
+from tests.support.outside import program
+from tidegate.sinks import catalog
+
+ROWS = numbered(0, 3000, pad="数据 " * 40)
+LINES = b"".join(as_bytes(row) + b"\n" for row in ROWS)
+
+
+@pytest.fixture
+def published(project):
+    def publish(settings):
+        bench = project(f"""
+        name: shop
+        pipes:
+          p: {{source: {KAFKA}, to: [{{sink: s}}]}}
+        sinks:
+          s: {{path: out/, content: $.data.value, {settings}}}
+        """)
+        for offset in range(0, 3000, 500):
+            send_kafka(bench, ROWS[offset : offset + 500], offset=offset)
+        bench.advance("5m")
+        [found] = catalog.all_objects(bench.rt, "s")
+        assert b"".join(catalog.read_lines(bench.rt, found)) == LINES
+        return bench.rt.objects.bucket().locate(*keys(bench))
+
+    return publish
+
+
+@pytest.mark.parametrize("codec", ["gzip", "zstd"])
+def test_the_codecs_own_command(published, codec):
+    path = published(f"compression: {codec}")
+    assert subprocess.check_output([program(codec), "-dc", path]) == LINES
+
+
+@pytest.mark.parametrize(
+    "settings", ["compression: none", "compression: gzip", "compression: zstd, suffix: .zst"]
+)
+def test_duckdb(published, settings):
+    found = duckdb.execute("select n from read_ndjson(?)", [published(settings)]).fetchall()
+    assert found == [(n,) for n in range(3000)]
+
+
+def test_a_reader_of_hadoops_snappy_framing(published):
+    path = published("compression: snappy")
+    with open(path, "rb") as file:  # noqa: PTH123
+        data = file.read()
+    assert path.endswith(".snappy")
+    assert snappy.HadoopStreamDecompressor().decompress(data) == LINES
+    while data:
+        raw_bytes, packed_bytes = struct.unpack_from(">II", data)
+        assert raw_bytes <= 64 * 1024
+        data = data[8 + packed_bytes :]
