@@ -35,7 +35,7 @@ def test_events_become_rows_and_runs_and_leave_nothing_in_the_project(tmp_path):
         assert client.stats("hooks")["accepted"] == 2
         first, _ = client.runs("w")
         assert client.logs(first["id"], "a") == "n is 1\n"
-        assert client.alerts == ["A run of w started by a pipe failed"]
+        assert client.alerts == ["An event run of w failed"]
     assert [path.name for path in tmp_path.iterdir()] == ["tidegate.yaml"]
 
 

@@ -69,6 +69,13 @@ def test_run_waits_out_a_delay(cli):
     assert cli("run", "slow", "--json").json["ended"] == "2026-01-01T02:00:00Z"
 
 
+def test_many_failures_do_not_end_the_wait_for_a_delayed_node(project):
+    failing = "".join(f"n{n}: {{merge: {{a: [failed]}}}}, " for n in range(30))
+    nodes = f"a: {{virtual: true}}, {failing} z: {{virtual: true, delay: 1h}}"
+    bench = project(f"name: x\nworkflows: {{w: {{nodes: {{{nodes}}}}}}}")
+    assert bench.cli("run", "w", "--json").json["nodes"]["z"]["status"] == "succeeded"
+
+
 def test_run_ends_when_nothing_will_bring_what_it_waits_for(cli):
     printed = cli("run", "never")
     assert (printed.code, "waits for the object nothing" in printed.err) == (1, True)

@@ -20,7 +20,7 @@ from tidegate.workflows.graph import CALLERS, Graph
 from tidegate.workflows.ids import is_run_id, parse_id, runs_partition
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES
 from tidegate.workflows.scopes import outputs_of, params_of
-from tidegate.workflows.state import Blob, Cause, Run, Status
+from tidegate.workflows.state import Blob, Cause, NodeState, Run, Status
 from tidegate.workflows.upcoming import find_run
 
 Json = dict[str, Any]
@@ -187,7 +187,7 @@ def node_logs(rt: Runtime, run_id: str, node: str) -> Json:
         )
         if graph.kinds[index] in CALLERS:
             log = _childrens_log(rt, children_of(rt, run, graph, index, number))
-        attempts.append(_attempt(run, index, number, record) | {"log": log})
+        attempts.append(_attempt(run.nodes[index], number, record) | {"log": log})
     return {"id": run.id, "node": node, "attempts": attempts}
 
 
@@ -214,18 +214,18 @@ def _statuses(rt: Runtime, run: Run) -> dict[str, str]:
     return {name: state.status.word for name, state in zip(names, run.nodes, strict=True)}
 
 
-def _attempt(run: Run, index: int, number: int, record: Record | None) -> Json:
-    state = run.nodes[index]
+def _attempt(state: NodeState, number: int, record: Record | None) -> Json:
+    is_latest = number == state.attempt and state.started_ms > 0
+    started_ms = record.started_ms if record else state.started_ms if is_latest else None
     if record and record.phase in ("succeeded", "failed"):
         status, ended_ms, error = str(record.phase), record.at_ms, record.error or None
-    elif number == state.attempt and state.started_ms:
-        is_over = state.status is not Status.RUNNING
-        error = explaining.error_of(state, None) if is_over else None
+    elif is_latest:
+        error = explaining.error_of(state, None)
         status, ended_ms = "failed" if error else state.status.word, state.ended_ms
+    elif record:
+        status, ended_ms, error = "failed", 0, "it was lost or killed"
     else:
-        status, ended_ms = "failed" if record else "ended", 0
-        error = "it left no result" if record else None
-    started_ms = record.started_ms if record else state.started_ms * (number == state.attempt)
+        status, ended_ms, error = "replaced", 0, None  # it needed no worker, so it left no record
     return {
         "attempt": number,
         "status": status,

@@ -3,7 +3,7 @@
 from tidegate.alerts import alert_hourly
 from tidegate.observability import count, logger
 from tidegate.runtime import Runtime
-from tidegate.times import compact, iso
+from tidegate.times import HOUR_MS, compact, iso
 from tidegate.workflows import children, lateness, performing, places, rules
 from tidegate.workflows.graph import CALLERS, Graph
 from tidegate.workflows.ids import COUNTED, parse_id
@@ -51,10 +51,15 @@ def _alert(rt: Runtime, run: Run, graph: Graph, owed: Owed) -> None:
 
 
 def _send(rt: Runtime, run: Run, happened: str, message: str) -> None:
-    """A pipe or a backfill can make many runs a second, so theirs share one alert an hour."""
-    if run.kind in ("event", "backfill"):
-        maker = ID_PREFIX + run.backfill if run.backfill else "a pipe"
-        alert_hourly(rt, f"A run of {run.workflow} started by {maker} {happened}", message)
+    """Runs that come in floods share one alert an hour."""
+    if run.kind == "event":
+        alert_hourly(rt, f"An event run of {run.workflow} {happened}", message)
+    elif run.backfill:
+        alert_hourly(
+            rt, f"A run of {run.workflow} in {ID_PREFIX}{run.backfill} {happened}", message
+        )
+    elif run.kind == "scheduled" and run.created_ms - run.scheduled_ms > HOUR_MS:
+        alert_hourly(rt, f"A run of {run.workflow} that was catching up {happened}", message)
     else:
         rt.services.alert(f"Run {run.id} {happened}", message)
 

@@ -28,6 +28,7 @@ _LISTED_MAX = 5
 _NODES_LISTED_MAX = 20
 _RUNS_EXPLAINED_MAX = 60
 
+_URGENCY = {Status.RUNNING: 0, Status.WAITING_TIME: 1, Status.FAILED: 2}
 _CAUSES = {
     Cause.KILLED: "killed",
     Cause.LOST: "its worker died or ran out of time",
@@ -101,10 +102,12 @@ class _Explainer:
 
     def _nodes(self, run: Run, graph: Graph) -> list[Reason]:
         failed = set(rules.unforgiven(run, graph))
-        active = [i for i in graph.order if i in failed or run.nodes[i].status is Status.RUNNING]
+        # What is still moving comes first, so that a long list of failures never hides it.
+        order = sorted(graph.order, key=lambda index: _URGENCY.get(run.nodes[index].status, 3))
+        active = [i for i in order if i in failed or run.nodes[i].status is Status.RUNNING]
         records = current_records(self.rt, run, active[:_NODES_LISTED_MAX])
         reasons: list[Reason] = []
-        for index in graph.order:
+        for index in order:
             if len(reasons) == _NODES_LISTED_MAX:
                 break
             if index in failed:

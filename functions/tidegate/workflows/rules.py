@@ -22,7 +22,7 @@ _FATES = {
 
 
 @dataclass
-class Needs:
+class Requests:
     """What the rules want from the engine."""
 
     surveys: list[int] = field(default_factory=list)  # whose outside dependencies to look up
@@ -46,9 +46,9 @@ def earliest_ms(run: Run, node: Node, state: NodeState) -> int:
     return max(base_ms + node.delay_ms, state.next_ms or 0)
 
 
-def advance(run: Run, graph: Graph, freezes: Freezes, now_ms: int) -> Needs:
-    """Move `run` as far as what it knows allows. Call again once the needs are answered."""
-    return Needs() if run.ended else _Pass(run, graph, freezes, now_ms).conclude()
+def advance(run: Run, graph: Graph, freezes: Freezes, now_ms: int) -> Requests:
+    """Move `run` as far as what it knows allows. Call again once its requests are met."""
+    return Requests() if run.ended else _Pass(run, graph, freezes, now_ms).conclude()
 
 
 def show_freezes(run: Run, graph: Graph, freezes: Freezes) -> None:
@@ -122,14 +122,14 @@ class _Pass:
         self.now_ms = now_ms
         self.frozen = bool(freezes.whole)
         self.frozen_nodes = {graph.index.get(name) for name, on in freezes.nodes.items() if on}
-        self.needs = Needs()
+        self.requests = Requests()
         self.fates = [_OPEN] * len(run.nodes)
         self.outside: set[Outside] = set()  # how the dependencies that hold a node stand
         self.ready = False  # a node lacks only a place
         self.timed = False  # a node lacks only its time
         self.gate = Outside.MET if self.frozen else self._outside(WHOLE)
 
-    def conclude(self) -> Needs:
+    def conclude(self) -> Requests:
         run, nodes, fates = self.run, self.run.nodes, self.fates
         running = False
         for index in self.graph.order:
@@ -143,9 +143,9 @@ class _Pass:
                 running = True
                 self._look_at(state.next_ms)
             fates[index] = fate
-        if not self.needs.surveys:
+        if not self.requests.surveys:
             self._judge(running=running)
-        return self.needs
+        return self.requests
 
     def _is_overtaken(self, index: int, state: NodeState) -> bool:
         """A node that a rerun kept still makes its children wait for its rerun ancestors."""
@@ -193,7 +193,7 @@ class _Pass:
             succeed(run, index, self.now_ms)
         else:
             state.children = state.next_ms = None
-            self.needs.started.append(index)
+            self.requests.started.append(index)
         return _FATES[state.status]
 
     def _is_off_arm(self, index: int) -> bool:
@@ -227,7 +227,7 @@ class _Pass:
             return Outside.MET
         outside = self.run.outside_of(index)
         if outside is Outside.UNKNOWN:
-            self.needs.surveys.append(index)
+            self.requests.surveys.append(index)
         return outside
 
     def _behind(self, outside: Outside) -> int:
@@ -235,8 +235,10 @@ class _Pass:
         return _BLOCKED if outside is Outside.BLOCKED and gives_up(self.run) else _OPEN
 
     def _look_at(self, time_ms: int | None) -> None:
-        if time_ms is not None and (self.needs.look_ms is None or time_ms < self.needs.look_ms):
-            self.needs.look_ms = time_ms
+        if time_ms is not None and (
+            self.requests.look_ms is None or time_ms < self.requests.look_ms
+        ):
+            self.requests.look_ms = time_ms
 
     def _judge(self, *, running: bool) -> None:
         """The run's own status."""
@@ -246,7 +248,7 @@ class _Pass:
             return
         busy = running or self.ready or self.timed
         has_come = run.kind not in COUNTED or run.scheduled_ms <= self.now_ms
-        self.needs.place = busy and has_come
+        self.requests.place = busy and has_come
         stuck = self.frozen or (not busy and self.outside == {Outside.BLOCKED})
         if stuck != run.stuck:
             run.stuck = stuck

@@ -1,15 +1,17 @@
 """Makes the scheduled runs. Each workflow's item is due at its next time, so nothing is scanned."""
 
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 
 from msgspec.structs import replace
 
 from tidegate.backends import stored
-from tidegate.backends.ports import Wake
+from tidegate.backends.ports import ConflictError, Wake
 from tidegate.project.workflows import Workflow
 from tidegate.runtime import Runtime
 from tidegate.work import TICK_MS, wake, wake_when_due
+from tidegate.workflows import places
 from tidegate.workflows.control import (
     ON_TIME_MS,
     PARTITION,
@@ -31,7 +33,7 @@ _RUNS_AT_ONCE = 32
 
 
 def adopt(rt: Runtime) -> None:
-    """Start new schedules, and take in edited and removed ones."""
+    """Start new schedules, and take in edited and removed workflows."""
     known = {each.key.sort: each.value for each in stored.load_all(rt.table, PARTITION, Control)}
     for name in sorted({*known, *rt.project.workflows}):
         control = known.get(name, Control())
@@ -40,6 +42,10 @@ def adopt(rt: Runtime) -> None:
         revise = partial(revised, project=rt.project, workflow=name, now_ms=rt.now_ms())
         if revise(control) != control:
             amend_control(rt, name, revise)
+    for name, workflow in rt.project.workflows.items():
+        # A raised `max_active` frees places. On a conflict runs are moving, and pass them on.
+        with suppress(ConflictError):
+            places.admit(rt, places.live_pool(name, workflow.max_active, ""))
 
 
 def start_due(rt: Runtime, task: Wake) -> None:

@@ -91,19 +91,10 @@ class Stepper:
             repairs.kill(run, self.graph, now_ms, alert=False)
         awaited_before = self._awaited_endings()
         self._collect(results, now_ms)
-        due_ms = self._apply_rules(now_ms)
+        look_ms = self._apply_rules(now_ms)
         if self._awaited_endings() != awaited_before:
             run.owed |= Owed.NEWS
-        if run.ended_ms is not None:
-            leave_pool(run)
-            due_ms = max(retention.expiry_ms(rt, run.ended_ms), now_ms + 1)
-        elif run.deadline_ms is not None and run.deadline_ms <= now_ms:
-            run.deadline_ms = None
-            run.owed |= Owed.DEADLINE_ALERT
-        elif run.deadline_ms is not None:
-            due_ms = min(run.deadline_ms, due_ms or run.deadline_ms)
-        if run.owed or run.halts:
-            due_ms = now_ms
+        due_ms = self._next_due_ms(look_ms, now_ms)
         has_moved = due_ms != self.held.saved.due_ms
         commit(rt, self.held, due_ms)
         # The early look at a local worker is only a backstop, which the tick provides.
@@ -112,6 +103,20 @@ class Stepper:
             wake_when_due(rt, [Due(due_ms, Wake("run", run.id))])
         return due_ms
 
+    def _next_due_ms(self, look_ms: int | None, now_ms: int) -> int | None:
+        """Adds the deadline, retention and debts to when the nodes need a step."""
+        run = self.held.run
+        if run.deadline_ms is not None and run.deadline_ms < (run.ended_ms or now_ms + 1):
+            run.deadline_ms = None
+            run.owed |= Owed.DEADLINE_ALERT
+        if run.ended:
+            run.deadline_ms = None
+        if run.owed or run.halts:
+            return now_ms
+        if run.ended_ms is not None:
+            return max(retention.expiry_ms(self.rt, run.ended_ms), now_ms + 1)
+        return min((each for each in (look_ms, run.deadline_ms) if each is not None), default=None)
+
     def _awaited_endings(self) -> list[bool]:
         return [self.held.run.nodes[index].status in ENDINGS for index in self._awaited]
 
@@ -119,8 +124,7 @@ class Stepper:
         """Fold in what workers and child runs have done."""
         run, kinds = self.held.run, self.graph.kinds
         known = {a.node: r for a, r in (results or {}).items() if run.is_running(a.node, a.attempt)}
-        running_status = Status.RUNNING
-        running = [i for i, state in enumerate(run.nodes) if state.status is running_status]
+        running = [i for i, state in enumerate(run.nodes) if state.status is Status.RUNNING]
         due = {i for i in running if (at := run.nodes[i].next_ms) is not None and at <= now_ms}
         wanted = running if results is None else sorted(due)
         unread = [i for i in wanted if i not in known and kinds[i] not in CALLERS]
@@ -157,20 +161,20 @@ class Stepper:
         look_ms = NEVER_MS
         # Each round but the last settles a survey or takes a place, so the rounds end.
         while True:
-            needs = rules.advance(run, graph, freezes, now_ms)
-            for index in needs.started:
+            requests = rules.advance(run, graph, freezes, now_ms)
+            for index in requests.started:
                 look_ms = min(look_ms, self._hand_out(index, now_ms))
-            for index in needs.surveys:
+            for index in requests.surveys:
                 survey(self.rt, run, graph, index)
-            if not needs.surveys and not (needs.place and self._take_place()):
+            if not requests.surveys and not (requests.place and self._take_place()):
                 break
-        if not needs.place:
+        if not requests.place:
             leave_pool(run)
         elif run.pool and run.place == NO_PLACE:
             # It joins the line, and only then looks whether a place is free.
             run.place = IN_LINE
             return now_ms
-        look_ms = min(look_ms, needs.look_ms or NEVER_MS)
+        look_ms = min(look_ms, requests.look_ms or NEVER_MS)
         return None if look_ms == NEVER_MS else look_ms
 
     def _hand_out(self, index: int, now_ms: int) -> int:

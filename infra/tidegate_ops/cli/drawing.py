@@ -31,7 +31,8 @@ def print_runs(runs: Sequence[Json]) -> None:
 
 def print_run(run: Json) -> None:
     say(f"{run['id']}: {_status(run).plain}")
-    say(f"A {run['kind']} run for {run['scheduled_time']}".replace("A event", "An event"))
+    started = f", started {run['started']}" if run["started"] else ""
+    say(f"{run['kind'].capitalize()} run for {run['scheduled_time']}{started}")
     for name, value in run["params"].items():
         say(f"  {name} = {_preview(value)}")
     if run["input"] is not None:
@@ -44,8 +45,8 @@ def print_run(run: Json) -> None:
             node["kind"],
             _status(node) if node["included"] else "left out",
             node["attempts"] or None,
-            node["started"],
-            node["ended"],
+            _short(node["started"], run["started"]),
+            _short(node["ended"], run["started"]),
             _preview(node["error"] or node["output"]),
         )
         for name, label in draw_graph({name: node["after"] for name, node in nodes.items()})
@@ -117,6 +118,11 @@ def _parents_first(parents: Mapping[str, Sequence[str]]) -> list[str]:
 def _status(subject: Json) -> Text:
     stale = " (stale)" if subject.get("stale") else ""
     return Text(subject["status"] + stale, style=_STYLES.get(subject["status"], "dim"))
+
+
+def _short(time: str | None, run_started: str | None) -> str | None:
+    """Without the date, on the day that the run started."""
+    return time and time.removeprefix((run_started or "")[: len("2026-11-01T")])
 
 
 def _preview(value: Any) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from tidegate.operations.backfills import find_backfill
 from tidegate.runtime import Runtime
+from tidegate.tick import tick
 from tidegate.times import MINUTE_MS
 from tidegate.workflows import places
 from tidegate.workflows.backfill import planned_ids, pool_of
@@ -13,6 +14,7 @@ from tidegate.workflows.explaining import explain
 from tidegate.workflows.state import Pool
 from tidegate.workflows.store import Held, hold
 from tidegate_ops.cli.session import Session
+from tidegate_ops.local.host import Host
 
 # How long to wait for data, or for a time, while nothing is being worked on.
 PATIENCE_MS = 15 * MINUTE_MS
@@ -53,12 +55,21 @@ class _Follower:
         self._moved_ms = session.rt.now_ms()
 
     def follow(self) -> None:
+        unfinished = None
+        while (host := self._session.host) and unfinished != len(self._unfinished):
+            unfinished = len(self._unfinished)
+            self._work_and_report(host)
+        self._session.work_until(self._is_over)
+
+    def _work_and_report(self, host: Host) -> None:
+        """What `Host.settle` does, with a look at the runs now and then."""
+        tick(host.rt, ahead_ms=0)
         reported_s = time.monotonic()
-        while (host := self._session.host) and host.work_once():
+        while host.work_once():
             if time.monotonic() - reported_s >= _REPORT_S:
                 reported_s = time.monotonic()
-                self._watched(self._session.rt)
-        self._session.work_until(self._is_over)
+                self._watched(host.rt)
+        self._watched(host.rt)
 
     def _is_over(self) -> bool:
         rt = self._session.rt

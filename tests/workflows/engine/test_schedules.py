@@ -166,6 +166,21 @@ def test_sixteen_runs_go_at_once_by_default(desk):
     assert d.runs() == ["running"] * 16 + ["not_run"] * 4
 
 
+def test_raising_max_active_lets_the_line_move(desk):
+    waiting = '{wait_for: {object: "go"}}'
+    d = desk(hourly("start: 2026-01-01, max_active: 1", node=waiting), now="2026-01-01T02:00Z")
+    d.settle()
+    d.redeploy(hourly("start: 2026-01-01, max_active: 2", node=waiting))
+    d.settle()
+    assert d.runs() == ["running", "running", "not_run"]
+
+
+def test_a_long_catch_up_shares_one_alert(desk):
+    d = desk(hourly("start: 2026-01-01, deadline: 1h", "0 0 * * *"), now="2026-01-09T12:00Z")
+    d.settle()
+    assert d.alerts == ["A run of w that was catching up missed its deadline"]
+
+
 def test_a_missed_deadline_alerts_once(desk):
     d = desk(
         """
