@@ -54,7 +54,8 @@ def kill(rt: Runtime, target: str) -> Json:
 def rerun(rt: Runtime, run_id: str, *, node: str | None = None, downstream: bool = False) -> Json:
     def change(run: Run, graph: Graph) -> None:
         _require_own(run)
-        repairs.rerun(run, graph, node, downstream=downstream)
+        named = graph.order if node is None else [repairs.included_index(run, graph, node)]
+        repairs.rerun(run, graph, named, downstream=downstream)
 
     return _repair(rt, run_id, change, as_newest=True)
 

@@ -4,7 +4,7 @@ from tidegate.alerts import alert_hourly
 from tidegate.observability import count, logger
 from tidegate.runtime import Runtime
 from tidegate.times import HOUR_MS, compact, iso
-from tidegate.workflows import children, lateness, performing, places, rules
+from tidegate.workflows import cascading, children, lateness, performing, places, rules
 from tidegate.workflows.graph import CALLERS, Graph
 from tidegate.workflows.ids import COUNTED, parse_id
 from tidegate.workflows.spans import ID_PREFIX
@@ -24,6 +24,9 @@ def settle_debts(rt: Runtime, run: Run, graph: Graph) -> None:
         places.admit(rt, run.pool)
     if Owed.STALENESS in owed:
         lateness.mark_dependants(rt, run)
+    if run.cascade and run.status is Status.SUCCEEDED:
+        cascading.rerun_dependants(rt, run)
+        run.cascade = ()
     run.owed, run.halts = 0, []
     if run.renew and run.ended and not lateness.renew(rt, run):
         # Its dependants' late runs must stop waiting for one that will not come.

@@ -9,7 +9,7 @@ from tidegate.workflows.ids import COUNTED
 from tidegate.workflows.starting import create, new_run
 from tidegate.workflows.state import Outside, Owed, Run
 from tidegate.workflows.store import amend, counted_runs, nudge
-from tidegate.workflows.waiters import readers_from
+from tidegate.workflows.waiters import readers_of
 
 
 def mark_stale(rt: Runtime, run: Run, *, renew: bool) -> bool:
@@ -29,10 +29,8 @@ def mark_dependants(rt: Runtime, run: Run) -> None:
         # It may be deciding right now that it is met.
         return nudge(dependant, node, rt.now_ms())
 
-    if run.kind in COUNTED:
-        for reader in list(readers_from(rt, f"workflow:{run.workflow}", run.scheduled_ms)):
-            if reader.window.first_ms <= run.scheduled_ms:
-                amend(rt, reader.run, partial(mark, node=reader.node))
+    for reader in readers_of(rt, run) if run.kind in COUNTED else ():
+        amend(rt, reader.run, partial(mark, node=reader.node))
 
 
 def renew(rt: Runtime, run: Run) -> bool:

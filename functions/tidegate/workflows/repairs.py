@@ -1,6 +1,6 @@
 """What `kill`, `rerun`, `set-success` and `freeze` do to a run. No I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -37,9 +37,8 @@ def kill(run: Run, graph: Graph, now_ms: int, *, alert: bool = True) -> bool:
     return True
 
 
-def rerun(run: Run, graph: Graph, node: str | None, *, downstream: bool) -> None:
+def rerun(run: Run, graph: Graph, named: Sequence[int], *, downstream: bool) -> None:
     """Start nodes afresh, as far as their `rerun` settings allow."""
-    named = graph.order if node is None else [_included(run, graph, node)]
     below = graph.descendants(named)
     for index in {*named, *below}:
         if run.nodes[index].status is Status.RUNNING:
@@ -54,6 +53,8 @@ def rerun(run: Run, graph: Graph, node: str | None, *, downstream: bool) -> None
             f"node {graph.names[refused[0]]} of {run.id} has `rerun: "
             f"{graph.nodes[refused[0]].rerun}`; use set-success, or start a new run"
         )
+    if downstream:
+        run.cascade = tuple(sorted({*run.cascade, *(graph.names[index] for index in allowed)}))
     _reset(run, allowed)
     _decide_again(run, below)
     # Whatever runs again sees today's upstream runs and revisions.
@@ -71,7 +72,7 @@ def rerun(run: Run, graph: Graph, node: str | None, *, downstream: bool) -> None
 
 
 def set_success(run: Run, graph: Graph, node: str, now_ms: int) -> None:
-    index = _included(run, graph, node)
+    index = included_index(run, graph, node)
     if run.nodes[index].status is Status.SUCCEEDED:
         return
     _halt(run, index)
@@ -82,7 +83,7 @@ def set_success(run: Run, graph: Graph, node: str, now_ms: int) -> None:
 
 def set_frozen(run: Run, graph: Graph, node: str | None, frozen: bool, above: Freezes) -> None:
     """`above` is what the workflow has frozen."""
-    state = None if node is None else run.nodes[_included(run, graph, node)]
+    state = None if node is None else run.nodes[included_index(run, graph, node)]
     if frozen and run.ended:
         raise TidegateError(f"{run.id} has ended, so there is nothing to freeze; rerun it first")
     if frozen and state and state.status in (Status.RUNNING, Status.SUCCEEDED, Status.FAILED):
@@ -103,7 +104,7 @@ def overruled(own: Freezes, node: str | None, frozen: bool, above: Freezes) -> F
     return replace(own, nodes=nodes | {node: frozen} if frozen or above.nodes.get(node) else nodes)
 
 
-def _included(run: Run, graph: Graph, node: str) -> int:
+def included_index(run: Run, graph: Graph, node: str) -> int:
     if (index := graph.find(node)) not in graph.included:
         raise TidegateError(f"{run.id} leaves out node {node}; start a run that includes it")
     return index

@@ -166,6 +166,7 @@ class Run(msgspec.Struct, omit_defaults=True):
     stuck: bool = False  # it cannot end until someone repairs or unfreezes something
     killed: bool = False
     repaired: bool = False
+    cascade: tuple[str, ...] = ()  # rerun nodes whose dependants are to follow once it succeeds
     stale: bool = False
     renew: bool = False  # a late run is to take its place
     expired: bool = False  # retention has begun to remove it

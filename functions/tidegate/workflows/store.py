@@ -74,6 +74,12 @@ def counted_runs(
                 yield stored.decode(item.body, Run)
 
 
+def is_replaced(rt: Runtime, run: Run) -> bool:
+    """Whether there is a newer run of the whole workflow for the same time."""
+    others = counted_runs(rt, run.workflow, run.scheduled_ms, run.scheduled_ms)
+    return any(other.rank > run.rank and other.chosen is None for other in others)
+
+
 def open_runs(rt: Runtime, workflow: str) -> Iterator[str]:
     """The ids of the runs that have not ended, oldest first."""
     return (f"{workflow}@{item.key.sort}" for item in rt.table.query(f"open#{workflow}"))

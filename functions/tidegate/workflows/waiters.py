@@ -78,6 +78,12 @@ def register_reader(rt: Runtime, source: str, run: Run, node: int, window: Windo
     rt.table.write(stored.put(Key(f"readers#{source}", sort), reader, expires_ms=expires_ms))
 
 
+def readers_of(rt: Runtime, run: Run) -> list[Reader]:
+    """Those whose range holds a run's time."""
+    later = readers_from(rt, f"workflow:{run.workflow}", run.scheduled_ms)
+    return [reader for reader in later if reader.window.first_ms <= run.scheduled_ms]
+
+
 def readers_from(rt: Runtime, source: str, time_ms: int) -> Iterator[Reader]:
     """The readers whose range ends at or after `time_ms`."""
     found = stored.load_all(rt.table, f"readers#{source}", Reader, after=compact(time_ms))

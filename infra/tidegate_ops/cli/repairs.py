@@ -44,7 +44,7 @@ def rerun(
     run_id: RunId,
     node: NodeName = None,
     downstream: Annotated[
-        bool, typer.Option("--downstream", help="With --node: its descendants too.")
+        bool, typer.Option("--downstream", help="Also the nodes and runs that depend on it.")
     ] = False,
     as_json: AsJson = False,
     stack: StackName = None,

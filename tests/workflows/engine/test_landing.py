@@ -131,6 +131,18 @@ def test_late_data_marks_the_run_and_its_dependants(desk):
     assert (shown["stale"], shown["periods"]) == (False, {"s": {"2026-01-01T00:00:00Z": 2}})
 
 
+def test_a_rerun_downstream_clears_every_mark_and_runs_each_dependant_once(any_desk):
+    d = any_desk(hours("mark"), top=lake(), now="2026-01-01T01:30Z")
+    d.advance("35m")
+    send(d, "2026-01-01T01:40:00Z")
+    d.advance("5m")
+    d.work.calls.clear()
+    repairs.rerun(d.rt, "hour@20260101T020000Z", downstream=True)
+    d.settle()
+    assert d.work.names in (["h", "l", "r", "s"], ["h", "r", "l", "s"])
+    assert stale(d) == []
+
+
 def test_a_rerun_of_one_node_sees_the_late_data_and_the_run_stays_stale(desk):
     d = desk(
         """

@@ -96,6 +96,37 @@ def test_a_rerun_decides_skips_and_merges_afresh(desk):
     assert set(d.nodes(run).values()) == {"succeeded"}
 
 
+DEPENDANTS = """
+    up: {schedule: "0 0 * * *", nodes: {a: {work: a}, b: {work: b}}}
+    down:
+      schedule: "0 0 * * *"
+      nodes:
+        on_a: {work: on_a, after: [{workflow: up, node: a}]}
+        on_b: {work: on_b, after: [{workflow: up, node: b}]}
+        last: {work: last, after: [on_a]}
+    careful:
+      {schedule: "0 0 * * *", after: [{workflow: up}], nodes: {c: {work: c, rerun: never}}}
+"""
+
+
+@pytest.mark.parametrize(("downstream", "again"), [(False, ["a"]), (True, ["a", "on_a", "last"])])
+def test_downstream_reaches_the_nodes_of_other_workflows_that_used_it(desk, downstream, again):
+    d = desk(DEPENDANTS)
+    d.advance("1h")
+    run = "up@20260101T000000Z"
+    assert ran_after(d, lambda: repairs.rerun(d.rt, run, node="a", downstream=downstream)) == again
+    assert d.runs("careful", "stale") == [downstream]
+
+
+def test_a_dependant_that_was_only_waiting_runs_once_after_a_rerun_downstream(desk):
+    d = desk(DEPENDANTS)
+    d.work.failing.add("a")
+    d.advance("1h")
+    run = "up@20260101T000000Z"
+    names = ran_after(d, lambda: repairs.rerun(d.rt, run, node="a", downstream=True))
+    assert sorted(names) == ["a", "c", "last", "on_a"]
+
+
 def test_set_success_runs_no_code_and_gives_no_output(any_desk):
     d = any_desk(CHAIN)
     d.work.failing.add("b")

@@ -1,0 +1,48 @@
+"""Carries `rerun --downstream` on to other runs, once the rerun has succeeded."""
+
+from collections import defaultdict
+from functools import partial
+
+from tidegate.errors import TidegateError
+from tidegate.runtime import Runtime
+from tidegate.workflows import repairs
+from tidegate.workflows.definitions import graph_of
+from tidegate.workflows.ids import COUNTED, parse_id
+from tidegate.workflows.lateness import mark_stale
+from tidegate.workflows.state import WHOLE, Outside, Run
+from tidegate.workflows.store import amend, is_replaced
+from tidegate.workflows.waiters import readers_of
+
+
+def rerun_dependants(rt: Runtime, run: Run) -> None:
+    """Safe to repeat: a dependant that has started since the rerun began is left alone."""
+    waiting: dict[str, set[int]] = defaultdict(set)
+    for reader in readers_of(rt, run) if run.kind in COUNTED else ():
+        if parse_id(reader.run).kind in COUNTED:
+            waiting[reader.run].add(reader.node)
+    for run_id, nodes in waiting.items():
+        amend(rt, run_id, partial(_rerun, rt, run, nodes))
+
+
+def _rerun(rt: Runtime, upstream: Run, nodes: set[int], run: Run) -> bool:
+    graph = graph_of(rt, run)
+    used = [node for node in nodes if _used_old_result(rt, upstream, run, node)]
+    if not used or is_replaced(rt, run):
+        return False
+    try:
+        repairs.rerun(run, graph, graph.order if WHOLE in used else used, downstream=True)
+    except TidegateError:
+        # It is running, or its `rerun` settings forbid it.
+        return mark_stale(rt, run, renew=False)
+    run.repair_serial = max(rt.now_ms() + 1, upstream.repair_serial)
+    return True
+
+
+def _used_old_result(rt: Runtime, upstream: Run, run: Run, node: int) -> bool:
+    started_ms = run.started_ms if node == WHOLE else run.nodes[node].started_ms
+    if run.outside_of(node) is not Outside.MET or not started_ms:
+        return False
+    return started_ms < upstream.repair_serial and any(
+        wait.workflow == upstream.workflow and wait.node in (None, *upstream.cascade)
+        for wait in graph_of(rt, run).waits[node]
+    )
