@@ -13,7 +13,9 @@ from tests.support.flows import (
     send_unordered,
     stats,
     target_counts,
+    unordered_records,
 )
+from tidegate.pipes.intake import take_in
 from tidegate.usercode import find_function
 
 RECEIVER = """
@@ -57,6 +59,10 @@ class Receiver:
     @property
     def batches(self):
         return [batch for _, _, batch in self._module["calls"]]
+
+    def take_seconds(self, seconds):
+        clock = self.bench.clock
+        self._module["clock"] = lambda: clock.move_to(clock.now_ms() + 1000 * seconds)
 
     def crash_with(self, error):
         self._module["crash"] = error
@@ -286,3 +292,30 @@ def test_a_second_redrive_of_dead_letters_adds_nothing(project):
     receiver.bench.advance("1m")
     assert len(receiver.calls) == 5
     assert target_counts(receiver.bench) == {"routed": 1, "delivered": 1}
+
+
+def test_slow_retries_do_not_starve_new_events(project):
+    receiver = Receiver(project, source="{type: sqs}")
+    receiver.refused.update(range(5))
+    receiver.take_seconds(30)
+    send_unordered(receiver.bench, numbered(0, 6))
+    receiver.bench.host.work_once()
+    receiver.bench.host.work_once()
+    assert [5] in [numbers for _, numbers in receiver.calls[:11]]
+
+
+def test_thousands_of_failing_message_groups_fit_the_table(project):
+    source, dedupe = "{type: sqs, queue: q.fifo}", "dedupe: {key: $.id}"
+    receiver = Receiver(project, pipe=dedupe, source=source)
+    receiver.refused.update(range(3300))
+    for start in range(0, 3300, 10):
+        records = unordered_records(numbered(start, start + 10), start)
+        for record in records:
+            record.lane = record.id.rjust(128, "g")
+        take_in(receiver.bench.rt, "p", records)
+    receiver.bench.advance("0s")
+    assert len(receiver.calls) == 500
+    assert target_counts(receiver.bench) == {"routed": 3300, "pending": 3300}
+    receiver.refused.difference_update(range(100))
+    receiver.bench.advance("1s")
+    assert target_counts(receiver.bench)["delivered"] == 100

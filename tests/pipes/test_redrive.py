@@ -119,3 +119,25 @@ def test_failures_are_kept_for_their_retention(project):
     bench.advance("1d")
     assert list(failures(bench.rt, "p", Choice())) == []
     assert list(bench.rt.objects.state.list("failed/")) == keys(bench, ".tmp/") == []
+
+
+def test_a_split_record_is_kept_once_however_many_of_its_events_are_invalid(project):
+    split = "[{split: {path: $.data.value}}]"
+    bench = project(lake(split, "time: $.data.value.at"))
+    send_kafka(bench, [numbered(0, 2000, pad="x" * 30)])
+    [kept] = bench.rt.objects.state.list("failed/")
+    assert kept.size_bytes < 1_000_000
+    assert sum("payload" in each for _, each in failures(bench.rt, "p", Choice())) == 1
+    bench.redeploy(lake(split))
+    assert redrive(bench.rt, "p", Choice())["redriven"] == 2000
+    bench.advance("5m")
+    assert numbers(bench) == list(range(2000))
+
+
+def test_a_group_that_the_bucket_has_expired_hides_no_other(project):
+    bench = project(lake())
+    send_kafka(bench, [b"\xff" * 10_000])
+    state = bench.rt.objects.state
+    state.delete([info.key for info in state.list("failed/")])
+    send_kafka(bench, [b"\xff"], offset=1)
+    assert [each["id"] for _, each in failures(bench.rt, "p", Choice())] == ["t-0-1"]

@@ -138,3 +138,16 @@ def test_the_hours_of_a_day_tile_it(project, zone, day, minutes):
     hours = periods_between(hourly, ZoneInfo(zone), *whole)
     assert Counter((end - start) // 60_000 for start, end in hours) == minutes
     assert [whole.start_ms, *(end for _, end in hours)] == [*(s for s, _ in hours), whole.end_ms]
+
+
+def test_a_sink_whose_periods_have_changed_seals_nothing_and_says_why(project):
+    bench = project(lake())
+    bench.advance("2h")
+    bench.redeploy(lake(path="out/{yyyy}{MM}{dd}/"))
+    send_kafka(bench, numbered(0, 1))
+    bench.advance("25h")
+    day = Period(at("2026-01-01"), at("2026-01-02"))
+    assert (numbers(bench), catalog.sealed_revisions(bench.rt, "s", [day])) == ([0], {})
+    [reason] = catalog.why_unsealed(bench.rt, "s", day)
+    assert "has sealed hours in UTC, so it cannot seal days in UTC" in reason
+    assert bench.services.alerts[0] == ("Sink s cannot seal", reason)

@@ -15,7 +15,7 @@ from tests.support.flows import (
     send_kafka,
     target_counts,
 )
-from tidegate.backends.ports import Wake
+from tidegate.backends.ports import ConflictError, Wake
 from tidegate.sinks import writer
 
 MB = 1024 * 1024
@@ -195,3 +195,33 @@ def test_event_time_in_the_sinks_zone(project, settings, at, directory):
     send_kafka(bench, [{"n": 1, "at": at}])
     bench.advance("5m")
     assert numbers(bench, f"out/{directory}/") == [1]
+
+
+def test_records_staged_for_a_mistyped_bucket_go_to_the_mended_one(aws_project):
+    bench = aws_project(lake())
+    bench.redeploy(lake("bucket: mistyped"))
+    send_kafka(bench, numbered(0, 1))
+    bench.advance("6m")
+    assert target_counts(bench) == {"routed": 1, "pending": 1}
+    bench.redeploy(lake())
+    bench.advance("1m")
+    assert numbers(bench) == [0]
+
+
+def test_a_writer_overtaken_before_it_read_the_journal_stops(project):
+    bench = project(lake())
+    send_kafka(bench, numbered(0, 1))
+    bench.advance("1s")
+    send_kafka(bench, numbered(1, 2), offset=1)
+    bench.clock.move_to(bench.clock.now_ms() + 300_000)
+    with pytest.raises(ConflictError):
+        overtaken = once(bench.rt, "table.get", after=lambda: bench.advance("1m"))
+        writer.write(overtaken, Wake("sink", "s"))
+    assert numbers(bench) == [0, 1]
+
+
+def test_a_number_and_its_text_are_one_directory_in_order(project):
+    bench = project(lake(path="out/{yyyy}{MM}{dd}/{$.data.value.to}/"))
+    send_kafka(bench, [{"n": n, "to": to} for n, to in enumerate([7, "7", 7])])
+    bench.advance("5m")
+    assert numbers(bench) == [0, 1, 2]

@@ -37,10 +37,12 @@ def failures(
     rt.project.pipe(pipe)
     # The group's own key, cut short, sorts just before it.
     for group in store.groups(rt, pipe, after.partition("/")[0][:-1] or None):
+        shown = None
         for index, failure in enumerate(store.read(rt, group.value)):
             mark = f"{group.key.sort}/{index:08d}"
             if mark > after and choice.includes(failure):
-                yield mark, _describe(failure)
+                yield mark, _describe(failure, with_record=failure.content is not shown)
+                shown = failure.content
 
 
 def redrive(rt: Runtime, pipe: str, choice: Choice, *, dry_run: bool = False) -> dict[str, Any]:
@@ -56,7 +58,8 @@ def redrive(rt: Runtime, pipe: str, choice: Choice, *, dry_run: bool = False) ->
     }
 
 
-def _describe(failure: Failure) -> dict[str, Any]:
+def _describe(failure: Failure, *, with_record: bool) -> dict[str, Any]:
+    """The invalid events of one split record show that record only once."""
     found: dict[str, Any] = {
         "kind": failure.kind,
         "id": failure.id,
@@ -67,6 +70,8 @@ def _describe(failure: Failure) -> dict[str, Any]:
     if failure.kind == "dead":
         event = msgspec.Raw(failure.content)
         return found | {"error": failure.reason, "attempts": failure.attempts, "event": event}
+    if not with_record:
+        return found
     record = store.thaw(failure.content)
     payload = record.payload
     return found | {

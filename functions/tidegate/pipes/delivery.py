@@ -53,6 +53,7 @@ class _Courier:
         self.tenure = hold_cursor(rt, pipe, name)
         self.cursor = self.tenure.state
         self.reader = TargetReader(rt, pipe, name)
+        self._turns = [self._send_parked, self._send_new]
 
     def newest_seq(self) -> int:
         return journal.read_head(self.rt, self.pipe).value.newest.get(self.name, 0)
@@ -97,20 +98,32 @@ class _Courier:
 
     def _send_next(self) -> int | None:
         """Make one attempt, and return 0; or, if none is due, return when one will be."""
-        cursor, now_ms = self.cursor, self.rt.now_ms()
+        dues: list[int | None] = []
+        for send in self._turns:
+            if (due_ms := send()) == 0:
+                # Retries and new batches take turns, so that neither starves the other.
+                self._turns.sort(key=lambda each: each == send)
+                return 0
+            dues.append(due_ms)
+        return min(filter(None, dues), default=None)
+
+    def _send_parked(self) -> int | None:
+        cursor = self.cursor
+        for parked in parked_batches(self.rt, self.pipe, self.name, 1) if cursor.parked else ():
+            if parked.value.retry_ms > self.rt.now_ms() and self.target:
+                return parked.value.retry_ms
+            cursor.parked -= 1
+            self._attempt(parked.value, self._items(parked.value), Delete(parked.key))
+            return 0
+        return None
+
+    def _send_new(self) -> int | None:
+        waiting, held = self.cursor.waiting, self.cursor.held
         dues: list[int] = []
-        if cursor.parked:
-            for parked in parked_batches(self.rt, self.pipe, self.name, limit=1):
-                if parked.value.retry_ms <= now_ms or self.target is None:
-                    cursor.parked -= 1
-                    self._attempt(parked.value, self._items(parked.value), Delete(parked.key))
-                    return 0
-                dues.append(parked.value.retry_ms)
-        for lane in sorted(
-            cursor.waiting.keys() - cursor.held, key=lambda n: (cursor.waiting[n], n)
-        ):
-            cut = batching.cut_batch(self._waiting(lane, cursor.waiting[lane]), self.limits)
-            if cut.due_ms <= now_ms:
+        free = waiting.keys() - held if len(held) < WAITING_LANES_MAX else ()
+        for lane in sorted(free, key=lambda name: (waiting[name], name)):
+            cut = batching.cut_batch(self._waiting(lane, waiting[lane]), self.limits)
+            if cut.due_ms <= self.rt.now_ms():
                 self._attempt(self._take(lane, len(cut.items)), cut.items)
                 return 0
             dues.append(cut.due_ms)

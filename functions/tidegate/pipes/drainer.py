@@ -14,6 +14,7 @@ from tidegate.work import wake
 
 ROUND_MAX_LETTERS = 1000
 ROUND_MAX_BYTES = 8 * 1024 * 1024
+_ROUND_MAX_LANE_BYTES = 64 * 1024
 _ROUND_MAX_MS = 2 * MINUTE_MS
 
 
@@ -38,14 +39,16 @@ def one_round(letters: Iterable[Stored[Letter]]) -> list[Stored[Letter]]:
     """The first letters. They span less than a `dedupe` window, so that a round which is done
     again after a crash finds no claim of its own replaced by a later one."""
     taken: list[Stored[Letter]] = []
-    size_bytes = 0
+    size_bytes = lane_bytes = 0
     for letter in letters:
         window_ms = letter.value.dedupe_window_ms
         if taken and 0 < window_ms <= inbox.posted_ms(letter) - inbox.posted_ms(taken[0]):
             break
         taken.append(letter)
         size_bytes += letter.value.size_bytes
-        if len(taken) >= ROUND_MAX_LETTERS or size_bytes >= ROUND_MAX_BYTES:
+        lane_bytes += letter.value.lane_bytes
+        is_large = size_bytes >= ROUND_MAX_BYTES or lane_bytes >= _ROUND_MAX_LANE_BYTES
+        if is_large or len(taken) >= ROUND_MAX_LETTERS:
             break
     return taken
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from tidegate.backends import blobs, stored
 from tidegate.backends.blobs import Blob
-from tidegate.backends.ports import Delete, Due, Expect, Key, Put, Wake
+from tidegate.backends.ports import Delete, Due, Expect, Key, MissingObjectError, Put, Wake
 from tidegate.backends.stored import Stored
 from tidegate.events import exact_json
 from tidegate.events.record import Record
@@ -26,7 +27,9 @@ def keep(
 ) -> Put:
     """The write that stores `failed`: as a new group, or in place of `over`."""
     now_ms, name = rt.now_ms(), rt.unique_name()
-    blob = blobs.stow(rt.objects.state, f"failed/{pipe}/{name}", stored.encode(list(failed)))
+    blob = blobs.stow(
+        rt.objects.state, f"failed/{pipe}/{name}", stored.encode(_without_repeats(failed))
+    )
     group = Group(len(failed), blob)
     if over:
         return stored.swap(over, group, over.due)
@@ -40,7 +43,21 @@ def groups(rt: Runtime, pipe: str, after: str | None = None) -> Iterator[Stored[
 
 
 def read(rt: Runtime, group: Group) -> list[Failure]:
-    return stored.decode(blobs.fetch(rt.objects.state, group.blob), list[Failure])
+    try:
+        data = blobs.fetch(rt.objects.state, group.blob)
+    except MissingObjectError:
+        return []  # A redrive has just taken it, or a shortened retention has.
+    failed: list[Failure] = []
+    for failure in stored.decode(data, list[Failure]):
+        failed.append(failure if failure.content else replace(failure, content=failed[-1].content))
+    return failed
+
+
+def _without_repeats(failed: Sequence[Failure]) -> list[Failure]:
+    return [
+        replace(failure, content=b"") if n and failure.content is failed[n - 1].content else failure
+        for n, failure in enumerate(failed)
+    ]
 
 
 def expire(rt: Runtime, task: Wake) -> None:
@@ -59,10 +76,10 @@ def freeze(record: Record) -> bytes:
     except (TypeError, ValueError) as error:
         problem = f"the record is not JSON ({error})"
         payload = record.payload or ascii(record.data).encode()
-        record = msgspec.structs.replace(record, payload=payload, problem=problem)
+        record = replace(record, payload=payload, problem=problem)
         data = b"[null,null]"
     digits = None if record.position is None else str(record.position)
-    rest = msgspec.structs.replace(record, data=None, attributes=None, position=None, receipt="")
+    rest = replace(record, data=None, attributes=None, position=None, receipt="")
     return stored.encode((rest, data, digits))
 
 

@@ -25,6 +25,7 @@ SHARDS = 4
 class Letter(msgspec.Struct, frozen=True):
     counts: dict[str, int]
     size_bytes: int
+    lane_bytes: int  # what the names of its lanes add to an entry
     dedupe_window_ms: int
     blob: Blob
 
@@ -41,6 +42,7 @@ def enclose(rt: Runtime, pipe: str, parcels: Sequence[Parcel]) -> Letter:
     return Letter(
         total(*(parcel.counts for parcel in parcels)),
         len(data),
+        sum(len(lane) + 4 for p in parcels for lanes in p.items.values() for lane in lanes),
         min((parcel.dedupe_window_ms for parcel in parcels if parcel.dedupe_key), default=0),
         journal.stow(rt, pipe, data),
     )

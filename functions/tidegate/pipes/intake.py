@@ -142,9 +142,9 @@ def _commit(
 def _post(rt: Runtime, pipe: str, parcels: list[Parcel]) -> None:
     letter = inbox.enclose(rt, pipe, parcels)
     writes: list[Write] = [inbox.post(rt, pipe, letter)]
-    if letter.dedupe_window_ms:
-        # The SDK's retry of a lone put could post a drained letter again, and its records would
-        # find their own claims. A transaction is applied once, however often it is sent.
+    if letter.dedupe_window_ms or letter.blob.key:
+        # The SDK's retry of a lone put could post a drained letter again, whose blob is gone and
+        # whose records would find their own claims. A transaction is applied only once.
         writes.append(Check(Key(f"nothing#{rt.unique_name()}"), Expect.ABSENT))
     # A crash just after this leaves the letter due, for the tick.
     rt.table.write(*writes)

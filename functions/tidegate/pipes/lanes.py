@@ -20,8 +20,11 @@ def origin_of(source: Source) -> str:
         return f"{source.cluster}/{source.topic}" if source.cluster else source.topic
     if source.type == "kinesis":
         return source.stream.rpartition("/")[2]
+    if source.type == "cdc" and source.mysql:
+        url = source.mysql.url
+        return url if isinstance(url, str) else url.secret
     if source.type == "cdc":
-        return source.mysql.url if source.mysql else (source.dms or "").rpartition("/")[2]
+        return (source.dms or "").rpartition("/")[2]
     return ""
 
 

@@ -40,11 +40,15 @@ class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
     reason: str
     target: str = ""
     # Quarantined and invalid: the source record, frozen. Dead: the item's body.
+    # Stored empty if it is that of the failure before, so that a split record is kept once.
     content: bytes = b""
     lane: str = UNORDERED
     attempts: int = 0
     # Whether it has been through `dedupe` already, and so holds its own key.
     deduped: bool = False
+    # Invalid: which of the events that the record gave the sink, and how many those were.
+    index: int = 0
+    siblings: int = 1
 
 
 class Parcel(msgspec.Struct, omit_defaults=True):

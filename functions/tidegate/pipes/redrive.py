@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import msgspec
 
@@ -10,9 +11,11 @@ from tidegate.backends import blobs
 from tidegate.backends.ports import ConflictError, Delete, Wake
 from tidegate.backends.stored import Stored
 from tidegate.errors import Retry
+from tidegate.events.record import Record
 from tidegate.pipes import failures, inbox
 from tidegate.pipes.failures import Group
 from tidegate.pipes.parcels import Failure, Item, Parcel
+from tidegate.pipes.routing import Output
 from tidegate.pipes.stages import Outcome, Stages, file_outcome, file_output
 from tidegate.runtime import Runtime
 from tidegate.work import wake
@@ -70,6 +73,15 @@ class _Replayer:
         self._rt = rt
         self._stages = Stages(rt, pipe)
         self._targets = {target.name for target in rt.project.pipe(pipe).to}
+        # The invalid events of one split record come in a row.
+        self._run = lru_cache(maxsize=1)(self._run_stages)
+
+    def _run_stages(
+        self, frozen: bytes, time_ms: int
+    ) -> tuple[Record, Outcome, dict[str, list[Output]]]:
+        record = failures.thaw(frozen)
+        outcome = self._stages.run(record, 0, time_ms, again=True)
+        return record, outcome, outcome.by_target()
 
     def replay(self, failure: Failure) -> list[Parcel] | str:
         """The parcels that undo the failure's count and carry it on, or why it still fails."""
@@ -81,15 +93,14 @@ class _Replayer:
             item = Item(failure.id, parcel.arrived_ms, failure.content)
             parcel.items[failure.target] = {failure.lane: [item]}
             return [parcel]
-        record = failures.thaw(failure.content)
         try:
-            outcome = self._stages.run(record, 0, failure.time_ms, again=True)
+            record, outcome, by_target = self._run(failure.content, failure.time_ms)
         except Retry as error:
             return f"the transform asks for a retry: {error}"
         if outcome.fate == "quarantined":
             return outcome.reason
         if failure.kind == "invalid":
-            return _replay_invalid(failure, outcome, parcel)
+            return _replay_invalid(failure, by_target.get(failure.target, []), parcel)
         undo = Parcel(parcel.arrived_ms, {"quarantined": -1})
         if outcome.dedupe_key and not failure.deduped:
             parcel = self._stages.keyed_parcel(outcome, parcel.arrived_ms)
@@ -97,14 +108,12 @@ class _Replayer:
         return [undo, parcel]
 
 
-def _replay_invalid(failure: Failure, outcome: Outcome, parcel: Parcel) -> list[Parcel] | str:
+def _replay_invalid(failure: Failure, outputs: list[Output], parcel: Parcel) -> list[Parcel] | str:
     """Only the one event, and only to the one sink: the rest of the record has been delivered."""
-    outputs = [
-        output
-        for output in outcome.outputs
-        if output.route.name == failure.target
-        and f"{output.event_id}#".startswith(f"{failure.id}#")
-    ]
+    if len(outputs) == failure.siblings and outputs[failure.index].event_id == failure.id:
+        outputs = [outputs[failure.index]]
+    elif failure.siblings > 1:
+        outputs = [each for each in outputs if f"{each.event_id}#".startswith(f"{failure.id}#")]
     if not outputs:
         return f"the pipe no longer sends this event to {failure.target}"
     for output in outputs:

@@ -1,12 +1,12 @@
 """Takes each record through decode, filter, transform and route, into parcels."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from tidegate.errors import Retry, UnavailableError
 from tidegate.events import exact_json
@@ -17,7 +17,7 @@ from tidegate.events.record import Record
 from tidegate.observability import logger
 from tidegate.pipes import failures
 from tidegate.pipes.decoding import EventMaker, event_id
-from tidegate.pipes.parcels import Failure, FailureKind, Item, Parcel, lane_name
+from tidegate.pipes.parcels import Failure, Item, Parcel, lane_name
 from tidegate.pipes.routing import Event, Output, Router
 from tidegate.pipes.shortcut import plan_shortcut
 from tidegate.pipes.transforms import compile_steps
@@ -31,6 +31,12 @@ class Outcome(NamedTuple):
     outputs: list[Output]
     dedupe_key: str = ""
     reason: str = ""
+
+    def by_target(self) -> dict[str, list[Output]]:
+        found: dict[str, list[Output]] = {}
+        for output in self.outputs:
+            found.setdefault(output.route.name, []).append(output)
+        return found
 
 
 class Stages:
@@ -115,20 +121,24 @@ class Stages:
 def file_outcome(
     parcel: Parcel, outcome: Outcome, record: Record, epoch: int, received_ms: int
 ) -> None:
-    def fail(kind: FailureKind, name: str, reason: str, target: str = "") -> None:
-        frozen = failures.freeze(msgspec.structs.replace(record, id=event_id(record, epoch)))
-        deduped = bool(outcome.dedupe_key)
-        parcel.failures.append(
-            Failure(kind, name, received_ms, reason, target, frozen, deduped=deduped)
-        )
-
     parcel.add(outcome.fate)
-    if outcome.fate == "quarantined":
-        fail("quarantined", event_id(record, epoch), outcome.reason)
     for output in outcome.outputs:
         file_output(parcel, output, record.lane)
-        if output.invalid:
-            fail("invalid", output.event_id, output.invalid, output.route.name)
+    if outcome.fate == "quarantined" or any(output.invalid for output in outcome.outputs):
+        named = replace(record, id=event_id(record, epoch))
+        first, *rest = _failures(outcome, named.id, received_ms)
+        parcel.failures += [replace(first, content=failures.freeze(named)), *rest]
+
+
+def _failures(outcome: Outcome, record_id: str, received_ms: int) -> Iterator[Failure]:
+    deduped = bool(outcome.dedupe_key)
+    if outcome.fate == "quarantined":
+        yield Failure("quarantined", record_id, received_ms, outcome.reason, deduped=deduped)
+    for target, outputs in outcome.by_target().items():
+        for index, output in enumerate(outputs):
+            if output.invalid:
+                failure = Failure("invalid", output.event_id, received_ms, output.invalid, target)
+                yield replace(failure, index=index, siblings=len(outputs))
 
 
 def file_output(parcel: Parcel, output: Output, lane: str | None) -> None:

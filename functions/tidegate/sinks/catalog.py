@@ -8,6 +8,7 @@ from tidegate.runtime import Runtime
 from tidegate.sinks import state
 from tidegate.sinks.codecs import CODECS
 from tidegate.sinks.drafts import is_sealed
+from tidegate.sinks.holds import calendar_clash, calendar_of
 from tidegate.sinks.periods import Period
 from tidegate.sinks.state import Notice, Published, Sealed, WriterState
 from tidegate.sources import probing
@@ -24,6 +25,8 @@ def sealed_revisions(rt: Runtime, sink: str, periods: Sequence[Period]) -> dict[
     """By period start. An unsealed period is absent; 0 is one empty and older than the sink."""
     # Read first: it moves only once the periods behind it have their items.
     held = writer_state(rt, sink)
+    if calendar_clash(held, calendar_of(rt, sink)):
+        return {}
     revisions = {period.start_ms: 0 for period in periods if is_sealed(held, period)}
     keys = [Key(state.sealed_of(sink), state.period_sort(period)) for period in periods]
     for item in rt.table.get_many(keys).values():
@@ -58,6 +61,8 @@ def read_lines(rt: Runtime, published: Published) -> Iterator[bytes]:
 
 def why_unsealed(rt: Runtime, sink: str, period: Period) -> list[str]:
     settings = rt.project.sink(sink)
+    if clash := calendar_clash(writer_state(rt, sink), calendar_of(rt, sink)):
+        return [clash]
     due_ms = period.end_ms + settings.grace_ms
     if rt.now_ms() < due_ms:
         return [f"it is open until {iso(due_ms)}"]

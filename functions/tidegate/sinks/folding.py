@@ -29,6 +29,8 @@ def survey(writer: Writer, pipe: str) -> int:
                 _note(writer.state, backlog, segment)
             if _is_a_round(backlog):
                 break
+        else:
+            backlog.seen_seq = newest_seq
     return newest_seq
 
 
@@ -44,8 +46,6 @@ def must_fold(held: WriterState, size_bytes: int, now_ms: int) -> bool:
 def fold(writer: Writer, pipe: str) -> None:
     """Fold what the survey saw. Each commit stores how far it has got, so a crash resumes."""
     held, backlog = writer.state, writer.state.backlogs[pipe]
-    if not backlog.entries:
-        return
     progress = held.round = held.round or Round(pipe)
     writer.commit()
     editor = DraftEditor(writer)

@@ -8,9 +8,9 @@ from tidegate.backends.ports import Wake
 from tidegate.pipes import inbox
 from tidegate.runtime import Runtime
 from tidegate.sinks.periods import Period, Unit, period_at, period_unit
-from tidegate.sinks.state import Hold, Writer
+from tidegate.sinks.state import Hold, Writer, WriterState
 from tidegate.sources import probing
-from tidegate.times import MINUTE_MS, SECOND_MS, iso
+from tidegate.times import HOUR_MS, MINUTE_MS, SECOND_MS, iso
 from tidegate.work import TICK_MS, wake
 
 OVERDUE_AFTER_MS = 30 * MINUTE_MS
@@ -22,6 +22,7 @@ class Calendar(NamedTuple):
     zone: tzinfo
     grace_ms: int
     by_event_time: bool
+    name: str
 
     def period_at(self, time_ms: int) -> Period:
         return period_at(self.unit, self.zone, time_ms)
@@ -40,7 +41,18 @@ def calendar_of(rt: Runtime, name: str) -> Calendar | None:
     sink = rt.project.sinks.get(name)
     if sink is None or (unit := period_unit(sink)) is None:
         return None
-    return Calendar(unit, rt.project.zone(sink), sink.grace_ms, sink.time != "processing")
+    zone = rt.project.zone(sink)
+    return Calendar(unit, zone, sink.grace_ms, sink.time != "processing", f"{unit}s in {zone}")
+
+
+def calendar_clash(held: WriterState, calendar: Calendar | None) -> str | None:
+    """New periods would overlap the sealed ones, and their manifests would miss records."""
+    if calendar is None or held.calendar in ("", calendar.name):
+        return None
+    return (
+        f"the sink has sealed {held.calendar}, so it cannot seal {calendar.name}; "
+        "put its path and time zone back, or give the sink a new name"
+    )
 
 
 class Verdict(NamedTuple):
@@ -54,6 +66,10 @@ def judge(writer: Writer, calendar: Calendar) -> Verdict:
     due_ms = calendar.next_seal_ms(held.sealed_until_ms, held.began_ms)
     if now_ms < due_ms:
         return Verdict(None, due_ms)
+    if clash := calendar_clash(held, calendar):
+        alert_hourly(rt, f"Sink {writer.sink} cannot seal", clash)
+        return Verdict(None, now_ms + HOUR_MS)
+    held.calendar = calendar.name
     pipes = rt.project.pipes_into(writer.sink)
     if held.hold is None:
         cleared_ms, reasons = now_ms, []

@@ -19,7 +19,7 @@ from tidegate.times import SECOND_MS, iso, to_datetime, to_ms, zone_named
 _EARLIEST_MS, _LATEST_MS = -30_578_688_000_000, 253_370_764_800_000
 _PLACES_CACHED_MAX = 10_000
 
-Values = tuple[str | int, ...]
+Values = tuple[str, ...]
 
 
 class Place(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
@@ -105,6 +105,7 @@ class Placer:
         for index, value in enumerate(values):
             if type(value) is not int and not (value and isinstance(value, str)):
                 raise UnusableError(_bad_value(self._template.lookups[index][0], value))
+        values = tuple(map(str, values))
         if self._time_path is None:
             return self.place_at(received_ms, values, movable=not pinned)
         return self.place_at(self._event_time_ms(self._time_path.get(event), received_ms), values)

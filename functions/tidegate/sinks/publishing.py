@@ -66,7 +66,15 @@ def _publish(writer: Writer, plan: Stored[Draft], chunks: list[str], revision: i
     """Upload one object. Returns the writes that record it as done."""
     draft, held = plan.value, writer.state
     sink = snapshots.recall(writer.rt.objects, draft.settings, Sink)
-    size_bytes = _upload(writer.rt, sink, draft.key, chunks)
+    try:
+        size_bytes = _upload(writer.rt, sink, draft.key, chunks)
+    except UnavailableError:
+        # The bucket may have been a slip, or be one that we may no longer write to.
+        today = writer.rt.project.sinks.get(writer.sink, sink)
+        if today.bucket == sink.bucket:
+            raise
+        sink = sink.model_copy(update={"bucket": today.bucket})
+        size_bytes = _upload(writer.rt, sink, draft.key, chunks)
     records = sum(draft.records.values())
     logger.info("Published an object", key=draft.key, records=records, size_bytes=size_bytes)
     count(Objects=1)

@@ -124,6 +124,7 @@ class WriterState(msgspec.Struct):
     plans: int = 0
     last_key_ms: int = 0
     sealed_until_ms: int | None = None
+    calendar: str = ""  # the unit and zone of the periods sealed so far
     hold: Hold | None = None
     announcing: Sealed | None = None
     sweep_ms: int | None = None

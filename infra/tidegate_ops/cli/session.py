@@ -12,8 +12,8 @@ import typer
 from tidegate.backends.clocks import ManualClock, WallClock
 from tidegate.errors import UsageError
 from tidegate.runtime import Runtime
-from tidegate.times import DAY_MS, parse_time
-from tidegate_ops.cli.output import only_answers_on_stdout
+from tidegate.times import DAY_MS, iso, parse_time
+from tidegate_ops.cli.output import only_answers_on_stdout, warn
 from tidegate_ops.local.clock import SavedClock, saved_clock, set_clock
 from tidegate_ops.local.host import STORE_FOLDER, Host
 from tidegate_ops.local.presence import is_dev_running
@@ -98,11 +98,15 @@ def _local_host(given: Options, advancing: bool) -> Host:
     folder = given.root / STORE_FOLDER
     if (given.now or advancing) and is_dev_running(folder):
         raise UsageError("`tidegate dev` is running here on the wall clock; stop it first")
-    clock = (
-        set_clock(folder, parse_time(given.now, project.zone()))
-        if given.now
-        else saved_clock(folder)
-    )
+    clock = saved_clock(folder)
+    if given.now:
+        now_ms = parse_time(given.now, project.zone())
+        if clock and now_ms < clock.now_ms():
+            warn(
+                f"The local clock goes back from {iso(clock.now_ms())}, but what was sealed or "
+                f"run until then stays so. To start afresh, remove {folder}."
+            )
+        clock = set_clock(folder, now_ms)
     if clock is None and advancing:
         clock = SavedClock(WallClock().now_ms(), folder)
     host = Host(project, given.root, clock or WallClock())
