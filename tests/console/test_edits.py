@@ -251,6 +251,12 @@ def test_an_edit_that_an_anchor_would_spread_is_refused(edit):
         apply_edit(ANCHORED, "nightly", edit)
 
 
+def test_a_list_that_comes_from_a_variable_is_not_overwritten():
+    text = ANCHORED + "      d: {virtual: true, after: '${var.first}'}\n"
+    with pytest.raises(UsageError, match="text editor"):
+        apply_edit(text, "nightly", AddLink("b", "d"))
+
+
 def test_a_merged_value_is_overridden_in_place():
     assert changed(SetValue("timeout", "2m", node="b"), ANCHORED) == ["+        timeout: 2m"]
 

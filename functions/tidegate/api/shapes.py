@@ -171,6 +171,11 @@ class RunDetail(Run):
 class Reason(TypedDict):
     text: str
     until: str | None
+    needs: Literal["working", "time", "data", "person"] | None
+    run: NotRequired[str]
+    node: NotRequired[str]
+    sink: NotRequired[str]
+    period: NotRequired[str]
     because: "list[Reason]"
 
 

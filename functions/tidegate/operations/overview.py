@@ -1,7 +1,7 @@
 """Each pipe, sink and workflow at a glance: what feeds it, how it stands, what needs a person."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, Literal
 
@@ -10,12 +10,11 @@ from tidegate.operations.pipes import pipe_stats
 from tidegate.operations.workflows import workflow_summary
 from tidegate.pipes import failures
 from tidegate.project.model import Project
-from tidegate.project.workflows import Node
+from tidegate.project.workflows import Node, waits_of
 from tidegate.runtime import Runtime
 from tidegate.sinks import catalog
 from tidegate.sinks.holds import OVERDUE_AFTER_MS, calendar_of
 from tidegate.times import iso
-from tidegate.workflows.definitions import waits_of
 
 Json = dict[str, Any]
 Level = Literal["error", "warning", "notice"]
@@ -27,7 +26,11 @@ _COUNTED_GROUPS_MAX = 100
 def parts(rt: Runtime, after: str = "") -> Iterator[Json]:
     """Pipes, then sinks, then workflows. Each is read only when it is asked for."""
     project = rt.project
-    named = {"pipe": project.pipes, "sink": project.sinks, "workflow": project.workflows}
+    named: dict[str, Iterable[str]] = {
+        "pipe": project.pipes,
+        "sink": project.sinks,
+        "workflow": project.workflows,
+    }
     ids = [f"{kind}:{name}" for kind, names in named.items() for name in names]
     if after and after not in ids:
         raise UsageError("the project has no such part any more; start again with no cursor")

@@ -21,12 +21,13 @@ def console(
     """Open the console. On a stack it acts through your own AWS credentials."""
     # Imported here: other commands start faster without the server and the routes.
     from tidegate_ops.console.app import Console
-    from tidegate_ops.console.working import work_until
+    from tidegate_ops.console.working import DeployedStack, work_until
     from tidegate_ops.local.server import Server
 
     is_watched = sys.stdout.isatty() and not as_json
     with open_session(ctx, stack) as session, stop_signals() as stop, Server(port) as server:
-        app = Console.local(session.host) if session.host else Console(lambda: session.base)
+        deployed = DeployedStack(session.base)
+        app = Console.local(session.host) if session.host else Console(lambda: deployed.rt)
         link = app.link(server.url)
         with server.serving(app):
             if as_json:
@@ -38,4 +39,4 @@ def console(
             if session.host:
                 work_until(stop, session.host, warn)
             else:
-                stop.wait()
+                deployed.follow_until(stop)

@@ -1,11 +1,13 @@
-"""Does the work that the local console's actions record, unless `dev` is there to do it."""
+"""What `console` does between requests: local work, or following a stack's deployments."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from tidegate import deployed
 from tidegate.backends.clocks import ManualClock
 from tidegate.errors import TidegateError
+from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS
 from tidegate_ops.local.clock import saved_clock
 from tidegate_ops.local.dev import BEAT_MS, Dev
@@ -15,8 +17,25 @@ from tidegate_ops.local.signals import Stop
 from tidegate_ops.local.watching import Watcher
 from tidegate_ops.project_file import load_project
 
+_DEPLOYMENT_LOOK_S = 15
+
+
+class DeployedStack:
+    """A run that the console starts must have the graph that the stack has now."""
+
+    def __init__(self, rt: Runtime) -> None:
+        self.rt = rt
+
+    def follow_until(self, stop: Stop) -> None:
+        while not stop.wait(_DEPLOYMENT_LOOK_S):
+            # The pages show an outage themselves.
+            with suppress(TidegateError):
+                if project := deployed.read_project(self.rt.objects):
+                    self.rt = replace(self.rt, project=project)
+
 
 def work_until(stop: Stop, host: Host, tell: Callable[[str], None]) -> None:
+    """Do the work that the console's actions record, unless `dev` is there to do it."""
     root = host.base.root
     watcher = Watcher(root)
     running: Dev | None = None

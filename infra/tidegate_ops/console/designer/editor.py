@@ -72,10 +72,10 @@ class Editor:
         """Replace or add a mapping's entry, or replace a list's item."""
         *above, key = place
         found = self.find(tuple(above))
-        if found is None or (not found.children and not self._is_inside_flow(tuple(above))):
+        if _is_empty(found) and not self._is_inside_flow(tuple(above)):
             self.set(tuple(above), _block_entry(_key(key), snippet, 0, self._file_step()))
             return
-        parent = self._own(tuple(above))
+        parent = self._own(tuple(above), key)
         self._container(place)[key] = parse(f"{snippet}\n").value.plain()
         if isinstance(key, int):
             item = parent.items[key]
@@ -88,12 +88,10 @@ class Editor:
     def append(self, place: Place, snippet: str) -> None:
         """Add an item to a list, or start the list with it."""
         item, found = snippets.in_flow(snippet), self.find(place)
-        if found is None or not found.children:
+        if _is_empty(found):
             self.set(place, f"[{item}]")
             return
-        parent = self._own(place)
-        if parent.kind != "list":
-            raise _by_hand(place)
+        parent = self._own(place, 0)
         self._container(place)[place[-1]].append(parse(item).value.plain())
         last = parent.items[-1]
         if parent.is_flow:
@@ -104,7 +102,7 @@ class Editor:
 
     def remove(self, place: Place) -> None:
         *above, key = place
-        parent = self._own(tuple(above))
+        parent = self._own(tuple(above), key)
         if isinstance(key, str) and key not in parent.entries:
             raise _by_hand(place)
         if len(parent.entries) + len(parent.items) == 1:
@@ -122,7 +120,7 @@ class Editor:
             self._splice(line_start(self._text, start), next_line(self._text, end), "")
 
     def rename(self, place: Place, name: str) -> None:
-        entry = self._own(place[:-1]).entries.get(str(place[-1]))
+        entry = self._own(place[:-1], place[-1]).entries.get(str(place[-1]))
         if entry is None:
             raise _by_hand(place)
         container = self._container(place)
@@ -219,9 +217,10 @@ class Editor:
                 return None
         return span
 
-    def _own(self, place: Place) -> Span:
+    def _own(self, place: Place, key: str | int) -> Span:
+        """The mapping or list that is written there, whichever takes such a key."""
         span = self._span(place)
-        if span is None or span.kind not in ("mapping", "list"):
+        if span is None or span.kind != ("list" if isinstance(key, int) else "mapping"):
             raise _by_hand(place)
         return span
 
@@ -237,6 +236,10 @@ class Editor:
 
     def _splice(self, start: int, end: int, text: str) -> None:
         self._splices.append(_Splice(start, end, text))
+
+
+def _is_empty(value: Value | None) -> bool:
+    return value is None or value.data in (None, {}, [])
 
 
 def _key(key: str | int) -> str:
@@ -273,6 +276,6 @@ def _means(text: str, meant: Any) -> bool:
 
 def _by_hand(place: Place) -> UsageError:
     return UsageError(
-        f"{'.'.join(map(str, place))} is not written out there, but comes from an alias, a merge "
-        "or a variable; change it in a text editor"
+        f"{'.'.join(map(str, place))} comes from an alias, a merge or a variable, or has the wrong "
+        "shape; change it in a text editor"
     )

@@ -14,7 +14,7 @@ from tidegate_ops.console.designer.kinds import STARTERS, kind_of
 from tidegate_ops.console.designer.links import Link, arms_of, links_of
 
 
-class _Edit(msgspec.Struct, frozen=True, tag_field="do", forbid_unknown_fields=True):
+class _Edit(msgspec.Struct, tag_field="do", forbid_unknown_fields=True):
     pass
 
 
@@ -132,7 +132,7 @@ class _Workflow:
             self.editor.append(self._at(child, "after"), snippets.of_text(parent))
 
     def unlink(self, links: list[Link]) -> None:
-        for link in links:
+        for link in reversed(links):
             owner, key, *_ = link.place
             is_last = key == "after" and len(self._node(str(owner)).entries[key].children) == 1
             self.editor.remove(self._at(owner, key) if is_last else self._at(*link.place))

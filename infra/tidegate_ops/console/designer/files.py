@@ -43,7 +43,7 @@ def save_file(root: Path, name: str, text: str, version: str) -> str:
         if open_file(root, name).version != version:
             raise TidegateError(
                 f"{name} has changed since it was opened, so nothing was saved; "
-                "reload it, and make the edit again"
+                "discard this edit, and make it again"
             )
         try:
             _replace(_inside(root, name), data)

@@ -15,7 +15,7 @@ from tidegate_ops.console.designer.edits import Edit, apply_edit
 from tidegate_ops.console.designer.files import as_saved, as_typed, open_file, save_file
 from tidegate_ops.console.designer.view import view_of
 from tidegate_ops.local.host import Host
-from tidegate_ops.project_file import PROJECT_FILE, inspect_text, spell_finding
+from tidegate_ops.project_file import PROJECT_FILE, inspect_file, inspect_text, spell_finding
 
 _routes = Routes()
 
@@ -58,6 +58,15 @@ def designer_routes(host: Host) -> Routes:
         host.base = replace(host.base, project=project)
         return {"version": version}
 
+    @routes.post("/designer/save-code")
+    def save_code(rt: Runtime, given: SaveCode) -> Any:
+        text = as_saved(given.text, open_file(rt.root, given.name).text)
+        version = save_file(rt.root, given.name, text, given.version)
+        # A script's text is part of the loaded project.
+        if project := inspect_file(rt.root).project:
+            host.base = replace(host.base, project=project)
+        return {"version": version}
+
     return routes
 
 
@@ -83,12 +92,6 @@ def debug_run(rt: Runtime, given: DebugRun) -> Any:
 def open_code(rt: Runtime, given: OpenCode) -> Any:
     opened = open_file(rt.root, given.name)
     return {"text": as_typed(opened.text), "version": opened.version}
-
-
-@_routes.post("/designer/save-code")
-def save_code(rt: Runtime, given: SaveCode) -> Any:
-    text = as_saved(given.text, open_file(rt.root, given.name).text)
-    return {"version": save_file(rt.root, given.name, text, given.version)}
 
 
 def _checked(rt: Runtime, text: str, done: str) -> Project:

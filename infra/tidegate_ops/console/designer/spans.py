@@ -51,7 +51,7 @@ class Parsed(NamedTuple):
     value: Value  # with aliases and merges expanded
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def parse(text: str) -> Parsed:
     try:
         # First, since it enforces the limits on size and depth.

@@ -13,7 +13,12 @@ export function field({ name, label, type = "text", value, hint, help, half, cho
     text: () => h("input", { ...shared, autocomplete: "off" }),
     lines: () => h("textarea", shared),
     check: () => h("input", { ...shared, type: "checkbox", checked: value }),
-    choice: () => h("select", shared, choices.map(([value, text]) => h("option", { value }, text))),
+    choice: () =>
+      h(
+        "select",
+        shared,
+        choices.map(([value, text]) => h("option", { value }, text)),
+      ),
   }[type]();
   if (type !== "check") control.value = value ?? "";
   const labelled =
@@ -28,11 +33,11 @@ export function field({ name, label, type = "text", value, hint, help, half, cho
  * Opens a dialog. `act(values)` does what it asks for, and closes it unless that throws.
  * `preview(values)` gives what to show under the fields, at first and whenever one changes.
  */
-export function ask({ title, text, fields = [], body, verb, isWide, act, preview }) {
+export function ask({ title, text, fields = [], body, verb, isWide, isRisky, act, preview }) {
   const made = fields.filter(Boolean).map(field);
   const values = () => Object.fromEntries(made.map(({ control }) => [control.name, read(control)]));
   const [previewed, problem] = [h("div", {}), h("div", { role: "alert" })];
-  const submit = verb && h("button", { class: "primary" }, verb);
+  const submit = verb && h("button", { class: isRisky ? "danger" : "primary" }, verb);
   const cancel = button(verb ? "Cancel" : "Close", () => dialog.close());
   const form = h(
     "form",
@@ -60,6 +65,10 @@ export function ask({ title, text, fields = [], body, verb, isWide, act, preview
     submit.disabled = false;
   }
 
+  // One stray Escape must not cost typed code.
+  let hasLines = false;
+  form.addEventListener("input", ({ target }) => (hasLines ||= target.matches("textarea")));
+  dialog.addEventListener("cancel", (event) => hasLines && event.preventDefault());
   if (preview) keepPreviewing(form, previewed, () => preview(values()));
   document.body.append(dialog);
   dialog.showModal();

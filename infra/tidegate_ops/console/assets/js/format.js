@@ -25,7 +25,9 @@ export const counted = (amount, noun) => `${count(amount)} ${noun}${amount === 1
 
 export const words = (name) => name.replaceAll("_", " ");
 
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** A first word such as jobs.py or max_active is a name, and keeps its case. */
+export const sentence = (text) =>
+  text.replace(/^[a-z](?=[a-z]*( |$))/, (letter) => letter.toUpperCase());
 
 export function size(bytes) {
   const power = Math.min(3, Math.floor(Math.log2(bytes || 1) / 10));

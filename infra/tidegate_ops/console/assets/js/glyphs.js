@@ -21,7 +21,7 @@ const SHAPES = {
   stale: ALERT,
   notice: `${RING}M7 6.8v2.7M7 4.5v.1`,
   enabled: "M7 5.4a1.6 1.6 0 1 0 0 3.2a1.6 1.6 0 1 0 0-3.2M7 6.6v.8",
-  plain: "M3.5 3.5h7v7h-7z",
+  plain: "M7 3.5L10.5 7L7 10.5L3.5 7z",
 };
 
 export function glyph(status, attributes) {

@@ -36,7 +36,11 @@ function drawLinks(project, current) {
 }
 
 function themeButton() {
-  const element = button("", () => use(THEMES[(THEMES.indexOf(chosen()) + 1) % THEMES.length]), "quiet");
+  const element = button(
+    "",
+    () => use(THEMES[(THEMES.indexOf(chosen()) + 1) % THEMES.length]),
+    "quiet",
+  );
   const chosen = () => localStorage.getItem(THEME) ?? THEMES[0];
   function use(theme) {
     localStorage.setItem(THEME, theme);

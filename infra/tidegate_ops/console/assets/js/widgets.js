@@ -36,11 +36,14 @@ export const titled = (title, ...children) =>
 export const amount = (value) => h("span", { class: value ? null : "zero" }, count(value));
 
 /** `rows` are [label, value]; a false one is left out. */
-export const facts = (rows) =>
-  h("dl", { class: "facts" }, rows.filter(Boolean).map(termAndValue));
+export const facts = (rows) => h("dl", { class: "facts" }, rows.filter(Boolean).map(termAndValue));
 
 export const figures = (rows) =>
-  h("dl", { class: "figures" }, rows.filter(Boolean).map((row) => h("div", {}, termAndValue(row))));
+  h(
+    "dl",
+    { class: "figures" },
+    rows.filter(Boolean).map((row) => h("div", {}, termAndValue(row))),
+  );
 
 const termAndValue = ([label, value]) => [h("dt", {}, label), h("dd", {}, value)];
 
@@ -52,7 +55,11 @@ export function table(columns, rows) {
     "table",
     {},
     h("thead", {}, h("tr", {}, headings)),
-    h("tbody", {}, rows.map((row) => h("tr", {}, cells(row)))),
+    h(
+      "tbody",
+      {},
+      rows.map((row) => h("tr", {}, cells(row))),
+    ),
   );
 }
 
@@ -60,6 +67,13 @@ export function textBlock(text) {
   const more = text.length - SHOWN_CHARACTERS_MAX;
   const ending = more > 0 && `\n… and ${count(more)} more characters, which the command prints`;
   return h("pre", { tabindex: 0 }, text.slice(0, SHOWN_CHARACTERS_MAX), ending);
+}
+
+/** Shows the end, where a failure is. */
+export function logBlock(text) {
+  const more = text.length - SHOWN_CHARACTERS_MAX;
+  const start = more > 0 && `… ${count(more)} earlier characters, which the command prints\n`;
+  return h("pre", { class: "log", tabindex: 0 }, start, text.slice(-SHOWN_CHARACTERS_MAX));
 }
 
 export const valueBlock = (value) =>

@@ -16,12 +16,14 @@ export function commandsOf(designer) {
     focused.blur();
     focused.focus({ preventScroll: true });
     await draft.settled();
-    if (designer.inspector.hasRefusal) throw new Error("a field was not taken; mend or clear it first");
+    if (designer.inspector.hasRefusal)
+      throw new Error("a field was not taken; mend or clear it first");
   }
 
   const toasting = {
     async add(kind, parent) {
-      if (!draft.view?.workflow) throw new Error("there is no workflow to add it to; make one first");
+      if (!draft.view?.workflow)
+        throw new Error("there is no workflow to add it to; make one first");
       await draft.edit({ do: "add_node", kind, parent });
       designer.select(names().at(-1));
     },
@@ -66,4 +68,7 @@ export function commandsOf(designer) {
   };
 }
 
-export const withToast = (run) => (...given) => run(...given).catch((error) => toast(error.message, "error"));
+export const withToast =
+  (run) =>
+  (...given) =>
+    run(...given).catch((error) => toast(error.message, "error"));

@@ -36,6 +36,14 @@ class Draft {
     });
   }
 
+  /** Takes up an edit that was made elsewhere, unless there is something to lose. */
+  follow() {
+    return this.#queue(async () => {
+      if (this.isChanged) return;
+      if ((await post("/designer/open")).version !== this.#version) await this.#read();
+    });
+  }
+
   discard() {
     return this.#queue(() => this.#read());
   }
@@ -44,7 +52,8 @@ class Draft {
     return this.#queue(async () => {
       const before = this.view.text;
       const view = await post("/designer/view", { text: before, workflow, edit });
-      if (view.text !== before) [this.#past, this.#future] = [[...this.#past, before].slice(-UNDO_MAX), []];
+      if (view.text !== before)
+        [this.#past, this.#future] = [[...this.#past, before].slice(-UNDO_MAX), []];
       this.workflow = workflow;
       await this.#take(view);
     });

@@ -2,7 +2,7 @@
 
 import { h, svg } from "../dom.js";
 import { follow } from "../drag.js";
-import { curveThrough } from "../graph/shapes.js";
+import { curveThrough, portOf } from "../graph/flows.js";
 import { KINDS } from "./settings.js";
 
 /** `add(kind, parent)` has a parent if the kind was dropped on a node, and none if clicked. */
@@ -33,20 +33,24 @@ export function palette(graph, add) {
     };
     return h("button", { title, onclick, onpointerdown }, kind);
   });
-  return h("div", { class: "palette actions", role: "group", "aria-label": "Kinds of node" }, kinds);
+  return h(
+    "div",
+    { class: "palette actions", role: "group", "aria-label": "Kinds of node" },
+    kinds,
+  );
 }
 
 export function allowLinking(graph, link) {
   graph.canvas.addEventListener("pointerdown", (down) => {
     if (!down.target.matches(".port")) return;
     const parent = down.target.closest(".node").dataset.id;
-    const { x, y } = graph.centreOf(parent);
+    const port = portOf(graph.flow, graph.box, graph.centreOf(parent));
     const sketch = svg("path", { class: "sketch" });
-    const childAt = (event) => (event && graph.nodeAt(event) !== parent ? graph.nodeAt(event) : null);
+    const childAt = (event) =>
+      event && graph.nodeAt(event) !== parent ? graph.nodeAt(event) : null;
     follow(down, {
       move(event) {
-        const port = { x: x + graph.box.width / 2, y };
-        sketch.setAttribute("d", curveThrough([port, graph.viewport.pointOf(event)]));
+        sketch.setAttribute("d", curveThrough(graph.flow, [port, graph.viewport.pointOf(event)]));
         graph.drawing.append(sketch);
         graph.markTarget(childAt(event));
       },

@@ -40,9 +40,10 @@ export class Inspector {
     if (selected?.parent) return this.#drawLink(selected);
     const fields = settings.map(([key, setting]) => this.#setting(node, key, setting));
     const keys = settings.map(([key]) => key);
-    const general = this.#live((found) => found.map(drawFinding), (owner, findings) => [
-      findings.filter((each) => !keys.includes(each.key)),
-    ]);
+    const general = this.#live(
+      (found) => found.map(drawFinding),
+      (owner, findings) => [findings.filter((each) => !keys.includes(each.key))],
+    );
     if (!node) {
       const title = actions(h("h2", {}, workflow.name), muted("workflow"));
       return [title, general, h("div", { class: "fields" }, fields)];
@@ -53,9 +54,20 @@ export class Inspector {
     return [
       button("‹ The whole workflow", () => select(null), "quiet back"),
       actions(h("h2", {}, node.name), muted(node.kind)),
-      actions(button("Debug node…", () => run([node.name])), button("Delete", () => remove(node.name), "danger")),
+      actions(
+        button("Debug node…", () => run([node.name])),
+        button("Delete", () => remove(node.name), "danger"),
+      ),
       general,
-      h("div", { class: "fields" }, this.#name(node), ofKind, this.#codeButton(), this.#parents(node), ofAny),
+      h(
+        "div",
+        { class: "fields" },
+        this.#name(node),
+        ofKind,
+        this.#codeButton(),
+        this.#parents(node),
+        ofAny,
+      ),
     ];
   }
 
@@ -90,7 +102,9 @@ export class Inspector {
     });
     const findings = (owner, found) => [found.filter((each) => each.key === key)];
     made.append(this.#live((found) => found.map(drawFinding), findings, null));
-    return this.#applied(made, (value) => draft.edit({ do: "set", node: node?.name, key, value, is_yaml: isYaml }));
+    return this.#applied(made, (value) =>
+      draft.edit({ do: "set", node: node?.name, key, value, is_yaml: isYaml }),
+    );
   }
 
   #applied(made, apply) {
@@ -117,7 +131,12 @@ export class Inspector {
     const { link, unlink } = this.commands;
     const chip = (parent) => {
       const look = { class: "quiet", "aria-label": `Do not run after ${parent}` };
-      return h("li", {}, parent, h("button", { ...look, onclick: () => unlink(parent, name) }, "×"));
+      return h(
+        "li",
+        {},
+        parent,
+        h("button", { ...look, onclick: () => unlink(parent, name) }, "×"),
+      );
     };
     const draw = (parents, others) => {
       const choices = [["", "Add a node…"], ...others.map((each) => [each, each])];
@@ -133,4 +152,5 @@ export class Inspector {
   }
 }
 
-const drawFinding = ({ warning, problem, fix }) => note(warning ? "warning" : "error", `${problem}; ${fix}`);
+const drawFinding = ({ warning, problem, fix }) =>
+  note(warning ? "warning" : "error", `${problem}; ${fix}`);

@@ -15,7 +15,7 @@ export function designerPage(page, workflow, node) {
   let isOpened = false;
   page.keepLoading(async () => {
     if (page.project.stack !== "local") throw new Error("only a local project can be designed");
-    if (!isOpened) await draft.open(workflow || draft.workflow);
+    await (isOpened ? draft.follow() : draft.open(workflow || draft.workflow));
     isOpened = true;
   });
   draft.onView = () => page.isOpen && designer.show();
@@ -29,7 +29,9 @@ class Designer {
     this.commands = commandsOf(this);
     this.inspector = new Inspector(this.commands);
     this.heading = page.heading((state) => drawHeading(state, this.commands));
-    this.findings = region("div", { class: "strip" }, (found) => drawFindings(found, this.commands.select));
+    this.findings = region("div", { class: "strip" }, (found) =>
+      drawFindings(found, this.commands.select),
+    );
     this.graph = new Graph({
       label: "Nodes of the workflow",
       blank: "Drag a kind of node here. Then drag from a node's dot to the node that follows it.",
@@ -105,13 +107,14 @@ function drawHeading({ name, workflows, isChanged, canUndo, canRedo }, commands)
   const able = (label, isAble, onclick) => h("button", { disabled: !isAble, onclick }, label);
   return [
     h("h1", {}, "Designer"),
-    name && h("select", { "aria-label": "Workflow", "data-key": "workflow", onchange: open }, options),
+    name &&
+      h("select", { "aria-label": "Workflow", "data-key": "workflow", onchange: open }, options),
     button("New workflow…", commands.addWorkflow),
     isChanged && badge("warning", "unsaved"),
     actions(
       able("Undo", canUndo, commands.undo),
       able("Redo", canRedo, commands.redo),
-      able("Changes…", isChanged, showChanges),
+      able("Changes…", isChanged, withToast(showChanges)),
       able("Debug run…", name, () => commands.run()),
       button("Save", commands.save, "primary"),
     ),

@@ -25,13 +25,15 @@ export function drawFindings(findings, select) {
   return section("Check", muted(summary), h("ul", { class: "lines findings" }, lines));
 }
 
-export function showChanges() {
+export async function showChanges() {
+  await draft.check();
   const lines = draft.view.changes.map((line) => h("span", { "data-mark": line[0] }, line));
   ask({
     title: "Changes to tidegate.yaml",
     text: "The draft against the file as it is now. Discarding reads the file again.",
     body: h("pre", { class: "diff", tabindex: 0 }, lines),
     isWide: true,
+    isRisky: true,
     verb: "Discard changes",
     act: () => draft.discard(),
   });

@@ -11,7 +11,10 @@ const yaml = (hint) => ({ type: "lines", isYaml: true, hint });
 /** Each kind of node, with what it does and its own settings. */
 export const KINDS = {
   python: ["Calls a function", { python: { label: "Function", hint: "module:function" } }],
-  shell: ["Runs bash", { shell: { label: "Script", type: "lines", help: "Its last line is its output." } }],
+  shell: [
+    "Runs bash",
+    { shell: { label: "Script", type: "lines", help: "Its last line is its output." } },
+  ],
   sql: [
     "Runs a DuckDB query",
     {
@@ -65,7 +68,10 @@ export function settingsOf(owner) {
   const isNode = "kind" in owner;
   const known = isNode ? { ...KINDS[owner.kind]?.[1], ...OF_ANY_NODE } : OF_A_WORKFLOW;
   const others = Object.keys(owner.settings).filter((key) => !(key in known) && key !== owner.kind);
-  const listed = [...Object.entries(known), ...others.map((key) => [key, { label: key, ...yaml() }])];
+  const listed = [
+    ...Object.entries(known),
+    ...others.map((key) => [key, { label: key, ...yaml() }]),
+  ];
   return listed.map(([key, setting]) => {
     // Text is expected, but the file has more, such as {file: NAME}.
     const isStructured = !setting.isYaml && owner.settings[key]?.text === null;

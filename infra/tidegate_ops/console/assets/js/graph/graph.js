@@ -2,10 +2,12 @@
 
 import { h, svg } from "../dom.js";
 import { follow } from "../drag.js";
+import { DOWN } from "./flows.js";
 import { layOut } from "./layout.js";
 import { arrowhead, drawEdge, drawNode } from "./shapes.js";
 import { Viewport } from "./viewport.js";
 
+const BOX = { width: 196, height: 48 };
 const ZOOM_STEP = 1.25;
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
@@ -20,13 +22,16 @@ export class Graph {
    * An editable graph has ports, and its `onSelectEdge({parent, child})` hears of edges.
    * An inset graph leaves the wheel to its page.
    */
-  constructor({ label, blank, box = { width: 168, height: 46 }, isInset, onSelect, onSelectEdge }) {
-    Object.assign(this, { box, onSelect, onSelectEdge });
+  constructor({ label, blank, flow = DOWN, box = BOX, isInset, onSelect, onSelectEdge }) {
+    Object.assign(this, { flow, box, onSelect, onSelectEdge, isEditable: Boolean(onSelectEdge) });
     this.drawing = svg("g");
     this.canvas = svg("svg", { role: "group", "aria-label": label }, arrowhead(), this.drawing);
     this.viewport = new Viewport(this.canvas, this.drawing);
     this.blank = h("p", { class: "empty", hidden: true }, blank);
-    const look = { class: isInset ? "graph inset" : "graph", onkeydown: (event) => this.#onKey(event) };
+    const look = {
+      class: isInset ? "graph inset" : "graph",
+      onkeydown: (event) => this.#onKey(event),
+    };
     this.element = h("div", look, this.canvas, this.blank, this.#zoomButtons());
     this.canvas.addEventListener("pointerdown", (event) => this.#onPress(event));
     this.canvas.addEventListener("wheel", (event) => this.#onWheel(event, isInset));
@@ -44,7 +49,7 @@ export class Graph {
     for (const node of nodes) {
       const placed = this.#placed.get(node.id);
       const spelled = JSON.stringify(node);
-      if (spelled !== placed.spelled) drawNode(placed.element, node, this.box, !!this.onSelectEdge);
+      if (spelled !== placed.spelled) drawNode(placed.element, node, this);
       placed.spelled = spelled;
     }
     this.#markSelected();
@@ -74,20 +79,23 @@ export class Graph {
   async #arrange(nodes) {
     const index = new Map(nodes.map((node, at) => [node.id, at]));
     const links = nodes.flatMap(({ id, parents }) =>
-      parents.filter((each) => index.has(each) && each !== id).map((parent) => ({ parent, child: id })),
+      parents
+        .filter((each) => index.has(each) && each !== id)
+        .map((parent) => ({ parent, child: id })),
     );
     const pairs = links.map(({ parent, child }) => [index.get(parent), index.get(child)]);
-    const { centres, bends } = await layOut(nodes.length, pairs, this.box);
+    const { centres, bends } = await layOut(nodes.length, pairs, this.flow, this.box);
     const hadFocus = this.canvas.contains(document.activeElement);
     this.#placed = new Map(nodes.map(({ id }, at) => [id, this.#place(id, centres[at])]));
     this.#edges = links.map((link, at) => {
       const [from, to] = pairs[at].map((end) => centres[end]);
-      return { ...link, element: drawEdge(from, bends[at], to, this.box, !!this.onSelectEdge) };
+      return { ...link, element: drawEdge(from, bends[at], to, this) };
     });
     const drawn = [...this.#edges, ...this.#placed.values()];
     this.drawing.replaceChildren(...drawn.map(({ element }) => element));
     const urgent = nodes.find((node) => node.isUrgent);
-    const interest = this.#placed.get(this.#selected) ?? this.#placed.get(urgent?.id) ?? this.#current();
+    const interest =
+      this.#placed.get(this.#selected) ?? this.#placed.get(urgent?.id) ?? this.#current();
     if (interest) this.viewport.frame(this.#bounds(centres, bends), interest.centre);
     if (hadFocus) this.#current()?.element.focus({ preventScroll: true });
   }
@@ -120,7 +128,10 @@ export class Graph {
     }
     for (const { parent, child, element } of this.#edges) {
       element.classList.toggle("near", parent === selected || child === selected);
-      element.classList.toggle("selected", parent === selected?.parent && child === selected?.child);
+      element.classList.toggle(
+        "selected",
+        parent === selected?.parent && child === selected?.child,
+      );
     }
   }
 
@@ -136,7 +147,8 @@ export class Graph {
       },
       end: (event, moved) => {
         if (!event || moved) return;
-        if (edge && this.onSelectEdge) this.onSelectEdge({ parent: edge.parent, child: edge.child });
+        if (edge && this.onSelectEdge)
+          this.onSelectEdge({ parent: edge.parent, child: edge.child });
         else this.onSelect(id);
       },
     });
@@ -152,7 +164,8 @@ export class Graph {
   #onKey(event) {
     const id = event.target.dataset.id;
     if (id === undefined || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.key in DIRECTIONS) this.#nearest(id, DIRECTIONS[event.key])?.focus({ preventScroll: true });
+    if (event.key in DIRECTIONS)
+      this.#nearest(id, DIRECTIONS[event.key])?.focus({ preventScroll: true });
     else if (event.key === "Enter" || event.key === " ") this.onSelect(id);
     else if (event.key === "Escape") this.onSelect(null);
     else if (event.key === "+" || event.key === "=") this.viewport.zoom(ZOOM_STEP);
@@ -162,13 +175,13 @@ export class Graph {
     event.preventDefault();
   }
 
-  /** The nearest node that way. Up and down stay in a column; left and right go to the next. */
+  /** The nearest node that way: along a rank, or in the next one. */
   #nearest(id, [right, down]) {
     const from = this.centreOf(id);
     let best = { distance: Infinity };
     for (const { centre, element } of this.#placed.values()) {
       const [x, y] = [centre.x - from.x, centre.y - from.y];
-      const distance = Math.abs(x) * 1e6 + Math.abs(y);
+      const distance = Math.abs(this.flow.turn({ x, y }).x) * 1e6 + Math.hypot(x, y);
       if (x * right + y * down > 0 && distance < best.distance) best = { distance, element };
     }
     return best.element;

@@ -1,24 +1,33 @@
-// Places a graph's nodes with dagre, off the page's own thread.
+// Places a graph's nodes with dagre, off the page's own thread. It flows from left to right.
 
-import { Graph, layout } from "../../vendor/dagre/dagre.esm.js";
+import { Graph, graphlib, layout } from "../../vendor/dagre/dagre.esm.js";
 
 // dagre's time grows with the columns that edges cross. Past this, long edges are drawn direct.
 const CROSSINGS_MAX = 600;
 const SMALL_GRAPH_NODES = 100;
+const GAP = 20;
 
-onmessage = ({ data: { ticket, nodes, edges, box } }) => {
-  const graph = new Graph().setDefaultEdgeLabel(() => ({}));
+onmessage = ({ data: { ticket, nodes, edges, box, columnGap } }) => {
+  const whole = new Graph().setDefaultEdgeLabel(() => ({}));
+  for (let node = 0; node < nodes; node++) whole.setNode(String(node), { ...box });
+  for (const [from, to] of edgesToRoute(nodes, edges)) whole.setEdge(String(from), String(to));
   const ranker = nodes <= SMALL_GRAPH_NODES ? "network-simplex" : "tight-tree";
-  graph.setGraph({ rankdir: "LR", ranker, nodesep: 18, edgesep: 12, ranksep: 52 });
-  for (let node = 0; node < nodes; node++) graph.setNode(`n${node}`, { ...box });
-  for (const [from, to] of edgesToRoute(nodes, edges)) graph.setEdge(`n${from}`, `n${to}`);
-  if (nodes) layout(graph);
-  const centre = ({ x, y }) => ({ x, y });
+  // Each connected part is placed apart, or dagre would weave them through one another.
+  let top = 0;
+  for (const names of graphlib.alg.components(whole)) {
+    const part = whole.filterNodes((name) => names.includes(name));
+    layout(
+      part.setGraph({ rankdir: "LR", ranker, nodesep: GAP, edgesep: GAP / 2, ranksep: columnGap }),
+    );
+    const bends = part.edges().flatMap((edge) => part.edge(edge).points);
+    for (const point of [...names.map((name) => part.node(name)), ...bends]) point.y += top;
+    top += part.graph().height + GAP;
+  }
   postMessage({
     ticket,
-    centres: Array.from({ length: nodes }, (_, node) => centre(graph.node(`n${node}`))),
+    centres: Array.from({ length: nodes }, (_, node) => whole.node(String(node))),
     // The first two and the last two points only lead out of the nodes.
-    bends: edges.map(([from, to]) => graph.edge(`n${from}`, `n${to}`)?.points.slice(2, -2) ?? []),
+    bends: edges.map((ends) => whole.edge(...ends.map(String))?.points.slice(2, -2) ?? []),
   });
 };
 

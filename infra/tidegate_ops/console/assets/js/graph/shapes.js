@@ -3,6 +3,7 @@
 import { svg } from "../dom.js";
 import { words } from "../format.js";
 import { glyph } from "../glyphs.js";
+import { curveThrough, portOf } from "./flows.js";
 
 const TEXT_LEFT = 32;
 const TEXT_RIGHT = 10;
@@ -11,10 +12,11 @@ const TICK_STEP = 9;
 const ruler = document.createElement("canvas").getContext("2d");
 
 /** A node is {id, name, detail, status}, and perhaps `ticks`: the statuses of its latest runs. */
-export function drawNode(element, node, box, hasPort) {
+export function drawNode(element, node, { flow, box, isEditable }) {
   const { width, height } = box;
   const room = width - TEXT_LEFT - TEXT_RIGHT;
-  const top = node.ticks?.length ? 19 : height / 2 - 3;
+  const top = node.ticks?.length ? 21 : height / 2 - 3;
+  const port = portOf(flow, box, { x: width / 2, y: height / 2 });
   const label = `${node.name}, ${node.detail}${node.status === "plain" ? "" : `, ${words(node.status)}`}`;
   element.dataset.status = node.status;
   element.setAttribute("aria-label", label);
@@ -26,12 +28,12 @@ export function drawNode(element, node, box, hasPort) {
     svg("text", { class: "name", x: TEXT_LEFT, y: top }, cut(node.name, "600 13px", room, true)),
     svg("text", { class: "detail", x: TEXT_LEFT, y: top + 16 }, cut(node.detail, "11.5px", room)),
     ...(node.ticks ?? []).map((status, index) => tick(status, index, height)),
-    ...(hasPort ? [svg("circle", { class: "port", cx: width, cy: height / 2, r: 6 })] : []),
+    ...(isEditable ? [svg("circle", { class: "port", cx: port.x, cy: port.y, r: 5.5 })] : []),
   );
 }
 
 function tick(status, index, height) {
-  const place = { x: TEXT_LEFT + index * TICK_STEP, y: height - 14, width: 7, height: 6, rx: 1.5 };
+  const place = { x: TEXT_LEFT + index * TICK_STEP, y: height - 16, width: 7, height: 6, rx: 1.5 };
   return svg("rect", { class: "tick", "data-status": status, ...place });
 }
 
@@ -46,30 +48,14 @@ function cut(text, font, room, keepsEnd = false) {
   return shown;
 }
 
-/** A smooth line that leaves and meets each point level. */
-export function curveThrough([first, ...rest]) {
-  const steps = rest.map((to, index) => {
-    const from = rest[index - 1] ?? first;
-    const pull = Math.max(16, Math.abs(to.x - from.x) / 2);
-    return `C${from.x + pull} ${from.y} ${to.x - pull} ${to.y} ${to.x} ${to.y}`;
-  });
-  return `M${first.x} ${first.y}${steps.join("")}`;
-}
-
-export function drawEdge(from, bends, to, box, canBeChosen) {
-  const half = box.width / 2;
-  // Bends come in a column of nodes and in the gap after it, by turns. Each column is passed level.
-  const passes = bends.flatMap(({ x, y }, index) =>
-    index % 2 ? [] : [{ x: x - half, y }, { x: x + half, y }],
-  );
-  const between = to.x > from.x ? passes : [];
-  const d = curveThrough([{ x: from.x + half, y: from.y }, ...between, { x: to.x - half - 1, y: to.y }]);
-  return svg(
-    "g",
-    { class: "edge" },
-    svg("path", { class: "line", d }),
-    canBeChosen && svg("path", { class: "reach", d }),
-  );
+export function drawEdge(from, bends, to, { flow, box, isEditable }) {
+  const port = (centre, side) => portOf(flow, box, centre, side);
+  // Bends come in a column of nodes and in the gap after it, by turns. Columns are passed straight.
+  const passes = bends.flatMap((bend, index) => (index % 2 ? [] : [port(bend, -1), port(bend)]));
+  const isOnward = flow.turn(to).x > flow.turn(from).x;
+  const d = curveThrough(flow, [port(from), ...(isOnward ? passes : []), port(to, -1)]);
+  const reach = isEditable && svg("path", { class: "reach", d });
+  return svg("g", { class: "edge" }, svg("path", { class: "line", d }), reach);
 }
 
 export function arrowhead() {

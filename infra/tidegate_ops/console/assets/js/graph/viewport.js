@@ -3,7 +3,7 @@
 const MARGIN_PX = 28;
 const SCALE_MIN = 0.01;
 const SCALE_MAX = 2;
-const READABLE_SCALE = 0.6;
+const READABLE_SCALE = 0.7;
 
 export class Viewport {
   #x = 0;

@@ -10,8 +10,11 @@ const SHOWN_MAX = 5;
 const PREVIEWED_MAX = 100;
 
 export function backfillList(page, workflow) {
-  const element = region("div", {}, (backfills) =>
-    backfills.length > 0 && section("Backfills", null, drawBackfills(page, backfills)),
+  const element = region(
+    "div",
+    {},
+    (backfills) =>
+      backfills.length > 0 && section("Backfills", null, drawBackfills(page, backfills)),
   );
   // Counting reads each of a backfill's runs, so one that has ended is counted once.
   const ended = new Map();
@@ -36,6 +39,7 @@ function drawBackfills(page, backfills) {
       title: `Kill ${backfill.id}`,
       text: "Its runs that have not ended fail, and it makes no more.",
       verb: "Kill",
+      isRisky: true,
       act: () => post(path`/api/backfills/${backfill.id}/kill`).then(() => page.refresh()),
     });
   const columns = [
@@ -88,7 +92,10 @@ export function askToBackfill(page, workflow) {
 }
 
 function drawPreview({ items, total }) {
-  const params = (run) => Object.entries(run.params).map((pair) => pair.join("=")).join(" ");
+  const params = (run) =>
+    Object.entries(run.params)
+      .map((pair) => pair.join("="))
+      .join(" ");
   const columns = [
     ["Time", (run) => time(run.scheduled_time)],
     ["Workflow", (run) => run.workflow],

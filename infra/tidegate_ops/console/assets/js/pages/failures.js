@@ -5,7 +5,19 @@ import { ask } from "../dialogs.js";
 import { h, region } from "../dom.js";
 import { count, counted, time } from "../format.js";
 import {
-  actions, badge, button, empty, facts, muted, note, pager, section, textBlock, titled, toast, valueBlock,
+  actions,
+  badge,
+  button,
+  empty,
+  facts,
+  muted,
+  note,
+  pager,
+  section,
+  textBlock,
+  titled,
+  toast,
+  valueBlock,
 } from "../widgets.js";
 
 const PAGE_SIZE = 50;

@@ -4,6 +4,7 @@ import { getAll } from "../api.js";
 import { h, region } from "../dom.js";
 import { count, counted, sentence, shortTime } from "../format.js";
 import { glyph } from "../glyphs.js";
+import { ACROSS } from "../graph/flows.js";
 import { Graph } from "../graph/graph.js";
 import { badge, hrefOf, muted, section } from "../widgets.js";
 
@@ -15,7 +16,8 @@ export function overviewPage(page) {
   const graph = new Graph({
     label: "Pipes, sinks and workflows",
     blank: "The project has no pipes, sinks or workflows yet.",
-    box: { width: 232, height: 56 },
+    flow: ACROSS,
+    box: { width: 240, height: 62 },
     onSelect: (id) => id && location.assign(hrefOf(...id.split(":"))),
   });
   page.root.append(heading, attention, graph.element);
@@ -47,9 +49,13 @@ function drawAttention(notes) {
       { href: run ? hrefOf("run", run) : hrefOf(kind, name) },
       glyph(level),
       h("span", {}, muted(`${kind} `), h("b", {}, name)),
-      h("span", {}, sentence(text)),
+      h("span", {}, sentence(text), run && h("code", { class: "muted" }, run)),
     );
-  const lines = h("ul", { class: "lines" }, notes.map((each) => h("li", {}, line(each))));
+  const lines = h(
+    "ul",
+    { class: "lines" },
+    notes.map((each) => h("li", {}, line(each))),
+  );
   return notes.length > 0 && section("Needs attention", null, lines);
 }
 
@@ -72,5 +78,6 @@ const DETAILS = {
   pipe: ({ source, received, pending }) =>
     `${source} pipe · ${count(received)} in${pending ? ` · ${count(pending)} pending` : ""}`,
   sink: ({ records }) => `sink · ${counted(records, "record")}`,
-  workflow: ({ next_time: next }) => (next ? `workflow · next ${shortTime(next).slice(5)}` : "workflow"),
+  workflow: ({ next_time: next }) =>
+    next ? `workflow · next ${shortTime(next).slice(5)}` : "workflow",
 };

@@ -4,7 +4,18 @@ import { get, path, post } from "../api.js";
 import { ask } from "../dialogs.js";
 import { h, region } from "../dom.js";
 import { sentence, words } from "../format.js";
-import { actions, amount, badge, button, figures, link, muted, note, section, table } from "../widgets.js";
+import {
+  actions,
+  amount,
+  badge,
+  button,
+  figures,
+  link,
+  muted,
+  note,
+  section,
+  table,
+} from "../widgets.js";
 import { failureList } from "./failures.js";
 
 const FATES = ["received", "accepted", "filtered", "duplicate", "quarantined", "rejected"];
@@ -26,7 +37,10 @@ export function pipePage(page, name) {
   const counts = region("div", { class: "stack" }, drawCounts);
   const targets = region("div", {}, drawTargets);
   const failures = failureList(page, name, route);
-  page.root.append(heading, h("div", { class: "scroll sections" }, counts, targets, failures.element));
+  page.root.append(
+    heading,
+    h("div", { class: "scroll sections" }, counts, targets, failures.element),
+  );
   page.keepLoading(async () => {
     const stats = await get(route);
     heading.show(stats.state);
@@ -46,7 +60,11 @@ function drawCounts(stats) {
 }
 
 function drawTargets(targets) {
-  const counts = ENDINGS.map((key) => [sentence(words(key)), (each) => amount(each[key]), "number"]);
+  const counts = ENDINGS.map((key) => [
+    sentence(words(key)),
+    (each) => amount(each[key]),
+    "number",
+  ]);
   return section("Targets", null, table([["Target", targetLink], ...counts], targets));
 }
 
@@ -70,7 +88,11 @@ function askToResume(page, name, route) {
     text: "The blocked batch is tried again.",
     fields: [
       { name: "skip", type: "check", label: "Dead-letter the batch instead, and go on" },
-      { name: "new_epoch", type: "check", label: "The topic was recreated: take its records as new" },
+      {
+        name: "new_epoch",
+        type: "check",
+        label: "The topic was recreated: take its records as new",
+      },
     ],
     verb: "Resume",
     act: (values) => post(`${route}/resume`, values).then(() => page.refresh()),

@@ -13,7 +13,12 @@ export function runActions(page, run) {
     const question = { title: "Rerun every node", text: KEEPS_CODE, verb: "Rerun" };
     return !run.caller && button("Rerun…", asking("rerun", question), "primary");
   }
-  const kill = { title: "Kill this run", text: "Its work is stopped, and it ends as failed.", verb: "Kill" };
+  const kill = {
+    title: "Kill this run",
+    text: "Its work is stopped, and it ends as failed.",
+    verb: "Kill",
+    isRisky: true,
+  };
   return [
     run.status === "frozen"
       ? button("Unfreeze", () => page.act(`${route}/unfreeze`), "primary")
@@ -51,7 +56,8 @@ function repairer(page, run, fixed = {}) {
   const asking = (action, question) => () =>
     ask({
       ...question,
-      act: (values) => post(`${route}/${action}`, { ...fixed, ...values }).then(() => page.refresh()),
+      act: (values) =>
+        post(`${route}/${action}`, { ...fixed, ...values }).then(() => page.refresh()),
     });
   return { asking, route };
 }

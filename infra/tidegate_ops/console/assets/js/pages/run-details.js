@@ -1,17 +1,37 @@
 // The panel beside a run's graph: the run as a whole, or one node with its logs.
 
+import { path } from "../api.js";
 import { h } from "../dom.js";
 import { counted, sentence, time } from "../format.js";
 import {
-  actions, badge, button, empty, facts, link, muted, note, textBlock, titled, valueBlock,
+  actions,
+  badge,
+  button,
+  empty,
+  facts,
+  link,
+  logBlock,
+  muted,
+  note,
+  titled,
+  valueBlock,
 } from "../widgets.js";
 
 const CHILD_RUNS_MAX = 200;
 
-export function drawRun({ kind, scheduled_time: at, started, ended, caller, params, input, periods }, loadInput) {
+export function drawRun(
+  { kind, scheduled_time: at, started, ended, caller, params, input, periods },
+  loadInput,
+) {
   const spelled = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  const named = Object.entries(params).map(([name, value]) => [name, h("code", {}, spelled(value))]);
-  const read = Object.entries(periods).map(([sink, revisions]) => [link("sink", sink), drawPeriods(revisions)]);
+  const named = Object.entries(params).map(([name, value]) => [
+    name,
+    h("code", {}, spelled(value)),
+  ]);
+  const read = Object.entries(periods).map(([sink, revisions]) => [
+    link("sink", sink),
+    drawPeriods(revisions),
+  ]);
   return [
     titled(
       "Run",
@@ -34,17 +54,21 @@ function drawPeriods(revisions) {
   return `${counted(Object.keys(revisions).length, "period")}${revised ? `, ${revised} revised` : ""}`;
 }
 
-export function drawReasons(reasons, run) {
+export function drawReasons(reasons) {
   const item = (reason) =>
     h(
       "li",
       {},
-      sentence(reason.text),
-      reason.run && reason.run !== run && [" ", link("run", reason.run, "Open")],
-      reason.sink && [" ", link("sink", reason.sink, "Open")],
-      reason.because.length > 0 && drawReasons(reason.because, reason.run ?? run),
+      `${sentence(reason.text)} `,
+      linkOf(reason),
+      reason.because.length > 0 && drawReasons(reason.because),
     );
   return h("ul", { class: "reasons" }, reasons.map(item));
+}
+
+function linkOf({ sink, run, node }) {
+  if (sink) return link("sink", sink, "Open");
+  return run && h("a", { href: path`#/runs/${run}/${node ?? ""}` }, "Open");
 }
 
 export function drawNode(name, node, buttons, loadOutput) {
@@ -55,7 +79,11 @@ export function drawNode(name, node, buttons, loadOutput) {
     node.error && note("error", node.error),
     buttons,
     node.included
-      ? facts([["Started", time(node.started)], ["Ended", time(node.ended)], ["Attempts", node.attempts]])
+      ? facts([
+          ["Started", time(node.started)],
+          ["Ended", time(node.ended)],
+          ["Attempts", node.attempts],
+        ])
       : empty("This run leaves the node out."),
     children.length > 0 && titled("Its runs", actions(children.map(child))),
     node.output !== null && titled("Output", drawValue(node.output, loadOutput)),
@@ -77,7 +105,7 @@ export function drawAttempts(attempts) {
       { class: "attempt", open: index === 0 },
       h("summary", {}, `Attempt ${attempt} `, badge(status)),
       index > 0 && error && note("error", error),
-      log ? textBlock(log) : empty("It printed nothing."),
+      log ? logBlock(log) : empty("It printed nothing."),
     );
   return attempts.length > 0 && titled("Logs", attempts.map(one));
 }

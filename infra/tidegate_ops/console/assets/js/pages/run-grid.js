@@ -17,7 +17,13 @@ export function drawRunGrid(runs) {
   const isByHour = [...hours.values()].every((each) => each.length <= STACKED_MAX);
   const cells = (day, own) =>
     isByHour
-      ? HOURS.map((hour) => h("div", {}, hours.get(`${day} ${hour}`)?.map((run) => cell(run))))
+      ? HOURS.map((hour) =>
+          h(
+            "div",
+            {},
+            hours.get(`${day} ${hour}`)?.map((run) => cell(run)),
+          ),
+        )
       : own.toReversed().map((run) => cell(run, run.local.slice(11, 16)));
   const scale = HOURS.map((hour) => h("span", { class: "hour" }, hour));
   return h(

@@ -27,7 +27,11 @@ export function runPage(page, id, selected = null) {
   const heading = page.heading((run, node) => drawHeading(page, run, node));
   const graph = new Graph({ label: "Nodes of the run", onSelect: select });
   const timeline = region("div", { class: "strip" }, (nodes) => drawTimeline(nodes, select));
-  const why = region("div", {}, (reasons) => reasons.length > 0 && titled("Why", drawReasons(reasons, id)));
+  const why = region(
+    "div",
+    {},
+    (reasons) => reasons.length > 0 && titled("Why", drawReasons(reasons)),
+  );
   const logs = region("div", {}, drawAttempts);
   const details = region("div", { class: "stack" }, (whole, name, node) => {
     if (!node) return drawRun(whole, async () => (await get(route)).input);
@@ -52,7 +56,9 @@ export function runPage(page, id, selected = null) {
     if (!Object.hasOwn(run.nodes, selected)) selected = null;
     const nodes = Object.entries(run.nodes).map(([name, node]) => ({ name, ...node }));
     showDetails();
-    timeline.show(nodes.filter((node) => node.started).map((node) => asBar(node, page.project.now)));
+    timeline.show(
+      nodes.filter((node) => node.started).map((node) => asBar(node, page.project.now)),
+    );
     await graph.show(nodes.map((node) => asNode(node, page.project.now)));
     if (selected) {
       const asked = selected;
@@ -82,7 +88,12 @@ function drawHeading(page, run, node) {
   ];
 }
 
-const asBar = ({ name, status, started, ended }, now) => ({ name, status, started, ended: ended ?? now });
+const asBar = ({ name, status, started, ended }, now) => ({
+  name,
+  status,
+  started,
+  ended: ended ?? now,
+});
 
 function asNode(node, now) {
   const state = node.included ? duration(node, now) || words(node.status) : "left out";
@@ -91,7 +102,7 @@ function asNode(node, now) {
     name: node.name,
     parents: node.after,
     status: node.included ? node.status : "skipped",
-    detail: `${node.kind} · ${state}${node.attempts > 1 ? ` · attempt ${node.attempts}` : ""}`,
+    detail: `${node.kind} · ${state}${node.attempts > 1 ? ` · ${node.attempts} attempts` : ""}`,
     isUrgent: node.status === "failed" || node.status === "running",
   };
 }

@@ -3,18 +3,30 @@
 import { get, path } from "../api.js";
 import { h, region } from "../dom.js";
 import { sentence, shortTime, size, time } from "../format.js";
-import { actions, amount, badge, button, empty, figures, muted, pager, section, table } from "../widgets.js";
+import {
+  actions,
+  amount,
+  badge,
+  button,
+  empty,
+  figures,
+  muted,
+  pager,
+  section,
+  table,
+} from "../widgets.js";
 
-const PAGE_SIZE = 12;
+const PAGE_SIZE = 10;
 
 export function sinkPage(page, name) {
   const route = path`/api/sinks/${name}`;
   const [periodPages, objectPages] = [0, 1].map(() => pager(page, ["Newer", "Older"]));
   let chosen = null;
-  const choose = (period) => {
+  const choose = async (period) => {
     chosen = period;
     objectPages.reset();
-    page.refresh();
+    await page.refresh();
+    objects.scrollIntoView({ block: "nearest" });
   };
   const heading = page.heading(() => [muted("Sink"), h("h1", {}, name)]);
   const summary = region("div", {}, drawSummary);
@@ -30,7 +42,10 @@ export function sinkPage(page, name) {
       objectPages.controls(next),
     ),
   );
-  page.root.append(heading, h("div", { class: "scroll sections" }, summary, open, periods, objects));
+  page.root.append(
+    heading,
+    h("div", { class: "scroll sections" }, summary, open, periods, objects),
+  );
   page.keepLoading(async () => {
     const list = (what, pages, more) =>
       get(`${route}/${what}`, { limit: PAGE_SIZE, cursor: pages.cursor(), ...more });
@@ -66,14 +81,19 @@ function drawOpenPeriods(periods) {
 
 function drawPeriods(periods, choose) {
   const objects = (period) =>
+    period.objects > 0 &&
     h(
       "button",
-      { class: "quiet", "data-key": period.id, disabled: !period.objects, onclick: () => choose(period) },
+      { class: "quiet", "data-key": period.id, onclick: () => choose(period) },
       "List objects",
     );
   const columns = [
     ["Period", (period) => time(period.start)],
-    ["Revision", ({ revision }) => (revision > 1 ? badge("notice", `${revision}, with late records`) : revision)],
+    [
+      "Revision",
+      ({ revision }) =>
+        revision > 1 ? badge("notice", `${revision}, with late records`) : revision,
+    ],
     ["Records", (period) => amount(period.records), "number"],
     ["Objects", (period) => amount(period.objects), "number"],
     ["Sealed", (period) => time(period.sealed)],

@@ -13,9 +13,24 @@ export function askToRun({ title, text, params, nodes = [], start }) {
     title,
     text,
     fields: [
-      ...names.map((name) => ({ name: `param ${name}`, label: name, hint: params[name], half: true })),
-      { name: "more", type: "lines", label: names.length ? "Other parameters" : "Parameters", hint: "name=value, one a line" },
-      { name: "at", label: "Scheduled time", hint: "now", help: "Time expressions count from it. For example 2026-11-01 02:00." },
+      ...names.map((name) => ({
+        name: `param ${name}`,
+        label: name,
+        hint: params[name],
+        half: true,
+      })),
+      {
+        name: "more",
+        type: "lines",
+        label: names.length ? "Other parameters" : "Parameters",
+        hint: "name=value, one a line",
+      },
+      {
+        name: "at",
+        label: "Scheduled time",
+        hint: "now",
+        help: "Time expressions count from it. For example 2026-11-01 02:00.",
+      },
       { name: "input", type: "lines", label: "Input", hint: "JSON" },
     ],
     verb: "Run",

@@ -9,7 +9,13 @@ import { muted, section } from "../widgets.js";
 export function drawTimeline(nodes, select) {
   if (!nodes.length) return null;
   const ordered = nodes.toSorted((a, b) => a.started.localeCompare(b.started));
-  const [first, last] = [ordered[0].started, nodes.map((node) => node.ended).sort().at(-1)];
+  const [first, last] = [
+    ordered[0].started,
+    nodes
+      .map((node) => node.ended)
+      .sort()
+      .at(-1),
+  ];
   const span = Date.parse(last) - Date.parse(first) || 1;
   const share = (from, to) => (Date.parse(to) - Date.parse(from)) / span;
   // A bar is at least 8px wide, so the track keeps that much spare.

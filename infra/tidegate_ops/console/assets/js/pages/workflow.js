@@ -4,8 +4,20 @@ import { get, path, post } from "../api.js";
 import { ask } from "../dialogs.js";
 import { h, region } from "../dom.js";
 import { duration, localTime, time, words } from "../format.js";
+import { ACROSS } from "../graph/flows.js";
 import { Graph } from "../graph/graph.js";
-import { actions, badge, button, empty, figures, link, muted, pager, section, table } from "../widgets.js";
+import {
+  actions,
+  badge,
+  button,
+  empty,
+  figures,
+  link,
+  muted,
+  pager,
+  section,
+  table,
+} from "../widgets.js";
 import { askToBackfill, backfillList } from "./backfills.js";
 import { drawRunGrid } from "./run-grid.js";
 import { askToRun } from "./starting.js";
@@ -22,12 +34,19 @@ export function workflowPage(page, name) {
   const heading = page.heading((workflow) => drawHeading(page, workflow, route));
   const summary = region("div", {}, drawSummary);
   const grid = region("div", {}, ({ items, next }) =>
-    section("Runs by time", null, items.length ? drawRunGrid(items) : empty("It has not run yet."), pages.controls(next)),
+    section(
+      "Runs by time",
+      null,
+      items.length ? drawRunGrid(items) : empty("It has not run yet."),
+      pages.controls(next),
+    ),
   );
   const latest = region("div", {}, drawLatest);
   const backfills = backfillList(page, name);
   const graph = new Graph({
     label: "Nodes",
+    flow: ACROSS,
+    box: { width: 150, height: 46 },
     isInset: true,
     onSelect: (node) => node && askToFreeze(page, workflow, route, node),
   });
@@ -53,7 +72,9 @@ export function workflowPage(page, name) {
 
 /** Cuts a page of runs short, where a daily workflow would fill several screens. */
 function firstDays({ items, next }) {
-  const days = [...Map.groupBy(items, (run) => localTime(run.scheduled_time).slice(0, 10)).values()];
+  const days = [
+    ...Map.groupBy(items, (run) => localTime(run.scheduled_time).slice(0, 10)).values(),
+  ];
   const kept = days.slice(0, GRID_DAYS_MAX).flat();
   return { items: kept, next: kept.length < items.length ? kept.at(-1).id : next };
 }
@@ -67,13 +88,15 @@ function drawHeading(page, workflow, route) {
     (!enabled || !frozen) && badge(enabled ? "enabled" : "disabled"),
     frozen && badge("frozen"),
     actions(
-      page.project.stack === "local" && h("a", { class: "button", href: path`#/designer/${name}` }, "Edit"),
+      page.project.stack === "local" &&
+        h("a", { class: "button", href: path`#/designer/${name}` }, "Edit"),
       enabled
         ? button("Disable…", () => askToDisable(page, name, route))
         : button("Enable", () => page.act(`${route}/enable`)),
       button(frozen ? "Unfreeze…" : "Freeze…", () => askToFreeze(page, workflow, route)),
       schedule && button("Backfill…", () => askToBackfill(page, name)),
-      !referenceable && button("Run…", () => askToRun({ title: `Run ${name}`, params, start }), "primary"),
+      !referenceable &&
+        button("Run…", () => askToRun({ title: `Run ${name}`, params, start }), "primary"),
     ),
   ];
 }
@@ -83,15 +106,21 @@ function drawSummary({ name, schedule, timezone, next_time: next, referenceable,
   const every = [...waits, ...nodes.flatMap((node) => node.waits)];
   const awaited = [...new Map(every.map((wait) => [JSON.stringify(wait), wait])).values()];
   return figures([
-    schedule ? ["Schedule", [h("code", {}, schedule), " ", muted(timezone)]] : ["Started", unscheduled],
-    schedule && ["Next run", next ? link("run", `${name}@${next.replace(/[-:]/g, "")}`, time(next)) : "–"],
+    schedule ? ["Schedule", h("code", {}, schedule)] : ["Started", unscheduled],
+    schedule && ["Time zone", timezone],
+    schedule && [
+      "Next run",
+      next ? link("run", `${name}@${next.replace(/[-:]/g, "")}`, time(next)) : "–",
+    ],
     awaited.length > 0 && ["Waits for", awaited.map((wait) => h("div", {}, drawWait(wait)))],
     ["Nodes", nodes.length],
   ]);
 }
 
 function drawWait({ sink, workflow, node, match }) {
-  const upstream = sink ? link("sink", sink) : link("workflow", workflow, node ? `${workflow}.${node}` : workflow);
+  const upstream = sink
+    ? link("sink", sink)
+    : link("workflow", workflow, node ? `${workflow}.${node}` : workflow);
   return [upstream, " ", muted(match)];
 }
 
