@@ -153,12 +153,17 @@ def _parameter(text: str) -> tuple[str, str]:
 
 
 def _read_input(path: Path) -> Any:
+    from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES
+
     try:
-        data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
-        return exact_json.loads(data.decode("utf-8-sig"))
+        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+            data = file.read(OUTPUT_MAX_BYTES + 1)
+        if len(data) > OUTPUT_MAX_BYTES:
+            raise UsageError(f"{path} is over {OUTPUT_MAX_BYTES >> 20}MB; pass the data's path")
+        return exact_json.loads_payload(data.decode("utf-8-sig"))
     except OSError as error:
         raise UsageError(f"{path} cannot be read ({error.strerror}); check its path") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8; save it as UTF-8") from None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise UsageError(f"{path} is not one JSON value ({error}); correct it") from None
