@@ -62,7 +62,7 @@ def wake(rt: Runtime, *wakes: Wake) -> None:
 def wake_when_due(rt: Runtime, dues: Iterable[Due | None]) -> None:
     """Send what falls due before the next tick, as delayed messages. It never raises."""
     if rt.hops >= HOPS_MAX:
-        logger.warning("A chain of messages reached its bound; the tick carries it on")
+        logger.info("A chain of messages reached its bound; the tick carries it on")
         return
     now_ms = rt.now_ms()
     messages: dict[str, list[Message]] = defaultdict(list)
