@@ -128,7 +128,7 @@ Resources:
           HttpMethod: "*"
           ThrottlingRateLimit: 1000
           ThrottlingBurstLimit: 2000
-      BinaryMediaTypes: ['*~1*']
+      BinaryMediaTypes: ['*/*']
 
   # Guards each webhook, and takes it in.
   HttpFunction:

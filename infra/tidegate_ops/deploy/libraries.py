@@ -106,5 +106,6 @@ def _uv(root: Path, *arguments: str) -> None:
         raise TidegateError(
             f"the libraries cannot be installed for Lambda (Python {PYTHON_VERSION}, Linux, "
             f"x86-64, wheels only):\n{done.stderr.strip()}\n"
-            f"Mend {REQUIREMENTS_FILE}: loosen a version that conflicts, or pick one with a wheel."
+            f"Mend {REQUIREMENTS_FILE}, whose versions must have wheels and agree with Tidegate's "
+            "own; or check that the package index can be reached."
         )

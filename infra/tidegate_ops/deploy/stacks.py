@@ -9,7 +9,7 @@ from tidegate import deployed
 from tidegate.backends.aws.clients import Clients
 from tidegate.backends.aws.resources import Resources, read_outputs
 from tidegate.backends.aws.stack import runtime_on
-from tidegate.errors import TidegateError, UsageError
+from tidegate.errors import TidegateError, UnavailableError, UsageError
 from tidegate.project.deployment import Stack
 from tidegate.project.model import Project
 from tidegate.runtime import Runtime
@@ -64,7 +64,10 @@ def region_of(clients: Clients) -> str:
 def find_stack(clients: Clients, root: Path, project: Project, name: str) -> Found | None:
     """By the name that `deploy` gives it, else by the one that was typed for `sam deploy`."""
     for candidate in (cloudformation_name(project.name, name), name.replace("_", "-")):
-        outputs = read_outputs(clients, candidate) or {}
+        try:
+            outputs = read_outputs(clients, candidate) or {}
+        except UnavailableError as error:
+            raise UnavailableError(f"{error}; check your AWS credentials and network") from None
         if outputs.get("Project") == project.name:
             rt = runtime_on(clients, Resources.from_outputs(outputs), project, root)
             running = deployed.read_project(rt.objects) or project

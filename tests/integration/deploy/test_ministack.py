@@ -7,7 +7,7 @@ import gzip
 import json
 import urllib.error
 import urllib.request
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
@@ -25,7 +25,8 @@ from tidegate.backends.aws.resources import read_outputs
 
 DEPTH = 20
 WAIT_S = 300
-TODAY = datetime.now(ZoneInfo("America/New_York"))
+# The day of the last 02:00, when the revenue workflow is scheduled.
+TODAY = datetime.now(ZoneInfo("America/New_York")) - timedelta(hours=3)
 YESTERDAY = TODAY.replace(hour=12) - timedelta(days=1)
 
 TRESPASS = """
@@ -145,15 +146,14 @@ def test_a_deployment_loses_nothing_that_is_staged_or_running(stack):
     stack.await_run("deep", "running")
 
     stack.edit(change_what_is_in_flight)
-    kept = (stack.root / "tidegate.yaml").read_text()
+    assert stack.cli("stats")["pipes"]["returns"]["targets"][0]["pending"] == 1
+    assert stack.cli("deploy")["outputs"] == stack.outputs
+
     stack.edit(lambda project: project["workflows"].pop("deep"))
     refused = stack.cli("deploy", check=False)
     assert (refused.returncode, "add --discard workflow:deep" in refused.stderr) == (1, True)
     rehearsal = stack.cli("deploy", "--dry-run", "--discard", "workflow:deep")
     assert list(rehearsal["discarded"]) == ["workflow:deep"]
-    (stack.root / "tidegate.yaml").write_text(kept)
-    assert stack.cli("stats")["pipes"]["returns"]["targets"][0]["pending"] == 1
-    assert stack.cli("deploy")["outputs"] == stack.outputs
 
     stack.send_return("C")
     stack.lake.put("gate", b"")
@@ -165,6 +165,11 @@ def test_a_deployment_loses_nothing_that_is_staged_or_running(stack):
 
 
 def test_the_sql_workflow_sums_the_sealed_day(stack):
+    def is_sealed():
+        manifests = stack.lake.list(f"_manifests/lake/{YESTERDAY.astimezone(UTC):%Y%m%dT%H}")
+        return [json.loads(stack.lake.get(each.key))["records"] for each in manifests] == [2]
+
+    eventually(is_sealed, "manifest with both orders", WAIT_S)
     day = f"{TODAY:%Y-%m-%d}"
     ran = stack.cli("backfill", "revenue", "--from", day, "--to", day)
     nodes = stack.cli("show", ran[0]["id"])["nodes"]

@@ -28,7 +28,7 @@ def add_webhooks(stack: Stack) -> None:
     if not pipes:
         return
     why = "Every body is taken as binary, so that signatures are checked on the untouched bytes."
-    _add_api(stack, "WebhookApi", why, rate=1000, BinaryMediaTypes=["*~1*"])
+    _add_api(stack, "WebhookApi", why, rate=1000, BinaryMediaTypes=["*/*"])
     signatures = [pipe.source for pipe in pipes.values()]
     stack.add_function(
         Function(

@@ -21,8 +21,13 @@ from tidegate.project.sources import (
 from tidegate.project.transforms import DynamoDbTable
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.template import arns
-from tidegate_ops.deploy.template.document import Text, arn_of, ref
+from tidegate_ops.deploy.template.document import Text, arn_of, sub
 from tidegate_ops.deploy.template.policy import MANAGE, READ, Grant, allow, lake
+
+_OWN_STACK = (
+    "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}"
+    ":stack/${AWS::StackName}/*"
+)
 
 
 def source_queue_id(pipe: str) -> str:
@@ -60,7 +65,7 @@ def for_probing(pipe: str, source: Source, group: str) -> Iterator[Grant]:
         yield from allow("sqs", "GetQueueUrl GetQueueAttributes", source_queue(pipe, source))
         yield from allow("cloudwatch", "GetMetricStatistics", "*")
         if not source.queue:
-            yield from allow("cloudformation", "DescribeStacks", ref("AWS::StackId"))
+            yield from allow("cloudformation", "DescribeStacks", sub(_OWN_STACK))
     elif stream := stream_of(source):
         yield from allow("kinesis", "ListShards GetShardIterator GetRecords", stream)
     elif isinstance(source, RabbitMqSource) and source.broker:

@@ -44,6 +44,7 @@ class Function:
     events: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, Text] = field(default_factory=dict)
     runs_user_code: bool = False
+    exports_secrets: bool = True  # those of `runtime.env`, before each invocation
     on_a_cycle: bool = False
     needs_scratch: bool = False
     vpc: Vpc | None = None
@@ -102,7 +103,7 @@ class Stack:
     def add_function(self, function: Function) -> None:
         runtime = self.project.runtime
         vpc = (runtime.vpc if function.runs_user_code else None) or function.vpc
-        variables = function.variables | (self._user_variables() if function.runs_user_code else {})
+        variables = function.variables | self._user_variables(function)
         properties = {
             "Handler": f"tidegate.handlers.{function.handler}.handler",
             "Role": arn_of(f"{function.name}Role"),
@@ -121,10 +122,12 @@ class Stack:
         self.template.add(function.name, FUNCTION, properties, function.why, **attributes)
         self._add_role(function, policy.NETWORK if vpc else [])
 
-    def _user_variables(self) -> dict[str, Text]:
-        declared = self.project.runtime.env
+    def _user_variables(self, function: Function) -> dict[str, Text]:
+        declared = self.project.runtime.env if function.runs_user_code else {}
         plain: dict[str, Text] = {k: v for k, v in declared.items() if isinstance(v, str)}
-        return plain if len(plain) == len(declared) else plain | {EXPORTS_SECRETS: "true"}
+        if function.exports_secrets and len(plain) < len(declared):
+            return plain | {EXPORTS_SECRETS: "true"}
+        return plain
 
     def _add_role(self, function: Function, network: Sequence[Grant]) -> None:
         runtime = self.project.runtime

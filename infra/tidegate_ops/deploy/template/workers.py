@@ -119,6 +119,8 @@ def _step(stack: Stack) -> Function:
             *stack.secrets([each.workflows for each in stack.projects]),
         ],
         runs_user_code=True,
+        # Each node reads them itself, so that a missing one fails the node and not the engine.
+        exports_secrets=False,
         needs_scratch=True,
     )
 
