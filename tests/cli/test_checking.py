@@ -63,3 +63,9 @@ def test_a_folder_with_no_project_says_how_to_get_one(tmp_path):
     assert "tidegate init" in printed.err
     (tmp_path / "tidegate.yml").touch()
     assert "rename tidegate.yml" in run_cli("-C", tmp_path, "check").err
+
+
+def test_now_sets_the_clock_for_the_commands_that_follow(tmp_path):
+    root = write(tmp_path, "name: p\ntimezone: UTC+8:00")
+    assert run_cli("-C", root, "--now", "2026-03-01 08:00", "check").code == 0
+    assert run_cli("-C", root, "advance", "1m", "--json").json == {"now": "2026-03-01T00:01:00Z"}

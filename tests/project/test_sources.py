@@ -1,8 +1,6 @@
-from textwrap import dedent
-
 import pytest
 
-from tests.support.checking import findings, load
+from tests.support.checking import findings, load, project_text
 from tidegate.project.model import Project
 from tidegate.project.sources import group_of, needs_poller, origin_of, placeholder_of
 
@@ -13,22 +11,10 @@ KAFKA = "type: kafka, topic: t, brokers: b"
 MYSQL = {"mysql": {"url": "mysql://db", "auth": {"secret": "DB"}}}
 
 
-def text(source):
-    return dedent(f"""
-        name: shop
-        pipes:
-          feed:
-            source: {{{source}}}
-            to: [{{sink: lake}}]
-        sinks:
-          lake: {{path: rows/}}
-    """)
-
-
 @pytest.fixture
 def source(tmp_path):
     def loaded(settings):
-        project = load(tmp_path, text(settings))
+        project = load(tmp_path, project_text(settings))
         assert Project.model_validate(project.stored()) == project
         return project.pipe("feed").source
 
@@ -106,7 +92,7 @@ def test_spellings(source, settings, stored):
     ],
 )
 def test_mistakes(tmp_path, settings, words):
-    (found,) = findings(tmp_path, text(settings))
+    (found,) = findings(tmp_path, project_text(settings))
     assert found.startswith("4: ")
     assert words in found
 
@@ -124,7 +110,7 @@ def test_mistakes(tmp_path, settings, words):
     ],
 )
 def test_a_password_is_refused_and_not_repeated(tmp_path, settings):
-    (found,) = findings(tmp_path, text(settings))
+    (found,) = findings(tmp_path, project_text(settings))
     assert "{secret: NAME}" in found
     assert "hunter2" not in found
 
@@ -170,3 +156,33 @@ def test_an_origin_is_where_a_source_reads_and_not_how(source):
     origin = origin_of(source(KAFKA))
     assert origin_of(source(f"{KAFKA}, batch: {{count: 5}}, auth: {{secret: K}}")) == origin
     assert origin_of(source("type: kafka, topic: other, brokers: b")) != origin
+
+
+def with_keys(source, keys):
+    return project_text(source).replace("    to:", f"    {keys}\n    to:")
+
+
+@pytest.mark.parametrize("settings", [KAFKA, f"{KAFKA}, decode: binary", "type: http"])
+def test_decode_may_be_written_on_the_pipe(tmp_path, settings):
+    project = load(tmp_path, with_keys(settings, "decode: binary"))
+    assert project.pipe("feed").source.decode == "binary"
+    assert Project.model_validate(project.stored()) == project
+
+
+def test_two_decodes_must_agree(tmp_path):
+    assert findings(tmp_path, with_keys("type: sqs, decode: text", "decode: json")) == [
+        "4: source: decode is text here and json on the pipe; keep one"
+    ]
+
+
+@pytest.mark.parametrize("written", ["{type: sqs, queue: q}", "{forward: {type: sqs, queue: q}}"])
+def test_dead_letter_is_written_as_a_forward_is(tmp_path, written):
+    project = load(tmp_path, with_keys("type: http", f"dead_letter: {written}"))
+    assert project.pipe("feed").dead_letter.queue == "q"
+    assert Project.model_validate(project.stored()) == project
+
+
+def test_an_unknown_key_beside_a_secret_is_named(tmp_path):
+    [found] = findings(tmp_path, project_text(f"{KAFKA}, auth: {{type: plain, secret: LOGIN}}"))
+    assert found.startswith("4: unknown key 'type' in auth; ")
+    assert "mechanism" in found

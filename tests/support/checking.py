@@ -6,6 +6,19 @@ from textwrap import dedent
 from tidegate_ops.project_file import PROJECT_FILE, inspect_file, load_project
 
 
+def project_text(source):
+    """A project whose one pipe, `feed`, has these settings as its source."""
+    return dedent(f"""
+        name: shop
+        pipes:
+          feed:
+            source: {{{source}}}
+            to: [{{sink: lake}}]
+        sinks:
+          lake: {{path: rows/}}
+    """)
+
+
 def write(root, text, files=None):
     for name, content in {PROJECT_FILE: text, **(files or {})}.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)

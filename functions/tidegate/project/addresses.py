@@ -133,7 +133,7 @@ def _topic_filter(text: str) -> str:
     return text
 
 
-def _unwrapping(*keys: str) -> Callable[[Any], Any]:
+def unwrapping(*keys: str) -> Callable[[Any], Any]:
     """`dms: {stream: X}` means `dms: X`."""
 
     def unwrap(value: Any) -> Any:
@@ -240,7 +240,7 @@ Stream = Annotated[
         "a Kinesis stream",
         "give its name or its ARN",
     ),
-    BeforeValidator(_unwrapping("stream")),
+    BeforeValidator(unwrapping("stream")),
 ]
 TableStream = Annotated[
     str,
@@ -249,7 +249,7 @@ TableStream = Annotated[
         "a DynamoDB stream",
         "write it as arn:aws:dynamodb:REGION:ACCOUNT:table/NAME/stream/TIME",
     ),
-    BeforeValidator(_unwrapping("stream", "table")),
+    BeforeValidator(unwrapping("stream", "table")),
 ]
 
 Bus = Annotated[

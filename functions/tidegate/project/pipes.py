@@ -3,9 +3,10 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
-from tidegate.project.sources import Address, Source
+from tidegate.project.addresses import unwrapping
+from tidegate.project.sources import Address, Decode, Source
 from tidegate.project.transforms import Step
 from tidegate.project.values import (
     KB,
@@ -87,6 +88,8 @@ class Dedupe(Model):
 class Pipe(Model):
     """Its stages, in order: decode, dedupe, filter, transform, route, deliver."""
 
+    decode: Decode | None = None
+    """The source's `decode`, which may be written here instead."""
     source: Source
     """Where events come from."""
     dedupe: Dedupe | None = None
@@ -101,5 +104,17 @@ class Pipe(Model):
     """`exponential`: 176 retries over 24 hours. `backoff`: 3 retries, 10 to 20 s apart."""
     tolerance: Literal["allowed", "prohibited"] = "allowed"
     """After the last retry, `allowed` dead-letters the batch and `prohibited` blocks the target."""
-    dead_letter: Address | Literal["none"] | None = None
+    dead_letter: Annotated[
+        Address | Literal["none"] | None, BeforeValidator(unwrapping("forward"))
+    ] = None
     """Where dead letters go: by default the built-in store. `none` discards and counts them."""
+
+    @field_validator("source")
+    @classmethod
+    def _take_decode(cls, source: Source, info: ValidationInfo) -> Source:
+        """Intake reads only the source's."""
+        if (decode := info.data.get("decode")) is None:
+            return source
+        if "decode" in source.model_fields_set and source.decode != decode:
+            raise ValueError(f"decode is {source.decode} here and {decode} on the pipe; keep one")
+        return source.model_copy(update={"decode": decode})

@@ -9,7 +9,7 @@ from tidegate.project.checks.workflows import describe_waits
 from tidegate.project.model import Project
 from tidegate.project.reading.tree import Located
 from tidegate_ops.cli.output import print_json, say, warn
-from tidegate_ops.cli.session import AsJson, options
+from tidegate_ops.cli.session import AsJson, open_session, options
 from tidegate_ops.project_file import PROJECT_FILE, inspect_file, spell_finding
 
 commands = typer.Typer()
@@ -25,6 +25,10 @@ def check(ctx: typer.Context, stack: _Stack = None, as_json: AsJson = False) -> 
     given = options(ctx)
     inspection = inspect_file(given.root, stack or given.stack)
     project = inspection.project
+    if project and given.now:
+        # --now sets the clock whatever the command, and opening the store is what does it.
+        with open_session(ctx):
+            pass
     waits = describe_waits(project) if project else []
     for found in inspection.findings:
         warn(spell_finding(found))

@@ -12,6 +12,7 @@ import paho.mqtt.publish
 
 from tests.integration.brokers.servers import LOOPBACK, PASSWORD, USERNAME, wait_for
 from tests.support.bench import run_cli
+from tests.support.checking import project_text
 from tidegate.backends.clocks import WallClock
 from tidegate.events import exact_json
 from tidegate.times import HOUR_MS, iso
@@ -38,18 +39,6 @@ _JOBS = """
         with (HERE / "committed").open("a") as file:
             file.write("".join(f"{{number(event)}} " for event in events))
 """
-
-
-def project_text(source):
-    return dedent(f"""
-        name: shop
-        pipes:
-          feed:
-            source: {{{source}}}
-            to: [{{sink: lake}}]
-        sinks:
-          lake: {{path: rows/}}
-    """)
 
 
 def numbered(numbers):

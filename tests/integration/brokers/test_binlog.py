@@ -1,7 +1,8 @@
 import pytest
 
-from tests.integration.brokers.harness import AUTH, SECRETS, is_silent, opened, project_text, read
+from tests.integration.brokers.harness import AUTH, SECRETS, is_silent, opened, read
 from tests.integration.brokers.servers import LOOPBACK, wait_for
+from tests.support.checking import project_text
 from tidegate.brokers.access import BrokerError
 from tidegate.events import exact_json
 from tidegate.operations.pipes import resume

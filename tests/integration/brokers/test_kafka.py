@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import Producer, TopicPartition
 
-from tests.integration.brokers.harness import is_silent, numbered, opened, project_text, read
+from tests.integration.brokers.harness import is_silent, numbered, opened, read
 from tests.integration.brokers.servers import LOOPBACK
 from tests.support.bench import at
+from tests.support.checking import project_text
 from tests.support.outside import free_port
 from tidegate.operations.pipes import resume
 from tidegate.pipes.forwarders.send import Outgoing, forward

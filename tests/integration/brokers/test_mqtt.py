@@ -10,11 +10,11 @@ from tests.integration.brokers.harness import (
     is_silent,
     numbered,
     opened,
-    project_text,
     publish_mqtt,
     read,
 )
 from tests.integration.brokers.servers import LOOPBACK, wait_for
+from tests.support.checking import project_text
 from tidegate.brokers.access import BrokerError
 from tidegate.sources.readers.mqtt import MqttReader
 

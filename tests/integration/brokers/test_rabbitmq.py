@@ -10,10 +10,10 @@ from tests.integration.brokers.harness import (
     is_silent,
     numbered,
     opened,
-    project_text,
     read,
 )
 from tests.integration.brokers.servers import LOOPBACK, USERNAME, wait_for
+from tests.support.checking import project_text
 from tests.support.outside import free_port
 from tidegate.brokers.access import BrokerError
 from tidegate.sources.probes.rabbitmq import AmazonMqProbe

@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
-from tests.integration.brokers.harness import AUTH, SECRETS, is_silent, opened, project_text, read
+from tests.integration.brokers.harness import AUTH, SECRETS, is_silent, opened, read
 from tests.integration.brokers.servers import wait_for
 from tests.support.bench import at
+from tests.support.checking import project_text
 from tidegate.brokers.access import BrokerError
 from tidegate.pipes.forwarders.send import Outgoing, forward
 from tidegate.project.sources import RocketMqAddress

@@ -94,6 +94,7 @@ def test_tabs_are_fine_where_yaml_allows_them(tmp_path):
         ('name: p\nvars: {a: "\\ud800"}\n', "2: a \\u escape gives only half"),
         ("```yaml\nname: p\n```\n", "1: this line is a Markdown code fence"),
         ("name:\u00a0p\nvars: {}\n", "1: the special space U+00A0"),
+        ("name:\u00a0p\nsinks:\n  a:\n    path: a/\n", "1: the special space U+00A0"),
         ("name: p\nvars:\n  a: &a\n\t- 1\n      - 2\n", "4: YAML does not allow a tab"),
         ("name: !Ref p\n", "1: the tag !Ref is not supported"),
         ("name: *p\n", "1: the alias *p names no value"),

@@ -25,7 +25,8 @@ def check_sinks(project: Project) -> Iterator[Finding]:
         for key in ("time_unit", "time_range"):
             if getattr(sink, key) is not None and sink.time == "processing":
                 fix = "set time to a path such as $.data.created_at, or remove it"
-                yield Finding((*place, key), f"{key} applies only to an event's own time", fix)
+                problem = f"{key} applies only to an event's own time"
+                yield Finding((*place, key), problem, fix, warning=True)
     yield from _check_prefixes(project)
 
 

@@ -37,6 +37,8 @@ def guesses(lines: list[str], error: MarkedYAMLError) -> Iterator[Guess]:
     else:
         # What was left open may have started on an earlier line.
         opened = min(error.context_mark.line, at) if error.context_mark else at
+        if _pasted(lines, [opened + 1, at, at + 1]):
+            return
         for index in dict.fromkeys([at, opened]):
             for mended in requoted(lines[index]):
                 problem = "YAML cannot read this value without the right quotes"

@@ -95,7 +95,8 @@ class _Shaper:
 
     def _branch(self, value: Value, form: Form, place: Place) -> Form:
         fitting = [branch for branch in form.branches if _fits(value, branch, place)]
-        if not fitting and value.data is not None and value.is_sound():
+        untyped = all(_has_type(branch) and "type" not in value.entries for branch in fitting)
+        if (untyped or not fitting) and value.data is not None and value.is_sound():
             _expand_shorthand(value, form)
             fitting = [branch for branch in form.branches if _fits(value, branch, place)]
         models = [branch for branch in fitting if branch.kind == "model"]
@@ -107,7 +108,7 @@ class _Shaper:
         raise self._report(value, place, *_wrong_type(value, form, place))
 
     def _model_meant(self, value: Value, models: list[Form], place: Place) -> Form:
-        if not all("type" in keys_of(form.model) for form in models):
+        if not all(map(_has_type, models)):
             return max(models, key=lambda form: len(keys_of(form.model).keys() & value.entries))
         types = {keys_of(form.model)["type"].form.choices[0]: form for form in models}
         if (given := value.child("type")) is None:
@@ -173,7 +174,8 @@ class _Shaper:
         keys, child = keys_of(model), value.data.pop(name)
         fix = suggest(name, keys)
         meant = fix.removeprefix("did you mean ").removesuffix("?")
-        if meant not in keys and Form("model", model=model).is_secret:
+        unnamed = "secret" not in value.entries and Form("model", model=model).is_secret
+        if meant not in keys and unnamed:
             problem = f"{key_name(place)} cannot hold a secret itself"
             self._report(value, place, problem, _SECRET_FIX)
             value.lost.add("secret")
@@ -188,6 +190,10 @@ class _Shaper:
         if meant in keys and meant not in value.entries:
             # Taken for a misspelling: the key that was meant is not missing as well.
             value.lost.add(meant)
+
+
+def _has_type(form: Form) -> bool:
+    return form.kind == "model" and "type" in keys_of(form.model)
 
 
 def _expand_shorthand(value: Value, form: Form) -> None:

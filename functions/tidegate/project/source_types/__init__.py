@@ -1,0 +1,1 @@
+"""The settings of each type of source. Other packages import them from `project.sources`."""

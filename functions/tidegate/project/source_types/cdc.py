@@ -1,0 +1,56 @@
+"""The settings of a database's change feed."""
+
+from typing import Any, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from tidegate.project import addresses
+from tidegate.project.addresses import Start
+from tidegate.project.source_types.common import Auth, SourceBase, Texts, exactly_one, not_empty
+from tidegate.project.values import Model
+
+
+class MySql(Model):
+    """A MySQL or MariaDB server, whose binlog is read."""
+
+    url: addresses.MySqlUrl
+    """`mysql://host:port`, or `mysqls://` to verify its certificate. It may be a secret."""
+    auth: Auth | None = None
+    """A login with the replication privileges."""
+
+
+class CdcSource(SourceBase):
+    """Changes to a database's rows. Give one of `dms`, `dynamodb` and `mysql`."""
+
+    type: Literal["cdc"]
+    dms: addresses.Stream | None = None
+    """The name or ARN of the Kinesis stream that a DMS task writes to."""
+    dynamodb: addresses.TableStream | None = None
+    """The ARN of a table's stream."""
+    mysql: MySql | None = None
+    """A server whose binlog is read."""
+    tables: Texts | None = None
+    """Each is `table` or `database.table`, in which `*` is any text. By default, all."""
+    start: Start = "latest"
+    """`latest`, `earliest`, or a time. It counts only until the pipe has a position."""
+
+    _some_tables = field_validator("tables")(not_empty)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_mysql(cls, value: Any) -> Any:
+        """`mysql` may be the URL itself, and `url` and `auth` may stand beside it."""
+        if not isinstance(value, dict) or not isinstance(value.get("mysql"), str | bool | dict):
+            return value
+        mysql = value["mysql"]
+        if not isinstance(mysql, dict) or set(mysql) == {"secret"}:
+            mysql = {} if "url" in value else {"url": mysql}
+        beside = {key: value[key] for key in ("url", "auth") if key in value and key not in mysql}
+        return {key: value[key] for key in value if key not in beside} | {"mysql": mysql | beside}
+
+    @model_validator(mode="after")
+    def _one_database(self) -> Self:
+        exactly_one(self, "one, such as mysql: {url: mysql://host}", "dms", "dynamodb", "mysql")
+        if self.dynamodb and self.start not in ("latest", "earliest"):
+            raise ValueError("a DynamoDB stream cannot start at a time; use latest or earliest")
+        return self

@@ -1,0 +1,72 @@
+"""What the settings of every source share."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from tidegate.project.addresses import as_list
+from tidegate.project.values import Duration, Model, Secret
+from tidegate.times import SECOND_MS
+
+Decode = Literal["auto", "json", "text", "binary"]
+
+Texts = Annotated[list[str], BeforeValidator(as_list)]
+
+
+def lower_case(value: Any) -> Any:
+    return value.lower().replace("_", "-") if isinstance(value, str) else value
+
+
+def exactly_one(model: Model, advice: str, *keys: str) -> None:
+    given = [key for key in keys if getattr(model, key) is not None]
+    if len(given) > 1:
+        raise ValueError(f"{' and '.join(given)} do not go together; keep one of them")
+    if not given:
+        raise ValueError(f"there is no {' or '.join(keys)}; add {advice}")
+
+
+def not_empty(names: list[str] | None) -> list[str] | None:
+    if names is not None and not (names and all(names)):
+        raise ValueError("an empty list or name would match nothing; leave it out to take all")
+    return names
+
+
+class SourceBatch(Model):
+    """How much one invocation reads. The first limit that is reached closes the batch."""
+
+    count: int = Field(1000, ge=1, le=10_000)
+    """At most this many records. Lambda reads at most 10 from a FIFO queue."""
+    interval_ms: Duration = Field(SECOND_MS, alias="interval", le=15 * SECOND_MS)
+    """How long to wait for more, after the first record."""
+
+
+class SourceBase(Model):
+    decode: Decode = "auto"
+    """How a payload is read. `auto` is JSON where it parses, else text; `binary` gives base64."""
+    batch: SourceBatch = Field(default_factory=SourceBatch)
+    """How much one invocation reads."""
+
+
+class Auth(Secret):
+    """A secret that holds `{"username": ..., "password": ...}`, as Lambda's mappings want it.
+
+    With `username`, the secret is the password alone, which only a poller or a forward can use.
+    """
+
+    username: str | None = None
+    """With this, the secret is the password alone. Lambda's mappings cannot use that form."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_password(cls, value: Any) -> Any:
+        if isinstance(value, Auth) or (isinstance(value, dict) and "password" not in value):
+            return value
+        password = value["password"] if isinstance(value, dict) else None
+        if not isinstance(password, dict):
+            raise ValueError(
+                "a login is never written in the project file; write auth: {secret: NAME}, "
+                "or auth: {username: USER, password: {secret: NAME}}"
+            )
+        if "username" not in value or "secret" in value:
+            raise ValueError("password goes with username alone; write auth: {secret: NAME}")
+        return {key: each for key, each in value.items() if key != "password"} | password
