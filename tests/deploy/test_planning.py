@@ -18,7 +18,7 @@ SHOP = f"""
       q: {{source: {{type: sqs}}, to: [{{sink: kept}}]}}
     sinks:
       s: {{path: out/}}
-      kept: {{path: kept/}}
+      kept: {{path: "kept/{{yyyy}}{{MM}}{{dd}}{{HH}}/"}}
     workflows:
       w: {{nodes: {{n: {{virtual: true}}}}}}
 """
@@ -62,6 +62,15 @@ def test_what_holds_data_goes_only_when_it_is_named(bench):
         assert (list(plan.discarded), plan.previous) == ([part], bench.rt.project)
     with pytest.raises(UsageError, match="--discard sink:typo names nothing"):
         plan_for(bench, SHOP, "sink:typo")
+
+
+def test_a_sink_that_has_sealed_keeps_its_periods(bench):
+    daily, abroad = SHOP.replace("{HH}", ""), SHOP + "    timezone: Asia/Kolkata"
+    assert plan_for(bench, daily).exists
+    bench.advance("65m")
+    for changed in (daily, abroad):
+        with pytest.raises(TidegateError, match="sink kept: the sink has sealed hours in UTC"):
+            plan_for(bench, changed)
 
 
 def test_commands_act_on_the_deployed_project_and_not_on_local_edits(bench):

@@ -101,7 +101,7 @@ def test_a_secret_is_granted_only_where_it_is_used(everything):
             "kafka-cluster:WriteData",
             "arn:aws:kafka:eu-west-1:111122223333:topic/main/abcd-1/out",
         ),
-        ("Sink", "s3:PutObject", "arn:${AWS::Partition}:s3:::prod-lake/timed/*"),
+        ("Sink", "s3:PutObject", "arn:${AWS::Partition}:s3:::prod-lake/*"),
         ("Step", "s3:GetObject", "arn:${AWS::Partition}:s3:::reference/rates/*"),
         ("Step", "s3:DeleteObject", "arn:${AWS::Partition}:s3:::reports/daily/*"),
         ("Step", "lambda:InvokeFunction", "arn:aws:lambda:eu-west-1:111122223333:function:inner"),
@@ -168,7 +168,7 @@ def test_queue_mappings_keep_to_lambda_s_rules(everything):
 def test_work_in_flight_keeps_its_grants_through_a_deployment():
     previous = load_project(EVERYTHING)
     template = synthesize(project_of(), "dev", previous=previous)
-    bucket = "arn:${AWS::Partition}:s3:::dev-lake/timed/*"
+    bucket = "arn:${AWS::Partition}:s3:::dev-lake/*"
     assert ("s3:PutObject", bucket) in allowed(template, "SinkFunction")
     assert ("glue:GetJobRun", OWN % ("glue", "job/load")) in allowed(template, "StepFunction")
 

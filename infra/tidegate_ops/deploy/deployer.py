@@ -15,6 +15,9 @@ from tidegate.backends.aws.clients import Clients, code_of
 from tidegate.backends.aws.services import secret_id
 from tidegate.errors import TidegateError
 from tidegate.project.model import Project
+from tidegate.runtime import Runtime
+from tidegate.sinks.catalog import writer_state
+from tidegate.sinks.holds import calendar_clash, calendar_of
 from tidegate_ops.deploy import removals, usage
 from tidegate_ops.deploy.bundle import BUILD_FOLDER, Bundle, write_zip
 from tidegate_ops.deploy.names import cloudformation_name
@@ -57,6 +60,7 @@ def fit_to_stack(clients: Clients, root: Path, plan: Plan, discard: Collection[s
                 f"{found.cloudformation_name} was deployed as stack {stack}, which names its "
                 f"secrets and consumer groups; go on with `sam deploy`, or choose another name"
             )
+        _refuse_new_periods(found.rt, plan.project)
         held = removals.held_in(found)
         before, after = removals.parts_of(found.rt.project, found.outputs), set(plan.added)
         lost = removals.losses(held, after)
@@ -73,6 +77,14 @@ def fit_to_stack(clients: Clients, root: Path, plan: Plan, discard: Collection[s
             discarded=lost,
         )
     return replace(plan, missing_secrets=list(_missing_secrets(clients, plan)))
+
+
+def _refuse_new_periods(rt: Runtime, project: Project) -> None:
+    """The stack would take such a change, and then never seal that sink again."""
+    changed = replace(rt, project=project)
+    for sink in project.sinks:
+        if clash := calendar_clash(writer_state(rt, sink), calendar_of(changed, sink)):
+            raise TidegateError(f"sink {sink}: {clash}")
 
 
 def find_sam() -> str:

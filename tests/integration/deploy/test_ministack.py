@@ -5,6 +5,7 @@ The tests share one stack, and each goes on from where the last left it.
 
 import gzip
 import json
+import shutil
 import urllib.error
 import urllib.request
 from datetime import UTC, datetime, timedelta
@@ -20,8 +21,10 @@ from tests.support.bundles import TIDEGATE, copy_example
 from tests.support.emulators import ministack
 from tests.support.outside import REPOSITORY, program
 from tests.support.processes import eventually, run
+from tests.support.root_files import EXAMPLE
 from tidegate.backends.aws.objects import S3Bucket
 from tidegate.backends.aws.resources import read_outputs
+from tidegate_ops.deploy.bundle import BUILD_FOLDER
 
 DEPTH = 20
 WAIT_S = 300
@@ -93,6 +96,7 @@ def stack(scratch):
         options = {"cwd": REPOSITORY, "env": emulator.environment()}
         built = scratch / "build"
         run([program("sam"), "build", "--build-dir", built], **options)
+        shutil.rmtree(EXAMPLE / BUILD_FOLDER)
         settings = ["--config-file", REPOSITORY / "samconfig.toml"]
         run([program("sam"), "deploy", "-t", built / "template.yaml", *settings], **options)
         yield Deployed(emulator, copy_example(scratch / "shop"))

@@ -111,12 +111,10 @@ def _for_forward(address: Address) -> Iterator[Grant]:
 
 
 def for_sinks(project: Project, actions: str) -> Iterator[Grant]:
-    """On the buckets that sinks name: each sink's own prefix, manifests and invalid records."""
-    for name, sink in project.sinks.items():
+    """On each named bucket as a whole: after an edit of `path`, older records keep the old one."""
+    for sink in project.sinks.values():
         if sink.bucket:
-            own = sink.path.partition("{")[0].lstrip("/")
-            prefixes = [own, f"_manifests/{name}/", f"invalidRuleData/{name}/"]
-            yield from _in_bucket(sink.bucket, actions, prefixes)
+            yield from _in_bucket(sink.bucket, actions, "")
 
 
 def for_nodes(project: Project) -> Iterator[Grant]:
@@ -182,9 +180,9 @@ def _at_path(path: str, actions: str) -> Iterable[Grant]:
     if not path.startswith("s3://"):
         return lake(actions, fixed.lstrip("/"))
     bucket, _, prefix = fixed.removeprefix("s3://").partition("/")
-    return _in_bucket(bucket, actions, [prefix])
+    return _in_bucket(bucket, actions, prefix)
 
 
-def _in_bucket(bucket: str, actions: str, prefixes: Iterable[str]) -> Iterator[Grant]:
-    yield from allow("s3", actions, *(arns.s3(f"{bucket}/{prefix}*") for prefix in prefixes))
+def _in_bucket(bucket: str, actions: str, prefix: str) -> Iterator[Grant]:
+    yield from allow("s3", actions, arns.s3(f"{bucket}/{prefix}*"))
     yield from allow("s3", "ListBucket", arns.s3(bucket))
