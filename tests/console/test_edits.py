@@ -124,7 +124,7 @@ CASES = [
         SetValue("schedule", "*/5 * * * *"),
         """
         -    schedule: '0 2 * * *'   # after the close
-        +    schedule: "*/5 * * * *"   # after the close
+        +    schedule: '*/5 * * * *'   # after the close
         """,
     ),
     (AddNode("shell"), "+      shell_1:\n+        shell: echo done"),
@@ -270,6 +270,7 @@ def test_a_merged_value_is_overridden_in_place():
         (AddLink("load", "load"), "cannot follow itself"),
         (AddNode("cobol"), "not a kind of node"),
         (AddWorkflow(), "already a workflow"),
+        (SetValue("retry", "a: \x01", True, "load"), "control characters"),
         (SetValue("retry", "{times: [", True, "load"), "is not YAML"),
     ],
 )

@@ -103,14 +103,10 @@ def _given(route: Route, request: Request) -> Given:
 
 
 def _query(request: Request) -> dict[str, Any]:
-    """A list is its items with commas between: they are names, which hold none."""
-    single = request.to_original_event().get("queryStringParameters") or {}
-    repeated = request.query_params
-    query = (
-        single | {name: ",".join(repeated.getlist(name)) for name in repeated}
-        if repeated
-        else single
-    )
+    """`nodes`, the one list, may be repeated or have commas, which no name holds."""
+    query = dict(request.to_original_event().get("queryStringParameters") or {})
+    if every := request.query_params:
+        query |= {name: ",".join(every.getlist(name)) for name in every}
     return {name: text.split(",") if name == "nodes" else text for name, text in query.items()}
 
 

@@ -109,7 +109,7 @@ def test_an_unsaved_node_is_debugged_with_parameters_and_the_draft_survives(desk
     desk.go("Designer")
     desk.press("Changes…")
     added = desk.page.locator('[data-mark="+"]')
-    expect(added).to_have_text("""+      greet: {shell: "echo goodbye ${who}"}   # says hello""")
+    expect(added).to_have_text("""+      greet: {shell: 'echo goodbye ${who}'}   # says hello""")
     assert (desk.root / "tidegate.yaml").read_text() == START
 
 

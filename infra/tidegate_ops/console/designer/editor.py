@@ -66,7 +66,7 @@ class Editor:
 
     def set_text(self, place: Place, text: str) -> None:
         old = self._span(place)
-        self.set(place, snippets.of_text(text, as_block=bool(old and old.is_block_scalar)))
+        self.set(place, snippets.of_text(text, old.style if old else ""))
 
     def set(self, place: Place, snippet: str) -> None:
         """Replace or add a mapping's entry, or replace a list's item."""

@@ -21,12 +21,12 @@ _NEVER_BARE = re.compile(r": | #|[ :]$")
 _NOT_BARE_IN_FLOW = re.compile(r"[,\[\]{}?]")
 
 
-def of_text(text: str, *, as_block: bool = False) -> str:
-    """The simplest spelling of a string. Several lines, or `as_block`, give a literal block."""
-    if (as_block or "\n" in text) and _fits_a_block(text):
+def of_text(text: str, style: str = "") -> str:
+    """A string, in the `Span.style` of the one that it replaces if it can be."""
+    if (style in ("|", ">") or "\n" in text) and _fits_a_block(text):
         header = "|" if text.endswith("\n") else "|-"
         return "\n".join([header, *(line and f"  {line}" for line in text.splitlines())])
-    return text if _can_be_bare(text) else _quoted(text)
+    return text if not style and _can_be_bare(text) else _quoted(text, style)
 
 
 def of_entry(text: str, entry: Entry) -> str:
@@ -59,8 +59,8 @@ def _flow(span: Span) -> str:
         return f"{{{', '.join(pairs)}}}"
     if not span.style and not isinstance(meaning(span.text), str):
         return span.text or "null"
-    is_bare = _can_be_bare(span.text) and not _NOT_BARE_IN_FLOW.search(span.text)
-    return span.text if is_bare else _quoted(span.text)
+    is_bare = not span.style and _can_be_bare(span.text) and not _NOT_BARE_IN_FLOW.search(span.text)
+    return span.text if is_bare else _quoted(span.text, span.style)
 
 
 def _can_be_bare(text: str) -> bool:
@@ -78,10 +78,10 @@ def _fits_a_block(text: str) -> bool:
     return bool(body) and body == body.strip() and re.sub(r"[\n\t]", "", body).isprintable()
 
 
-def _quoted(text: str) -> str:
+def _quoted(text: str, style: str) -> str:
     if not text.isprintable():
         return re.sub(r"[^ -~]", _escaped, json.dumps(text, ensure_ascii=False))
-    if '"' in text or "\\" in text:
+    if style == "'" or '"' in text or "\\" in text:
         return "'" + text.replace("'", "''") + "'"
     return f'"{text}"'
 

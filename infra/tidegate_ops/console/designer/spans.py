@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
 
 from tidegate.errors import UsageError
 from tidegate.project.reading.composing import compose
@@ -61,6 +62,8 @@ def parse(text: str) -> Parsed:
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         raise UsageError(f"line {line} is not YAML ({error.problem}); mend it") from None
+    except ReaderError:
+        raise UsageError("YAML allows no control characters; remove them") from None
     except StopReading as stop:
         found = stop.finding
         raise UsageError(f"line {found.line}: {found.problem}; {found.fix}") from None

@@ -19,6 +19,12 @@ export const shortTime = (iso) => localTime(iso).replace(/:00$/, "");
 
 export const time = (iso) => (iso ? h("time", { datetime: iso, title: iso }, localTime(iso)) : "–");
 
+/** One of Tidegate's own messages, with its UTC times shown like the rest of the page. */
+export const message = (text) =>
+  sentence(text)
+    .split(/(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)/)
+    .map((piece, index) => (index % 2 ? time(piece) : piece));
+
 export const count = (amount) => amount.toLocaleString("en-US");
 
 export const counted = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;

@@ -2,7 +2,7 @@
 
 import { getAll } from "../api.js";
 import { h, region } from "../dom.js";
-import { count, counted, sentence, shortTime } from "../format.js";
+import { count, counted, message, sentence, shortTime } from "../format.js";
 import { glyph } from "../glyphs.js";
 import { ACROSS } from "../graph/flows.js";
 import { Graph } from "../graph/graph.js";
@@ -49,7 +49,12 @@ function drawAttention(notes) {
       { href: run ? hrefOf("run", run) : hrefOf(kind, name) },
       glyph(level),
       h("span", {}, muted(`${kind} `), h("b", {}, name)),
-      h("span", {}, sentence(text), run && h("code", { class: "muted" }, run)),
+      h(
+        "span",
+        {},
+        kind === "sink" ? message(text) : sentence(text),
+        run && h("code", { class: "muted" }, run),
+      ),
     );
   const lines = h(
     "ul",

@@ -7,12 +7,13 @@ import { actions, button } from "../widgets.js";
 const KEEPS_CODE =
   "A run keeps the graph, shell and SQL that it started with, and calls today's Python code.";
 
-export function runActions(page, run) {
+export function runActions(page, run, isDue) {
   const { asking, route } = repairer(page, run);
   if (run.ended) {
     const question = { title: "Rerun every node", text: KEEPS_CODE, verb: "Rerun" };
     return !run.caller && button("Rerun…", asking("rerun", question), "primary");
   }
+  const isMade = run.kind !== "scheduled" || isDue;
   const kill = {
     title: "Kill this run",
     text: "Its work is stopped, and it ends as failed.",
@@ -23,7 +24,7 @@ export function runActions(page, run) {
     run.status === "frozen"
       ? button("Unfreeze", () => page.act(`${route}/unfreeze`), "primary")
       : button("Freeze", () => page.act(`${route}/freeze`)),
-    button("Kill…", asking("kill", kill), "danger"),
+    isMade && button("Kill…", asking("kill", kill), "danger"),
   ];
 }
 

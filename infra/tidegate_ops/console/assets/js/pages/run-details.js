@@ -2,7 +2,7 @@
 
 import { path } from "../api.js";
 import { h } from "../dom.js";
-import { counted, sentence, time } from "../format.js";
+import { counted, message, sentence, time } from "../format.js";
 import {
   actions,
   badge,
@@ -59,7 +59,9 @@ export function drawReasons(reasons) {
     h(
       "li",
       {},
-      `${sentence(reason.text)} `,
+      // A node's error is the user's own text.
+      reason.node && reason.needs === "person" ? sentence(reason.text) : message(reason.text),
+      " ",
       linkOf(reason),
       reason.because.length > 0 && drawReasons(reason.because),
     );

@@ -24,7 +24,7 @@ export function runPage(page, id, selected = null) {
     page.refresh();
   }
 
-  const heading = page.heading((run, node) => drawHeading(page, run, node));
+  const heading = page.heading((...shown) => drawHeading(page, ...shown));
   const graph = new Graph({ label: "Nodes of the run", onSelect: select });
   const timeline = region("div", { class: "strip" }, (nodes) => drawTimeline(nodes, select));
   const why = region(
@@ -42,7 +42,7 @@ export function runPage(page, id, selected = null) {
 
   function showDetails() {
     const { nodes, ...whole } = run;
-    heading.show(whole, selected);
+    heading.show(whole, selected, whole.scheduled_time <= page.project.now);
     details.show(whole, selected, selected && nodes[selected]);
     why.hidden = selected !== null;
   }
@@ -72,7 +72,7 @@ export function runPage(page, id, selected = null) {
   });
 }
 
-function drawHeading(page, run, node) {
+function drawHeading(page, run, node, isDue) {
   const designer = path`#/designer/${run.workflow}/${node ?? ""}`;
   return [
     link("workflow", run.workflow),
@@ -83,7 +83,7 @@ function drawHeading(page, run, node) {
     h("code", { class: "muted" }, run.id),
     actions(
       page.project.stack === "local" && h("a", { class: "button", href: designer }, "Edit"),
-      runActions(page, run),
+      runActions(page, run, isDue),
     ),
   ];
 }

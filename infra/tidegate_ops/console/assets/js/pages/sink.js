@@ -2,7 +2,7 @@
 
 import { get, path } from "../api.js";
 import { h, region } from "../dom.js";
-import { sentence, shortTime, size, time } from "../format.js";
+import { message, shortTime, size, time } from "../format.js";
 import {
   actions,
   amount,
@@ -74,7 +74,7 @@ const drawSummary = (sink) =>
 function drawOpenPeriods(periods) {
   const columns = [
     ["Period", (period) => time(period.start)],
-    ["Why it is not sealed", (period) => sentence(period.why.join("; "))],
+    ["Why it is not sealed", (period) => message(period.why.join("; "))],
   ];
   return periods.length > 0 && section("Open periods", null, table(columns, periods));
 }
