@@ -1,10 +1,7 @@
 """`tidegate match`: try event patterns, with no project."""
 
 import codecs
-import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
-from pathlib import Path
 from typing import Annotated, BinaryIO
 
 import typer
@@ -13,6 +10,7 @@ from tidegate.errors import UsageError
 from tidegate.events import exact_json
 from tidegate.events.errors import PatternError
 from tidegate.events.patterns import compile_pattern
+from tidegate_ops.cli.inputs import open_input
 from tidegate_ops.cli.output import print_json, say
 from tidegate_ops.cli.session import AsJson
 
@@ -56,13 +54,8 @@ def _verdict(line: bytes) -> bool | str:
 
 
 def _cases(file: str) -> Iterator[bytes]:
-    try:
-        with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:
-            yield from _filled_lines(stream, file)
-    except OSError as error:
-        raise UsageError(
-            f"{file} cannot be read ({error.strerror}); name a file, or - for standard input"
-        ) from None
+    with open_input(file) as stream:
+        yield from _filled_lines(stream, file)
 
 
 def _filled_lines(stream: BinaryIO, file: str) -> Iterator[bytes]:

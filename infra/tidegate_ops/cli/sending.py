@@ -1,9 +1,7 @@
 """`send` and `invoke`: hand events to a pipe without its real source."""
 
-import sys
 from dataclasses import asdict
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +9,7 @@ from tidegate.errors import UsageError
 from tidegate.events import exact_json
 from tidegate.project.values import MB, spell_size
 from tidegate.runtime import Runtime
+from tidegate_ops.cli.inputs import open_input
 from tidegate_ops.cli.output import print_json, say, warn
 from tidegate_ops.cli.session import AsJson, StackName, open_session
 
@@ -50,7 +49,7 @@ def send(
 
     with open_session(ctx, stack) as session:
         sender = Sender(session.rt, pipe, partition, offset)
-        sender.send(read_lines(_open(file), file))
+        sender.send(read_lines(open_input(file), file))
         session.catch_up()
     if as_json:
         print_json(asdict(sender.report))
@@ -98,7 +97,7 @@ def _hand_over(rt: Runtime, pipe: str, file: str) -> dict[str, Any]:
 
 
 def _read_event(file: str) -> Any:
-    with _open(file) as opened:
+    with open_input(file) as opened:
         content = opened.read(EVENT_MAX_BYTES + 1)
     if len(content) > EVENT_MAX_BYTES:
         raise UsageError(
@@ -111,10 +110,3 @@ def _read_event(file: str) -> Any:
             f"{file} is not one JSON value in UTF-8 ({error}); mend it, or use `tidegate send` "
             "for a file of payloads"
         ) from None
-
-
-def _open(file: str) -> BinaryIO:
-    try:
-        return sys.stdin.buffer if file == "-" else Path(file).open("rb")
-    except OSError as error:
-        raise UsageError(f"{file} cannot be read: {error.strerror}; check its path") from None
