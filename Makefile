@@ -32,6 +32,7 @@ bench: .venv/installed-dev
 # The committed files that are made from the code; tests compare them.
 generated: .venv/installed-dev
 	$(BIN)/python -m tests.support.root_files
+	$(BIN)/python -m tests.support.api
 	$(BIN)/python -m tidegate_ops.reference
 
 $(BIN)/pip:

@@ -11,6 +11,7 @@ from tests.support.emulators import ministack
 from tests.support.outside import REPOSITORY
 from tests.support.processes import run as run_command
 from tidegate.backends.aws.resources import read_outputs, variable_for
+from tidegate_ops.deploy.names import cloudformation_name
 
 ROUNDS = 15
 
@@ -30,7 +31,7 @@ def run(folder):
     root = copy_example(folder / "shop")
     with ministack(folder, enforce_roles=False) as emulator:
         run_command([TIDEGATE, "-C", root, "deploy", "--stack", "dev"], env=emulator.environment())
-        outputs = read_outputs(emulator.clients(), "shop-dev")
+        outputs = read_outputs(emulator.clients(), cloudformation_name("shop", "dev"))
         environment = emulator.environment() | {variable_for(k): v for k, v in outputs.items()}
         with built_bundle(root) as bundle:
             environment |= {"LAMBDA_TASK_ROOT": str(bundle), "TIDEGATE_PIPE": "orders"}

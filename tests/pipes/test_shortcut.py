@@ -28,7 +28,7 @@ sinks:
 """
 
 values = st.recursive(
-    st.sampled_from([None, True, 1, 1.5, 10**30, "x", "a b", "数\n"]),
+    st.sampled_from([None, True, 1, 1.5, 10**30, "x", "a b", "数\n", '\\" [', "\\"]),
     lambda inner: (
         st.lists(inner, max_size=2)
         | st.dictionaries(st.sampled_from(["a", "b", "a.b", "c"]), inner)

@@ -18,10 +18,6 @@ _CACHED_MAX = 2048
 _known: WeakKeyDictionary[ObjectStore, dict[str, Model]] = WeakKeyDictionary()
 
 
-def digest_of(settings: Model) -> str:
-    return _digest(exact_json.dumps(settings.stored()))
-
-
 def keep(objects: ObjectStore, settings: Model) -> str:
     """Store `settings`, and return their hash. A crash just after leaves an unused snapshot."""
     text = exact_json.dumps(settings.stored())

@@ -15,8 +15,8 @@ DEPTH_MAX = 256
 
 # It may also match inside a string, which costs only time.
 _NEGATIVE_ZERO = re.compile(rb"-0(?![^\s,\]}])")
-_BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
-_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
+_AS_STRUCTURE = bytes.maketrans(b"{}\t\n\r", b"[]   ")
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{} \t\n\r')
 
 
 class Number(float):
@@ -88,7 +88,7 @@ def loads(data: bytes | str, depth_max: int = DEPTH_MAX) -> Any:
     if (
         len(data) > 2 * depth_max
         and data.count(b"[") + data.count(b"{") > depth_max
-        and _is_deeper(data, depth_max)
+        and _is_deeper(_structure(data), depth_max)
     ):
         raise _too_deep(depth_max)
     if _NEGATIVE_ZERO.search(data):
@@ -133,11 +133,30 @@ def clone(value: Any) -> Any:
     return value
 
 
-def _is_deeper(valid_json: bytes, depth_max: int) -> bool:
-    """Keeps only the brackets outside strings, then peels off one level a pass, all in C."""
-    unescaped = valid_json.replace(b"\\\\", b"").replace(b'\\"', b"")
-    structure = unescaped.translate(_BRACES_AS_BRACKETS, _NOT_STRUCTURE)
-    brackets = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
+def compact_each(payloads: list[bytes]) -> list[bytes]:
+    """Each with no space between its tokens. Their syntax must have been checked; this adds the
+    checks of UTF-8 and of depth, and raises `ValueError`. It is one pass over them all, in C."""
+    joined = b",".join(payloads)
+    joined.decode()
+    structure = _structure(joined)
+    if _is_deeper(structure, PAYLOAD_DEPTH_MAX):
+        raise _too_deep(PAYLOAD_DEPTH_MAX)
+    if b" " not in structure:
+        return payloads
+    return [msgspec.json.format(payload, indent=-1) for payload in payloads]
+
+
+def _structure(valid_json: bytes) -> bytes:
+    """The brackets and the white space that are outside strings, as `[`, `]` and spaces."""
+    if b"\\" in valid_json:
+        valid_json = valid_json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = valid_json.translate(_AS_STRUCTURE, _NOT_STRUCTURE)
+    return b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+
+
+def _is_deeper(structure: bytes, depth_max: int) -> bool:
+    """Peels off one level a pass."""
+    brackets = structure.replace(b" ", b"")
     for _ in range(depth_max):
         brackets = brackets.replace(b"[]", b"")
     return bool(brackets)

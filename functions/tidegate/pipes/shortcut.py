@@ -21,8 +21,6 @@ from tidegate.project.model import Project
 from tidegate.project.pipes import Pipe
 from tidegate.sinks.paths import parse_template
 
-_NOT_OPENING = bytes(byte for byte in range(256) if byte not in b"[{")
-
 Steps = tuple[str | int, ...]
 
 
@@ -42,19 +40,21 @@ class Shortcut(NamedTuple):
         """Raises `ValueError` or `TypeError` if the batch needs the full stages."""
         field, view = self.field, _view_decoder(self.names).decode
         payloads = _plain_payloads(records, field)
-        datas = [{**r.data, field: view(p)} for r, p in zip(records, payloads, strict=True)]
+        datas = [record.data.copy() for record in records]
+        for data, fields in zip(datas, map(view, payloads), strict=True):
+            data[field] = fields
+        compact = exact_json.compact_each(payloads)
         if self.reads_envelope:
             events = [envelope(r, data, now_ms) for r, data in zip(records, datas, strict=True)]
         else:
             events = [{"data": data} for data in datas]
-        kept = [n for n, event in enumerate(events) if passes is None or passes(event)]
+        kept = list(filter(passes, events))
         shelved = [
             (_as_sink(route), len(chosen), _as_sink(route).placer.group(chosen, now_ms))
-            for route, chosen in router.spread([events[n] for n in kept]).items()
+            for route, chosen in router.spread(kept).items()
         ]
-        compact, raw = msgspec.json.format, msgspec.Raw
-        for n in kept:
-            datas[n][field] = raw(compact(payloads[n], indent=-1))
+        for data, whole in zip(datas, map(msgspec.Raw, compact), strict=True):
+            data[field] = whole
         parcel = Parcel(now_ms, {"filtered": len(records) - len(kept), "accepted": len(kept)})
         for route, amount, groups in shelved:
             parcel.add(route.routed, amount)
@@ -71,12 +71,6 @@ def _plain_payloads(records: Sequence[Record], field: str) -> list[bytes]:
     ]
     if len(payloads) < len(records):
         raise ValueError("a record is not a plain payload")
-    # The fields that are skipped are checked neither for UTF-8 nor for depth.
-    for payload in payloads:
-        if not payload.isascii():
-            payload.decode()
-        if len(payload.translate(None, _NOT_OPENING)) > exact_json.PAYLOAD_DEPTH_MAX:
-            exact_json.loads_payload(payload)
     return payloads
 
 

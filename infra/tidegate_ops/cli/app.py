@@ -1,7 +1,5 @@
 """The `tidegate` command: its global options, its commands and its exit codes."""
 
-import importlib
-import importlib.util
 import logging
 import sys
 import traceback
@@ -12,6 +10,20 @@ import typer
 
 from tidegate.errors import TidegateError, UsageError
 from tidegate.observability import logger
+from tidegate_ops.cli import (
+    advancing,
+    backfills,
+    checking,
+    console,
+    deploying,
+    matching,
+    pipes,
+    repairs,
+    runs,
+    sending,
+    serving,
+    starting,
+)
 from tidegate_ops.cli.output import warn
 from tidegate_ops.cli.session import Options, StackName
 
@@ -23,22 +35,21 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for _name in [
-    "starting",
-    "checking",
-    "serving",
-    "sending",
-    "advancing",
-    "matching",
-    "pipes",
-    "runs",
-    "repairs",
-    "backfills",
-    "deploying",
-    "console",
-]:
-    if importlib.util.find_spec(f"tidegate_ops.cli.{_name}"):
-        app.add_typer(importlib.import_module(f"tidegate_ops.cli.{_name}").commands)
+for _group in (
+    starting,
+    checking,
+    serving,
+    sending,
+    advancing,
+    matching,
+    pipes,
+    runs,
+    repairs,
+    backfills,
+    deploying,
+    console,
+):
+    app.add_typer(_group.commands)
 
 
 @app.callback()
