@@ -12,9 +12,12 @@ from tidegate_ops.project_folder import ProjectFolder
 PROJECT_FILE = "tidegate.yaml"
 
 
-def load_project(root: Path, stack: str | None = None) -> Project:
-    """The checked project, with `stack`'s variables. Raises `UsageError` with every mistake."""
-    inspection = inspect_file(root, stack)
+def load_project(root: Path, stack: str | None = None, *, check_code: bool = True) -> Project:
+    """The checked project, with `stack`'s variables. Raises `UsageError` with every mistake.
+
+    Operating commands go without `check_code`: a half-edited module must not lock them out.
+    """
+    inspection = inspect_file(root, stack, check_code=check_code)
     if inspection.project is None:
         mistakes = [found for found in inspection.findings if not found.warning]
         raise UsageError("\n".join(map(spell_finding, mistakes)))
@@ -26,7 +29,7 @@ def inspect_text(root: Path, text: str, stack: str | None = None) -> Inspection:
     return inspect(text, ProjectFolder(root), stack)
 
 
-def inspect_file(root: Path, stack: str | None = None) -> Inspection:
+def inspect_file(root: Path, stack: str | None = None, *, check_code: bool = True) -> Inspection:
     data = _read(root)
     if len(data) > FILE_BYTES_MAX:
         return Inspection(None, [too_large().finding])
@@ -35,7 +38,7 @@ def inspect_file(root: Path, stack: str | None = None) -> Inspection:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         return Inspection(None, [Located(line, "the file is not UTF-8 text", "save it as UTF-8")])
-    return inspect_text(root, text, stack)
+    return inspect(text, ProjectFolder(root, check_code=check_code), stack)
 
 
 def spell_finding(found: Located) -> str:

@@ -16,8 +16,9 @@ from tidegate.project.workflows import Node
 
 
 class ProjectFolder:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, check_code: bool = True) -> None:
         self._root = root
+        self._check_code = check_code
         self._modules: dict[Path, set[str] | None] = {}
 
     def read_script(self, name: str) -> str:
@@ -36,7 +37,7 @@ class ProjectFolder:
             try:
                 if isinstance(reference, Enrich):
                     self._check_table(reference)
-                else:
+                elif self._check_code:
                     yield from self._check_function(place, reference)
             except ValueError as error:
                 yield from_error(place, error)

@@ -135,10 +135,11 @@ def clone(value: Any) -> Any:
 
 def compact_each(payloads: list[bytes]) -> list[bytes]:
     """Each with no space between its tokens. Their syntax must have been checked; this adds the
-    checks of UTF-8 and of depth, and raises `ValueError`. It is one pass over them all, in C."""
-    joined = b",".join(payloads)
-    joined.decode()
-    structure = _structure(joined)
+    checks of UTF-8 and of depth, and raises `ValueError`."""
+    for payload in payloads:
+        if not payload.isascii():
+            payload.decode()
+    structure = _structure(b",".join(payloads))
     if _is_deeper(structure, PAYLOAD_DEPTH_MAX):
         raise _too_deep(PAYLOAD_DEPTH_MAX)
     if b" " not in structure:

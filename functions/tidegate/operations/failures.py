@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import pybase64
 
+from tidegate.errors import UsageError
 from tidegate.pipes import failures as store
 from tidegate.pipes import redrive as replaying
 from tidegate.pipes.parcels import Failure, FailureKind
@@ -21,6 +22,10 @@ class Choice:
     kind: FailureKind | None = None
     from_ms: int | None = None
     to_ms: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.from_ms is not None and self.to_ms is not None and self.from_ms > self.to_ms:
+            raise UsageError("the range ends before it starts; swap its two times")
 
     def includes(self, failure: Failure) -> bool:
         return (

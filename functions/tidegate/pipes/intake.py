@@ -101,17 +101,15 @@ def _prepare(
 
 
 def _block(rt: Runtime, pipe: str, epoch: int, cause: str) -> PipeStoppedError:
-    reason = (
-        f"pipe {pipe} is blocked: {cause}; "
-        f"run `tidegate resume {pipe} --new-epoch` to take its records as new"
-    )
+    advice = f"{cause}; run `tidegate resume {pipe} --new-epoch` to take its records as new"
+    reason = f"pipe {pipe} is blocked: {advice}"
 
     def change(head: Head) -> None:
         if head.epoch == epoch:
             head.blocked = reason
 
     journal.amend_head(rt, pipe, change)
-    rt.services.alert(f"Pipe {pipe} is blocked", reason)
+    rt.services.alert(f"Pipe {pipe} is blocked", advice)
     return PipeStoppedError(reason)
 
 

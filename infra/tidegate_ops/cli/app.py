@@ -1,8 +1,10 @@
 """The `tidegate` command: its global options, its commands and its exit codes."""
 
+import io
 import logging
 import sys
 import traceback
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +26,7 @@ from tidegate_ops.cli import (
     serving,
     starting,
 )
-from tidegate_ops.cli.output import warn
+from tidegate_ops.cli.output import say, warn
 from tidegate_ops.cli.session import Options, StackName
 
 app = typer.Typer(
@@ -52,6 +54,12 @@ for _group in (
     app.add_typer(_group.commands)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        say(f"tidegate {version('tidegate')}")
+        raise typer.Exit
+
+
 @app.callback()
 def global_options(
     ctx: typer.Context,
@@ -60,6 +68,9 @@ def global_options(
         str | None, typer.Option(metavar="TIME", help="Set the local clock first.")
     ] = None,
     stack: StackName = None,
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
 ) -> None:
     ctx.obj = Options(root.resolve(), now, stack)
 
@@ -81,10 +92,17 @@ def run(arguments: list[str]) -> int:
     except TidegateError as error:
         warn(str(error))
         return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        warn(f"{error.filename or 'the output'}: {error.strerror or error}")
+        return 1
     except SystemExit as ended:
         return int(ended.code or 0)
     return 0
 
 
 def main() -> None:
+    # JSON is UTF-8, whatever the locale; and with no standard output, nothing need be printed.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    sys.stdout = sys.stdout or io.StringIO()
     sys.exit(run(sys.argv[1:]))

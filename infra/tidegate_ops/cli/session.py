@@ -94,7 +94,7 @@ def _deployed_session(given: Options, stack: str) -> Session:
 
 
 def _local_host(given: Options, advancing: bool) -> Host:
-    project = load_project(given.root)
+    project = load_project(given.root, check_code=False)
     folder = given.root / STORE_FOLDER
     if (given.now or advancing) and is_dev_running(folder):
         raise UsageError("`tidegate dev` is running here on the wall clock; stop it first")
