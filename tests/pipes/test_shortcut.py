@@ -44,13 +44,10 @@ payloads = st.builds(
 )
 
 
-def test_the_shortcut_gives_what_the_full_stages_give(project):
-    rt = project(PROJECT).rt
-    assert plan_shortcut(rt.project, rt.project.pipe("p"), "value") == (
-        "value",
-        {"a", "a.b", "c"},
-        True,
-    )
+@pytest.mark.parametrize("more", ["", "subject: [t], "])
+def test_the_shortcut_gives_what_the_full_stages_give(project, more):
+    rt = project(PROJECT.replace("filter: {", f"filter: {{{more}")).rt
+    assert plan_shortcut(rt.project, rt.project.pipe("p"), "value").names == {"a", "a.b", "c"}
     stages = Stages(rt, "p")
 
     def filed(parcel):

@@ -17,9 +17,14 @@ ALTERNATIVES_MAX = 1000
 CONDITIONS_MAX = 20_000
 
 
-def compile_pattern(pattern: Any) -> Callable[[Any], bool]:
-    """Raises `PatternError`."""
-    return any_of([compile_alternative(alternative) for alternative in _alternatives(pattern)])
+def compile_pattern(pattern: Any, skip_levels: int = 0) -> Callable[[Any], bool]:
+    """Raises `PatternError`. With `skip_levels`, it tests the one object that all the pattern's
+    fields lie within, that many levels down."""
+    tests = [
+        compile_alternative({field[skip_levels:]: each[field] for field in each})
+        for each in _alternatives(pattern)
+    ]
+    return any_of(tests)
 
 
 def pattern_fields(pattern: Any) -> frozenset[Field]:

@@ -5,15 +5,16 @@ batch with any record that is not plainly that case goes through the full stages
 results are the same.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple, TypedDict
 
 import msgspec
 
 from tidegate.events import exact_json
 from tidegate.events.paths import compile_path
-from tidegate.events.patterns import pattern_fields
+from tidegate.events.patterns import compile_pattern, pattern_fields
 from tidegate.events.record import Record
 from tidegate.pipes.parcels import Parcel
 from tidegate.pipes.routing import Event, Router, SinkRoute
@@ -28,6 +29,7 @@ class Shortcut(NamedTuple):
     field: str  # where in `data` the payload goes
     names: frozenset[str]  # the payload's fields that the pipe reads
     reads_envelope: bool  # whether it reads more of the CloudEvent than `data`
+    payload_filter: Callable[[Any], bool] | None  # the filter, if it reads only the payload
 
     def take(
         self,
@@ -38,23 +40,25 @@ class Shortcut(NamedTuple):
         router: Router,
     ) -> Parcel:
         """Raises `ValueError` or `TypeError` if the batch needs the full stages."""
-        field, view = self.field, _view_decoder(self.names).decode
+        field = self.field
         payloads = _plain_payloads(records, field)
-        datas = [record.data.copy() for record in records]
-        for data, fields in zip(datas, map(view, payloads), strict=True):
-            data[field] = fields
-        compact = exact_json.compact_each(payloads)
+        views = list(map(_view_decoder(self.names).decode, payloads))
+        rows: Iterable[tuple[Record, Any, bytes]]
+        rows = zip(records, views, exact_json.compact_each(payloads), strict=True)
+        if self.payload_filter:
+            rows, passes = compress(rows, map(self.payload_filter, views)), None
+        datas = [(r, {**r.data, field: view}, whole) for r, view, whole in rows]
         if self.reads_envelope:
-            events = [envelope(r, data, now_ms) for r, data in zip(records, datas, strict=True)]
+            events = [envelope(record, data, now_ms) for record, data, _ in datas]
         else:
-            events = [{"data": data} for data in datas]
+            events = [{"data": data} for _, data, _ in datas]
         kept = list(filter(passes, events))
         shelved = [
             (_as_sink(route), len(chosen), _as_sink(route).placer.group(chosen, now_ms))
             for route, chosen in router.spread(kept).items()
         ]
-        for data, whole in zip(datas, map(msgspec.Raw, compact), strict=True):
-            data[field] = whole
+        for _, data, whole in datas:
+            data[field] = msgspec.Raw(whole)
         parcel = Parcel(now_ms, {"filtered": len(records) - len(kept), "accepted": len(kept)})
         for route, amount, groups in shelved:
             parcel.add(route.routed, amount)
@@ -108,7 +112,10 @@ def plan_shortcut(project: Project, pipe: Pipe, field: str) -> Shortcut | None:
     )
     if not all(map(_can_name_a_field, names)):
         return None
-    return Shortcut(field, names, any(steps[:1] != ("data",) for steps in [*reads, *contents]))
+    reads_envelope = any(steps[:1] != ("data",) for steps in [*reads, *contents])
+    is_within = pipe.filter and all(steps[:2] == payload for steps in pattern_fields(pipe.filter))
+    payload_filter = compile_pattern(pipe.filter, len(payload)) if is_within else None
+    return Shortcut(field, names, reads_envelope, payload_filter)
 
 
 def _can_name_a_field(name: str) -> bool:
