@@ -69,6 +69,57 @@ def test_run_waits_out_a_delay(cli):
     assert cli("run", "slow", "--json").json["ended"] == "2026-01-01T02:00:00Z"
 
 
+@pytest.mark.parametrize("workflow", ["slow", "never"])
+def test_run_leaves_the_clock_and_the_schedules_alone(cli, workflow):
+    cli("advance", "1s")
+    cli("--now", "2026-01-02T00:30Z", "run", workflow)
+    assert cli("advance", "0s", "--json").json == {"now": "2026-01-02T00:30:00Z"}
+
+    cli("--now", "2026-01-03T00:30Z", "run", workflow)
+    assert cli("runs", "load", "--json").json[-1]["id"] == "load@20260102T000000Z"
+    cli("advance", "0s")
+    assert cli("runs", "load", "--json").json[-1]["status"] == "succeeded"
+    assert cli("runs", "load", "--json").json[-1]["id"] == "load@20260103T000000Z"
+
+
+def test_time_passes_for_a_backfill_and_its_children_alone(project):
+    bench = project("""
+        name: x
+        workflows:
+          w:
+            schedule: "0 0 * * *"
+            nodes: {a: {subflow: flaky}, b: {virtual: true, delay: 10m}}
+          flaky:
+            referenceable: true
+            nodes: {a: {shell: exit 1, retry: {times: 2, interval: 1h}}}
+    """)
+    bench.advance("1s")
+    before_ms = bench.clock.now_ms()
+    runs = bench.cli("backfill", "w", "--from", "2025-06-01", "--to", "2025-06-02", "--json").json
+    assert [each["ended"] for each in runs] == ["2026-01-01T02:00:01Z", "2026-01-01T04:00:01Z"]
+    assert bench.clock.now_ms() == before_ms
+    nodes = bench.cli("show", "w@20260101T000000Z", "--json").json["nodes"]
+    assert (nodes["a"]["status"], nodes["b"]["status"]) == ("running", "waiting_time")
+
+
+def test_run_brings_about_the_overdue_scheduled_run_that_it_waits_for(cli):
+    cli("advance", "1s")
+    assert cli("--now", "2026-01-02T01:00Z", "run", "report").code == 0
+    assert cli("advance", "0s", "--json").json == {"now": "2026-01-02T01:00:00Z"}
+
+
+def test_run_moves_the_clock_to_a_seal_that_is_near(project):
+    bench = project("""
+        name: x
+        sinks: {lake: {path: "lake/{yyyy}/{MM}/{dd}/{HH}/"}}
+        workflows:
+          w: {schedule: "0 * * * *", after: [{sink: lake}], nodes: {a: {virtual: true}}}
+    """)
+    bench.advance("1h")
+    assert bench.cli("run", "w").code == 0
+    assert bench.cli("advance", "0s", "--json").json == {"now": "2026-01-01T01:02:00Z"}
+
+
 def test_many_failures_do_not_end_the_wait_for_a_delayed_node(project):
     failing = "".join(f"n{n}: {{merge: {{a: [failed]}}}}, " for n in range(30))
     nodes = f"a: {{virtual: true}}, {failing} z: {{virtual: true, delay: 1h}}"
@@ -110,7 +161,7 @@ def test_backfill_shows_progress_and_prints_as_runs(cli):
 
     printed = cli(*arguments, "--parallel", "2", "--reverse", "--json")
     assert printed.code == 0
-    assert "6 of 6 runs have ended" in printed.err
+    assert "6 of 6 runs ended" in printed.err
     assert printed.json[::2] == cli("runs", "load", "--json").json
     assert printed.json[0]["scheduled_time"] == "2025-06-01T00:00:00Z"
 

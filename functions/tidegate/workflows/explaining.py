@@ -192,7 +192,8 @@ class _Explainer:
         if load_control(self.rt, workflow).value.cursor_ms is None:
             fix = "run `tidegate advance` or `tidegate dev`, or deploy"
             return Reason(f"{lead}, but its schedule has not started; {fix}", "person", about=about)
-        return Reason(f"{lead}, which is yet to be made", *self._at(standing.time_ms), about)
+        coming = self._at(standing.time_ms, "working")
+        return Reason(f"{lead}, which is yet to be made", *coming, about)
 
     def _periods(self, run: Run, graph: Graph, wait: Dependency, sink: str) -> Iterator[Reason]:
         periods = awaited_periods(self.rt, run, graph, wait)
@@ -218,5 +219,5 @@ class _Explainer:
     def _is_early(self, run: Run) -> bool:
         return run.kind in COUNTED and run.scheduled_ms > self.rt.now_ms()
 
-    def _at(self, time_ms: int) -> tuple[Needs, int | None]:
-        return ("time", time_ms) if time_ms > self.rt.now_ms() else ("data", None)
+    def _at(self, time_ms: int, afterwards: Needs = "data") -> tuple[Needs, int | None]:
+        return ("time", time_ms) if time_ms > self.rt.now_ms() else (afterwards, None)

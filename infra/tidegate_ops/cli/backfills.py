@@ -50,7 +50,9 @@ def backfill(
             )
             return
         started = backfills.start_backfill(session.rt, request)
-        warn(f"Started {started['total']:,} runs; `tidegate kill {started['id']}` stops them all")
+        warn(
+            f"Started {_runs(started['total'])}; `tidegate kill {started['id']}` stops the backfill"
+        )
         with _progress(started["total"]) as report:
             follow_backfill(session, started["id"], report)
         runs = backfills.backfill_runs(session.rt, started["id"])
@@ -59,7 +61,7 @@ def backfill(
         for run_id in unsuccessful[:_EXPLAINED_MAX]:
             warn_why(session, run_id)
         if missing := started["total"] - len(runs) + len(unsuccessful):
-            warn(f"{missing:,} of the {started['total']:,} runs have not succeeded")
+            warn(f"{missing:,} of {_runs(started['total'])} did not succeed")
             raise typer.Exit(1)
 
 
@@ -80,7 +82,7 @@ def _progress(total: int) -> Iterator[Callable[[int], None]]:
     def report(ended: int) -> None:
         if (share := ended * _PROGRESS_LINES // total) not in reported:
             reported.add(share)
-            warn(f"{ended:,} of {total:,} runs have ended")
+            warn(f"{ended:,} of {_runs(total)} ended")
 
     yield report
 
@@ -92,7 +94,11 @@ def _print_preview(previews: list[dict[str, Any]]) -> None:
     print_table(["Workflow", "Scheduled", "Parameters"], rows)
     counts = Counter(each["workflow"] for each in previews)
     shares = ", ".join(f"{amount:,} of {name}" for name, amount in counts.items())
-    say(f"\nIt would make {len(previews):,} runs: {shares}")
+    say(f"\nIt would make {_runs(len(previews))}: {shares}")
+
+
+def _runs(amount: int) -> str:
+    return "1 run" if amount == 1 else f"{amount:,} runs"
 
 
 def _spelled(params: dict[str, str]) -> str:

@@ -1,20 +1,21 @@
 """Works until some runs have ended, or until it is plain that they will not end by themselves."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
+from tidegate.backends.clocks import ManualClock
 from tidegate.operations.backfills import find_backfill
 from tidegate.runtime import Runtime
 from tidegate.tick import tick
 from tidegate.times import MINUTE_MS
 from tidegate.workflows import places
 from tidegate.workflows.backfill import planned_ids, pool_of
-from tidegate.workflows.explaining import explain
+from tidegate.workflows.explaining import Needs, Reason, explain
 from tidegate.workflows.state import Pool
 from tidegate.workflows.store import Held, hold
 from tidegate_ops.cli.session import Session
-from tidegate_ops.local.host import Host
+from tidegate_ops.local.errand import Errand
 
 # How long to wait for data, or for a time, while nothing is being worked on.
 PATIENCE_MS = 15 * MINUTE_MS
@@ -53,39 +54,59 @@ class _Follower:
         self._pool = pool
         self._report = report
         self._moved_ms = session.rt.now_ms()
+        self._glanced_s = time.monotonic()
+        self._worth_waiting: set[Needs] = {"data", "time"}
 
     def follow(self) -> None:
+        host = self._session.host
+        if host and isinstance(host.clock, ManualClock):
+            self._follow_on_local_clock(Errand(host, host.clock, self._unfinished, self._glance))
+            return
         unfinished = None
-        while (host := self._session.host) and unfinished != len(self._unfinished):
+        while host and unfinished != len(self._unfinished):
             unfinished = len(self._unfinished)
-            self._work_and_report(host)
+            tick(host.rt, ahead_ms=0)
+            while host.work_once():
+                self._glance()
+            self._watched(host.rt)
         self._session.work_until(self._is_over)
 
-    def _work_and_report(self, host: Host) -> None:
-        """What `Host.settle` does, with a look at the runs now and then."""
-        tick(host.rt, ahead_ms=0)
-        reported_s = time.monotonic()
-        while host.work_once():
-            if time.monotonic() - reported_s >= _REPORT_S:
-                reported_s = time.monotonic()
-                self._watched(host.rt)
-        self._watched(host.rt)
+    def _follow_on_local_clock(self, errand: Errand) -> None:
+        """The clock moves only for a seal or for another run, which all the project shares."""
+        errand.settle()
+        errand.work_ahead(lambda: any(_is_own_work(errand, each) for each in self._reasons()))
+        self._moved_ms = self._session.rt.now_ms()
+        # Data does not arrive while this command has the clock.
+        self._worth_waiting = {"time"}
+        if not self._is_over():
+            self._session.work_until(self._is_over)
+
+    def _glance(self) -> None:
+        """Report progress now and then."""
+        if time.monotonic() - self._glanced_s >= _REPORT_S:
+            self._glanced_s = time.monotonic()
+            self._watched(self._session.rt)
 
     def _is_over(self) -> bool:
         rt = self._session.rt
-        watched = self._watched(rt)
-        if not watched:
-            return True
-        if self._pool:
-            holders = places.front(rt, self._pool)[0][:_WATCHED_MAX]
-            watched = [*filter(None, (hold(rt, each) for each in holders)), *watched]
         prospects = set()
-        for held in watched:
-            prospects.add(_prospect(rt, held))
+        for held in self._foremost(rt):
+            prospects.add(_prospect(rt, held, self._worth_waiting))
             if "working" in prospects:
                 self._moved_ms = rt.now_ms()
                 return False
         return "waiting" not in prospects or rt.now_ms() - self._moved_ms >= PATIENCE_MS
+
+    def _reasons(self) -> Iterator[Reason]:
+        rt = self._session.rt
+        for held in filter(None, self._foremost(rt)):
+            yield from explain(rt, held.run)
+
+    def _foremost(self, rt: Runtime) -> list[Held | None]:
+        """The runs that hold the pool's places, and the first of those that have not ended."""
+        watched = self._watched(rt)
+        holders = places.front(rt, self._pool)[0][:_WATCHED_MAX] if watched and self._pool else []
+        return [*filter(None, (hold(rt, each) for each in holders)), *watched]
 
     def _watched(self, rt: Runtime) -> list[Held | None]:
         """None stands for a run that is yet to be made."""
@@ -102,7 +123,13 @@ class _Follower:
         return list(watched.values())
 
 
-def _prospect(rt: Runtime, held: Held | None) -> Prospect:
+def _is_own_work(errand: Errand, reason: Reason) -> bool:
+    if "run" in reason.about and not errand.owns(reason.about["run"]):
+        return False
+    return reason.needs == "working" or any(_is_own_work(errand, each) for each in reason.because)
+
+
+def _prospect(rt: Runtime, held: Held | None, worth_waiting: set[Needs]) -> Prospect:
     if held is None:
         return "waiting"
     if held.run.ended or (held.saved.due_ms is not None and held.saved.due_ms <= rt.now_ms()):
@@ -116,4 +143,4 @@ def _prospect(rt: Runtime, held: Held | None) -> Prospect:
         for each in reasons
     ):
         return "hopeless"
-    return "hopeless" if needs & {"person", "data", "time"} == {"person"} else "waiting"
+    return "waiting" if needs & worth_waiting or not any(needs) else "hopeless"

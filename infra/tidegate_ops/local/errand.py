@@ -1,0 +1,72 @@
+"""Carries a few runs forward on the local clock, which is left where it was."""
+
+from collections.abc import Callable, Collection
+
+from tidegate.backends.clocks import ManualClock
+from tidegate.backends.ports import Wake
+from tidegate.dispatch import dispatch
+from tidegate.errors import TidegateError
+from tidegate.tick import tick
+from tidegate.times import DAY_MS
+from tidegate.work import QUEUES, TICK_MS, open_envelope
+from tidegate.workflows.ids import parse_id
+from tidegate.workflows.store import load_run
+from tidegate_ops.local.host import Host
+
+_BATCH_MESSAGES = 1000
+_AHEAD_MAX_MS = 366 * DAY_MS
+
+
+class Errand:
+    """Messages for other work are dropped: that work stays due, and `advance` finds it."""
+
+    def __init__(
+        self, host: Host, clock: ManualClock, run_ids: Collection[str], on_work: Callable[[], None]
+    ) -> None:
+        self._host = host
+        self._clock = clock
+        self._on_work = on_work
+        self._owned = dict.fromkeys(run_ids, True)
+
+    def owns(self, run_id: str) -> bool:
+        """Whether it is one of the runs, or was called by one."""
+        if run_id not in self._owned:
+            is_child = parse_id(run_id).kind in ("loop", "subflow")
+            run = load_run(self._host.rt, run_id) if is_child else None
+            self._owned[run_id] = bool(run and run.caller and self.owns(run.caller.run))
+        return self._owned[run_id]
+
+    def settle(self) -> None:
+        """Do what is due now, since the runs may need its data, but make no scheduled run."""
+        self._work_on(lambda task: task.kind != "schedule")
+
+    def work_ahead(self, has_work: Callable[[], bool]) -> None:
+        """Let time pass for these runs alone, over their delays, retry intervals and timeouts."""
+        start_ms = self._clock.time_ms
+        try:
+            while has_work() and (next_ms := self._next_ms()) <= start_ms + _AHEAD_MAX_MS:
+                self._clock.time_ms = next_ms  # `move_to` would save it
+                self._work_on(self._is_own)
+        finally:
+            self._clock.time_ms = start_ms
+
+    def _is_own(self, task: Wake) -> bool:
+        return task.kind in ("run", "node") and self.owns(task.name)
+
+    def _next_ms(self) -> int:
+        table, now_ms = self._host.store.table, self._clock.time_ms
+        is_put_off = any(self._is_own(due.wake) for due in table.due(now_ms))
+        next_ms = None if is_put_off else table.next_due_ms(now_ms)
+        return next_ms or now_ms + TICK_MS
+
+    def _work_on(self, is_wanted: Callable[[Wake], bool]) -> None:
+        host, seen = self._host, None
+        while (due := list(host.store.table.due(self._clock.time_ms))) != seen:
+            seen = due
+            tick(host.rt, ahead_ms=0)
+            while messages := host.store.queue.take(QUEUES, _BATCH_MESSAGES):
+                wanted = [m.body for m in messages if is_wanted(open_envelope(m.body).wake)]
+                for error in dispatch(host.rt, {body: body for body in wanted}).values():
+                    if not isinstance(error, TidegateError):
+                        raise error
+                self._on_work()
