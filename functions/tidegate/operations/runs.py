@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from tidegate.backends import stored
+from tidegate.backends.blobs import Blob
 from tidegate.backends.ports import MissingObjectError
 from tidegate.errors import UsageError
 from tidegate.events import exact_json
@@ -13,15 +14,15 @@ from tidegate.times import SECOND_MS, iso
 from tidegate.workflows import explaining, starting
 from tidegate.workflows.attempts import Record, all_records, current_records, read_log, record_key
 from tidegate.workflows.backfill_plan import chosen_nodes
-from tidegate.workflows.blobs import read_json
 from tidegate.workflows.children import children_of
 from tidegate.workflows.definitions import graph_of, resolved
 from tidegate.workflows.graph import CALLERS, Graph
 from tidegate.workflows.ids import is_run_id, parse_id, runs_partition
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES
 from tidegate.workflows.scopes import outputs_of, params_of
-from tidegate.workflows.state import Blob, Cause, NodeState, Run, Status
+from tidegate.workflows.state import Cause, NodeState, Run, Status
 from tidegate.workflows.upcoming import find_run
+from tidegate.workflows.values import read_json
 
 Json = dict[str, Any]
 

@@ -1,6 +1,6 @@
 """A workflow and its nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from pydantic import Field
@@ -175,6 +175,14 @@ def parents_of(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
     return {
         name: [p for p in dict.fromkeys(found) if p in nodes] for name, found in parents.items()
     }
+
+
+def all_nodes(nodes: Mapping[str, Node]) -> Iterator[tuple[str, Node]]:
+    """Each node with its name, nested ones too."""
+    for name, node in nodes.items():
+        yield name, node
+        if node.foreach:
+            yield from all_nodes(node.foreach.nodes)
 
 
 def outside_of(node: Node) -> list[Dependency]:

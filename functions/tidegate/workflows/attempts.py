@@ -8,10 +8,11 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from tidegate.backends import stored
+from tidegate.backends.blobs import Blob
 from tidegate.backends.ports import Key, Put, Table
 from tidegate.leases import Lease
 from tidegate.runtime import Runtime
-from tidegate.workflows.state import Blob, Cause, Run, Status
+from tidegate.workflows.state import Cause, Run, Status
 
 _LOG_PIECE_BYTES = 256 * 1024
 _CACHED_MAX = 256

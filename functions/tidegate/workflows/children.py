@@ -16,7 +16,6 @@ from tidegate.project.workflows import ITEMS_MAX, SUBFLOW_DEPTH_MAX, Foreach
 from tidegate.runtime import Runtime
 from tidegate.workflows import places, repairs
 from tidegate.workflows.attempts import Record, record_key
-from tidegate.workflows.blobs import IN_ATTEMPT_MAX_BYTES, store_json
 from tidegate.workflows.definitions import graph_of, keep_definition
 from tidegate.workflows.graph import Graph
 from tidegate.workflows.ids import child_stem, loop_partition, parse_id, run_id
@@ -25,6 +24,7 @@ from tidegate.workflows.scopes import is_by_hand, outputs_of, view_of
 from tidegate.workflows.starting import create, new_run
 from tidegate.workflows.state import NO_PLACE, AttemptId, Caller, NodeState, Pool, Run, Status
 from tidegate.workflows.store import Held, amend, load_run, writes_for
+from tidegate.workflows.values import IN_ATTEMPT_MAX_BYTES, store_json
 from tidegate.workflows.variables import render_tree
 from tidegate.workflows.waiters import await_news
 

@@ -61,7 +61,7 @@ def revised(control: Control, project: Project, workflow: str, now_ms: int) -> C
         assert new is not None
         cursor_ms = now_ms if new.start_ms is None else min(now_ms, new.start_ms)
         return replace(control, timetable=new, cursor_ms=cursor_ms, resumed_ms=now_ms, changed=True)
-    cursor_ms = max(control.cursor_ms, now_ms)
+    cursor_ms = max(control.cursor_ms, now_ms + 1)
     owed_ms = next(control.coming(last_ms=now_ms), None)
     is_same = bool(old and new and old.schedule == new.schedule)
     if new and owed_ms is not None:

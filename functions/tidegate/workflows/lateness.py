@@ -36,7 +36,7 @@ def mark_dependants(rt: Runtime, run: Run) -> None:
 def renew(rt: Runtime, run: Run) -> bool:
     """Start the late run that follows `run`, unless a newer run has. False if none can come."""
     others = list(counted_runs(rt, run.workflow, run.scheduled_ms, run.scheduled_ms))
-    if any(other.rank > run.rank and other.chosen is None for other in others):
+    if any(other.replaces(run) for other in others):
         return True
     if not _makes_runs(rt, run.workflow):
         return False

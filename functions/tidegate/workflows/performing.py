@@ -17,7 +17,6 @@ from tidegate.project.workflows import Node
 from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS
 from tidegate.workflows.attempts import Record, log_writes, record_key
-from tidegate.workflows.blobs import IN_ATTEMPT_MAX_BYTES, store_json
 from tidegate.workflows.control import TRIES_MAX
 from tidegate.workflows.graph import Graph
 from tidegate.workflows.nodes import execute
@@ -33,6 +32,7 @@ from tidegate.workflows.rules import FREE_LOSSES
 from tidegate.workflows.scopes import view_of
 from tidegate.workflows.state import AttemptId, Run
 from tidegate.workflows.store import load_run
+from tidegate.workflows.values import IN_ATTEMPT_MAX_BYTES, store_json
 from tidegate.workflows.variables import Scope
 
 # Beyond a node's timeout: for loading its code, and for storing its result.

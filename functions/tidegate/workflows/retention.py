@@ -4,9 +4,9 @@ from tidegate.backends.ports import Delete
 from tidegate.runtime import Runtime
 from tidegate.times import HOUR_MS
 from tidegate.workflows.attempts import attempts_partition
-from tidegate.workflows.blobs import objects_prefix
 from tidegate.workflows.ids import parse_id
 from tidegate.workflows.store import Held, commit, load_run
+from tidegate.workflows.values import objects_prefix
 
 
 def expiry_ms(rt: Runtime, ended_ms: int) -> int:

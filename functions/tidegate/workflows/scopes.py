@@ -8,12 +8,12 @@ from typing import Any
 from tidegate.errors import TidegateError
 from tidegate.runtime import Runtime
 from tidegate.workflows.attempts import has_result, results
-from tidegate.workflows.blobs import read_json
 from tidegate.workflows.definitions import graph_of
 from tidegate.workflows.graph import Graph
 from tidegate.workflows.parameters import expand
 from tidegate.workflows.state import WHOLE, Run, Status
 from tidegate.workflows.store import counted_runs, load_run
+from tidegate.workflows.values import read_json
 from tidegate.workflows.variables import Loop, Scope, render_params
 
 Periods = dict[str, dict[int, int]]

@@ -12,13 +12,13 @@ from tidegate.events import exact_json
 from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS
 from tidegate.work import wake
-from tidegate.workflows.blobs import store_json
 from tidegate.workflows.control import TRIES_MAX, load_control
 from tidegate.workflows.definitions import definition, keep_definition
 from tidegate.workflows.ids import Kind, parse_id, run_id
 from tidegate.workflows.places import live_pool
 from tidegate.workflows.state import IN_LINE, NodeState, Run
 from tidegate.workflows.store import Held, commit, hold, writes_for
+from tidegate.workflows.values import store_json
 
 _SERIAL = Key("serial")
 

@@ -5,6 +5,7 @@ from enum import IntEnum, IntFlag
 
 import msgspec
 
+from tidegate.backends.blobs import Blob
 from tidegate.workflows.ids import Kind
 
 # Stands for the whole workflow where a node's index is expected.
@@ -59,13 +60,6 @@ class Owed(IntFlag):
     FAILURE_ALERT = 4
     DEADLINE_ALERT = 8
     STALENESS = 16  # for its dependants
-
-
-class Blob(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
-    """JSON, held here when it is small, else by its key in the state bucket."""
-
-    inline: bytes = b""
-    key: str = ""
 
 
 class Freezes(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -181,6 +175,10 @@ class Run(msgspec.Struct, omit_defaults=True):
     def rank(self) -> int:
         """The highest is the newest of the runs for one time. A repair makes a run new again."""
         return max(self.serial, self.repair_serial)
+
+    def replaces(self, other: "Run") -> bool:
+        """Of two runs for one time: whether this is the newer, and of the whole workflow."""
+        return self.rank > other.rank and self.chosen is None
 
     def outside_of(self, node: int) -> Outside:
         return self.outside if node == WHOLE else self.nodes[node].outside

@@ -75,9 +75,8 @@ def counted_runs(
 
 
 def is_replaced(rt: Runtime, run: Run) -> bool:
-    """Whether there is a newer run of the whole workflow for the same time."""
     others = counted_runs(rt, run.workflow, run.scheduled_ms, run.scheduled_ms)
-    return any(other.rank > run.rank and other.chosen is None for other in others)
+    return any(other.replaces(run) for other in others)
 
 
 def open_runs(rt: Runtime, workflow: str) -> Iterator[str]:

@@ -18,8 +18,8 @@ from tidegate.workflows.state import Outside, Run
 from tidegate.workflows.store import amend, nudge
 from tidegate.workflows.windows import Window
 
-# A reader must outlast its run, which may wait long before its retention begins.
-_READER_SPARE_MS = 400 * DAY_MS
+# An entry must outlast its run, which may wait long before its retention begins.
+_ENTRY_SPARE_MS = 400 * DAY_MS
 _WARNED_MAX = 100
 
 
@@ -40,7 +40,7 @@ def await_news(rt: Runtime, workflow: str, subject: str, run: Run, node: int) ->
     """Ask to be nudged once. `subject` is a time as ids spell it, or a child run's sort key."""
     key = Key(f"waiters#{workflow}", f"{subject}#{run.id}#{node}")
     # A crash just after leaves the run due, so it registers and checks again.
-    rt.table.write(stored.put(key, Waiter(run.id, node)))
+    rt.table.write(stored.put(key, Waiter(run.id, node), expires_ms=_expiry_ms(rt)))
 
 
 def send_news(rt: Runtime, workflow: str, subject: str | None = None) -> None:
@@ -72,10 +72,9 @@ def warn_readers(rt: Runtime, workflow: str, time_ms: int) -> None:
 def register_reader(rt: Runtime, source: str, run: Run, node: int, window: Window) -> None:
     """`source` is `sink:NAME` or `workflow:NAME`. The entry stays, for the sake of late data."""
     sort = f"{compact(window.last_ms)}#{compact(window.first_ms)}#{run.id}#{node}"
-    expires_ms = rt.now_ms() + rt.project.retention.runs_ms + _READER_SPARE_MS
     # A crash just after leaves the run due, so it registers and checks again.
     reader = Reader(run.id, node, window)
-    rt.table.write(stored.put(Key(f"readers#{source}", sort), reader, expires_ms=expires_ms))
+    rt.table.write(stored.put(Key(f"readers#{source}", sort), reader, expires_ms=_expiry_ms(rt)))
 
 
 def readers_of(rt: Runtime, run: Run) -> list[Reader]:
@@ -88,3 +87,7 @@ def readers_from(rt: Runtime, source: str, time_ms: int) -> Iterator[Reader]:
     """The readers whose range ends at or after `time_ms`."""
     found = stored.load_all(rt.table, f"readers#{source}", Reader, after=compact(time_ms))
     return (each.value for each in found)
+
+
+def _expiry_ms(rt: Runtime) -> int:
+    return rt.now_ms() + rt.project.retention.runs_ms + _ENTRY_SPARE_MS

@@ -125,6 +125,14 @@ def test_editing_the_schedule_never_makes_past_runs(desk):
     assert d.times() == ["01T00:00", "01T06:00"]
 
 
+def test_an_edit_makes_no_run_for_the_instant_that_has_just_been_worked_through(desk):
+    d = desk(hourly(schedule="0 0 * * *"))
+    d.advance_to("2026-01-01T05:00Z")
+    d.redeploy(hourly())
+    d.advance("1h")
+    assert d.times() == ["01T00:00", "01T06:00"]
+
+
 def test_a_deployment_just_after_a_time_of_both_schedules_keeps_its_run(desk):
     d = desk(hourly(), now="2026-01-01T00:30Z")
     d.settle()

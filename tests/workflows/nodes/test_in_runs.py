@@ -59,6 +59,37 @@ def test_a_webhooks_body_stays_text(project, text, directory):
     assert stored.parent == bench.root / ".tidegate/buckets/data/out" / directory
 
 
+def test_a_nested_node_reads_what_its_sibling_wrote(project):
+    bench = project("""
+        name: x
+        workflows:
+          w:
+            nodes:
+              each:
+                foreach:
+                  items: [a b]
+                  nodes:
+                    store: {sql: select 1 as n, write: "out/item=${loop.item}/"}
+                    load: {sql: from v, read: {v: "${nodes.store.path}"}, after: [store]}
+    """)
+    [item] = bench.cli("run", "w", "--json").json["nodes"]["each"]["output"]
+    assert item["load"] == [{"n": 1}]
+
+
+def test_a_subflow_need_not_declare_what_every_caller_passes(project):
+    text = """
+        name: x
+        workflows:
+          child: {referenceable: true, nodes: {a: {sql: "select ${workflow.n} + ${n} as n"}}}
+          w: {nodes: {a: {subflow: child, params: {n: 2}}}}
+    """
+    bench = project(text)
+    assert bench.cli("run", "w", "--json").json["nodes"]["a"]["output"] == {"a": [{"n": 4}]}
+
+    bench.write({"tidegate.yaml": text + "      other: {nodes: {a: {subflow: child}}}"})
+    assert "${n} is not declared" in bench.cli("check").err
+
+
 def test_a_shell_ends_with_the_worker_that_ran_it(project):
     bench = project("{name: shop, workflows: {w: {nodes: {n: {shell: 'sleep 600 > held'}}}}}")
     subprocess.run(["mkfifo", bench.root / "held"], check=True)

@@ -10,7 +10,7 @@ from tidegate.events.paths import compile_path
 from tidegate.project.checks.findings import Finding, Place, from_error, suggest
 from tidegate.project.model import Project
 from tidegate.project.nodes import HttpCall, Job, SinkView
-from tidegate.project.workflows import Node, parents_of
+from tidegate.project.workflows import Node, all_nodes, parents_of
 from tidegate.workflows import variables
 from tidegate.workflows.nodes import locations
 from tidegate.workflows.nodes.contract import CODE_TIMEOUT_MAX_MS
@@ -57,8 +57,18 @@ def check_nodes(project: Project) -> Iterator[Finding]:
                     "write lower-case fields, as in ${yyyy-mm-dd}, use the variable in a node's "
                     "`params`, or write $${ for a literal ${",
                 )
-        declared = frozenset(workflow.params)
+        declared = frozenset(workflow.params) | _passed_by_every_caller(project, name)
         yield from _check_graph(project, workflow.nodes, place, _Visible(declared, declared))
+
+
+def _passed_by_every_caller(project: Project, workflow: str) -> frozenset[str]:
+    passed = [
+        frozenset(node.params)
+        for caller in project.workflows.values()
+        for _, node in all_nodes(caller.nodes)
+        if node.subflow == workflow
+    ]
+    return frozenset.intersection(*passed) if passed else frozenset()
 
 
 def _check_graph(

@@ -26,10 +26,6 @@ _MODULES = {
 }
 
 
-def executes(node: Node) -> bool:
-    return any(getattr(node, kind) is not None for kind in _MODULES)
-
-
 def start(rt: Runtime, attempt: Attempt) -> Outcome:
     """Starting the same attempt of a `job` again finds the job that it started before."""
     return _supervised(rt, attempt, _executor(attempt.node).start)

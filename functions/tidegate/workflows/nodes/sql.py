@@ -12,6 +12,7 @@ from typing import Any
 from tidegate.backends.ports import Bucket
 from tidegate.project.nodes import SinkView
 from tidegate.project.values import MB
+from tidegate.project.workflows import all_nodes
 from tidegate.workflows.nodes import lake, locations
 from tidegate.workflows.nodes.children import ChildDiedError, run_in_child
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES, NodeError, Outcome, Succeeded
@@ -86,8 +87,9 @@ def _selection(supervisor: Supervisor, path: str) -> locations.Selection:
     if VARIABLE.fullmatch(path):
         reference = parse_reference(path)
         workflow = supervisor.rt.project.workflows.get(attempt.workflow)
-        writer = workflow and reference.source == "nodes" and workflow.nodes.get(reference.name)
-        if writer and writer.write and reference.path == ".path":
+        nodes = all_nodes(workflow.nodes) if workflow and reference.source == "nodes" else ()
+        writes = [node.write for name, node in nodes if name == reference.name]
+        if writes and all(writes) and reference.path == ".path":
             return locations.Selection(locations.split_bucket(str(attempt.scope.value(reference))))
     return locations.select(path, attempt.scope)
 
