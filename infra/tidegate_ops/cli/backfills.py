@@ -50,9 +50,7 @@ def backfill(
             )
             return
         started = backfills.start_backfill(session.rt, request)
-        warn(
-            f"Started {_runs(started['total'])}; `tidegate kill {started['id']}` stops the backfill"
-        )
+        warn(f"Started {_runs(started['total'])}; to stop, run `tidegate kill {started['id']}`")
         with _progress(started["total"]) as report:
             follow_backfill(session, started["id"], report)
         runs = backfills.backfill_runs(session.rt, started["id"])

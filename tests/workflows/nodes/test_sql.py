@@ -79,6 +79,14 @@ def test_an_empty_period_gives_no_rows_whatever_is_asked(project, run):
     assert typed.output == [{"n": 0, "t": "DECIMAL(18,2)"}]
 
 
+def test_an_empty_period_takes_columns_that_need_a_type(project, run):
+    given = {"on": project(SHOP), "periods": {"lake": {TEN: 0}}}
+    text = "select date_trunc('hour', seen), item from lake, unnest(items) t(item)"
+    assert run({"sql": text}, **given).output == []
+    assert run({"sql": "select * exclude (secret) from lake"}, **given).output == []
+    assert "GROUP BY" in run({"sql": "select kind, sum(qty) from lake"}, **given).error
+
+
 def test_outputs_are_exact_with_iso_times(run):
     text = """
         create table t as select 1;

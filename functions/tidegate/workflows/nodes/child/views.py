@@ -20,9 +20,11 @@ from tidegate.sinks.parquet import write_parquet
 T = TypeVar("T")
 File = tuple[str, str, Compression]  # its path, its format and its compression
 
-_GUESSED_COLUMNS_MAX = 500
+_GUESSES_MAX = 2000
+# An untyped null fits nearly anywhere. The others are for `date_trunc`, `unnest` and the like.
+_GUESSED_TYPES = ('"NULL"', "TIMESTAMP", '"NULL"[]', "DOUBLE")
 _MISSING_NAME = re.compile(
-    r'(?:column|column named) "([^"]+)" (?:not found|does not exist)'
+    r'(?:column|column named) "([^"]+)" (?:not found|does not exist|in \w+ list not found)'
     r'|column named "([^"]+)"|table "([^".]+)[^"]*" not found',
     re.IGNORECASE,
 )
@@ -49,22 +51,30 @@ class Views:
 
     def bind(self, run: Callable[[duckdb.Statement], T], statement: duckdb.Statement) -> T:
         """With no records to infer from, an empty view gets whichever columns are asked of it."""
-        for _ in range(_GUESSED_COLUMNS_MAX):
+        guess: tuple[str, str] | None = None  # the view and column that were added last
+        misfits: list[duckdb.BinderException] = []  # what each of its types has come to
+        for _ in range(_GUESSES_MAX):
             try:
                 return run(statement)
             except duckdb.BinderException as error:
                 found = _MISSING_NAME.search(str(error).partition("\n")[0])
-                if not found or not self._add_column(found[found.lastindex or 0]):
-                    raise
+                if found and (added := self._lacking(found[found.lastindex or 0])):
+                    guess, misfits = added, []
+                else:
+                    misfits.append(error)
+            if guess is None or len(misfits) == len(_GUESSED_TYPES):
+                raise misfits[0]
+            view, column = guess
+            self._empty[view][column] = _GUESSED_TYPES[len(misfits)]
+            self._create_empty(view)
         return run(statement)
 
-    def _add_column(self, column: str) -> bool:
+    def _lacking(self, column: str) -> tuple[str, str] | None:
+        """The first empty view without the column, and the column."""
         for name, columns in self._empty.items():
             if column.lower() not in map(str.lower, columns):
-                columns[column] = '"NULL"'
-                self._create_empty(name)
-                return True
-        return False
+                return name, column
+        return None
 
     def _create_empty(self, name: str) -> None:
         columns = self._empty[name] or {"value": '"NULL"'}
