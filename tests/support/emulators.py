@@ -30,7 +30,8 @@ class Emulator:
     def gateway(self, deployed_url):
         """Where ministack serves a URL of API Gateway."""
         parts = urlsplit(deployed_url)
-        return f"{self.url}/_aws/execute-api/{parts.hostname.partition('.')[0]}{parts.path}"
+        api = parts.hostname.partition(".")[0]
+        return deployed_url.replace(f"https://{parts.netloc}", f"{self.url}/_aws/execute-api/{api}")
 
 
 @contextmanager

@@ -67,6 +67,19 @@ class Deployed:
         with urllib.request.urlopen(request, timeout=60) as reply:
             assert reply.status == 202
 
+    def call_api(self, method, path, body=None):
+        url, data = (
+            self.emulator.gateway(self.outputs["ApiUrl"] + path),
+            body and json.dumps(body).encode(),
+        )
+        request = AWSRequest(method, url, {"Content-Type": "application/json"}, data)
+        SigV4Auth(self.clients.session.get_credentials(), "execute-api", "us-east-1").add_auth(
+            request
+        )
+        signed = urllib.request.Request(url, data, dict(request.headers), method=method)
+        with urllib.request.urlopen(signed, timeout=60) as reply:
+            return json.load(reply)
+
     def send_return(self, name):
         url, body = self.outputs["ReturnsSourceQueueUrl"], json.dumps({"order_id": name})
         self.clients.general("sqs").send_message(QueueUrl=url, MessageBody=body)
@@ -112,15 +125,14 @@ def test_a_webhook_and_a_message_end_as_objects_and_a_run(stack):
     stack.await_objects(f"orders/{YESTERDAY:%Y/%m/%d/%H}/", ["A"])
 
 
-def test_the_api_answers_a_signed_request(stack):
-    request = AWSRequest("GET", stack.emulator.gateway(stack.outputs["ApiUrl"] + "/stats"))
-    credentials = stack.clients.session.get_credentials()
-    SigV4Auth(credentials, "execute-api", "us-east-1").add_auth(request)
-    signed = urllib.request.Request(request.url, headers=dict(request.headers))
-    with urllib.request.urlopen(signed, timeout=60) as reply:
-        assert json.load(reply)["pipes"]["checkout"]["received"] == 1
+def test_the_api_answers_only_signed_requests(stack):
+    assert stack.call_api("GET", "/stats")["pipes"]["checkout"]["received"] == 1
+    started = stack.call_api("POST", "/workflows/review/runs", {"input": []})
+    assert stack.cli("show", started["id"])["kind"] == "manual"
     with pytest.raises(urllib.error.HTTPError, match="403"):
-        urllib.request.urlopen(request.url, timeout=60)
+        urllib.request.urlopen(
+            stack.emulator.gateway(stack.outputs["ApiUrl"] + "/stats"), timeout=60
+        )
 
 
 def add_deep_workflow(project):
