@@ -1,14 +1,26 @@
 """Finds the user's `module:function`."""
 
 import importlib
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tidegate.errors import TidegateError
 
+if TYPE_CHECKING:  # A node's child process imports this module, and must start quickly.
+    from tidegate.runtime import Runtime
+
 _imported_from: set[Path] = set()
+
+
+def load_function(rt: "Runtime", reference: str) -> Callable[..., Any]:
+    """For code that runs in this process. Deployed, its function has `runtime.env` already."""
+    if rt.stack == "local":
+        for name, value in rt.project.runtime.env.items():
+            os.environ[name] = value if isinstance(value, str) else rt.services.secret(value.secret)
+    return find_function(rt.root, reference)
 
 
 def find_function(root: Path, reference: str) -> Callable[..., Any]:

@@ -27,8 +27,8 @@ FIREHOSE_USD = 0.14
 RECORDS = 200_000
 WEBHOOKS = 300
 _LOG_GB_AN_INVOCATION = 1e-6
-# An idle mapping keeps two long polls of 20 seconds open.
-_POLLS_A_MONTH = 2 * 30 * 86_400 / 20
+# An idle mapping keeps at most five long polls of 20 seconds open.
+_POLLS_A_MONTH = 5 * 30 * 86_400 / 20
 
 
 def run(folder):
@@ -47,7 +47,7 @@ def run(folder):
         units = _scaled(run_job("idle", folder / "idle", env=environment), 30)
         mappings = (REPOSITORY / "template.yaml").read_text().count("Type: SQS")
         units["sqs requests"] += mappings * _POLLS_A_MONTH
-        yield from _itemised("the idle example, a month", units | {"metric months": 1}, at_most=2)
+        yield from _itemised("the idle example, a month", units | {"metric months": 2}, at_most=2)
 
 
 def _of_one_kb(records):

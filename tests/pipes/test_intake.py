@@ -258,3 +258,14 @@ def test_order_survives_taking_dedupe_out(project):
     send_kafka(bench, numbered(3, 6), offset=3)
     bench.advance("2m")
     assert numbers(bench) == list(range(6))
+
+
+def test_runtime_env_reaches_a_local_transform(project, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "")  # so that it is put back afterwards
+    text = lake("transform: [{python: 'steps:tag'}]", sink="content: $.data")
+    text += "runtime: {env: {SHOP_KEY: {secret: KEY}}}"
+    steps = "import os\ndef tag(event): return event | {'data': len(os.environ['SHOP_KEY'])}"
+    bench = project(text, files={"steps.py": steps}, secrets={"KEY": "12345"})
+    send_kafka(bench, numbered(0, 1))
+    bench.advance("2m")
+    assert rows(bench) == [5]

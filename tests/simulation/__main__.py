@@ -28,7 +28,7 @@ def failure_of(seed):
     try:
         simulate(seed)
     except (Exception, Stuck):
-        return f"seed {seed}: {traceback.format_exc(limit=-8)}"
+        return f"seed {seed}: {traceback.format_exc(limit=-14)}"
     return None
 
 

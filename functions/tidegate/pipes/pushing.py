@@ -10,7 +10,7 @@ from tidegate.pipes.parcels import UNORDERED, Item
 from tidegate.pipes.stages import REASON_MAX_CHARACTERS
 from tidegate.project.pipes import Target
 from tidegate.runtime import Runtime
-from tidegate.usercode import find_function
+from tidegate.usercode import load_function
 from tidegate.workflows.starting import start_event_run
 
 
@@ -52,7 +52,7 @@ def _as_array(items: Sequence[Item]) -> bytes:
 
 def _call(rt: Runtime, function: str, array: bytes) -> None:
     if not function.startswith("arn:"):
-        find_function(rt.root, function)(exact_json.loads(array))
+        load_function(rt, function)(exact_json.loads(array))
         return
     # No retry by the SDK, and no read timeout before our own: either would call it twice.
     client = rt.services.client("lambda", read_timeout_s=900, retry=False)

@@ -16,7 +16,7 @@ from tidegate.events.tables import key_text
 from tidegate.pipes.lookups import open_lookup
 from tidegate.project.transforms import Enrich, Mask, Replacement, Step
 from tidegate.runtime import Runtime
-from tidegate.usercode import find_function
+from tidegate.usercode import load_function
 
 # Later stages rely on these, so a step may change them but not take them away.
 _ATTRIBUTES = ("specversion", "id", "source", "type", "time")
@@ -131,7 +131,7 @@ def _enrich_step(rt: Runtime, step: Enrich) -> Transform:
 
 
 def _python_step(rt: Runtime, reference: str) -> Transform:
-    load = cache(lambda: _load_function(rt, reference))
+    load = cache(lambda: _callable(rt, reference))
 
     def call(event: Event) -> list[Event]:
         function, before = load(), _attributes(event)
@@ -146,10 +146,10 @@ def _python_step(rt: Runtime, reference: str) -> Transform:
     return call
 
 
-def _load_function(rt: Runtime, reference: str) -> Callable[..., Any]:
+def _callable(rt: Runtime, reference: str) -> Callable[..., Any]:
     """Code that does not load says nothing about a record, so its records wait for the mend."""
     try:
-        function = find_function(rt.root, reference)
+        function = load_function(rt, reference)
     except TidegateError as error:
         raise UnavailableError(str(error)) from error
     if not callable(function):

@@ -30,7 +30,7 @@ class Found:
 
 def open_stack(root: Path, name: str) -> Runtime:
     check_stack_name(name)
-    project = load_project(root, name)
+    project = load_project(root, name, check_code=False)
     clients = connect(project, name)
     if found := find_stack(clients, root, project, name):
         return found.rt

@@ -4,16 +4,12 @@ from collections.abc import Callable, Collection
 
 from tidegate.backends.clocks import ManualClock
 from tidegate.backends.ports import Wake
-from tidegate.dispatch import dispatch
-from tidegate.errors import TidegateError
-from tidegate.tick import tick
 from tidegate.times import DAY_MS
-from tidegate.work import QUEUES, TICK_MS, open_envelope
+from tidegate.work import TICK_MS
 from tidegate.workflows.ids import parse_id
 from tidegate.workflows.store import load_run
 from tidegate_ops.local.host import Host
 
-_BATCH_MESSAGES = 1000
 _AHEAD_MAX_MS = 366 * DAY_MS
 
 
@@ -38,7 +34,7 @@ class Errand:
 
     def settle(self) -> None:
         """Do what is due now, since the runs may need its data, but make no scheduled run."""
-        self._work_on(lambda task: task.kind != "schedule")
+        self._host.settle(lambda task: task.kind != "schedule", self._on_work)
 
     def work_ahead(self, has_work: Callable[[], bool]) -> None:
         """Let time pass for these runs alone, over their delays, retry intervals and timeouts."""
@@ -46,7 +42,7 @@ class Errand:
         try:
             while has_work() and (next_ms := self._next_ms()) <= start_ms + _AHEAD_MAX_MS:
                 self._clock.time_ms = next_ms  # `move_to` would save it
-                self._work_on(self._is_own)
+                self._host.settle(self._is_own, self._on_work)
         finally:
             self._clock.time_ms = start_ms
 
@@ -58,15 +54,3 @@ class Errand:
         is_put_off = any(self._is_own(due.wake) for due in table.due(now_ms))
         next_ms = None if is_put_off else table.next_due_ms(now_ms)
         return next_ms or now_ms + TICK_MS
-
-    def _work_on(self, is_wanted: Callable[[Wake], bool]) -> None:
-        host, seen = self._host, None
-        while (due := list(host.store.table.due(self._clock.time_ms))) != seen:
-            seen = due
-            tick(host.rt, ahead_ms=0)
-            while messages := host.store.queue.take(QUEUES, _BATCH_MESSAGES):
-                wanted = [m.body for m in messages if is_wanted(open_envelope(m.body).wake)]
-                for error in dispatch(host.rt, {body: body for body in wanted}).values():
-                    if not isinstance(error, TidegateError):
-                        raise error
-                self._on_work()

@@ -6,7 +6,7 @@ from random import Random
 
 from tidegate.backends.clocks import ManualClock
 from tidegate.backends.embedded.store import EmbeddedStore
-from tidegate.backends.ports import Clock
+from tidegate.backends.ports import Clock, Wake
 from tidegate.dispatch import dispatch
 from tidegate.errors import TidegateError, UsageError
 from tidegate.project.model import Project
@@ -14,7 +14,7 @@ from tidegate.runtime import Runtime, Services
 from tidegate.services import LocalServices
 from tidegate.tick import tick
 from tidegate.times import iso
-from tidegate.work import QUEUES, TICK_MS
+from tidegate.work import QUEUES, TICK_MS, open_envelope
 
 STORE_FOLDER = ".tidegate"
 
@@ -55,26 +55,36 @@ class Host:
         """The runtime of an invocation that starts now."""
         return self.base.lasting()
 
-    def work_once(self, queues: Sequence[str] = QUEUES, limit: int = _BATCH_MESSAGES) -> bool:
+    def work_once(
+        self,
+        queues: Sequence[str] = QUEUES,
+        limit: int = _BATCH_MESSAGES,
+        is_wanted: Callable[[Wake], bool] | None = None,
+    ) -> bool:
         """Work on the messages that are visible now. False if there were none.
 
-        An outage is left for a later tick to retry. Any other error is ours, and is raised.
+        An outage is left for a later tick to retry, and so is work that is not wanted. Any other
+        error is ours, and is raised.
         """
-        messages = self.store.queue.take(queues, limit)
-        errors = dispatch(self.rt, {str(n): message.body for n, message in enumerate(messages)})
-        for error in errors.values():
+        bodies = [message.body for message in self.store.queue.take(queues, limit)]
+        wanted = [b for b in bodies if is_wanted is None or is_wanted(open_envelope(b).wake)]
+        for error in dispatch(self.rt, {body: body for body in wanted}).values():
             if not isinstance(error, TidegateError):
                 raise error
-        return bool(messages)
+        return bool(bodies)
 
-    def settle(self) -> None:
+    def settle(
+        self,
+        is_wanted: Callable[[Wake], bool] | None = None,
+        on_work: Callable[[], None] = lambda: None,
+    ) -> None:
         """Do all the work that is due now."""
         seen = None
         while (due := list(self.store.table.due(self.clock.now_ms()))) != seen:
             seen = due
             tick(self.rt, ahead_ms=0)
-            while self.work_once():
-                pass
+            while self.work_once(is_wanted=is_wanted):
+                on_work()
 
     def next_work_ms(self) -> int | None:
         """When there is next something to do, once settled."""
