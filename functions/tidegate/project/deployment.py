@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from tidegate.project.values import MB, Check, Duration, Model, Secret, Size, Vpc
 from tidegate.times import DAY_MS, SECOND_MS
@@ -49,17 +49,11 @@ class Stack(Model):
     """Values that replace the project's `vars` on this stack."""
 
 
-def _bare_number_as_megabytes(value: object) -> object:
-    return f"{value}MB" if str(value).isdecimal() else value
-
-
 class UserRuntime(Model):
     """For the functions that run your code, which is trusted."""
 
-    memory_bytes: Annotated[Size, BeforeValidator(_bare_number_as_megabytes)] = Field(
-        1024 * MB, alias="memory", ge=128 * MB, le=10_240 * MB
-    )
-    """Lambda's memory size, where a bare number is in MB. CPU grows with it."""
+    memory_bytes: Size = Field(1024 * MB, alias="memory", ge=128 * MB, le=10_240 * MB)
+    """Lambda's memory size. CPU grows with it."""
     env: dict[str, str | Secret] = {}
     """Environment variables. A secret is read at run time, and never reaches the template."""
     vpc: Vpc | None = None
