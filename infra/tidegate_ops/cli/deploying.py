@@ -7,7 +7,6 @@ import typer
 
 from tidegate.errors import UnavailableError, UsageError
 from tidegate.project.model import Project
-from tidegate.project.sources import placeholder_of
 from tidegate.project.values import MB
 from tidegate_ops.cli.output import print_json, say, warn
 from tidegate_ops.cli.session import AsJson, options
@@ -33,7 +32,7 @@ def synth(ctx: typer.Context, stack: _ForStack = None, as_json: AsJson = False) 
 
     root, name, project = _load(ctx, stack)
     written = scaffold.update_files(root, scaffold.deployment_files(project, name))
-    _warn_of_examples(project)
+    _warn_of_mappings(project)
     if as_json:
         print_json({"stack": name, "template": str(root / "template.yaml"), "files": written})
     else:
@@ -77,7 +76,7 @@ def deploy(
         raise UsageError("deploy needs a stack's name; add --stack NAME, such as --stack dev")
     root, name, project = _load(ctx, stack)
     plan = deployer.first_plan(project, name)
-    _warn_of_examples(project)
+    _warn_of_mappings(project)
     if dry_run:
         plan, compared = _rehearse(root, plan, discard or [])
         bundle, outputs = _build(root, project, previous=plan.previous), {}
@@ -115,12 +114,11 @@ def _load(ctx: typer.Context, stack: str | None) -> tuple[Path, str, Project]:
     return given.root, name, project
 
 
-def _warn_of_examples(project: Project) -> None:
-    for name, pipe in project.pipes.items():
-        if example := placeholder_of(pipe.source):
-            warn(
-                f"warning: {example} is only an example, so nothing will read pipe {name}'s source"
-            )
+def _warn_of_mappings(project: Project) -> None:
+    from tidegate_ops.deploy.mapping_rules import doubts
+
+    for doubt in doubts(project):
+        warn(f"warning: {doubt}")
 
 
 def _build(root: Path, project: Project, **settings: Any) -> "Bundle":

@@ -20,6 +20,7 @@ from tidegate.sinks.catalog import writer_state
 from tidegate.sinks.holds import calendar_clash, calendar_of
 from tidegate_ops.deploy import removals, usage
 from tidegate_ops.deploy.bundle import BUILD_FOLDER, Bundle, write_zip
+from tidegate_ops.deploy.mapping_rules import refuse_stuck_mappings
 from tidegate_ops.deploy.names import cloudformation_name
 from tidegate_ops.deploy.stacks import find_stack, region_of
 from tidegate_ops.deploy.template.document import Template
@@ -61,6 +62,7 @@ def fit_to_stack(clients: Clients, root: Path, plan: Plan, discard: Collection[s
                 f"secrets and consumer groups; go on with `sam deploy`, or choose another name"
             )
         _refuse_new_periods(found.rt, plan.project)
+        refuse_stuck_mappings(found.rt.project, plan.project)
         held = removals.held_in(found)
         before, after = removals.parts_of(found.rt.project, found.outputs), set(plan.added)
         lost = removals.losses(held, after)

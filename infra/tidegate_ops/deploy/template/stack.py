@@ -139,7 +139,10 @@ class Stack:
             *(allow("sns", "Publish", self.alerts_topic) if self.alerts_topic else []),
         ]
         extra = runtime.policies if function.runs_user_code else []
-        inline = {"Tidegate": policy.statements(allowed), "Runtime": _user_statements(extra)}
+        # Any function may meet a queue, stream, bucket or secret under the user's own key.
+        given = _user_statements(runtime.policies)
+        given = [each for each in given if function.runs_user_code or _is_about_keys(each)]
+        inline = {"Tidegate": policy.statements(allowed), "Runtime": given}
         properties = {
             "AssumeRolePolicyDocument": _LAMBDA_ASSUMES,
             "ManagedPolicyArns": [_managed(each) for each in extra if isinstance(each, str)]
@@ -161,6 +164,12 @@ def _managed(name: str) -> Text:
     return (
         name if name.startswith("arn:") else sub(f"arn:${{AWS::Partition}}:iam::aws:policy/{name}")
     )
+
+
+def _is_about_keys(statement: dict[str, Any]) -> bool:
+    actions = statement.get("Action") or ""
+    listed = actions if isinstance(actions, list) else [actions]
+    return all(str(action).startswith("kms:") for action in listed)
 
 
 def _user_statements(policies: Sequence[str | dict[str, Any]]) -> list[dict[str, Any]]:
