@@ -46,10 +46,6 @@ def unfinished_runs(rt: Runtime, workflow: str) -> list[str]:
     return list(open_runs(rt, workflow))
 
 
-def workflow_summaries(rt: Runtime, *, latest: int = 10) -> list[Json]:
-    return [workflow_summary(rt, name, latest=latest) for name in rt.project.workflows]
-
-
 def workflow_summary(rt: Runtime, workflow: str, *, latest: int = 10) -> Json:
     settings = resolved(rt.project, workflow)
     control = current_control(rt, workflow)

@@ -84,7 +84,7 @@ def _assigned(rt: Runtime, pipe: str, is_fresh_start: bool, poller: Poller) -> P
 
 def _name_placeholders(rt: Runtime) -> None:
     for name, pipe in rt.project.pipes.items():
-        if placeholder := placeholder_of(pipe.source):
+        if rt.live and (placeholder := placeholder_of(pipe.source)):
             logger.warning(
                 f"Pipe {name} is not polled or probed, as {placeholder} is only an example; "
                 f"name a real broker, or feed it with `tidegate send {name} FILE`"

@@ -72,7 +72,7 @@ def test_a_workflows_summary_and_graph(desk):
     )
     d.advance("1d")
     repairs.set_frozen(d.rt, "w", True, node="c")
-    [summary] = workflows.workflow_summaries(d.rt)
+    summary = workflows.workflow_summary(d.rt, "w")
     assert (summary["enabled"], summary["frozen"], summary["frozen_nodes"]) == (True, False, ["c"])
     assert summary["next_time"] == "2026-01-02T02:00:00Z"
     assert [run["id"] for run in summary["latest_runs"]] == ["w@20260101T020000Z"]
