@@ -1,5 +1,6 @@
 """The Runtime of a Lambda invocation, from the bundle and the function's variables."""
 
+import gc
 import os
 import tempfile
 from collections.abc import Iterator
@@ -60,6 +61,7 @@ def base_runtime() -> Runtime:
     if _is_under_sam_local() and (endpoint := os.environ.get(ENDPOINT_URL)):
         os.environ["AWS_ENDPOINT_URL"] = endpoint  # so that the user's own clients follow
     clients = Clients()
+    gc.freeze()  # what is loaded by now stays for good, so the collector need never scan it
     if resources := _find_resources(clients):
         return runtime_on(clients, resources, project, bundle / CODE_FOLDER)
     return _scratch_runtime(project, bundle / CODE_FOLDER)

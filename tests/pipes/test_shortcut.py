@@ -44,26 +44,69 @@ payloads = st.builds(
 )
 
 
+def filed(parcel):
+    lines = {shelf: places for shelf, places in parcel.lines.items() if places}
+    return total(parcel.counts), lines, parcel.items, parcel.failures
+
+
+def by_full_stages(stages, records, epoch):
+    full = Parcel(5)
+    for record in records:
+        file_outcome(full, stages.run(record, epoch, 5), record, epoch, 5)
+    return filed(full)
+
+
 @pytest.mark.parametrize("more", ["", "subject: [t], "])
 def test_the_shortcut_gives_what_the_full_stages_give(project, more):
     rt = project(PROJECT.replace("filter: {", f"filter: {{{more}")).rt
     assert plan_shortcut(rt.project, rt.project.pipe("p"), "value").names == {"a", "a.b", "c"}
     stages = Stages(rt, "p")
 
-    def filed(parcel):
-        lines = {shelf: places for shelf, places in parcel.lines.items() if places}
-        return total(parcel.counts), lines, parcel.items, parcel.failures
-
     @given(st.lists(payloads, min_size=1, max_size=3))
     def agree(bodies):
         records = records_of(rt, "p", kafka_event(bodies))
         [quick], _ = stages.prepare(records, 0, 5)
-        full = Parcel(5)
-        for record in records:
-            file_outcome(full, stages.run(record, 0, 5), record, 0, 5)
-        assert filed(quick) == filed(full)
+        assert filed(quick) == by_full_stages(stages, records, 0)
 
     agree()
+
+
+ROUTED = f"""
+name: shop
+pipes:
+  p:
+    source: {KAFKA}
+    filter: {{data: {{value: {{c: [{{anything-but: 0}}]}}}}}}
+    to:
+      - {{sink: chosen, when: {{data: {{offset: [1, 2]}}}}}}
+      - {{sink: rest, when: otherwise}}
+sinks:
+  chosen: {{path: "chosen/{{$.id}}/{{$.data.value.tags[-1]}}/", content: $.data}}
+  rest: {{path: "rest/{{yyyy}}/{{$.data.partition}}/", time: $.time}}
+"""
+
+
+class WithoutFullStages(Stages):
+    def run(self, *arguments):
+        raise AssertionError("the shortcut was not taken")
+
+
+@pytest.mark.parametrize("epoch", [0, 2])
+@pytest.mark.parametrize("held_as", [lambda records: records, list], ids=["columns", "records"])
+def test_plain_payloads_take_the_shortcut_however_they_are_held(project, held_as, epoch):
+    rt = project(ROUTED).rt
+    bodies = [{"c": n % 3, "tags": ["a", f"t {n}"], "big": 10**30} for n in range(6)]
+    records = held_as(records_of(rt, "p", kafka_event(bodies)))
+    [quick], _ = WithoutFullStages(rt, "p").prepare(records, epoch, 5)
+    assert filed(quick) == by_full_stages(Stages(rt, "p"), records, epoch)
+    assert [sum(map(len, places.values())) for places in quick.lines.values()] == [2, 2]
+
+
+def test_an_index_never_reads_a_letter_of_a_string(project):
+    rt = project(ROUTED).rt
+    records = records_of(rt, "p", kafka_event([{"c": 1, "tags": "ab"}], offset=1))
+    [parcel], _ = Stages(rt, "p").prepare(records, 0, 5)
+    assert [failure.kind for failure in parcel.failures] == ["invalid"]
 
 
 @pytest.mark.parametrize(

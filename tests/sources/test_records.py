@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -80,7 +81,7 @@ def test_an_unreadable_kafka_record_keeps_its_place_if_it_has_one(project):
 def test_kafka_gives_one_envelope_through_lambda_and_through_the_poller(key, value, header):
     encoded = {name: b64(raw) for name, raw in [("key", key), ("value", value)] if raw is not None}
     event = kafka_event(kafka_entry(7, headers=[{"h": list(header)}], **encoded))
-    assert kafka.records(None, event) == [
+    assert list(kafka.records(SimpleNamespace(topic="orders"), event)) == [
         kafka.record(
             topic="orders",
             partition=0,
@@ -141,7 +142,9 @@ def test_a_logs_envelope_is_a_line_for_each_event_and_a_control_message_is_none(
     assert counts(bench) == {"received": 3, "accepted": 3}
 
 
-@pytest.mark.parametrize("packed", [b64("not gzip"), b64(gzip.compress(b"[1]")[:-4]), "?"])
+@pytest.mark.parametrize(
+    "packed", [b64("not gzip"), b64(gzip.compress(b"[1]")[:-4]), "?"], ids=["text", "cut", "?"]
+)
 def test_a_damaged_logs_envelope_is_quarantined_whole(project, packed):
     bench = project(one_pipe("logs"))
     handle(bench.rt, "in", {"awslogs": {"data": packed}})

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -114,7 +114,7 @@ def dumps(value: object) -> bytes:
         raise ValueError("the value contains itself, or is nested too deeply") from None
 
 
-def dumps_each(values: list[Any]) -> list[bytes]:
+def dumps_each(values: Iterable[Any]) -> list[bytes]:
     """As `dumps`, for many values that came from JSON."""
     return list(map(_encoder.encode, values))
 
@@ -133,7 +133,7 @@ def clone(value: Any) -> Any:
     return value
 
 
-def compact_each(payloads: list[bytes]) -> list[bytes]:
+def compact_each(payloads: Sequence[bytes]) -> Sequence[bytes]:
     """Each with no space between its tokens. Their syntax must have been checked; this adds the
     checks of UTF-8 and of depth, and raises `ValueError`."""
     for payload in payloads:

@@ -1,9 +1,6 @@
 """JSONPath: a path means what RFC 9535 says, or it is refused when it is compiled."""
 
-from collections.abc import Iterable
-from contextlib import suppress
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any
 
 from tidegate.events.errors import BadRecordError, kind_of
@@ -35,16 +32,6 @@ class Path:
     def get(self, value: Any) -> Any:
         """What is there, or `MISSING`. A path that is not singular gives a list of its finds."""
         return self.find(value) or MISSING
-
-    def get_each(self, values: list[Any]) -> list[Any]:
-        """As `get`, for many values. Names that every one of them has are walked in C."""
-        if self.steps is not None and all(type(step) is str for step in self.steps):
-            with suppress(KeyError, TypeError):
-                found: Iterable[Any] = values
-                for step in self.steps:
-                    found = map(itemgetter(step), found)
-                return list(found)
-        return list(map(self.get, values))
 
     def find(self, value: Any) -> list[Any]:
         return select(self._segments, value, value)

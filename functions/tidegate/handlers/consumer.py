@@ -28,7 +28,7 @@ def handle(rt: Runtime, pipe: str, event: Any) -> dict[str, Any]:
     # Where the whole batch comes again and repeats cannot be told, none of it may stay.
     all_or_nothing = not partial and not has_positions(source)
     with about(pipe=pipe), _no_cycle_collection():
-        retry = take_in(rt, pipe, records_of(rt, pipe, event), all_or_nothing=all_or_nothing).retry
+        retry = take_in(rt, pipe, records_of(rt, pipe, event), all_or_nothing=all_or_nothing)
     if retry and not (partial and all(record.receipt for record in retry)):
         raise UnavailableError(
             f"pipe {pipe}: a transform asked to try again, or met an outage; "

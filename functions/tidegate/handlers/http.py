@@ -104,10 +104,9 @@ def _take(rt: Runtime, pipe: str, source: HttpSource, request: Request) -> list[
     if not records:
         _require_enabled(rt, pipe)
         return []
-    taken = take_in(rt, pipe, records, all_or_nothing=True)
-    if taken.retry:
+    if take_in(rt, pipe, records, all_or_nothing=True):
         raise UnavailableError("a transform asked to try again, or met an outage")
-    return taken.ids
+    return [record.id for record in records]
 
 
 def _require_enabled(rt: Runtime, pipe: str) -> None:

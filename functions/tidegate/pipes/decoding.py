@@ -7,8 +7,10 @@ import msgspec
 import pybase64
 
 from tidegate.events import exact_json
+from tidegate.events.columns import Columns
 from tidegate.events.errors import BadRecordError
 from tidegate.events.record import Record
+from tidegate.events.sheets import Sheet
 from tidegate.project.sources import Decode
 from tidegate.times import iso_exact
 
@@ -75,17 +77,33 @@ class EventMaker:
             data, attributes = exact_json.clone(data), exact_json.clone(attributes)
         if record.payload_field and record.payload is not None:
             data = {**data, record.payload_field: self._decode(record.payload)}
-        event = self.envelope(record, data, received_ms, epoch)
+        event = self._envelope(
+            event_id(record, epoch) if epoch else record.id,
+            record.subject,
+            iso_exact(received_ms if record.time_ms is None else record.time_ms),
+            data,
+        )
         return event | attributes if attributes else event
 
-    def envelope(self, record: Record, data: Any, received_ms: int, epoch: int) -> dict[str, Any]:
+    def envelopes(self, columns: Columns, received_ms: int) -> dict[str, Sheet]:
+        """The events of a batch, but for their `data`."""
+        times = [iso_exact(received_ms if each is None else each) for each in columns.times_ms]
+        fields = self._envelope(columns.ids, columns.subjects, times, {})
+        return {
+            name: [value] * len(times) if isinstance(value, str) else value
+            for name, value in fields.items()
+        }
+
+    def _envelope(
+        self, name: object, subject: object, time: object, data: object
+    ) -> dict[str, Any]:
         return {
             "specversion": "1.0",
-            "id": event_id(record, epoch) if epoch else record.id,
+            "id": name,
             "source": self._source,
             "type": self._type,
-            "subject": record.subject,
-            "time": iso_exact(received_ms if record.time_ms is None else record.time_ms),
+            "subject": subject,
+            "time": time,
             "datacontenttype": "application/json",
             "data": data,
         }

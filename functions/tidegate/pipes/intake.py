@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from tidegate.backends.ports import Check, ConflictError, Expect, Key, Wake, Write
 from tidegate.backends.stored import Stored
@@ -11,7 +10,6 @@ from tidegate.errors import UnavailableError
 from tidegate.events.record import Record
 from tidegate.observability import about
 from tidegate.pipes import inbox, journal, lanes, packing
-from tidegate.pipes.decoding import event_id
 from tidegate.pipes.inbox import Letter
 from tidegate.pipes.journal import Head, Lane
 from tidegate.pipes.packing import Packed
@@ -23,11 +21,6 @@ from tidegate.work import wake
 
 class PipeStoppedError(UnavailableError):
     """The pipe is disabled or blocked. Its source keeps the records."""
-
-
-class Taken(NamedTuple):
-    ids: list[str]
-    retry: list[Record]  # not committed: the source must deliver these again
 
 
 @dataclass
@@ -42,10 +35,11 @@ class _Prepared:
 
 def take_in(
     rt: Runtime, pipe: str, records: Sequence[Record], *, all_or_nothing: bool = False
-) -> Taken:
+) -> list[Record]:
+    """Returns the records that are not committed, which their source must deliver again."""
     with about(pipe=pipe):
         stages = Stages(rt, pipe)
-        touched = sorted({record.lane for record in records if record.lane is not None})
+        touched = lanes.touched(records)
         prepared = None
         for _ in range(journal.RACES_MAX):
             head = journal.read_head(rt, pipe)
@@ -54,14 +48,12 @@ def take_in(
             basis = (head.value.epoch, [head.value.lanes.get(name) for name in touched])
             if prepared is None or prepared.basis != basis:
                 prepared = _prepare(rt, pipe, stages, records, head.value, basis)
-            epoch = head.value.epoch
-            ids = [event_id(r, epoch) for r in records] if epoch else [r.id for r in records]
             if prepared.retry and all_or_nothing:
-                return Taken(ids, list(records))
+                return list(records)
             with suppress(ConflictError):
                 if len(prepared.retry) < len(records):
                     _commit(rt, pipe, head, prepared, is_ordered=bool(touched))
-                return Taken(ids, prepared.retry)
+                return prepared.retry
         raise journal.too_busy(pipe)
 
 

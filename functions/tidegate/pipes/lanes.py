@@ -1,15 +1,16 @@
 """Decides which records of a source with positions are new."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from tidegate.events.columns import Stretches
 from tidegate.events.record import Record
 from tidegate.pipes.journal import Lane
 from tidegate.project.sources import Source
 
 
 class Sifted(NamedTuple):
-    fresh: list[Record]
+    fresh: Sequence[Record]
     duplicates: int
     recreated: Record | None  # an old position with a time newer than its lane has seen
 
@@ -28,10 +29,20 @@ def origin_of(source: Source) -> str:
     return ""
 
 
-def sift(records: Iterable[Record], lanes: Mapping[str, Lane]) -> Sifted:
+def touched(records: Sequence[Record]) -> list[str]:
+    if isinstance(records, Stretches):
+        return sorted(records.by_lane)
+    return sorted({record.lane for record in records if record.lane is not None})
+
+
+def sift(records: Sequence[Record], lanes: Mapping[str, Lane]) -> Sifted:
+    held = {name: lane.position for name, lane in lanes.items()}
+    if isinstance(records, Stretches) and all(
+        stretch.positions[0] > held.get(name, -1) for name, stretch in records.by_lane.items()
+    ):
+        return Sifted(records, 0, None)
     fresh: list[Record] = []
     duplicates = 0
-    held = {name: lane.position for name, lane in lanes.items()}
     reached = dict(held)
     for record in records:
         name, position = record.lane, record.position
@@ -47,10 +58,15 @@ def sift(records: Iterable[Record], lanes: Mapping[str, Lane]) -> Sifted:
     return Sifted(fresh, duplicates, None)
 
 
-def advanced(records: Iterable[Record], lanes: Mapping[str, Lane]) -> dict[str, Lane]:
+def advanced(records: Sequence[Record], lanes: Mapping[str, Lane]) -> dict[str, Lane]:
     """The lanes that these records move, as they are once the records are held."""
-    positions: dict[str, int] = {}
     newest = {name: lane.newest_ms for name, lane in lanes.items()}
+    if isinstance(records, Stretches):
+        return {
+            name: Lane(str(stretch.positions[-1]), max(stretch.newest_ms, newest.get(name, 0)))
+            for name, stretch in records.by_lane.items()
+        }
+    positions: dict[str, int] = {}
     for record in records:
         name = record.lane
         if name is not None and record.position is not None:

@@ -1,6 +1,9 @@
 """Decides which targets get an event, and in what form."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 from tidegate.backends import snapshots
@@ -8,6 +11,7 @@ from tidegate.events import exact_json
 from tidegate.events.patterns import compile_pattern
 from tidegate.pipes.parcels import Shelf
 from tidegate.project.pipes import Pipe, Target
+from tidegate.project.sinks import Sink
 from tidegate.runtime import Runtime
 from tidegate.sinks.paths import UnusableError
 from tidegate.sinks.placement import Place, Placer, for_invalid, settled
@@ -47,9 +51,12 @@ class SinkRoute(Route):
         self._objects = rt.objects
         self._sink = sink
         self._settings = settled(rt.project, sink)
-        self._invalid_settings = for_invalid(self._settings, sink)
         self.placer = Placer(self._settings)
         self._shelves: dict[bool, Shelf] = {}
+
+    @cached_property
+    def _invalid_settings(self) -> Sink:
+        return for_invalid(self._settings, self._sink)
 
     def output(self, event: Event, received_ms: int, pinned: bool) -> Output:
         try:
@@ -86,12 +93,12 @@ class Router:
         matched = [route for matches, route in self._conditional if matches(event)]
         return self._always + (matched or self._otherwise)
 
-    def spread(self, events: list[Event]) -> dict[Route, list[Event]]:
-        """The events of each route that has any."""
+    def spread(self, events: Iterable[Event], kept: list[bool]) -> dict[Route, list[bool]]:
+        """For each route that gets any, which of the events it gets, among those `kept`."""
         if not self._conditional:
-            return dict.fromkeys(self.routes(events[0]), events) if events else {}
-        spread: dict[Route, list[Event]] = {}
-        for event in events:
+            return dict.fromkeys(self._always + self._otherwise, kept) if any(kept) else {}
+        spread: dict[Route, list[bool]] = defaultdict(lambda: [False] * len(kept))
+        for index, event in compress(enumerate(events), kept):
             for route in self.routes(event):
-                spread.setdefault(route, []).append(event)
+                spread[route][index] = True
         return spread

@@ -5,17 +5,18 @@ batch with any record that is not plainly that case goes through the full stages
 results are the same.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
-from itertools import compress
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypedDict
 
 import msgspec
 
 from tidegate.events import exact_json
+from tidegate.events.columns import Columns
 from tidegate.events.paths import compile_path
 from tidegate.events.patterns import compile_pattern, pattern_fields
-from tidegate.events.record import Record
+from tidegate.events.sheets import Sheet, plain_values, values_at
+from tidegate.pipes.decoding import EventMaker
 from tidegate.pipes.parcels import Parcel
 from tidegate.pipes.routing import Event, Router, SinkRoute
 from tidegate.project.model import Project
@@ -33,55 +34,31 @@ class Shortcut(NamedTuple):
 
     def take(
         self,
-        records: Sequence[Record],
+        columns: Columns,
         now_ms: int,
-        envelope: Callable[[Record, Any, int], Event],
+        maker: EventMaker,
         passes: Callable[[Event], bool] | None,
         router: Router,
     ) -> Parcel:
-        """Raises `ValueError` or `TypeError` if the batch needs the full stages."""
-        field = self.field
-        payloads = _plain_payloads(records, field)
-        views = list(map(_view_decoder(self.names).decode, payloads))
-        rows: Iterable[tuple[Record, Any, bytes]]
-        rows = zip(records, views, exact_json.compact_each(payloads), strict=True)
+        """Raises `ValueError`, `TypeError` or `LookupError` if the batch needs the full stages."""
+        views = list(map(_view_decoder(self.names).decode, columns.payloads))
+        wholes = list(map(msgspec.Raw, exact_json.compact_each(columns.payloads)))
+        envelopes = maker.envelopes(columns, now_ms) if self.reads_envelope else {}
+        read: Sheet = {**envelopes, "data": {**columns.data, self.field: views}}
+        written: Sheet = {**envelopes, "data": {**columns.data, self.field: wholes}}
         if self.payload_filter:
-            rows, passes = compress(rows, map(self.payload_filter, views)), None
-        datas = [(r, {**r.data, field: view}, whole) for r, view, whole in rows]
-        if self.reads_envelope:
-            events = [envelope(record, data, now_ms) for record, data, _ in datas]
+            kept = list(map(self.payload_filter, views))
         else:
-            events = [{"data": data} for _, data, _ in datas]
-        kept = list(filter(passes, events))
-        shelved = [
-            (_as_sink(route), len(chosen), _as_sink(route).placer.group(chosen, now_ms))
-            for route, chosen in router.spread(kept).items()
-        ]
-        for _, data, whole in datas:
-            data[field] = msgspec.Raw(whole)
-        parcel = Parcel(now_ms, {"filtered": len(records) - len(kept), "accepted": len(kept)})
-        for route, amount, groups in shelved:
-            parcel.add(route.routed, amount)
-            lines = route.placer.lines
-            parcel.lines[route.shelf(False)] = {place: lines(groups[place]) for place in groups}
+            kept = list(map(passes, plain_values(read))) if passes else [True] * len(views)
+        parcel = Parcel(now_ms, {"filtered": kept.count(False), "accepted": kept.count(True)})
+        for route, chosen in router.spread(plain_values(read), kept).items():
+            if not isinstance(route, SinkRoute):
+                raise TypeError("only sinks take bytes as they are")
+            parcel.add(route.routed, chosen.count(True))
+            parcel.lines[route.shelf(False)] = route.placer.lines_by_place(
+                partial(values_at, read, chosen), partial(values_at, written, chosen), now_ms
+            )
         return parcel
-
-
-def _plain_payloads(records: Sequence[Record], field: str) -> list[bytes]:
-    payloads = [
-        r.payload
-        for r in records
-        if r.payload and r.payload_field == field and not (r.problem or r.unwanted or r.attributes)
-    ]
-    if len(payloads) < len(records):
-        raise ValueError("a record is not a plain payload")
-    return payloads
-
-
-def _as_sink(route: object) -> SinkRoute:
-    if not isinstance(route, SinkRoute):
-        raise TypeError("only sinks take bytes as they are")
-    return route
 
 
 def plan_shortcut(project: Project, pipe: Pipe, field: str) -> Shortcut | None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from tidegate.errors import Retry, UnavailableError
 from tidegate.events import exact_json
+from tidegate.events.columns import columns_of, payload_field_of
 from tidegate.events.errors import BadRecordError
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.events.patterns import compile_pattern
@@ -106,11 +107,13 @@ class Stages:
         return Outcome("accepted" if events else "filtered", outputs, key)
 
     def _by_shortcut(self, records: Sequence[Record], epoch: int, now_ms: int) -> Parcel | None:
-        field = records[0].payload_field if records else None
+        field = payload_field_of(records)
         if field and (shortcut := self._plan(field)):
-            envelope = partial(self._maker.envelope, epoch=epoch)
-            with suppress(ValueError, TypeError, RecursionError):
-                return shortcut.take(records, now_ms, envelope, self._passes, self._router)
+            with suppress(ValueError, TypeError, LookupError, RecursionError):
+                columns = columns_of(records, field)
+                if epoch and shortcut.reads_envelope:
+                    columns = columns._replace(ids=[event_id(each, epoch) for each in records])
+                return shortcut.take(columns, now_ms, self._maker, self._passes, self._router)
         return None
 
     def keyed_parcel(self, outcome: Outcome, now_ms: int) -> Parcel:

@@ -1,12 +1,14 @@
 """Decides, for one event, its line, its directory and its period."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import msgspec
 
 from tidegate.events import exact_json
+from tidegate.events.path_selectors import Key
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.project.model import Project
 from tidegate.project.sinks import Sink
@@ -20,6 +22,8 @@ _EARLIEST_MS, _LATEST_MS = -30_578_688_000_000, 253_370_764_800_000
 _PLACES_CACHED_MAX = 10_000
 
 Values = tuple[str, ...]
+# What each of many events has at these steps of a path.
+Find = Callable[[Sequence[Key]], list[Any]]
 
 
 class Place(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
@@ -66,46 +70,33 @@ class Placer:
             raise UnusableError(reason)
         return exact_json.dumps(content)
 
-    def lines(self, events: list[dict[str, Any]]) -> list[bytes]:
-        """As `line`, for a sink with no `columns`."""
-        contents = self._content_path.get_each(events)
-        if MISSING in contents:
-            raise UnusableError(f"content: nothing is at {self._sink.content}")
-        return exact_json.dumps_each(contents)
-
-    def group(self, events: list[dict[str, Any]], received_ms: int) -> dict[Place, list[Any]]:
-        """As `place`, for many events, with the work done once for those that are alike."""
-        columns = [path.get_each(events) for _, path in self._template.lookups]
-        times = self._times_ms(events, received_ms)
+    def lines_by_place(
+        self, read: Find, written: Find, received_ms: int
+    ) -> dict[Place, list[bytes]]:
+        """As `place` and `line`, for many events and a sink with no `columns`."""
+        lines = exact_json.dumps_each(written(self._content_path.steps or ()))
+        columns = [read(path.steps or ()) for _, path in self._template.lookups]
         # A dictionary would take `true` and `1.0` for `1`.
-        if not {type(value) for column in columns for value in column} <= {int, str}:
+        if not set(map(type, chain(*columns))) <= {int, str}:
             raise UnusableError("a path value is neither an integer nor a string")
-        groups: dict[Place, list[Any]] = {}
-        alike: dict[tuple[Any, ...], list[Any]] = {}
-        keys = zip([time_ms // STEP_MS for time_ms in times], *columns, strict=True)
-        for key, event in zip(keys, events, strict=True):
-            if key not in alike:
-                alike[key] = groups.setdefault(self.place(event, received_ms), [])
-            alike[key].append(event)
-        return groups
-
-    def _times_ms(self, events: list[dict[str, Any]], received_ms: int) -> list[int]:
         if self._time_path is None:
-            return [received_ms] * len(events)
-        values = self._time_path.get_each(events)
-        if self._sink.time_unit == "ms" and set(map(type, values)) == {int}:
-            for extreme in (min(values), max(values)):
-                self._event_time_ms(extreme, received_ms)
-            return values
-        return [self._event_time_ms(value, received_ms) for value in values]
+            steps = [received_ms // STEP_MS] * len(lines)
+        else:
+            times_ms = self._event_times_ms(read(self._time_path.steps or ()), received_ms)
+            steps = [time_ms // STEP_MS for time_ms in times_ms]
+        by_place: dict[Place, list[bytes]] = {}
+        alike: dict[tuple[Any, ...], list[bytes]] = {}
+        for key, line in zip(zip(steps, *columns, strict=True), lines, strict=True):
+            if (pile := alike.get(key)) is None:
+                values = self._as_texts(key[1:])
+                place = self.place_at(key[0] * STEP_MS, values, movable=self._time_path is None)
+                pile = alike[key] = by_place.setdefault(place, [])
+            pile.append(line)
+        return by_place
 
     def place(self, event: dict[str, Any], received_ms: int, *, pinned: bool = False) -> Place:
         """With `pinned`, the time of intake stands even if its period has been sealed."""
-        values = tuple([get(event) for get in self._lookups])
-        for index, value in enumerate(values):
-            if type(value) is not int and not (value and isinstance(value, str)):
-                raise UnusableError(_bad_value(self._template.lookups[index][0], value))
-        values = tuple(map(str, values))
+        values = self._as_texts([get(event) for get in self._lookups])
         if self._time_path is None:
             return self.place_at(received_ms, values, movable=not pinned)
         return self.place_at(self._event_time_ms(self._time_path.get(event), received_ms), values)
@@ -124,6 +115,19 @@ class Placer:
                 values if movable and self._unit else None,
             )
         return place
+
+    def _as_texts(self, values: Sequence[object]) -> Values:
+        for index, value in enumerate(values):
+            if type(value) is not int and not (value and isinstance(value, str)):
+                raise UnusableError(_bad_value(self._template.lookups[index][0], value))
+        return tuple(map(str, values))
+
+    def _event_times_ms(self, values: list[Any], received_ms: int) -> list[int]:
+        if self._sink.time_unit == "ms" and set(map(type, values)) == {int}:
+            for extreme in (min(values), max(values)):
+                self._event_time_ms(extreme, received_ms)
+            return values
+        return [self._event_time_ms(value, received_ms) for value in values]
 
     def _event_time_ms(self, value: object, received_ms: int) -> int:
         sink = self._sink

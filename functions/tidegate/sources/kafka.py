@@ -1,10 +1,14 @@
 """Kafka: Lambda's MSK and self-managed events. A partition is a lane."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import chain
+from operator import lt
+from typing import Annotated, Any
 
+import msgspec
 from pybase64 import b64decode
 
+from tidegate.events.columns import Columns, Stretch, Stretches
 from tidegate.events.record import Record
 from tidegate.project.sources import KafkaSource
 from tidegate.sources.reading import (
@@ -19,6 +23,16 @@ from tidegate.sources.reading import (
     text_of,
     with_base64,
 )
+
+
+class _UsualEntry(msgspec.Struct, gc=False):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: Annotated[int, msgspec.Meta(ge=0, lt=YEAR_10000_MS)]
+    value: str
+    key: str | None = None
+    headers: Any = None
 
 
 def record(
@@ -38,7 +52,7 @@ def record(
         "partition": partition,
         "offset": offset,
         "timestamp": time_ms,
-        "headers": {text_of(name): text_of(content) for name, content in headers or ()},
+        "headers": _as_object(headers or ()),
         "key": None if key is None else text_of(key),
         "value": None,
     }
@@ -46,56 +60,51 @@ def record(
     return Record(name, topic, time_ms, data, "value", value, str(partition), offset)
 
 
-def records(source: KafkaSource, event: Any) -> list[Record]:
+def records(source: KafkaSource, event: Any) -> Sequence[Record]:
     batches = event.get("records") if isinstance(event, dict) else None
     if not isinstance(batches, dict) or not all(type(each) is list for each in batches.values()):
         raise WrongShapeError("a Kafka", "`records`, with a list for each partition")
-    found = []
-    for entries in batches.values():
-        try:
-            found += _read_usual(entries)
-        except MALFORMED:
-            found += read_each(entries, _read_any, source.topic)
-    return found
+    try:
+        return _read_usual(msgspec.convert(list(batches.values()), list[list[_UsualEntry]]))
+    except MALFORMED:
+        return read_each(chain(*batches.values()), _read_any, source.topic)
 
 
-def _read_usual(entries: list[Any]) -> list[Record]:
-    """The hot path: `_read_any` written out, for one partition's well-formed records."""
-    topic, partition = entries[0]["topic"], entries[0]["partition"]
-    if type(topic) is not str or type(partition) is not int:
-        raise TypeError("not the usual record")
-    lane, prefix = str(partition), f"{topic}-{partition}-"
-    found = []
-    for entry in entries:
-        offset, time_ms = entry["offset"], entry["timestamp"]
-        if (
-            type(offset) is not int
-            or type(time_ms) is not int
-            or not 0 <= time_ms < YEAR_10000_MS
-            or entry["partition"] != partition
-            or entry["topic"] != topic
-        ):
-            raise TypeError("not the usual record")
-        key, value, headers = entry.get("key"), entry.get("value"), entry.get("headers")
-        if key is not None:
-            try:  # noqa: SIM105 (`suppress` would cost a fifth of this loop)
-                key = b64decode(key, None, True).decode()
-            except UnicodeDecodeError:
-                pass  # Not text, so it stays in base64.
-        data = {
-            "topic": topic,
-            "partition": partition,
-            "offset": offset,
-            "timestamp": time_ms,
-            "headers": {text_of(n): text_of(v) for n, v in _pairs(headers)} if headers else {},
-            "key": key,
-            "value": None,
-        }
-        payload = None if value is None else b64decode(value, None, True)
-        found.append(
-            Record(f"{prefix}{offset}", topic, time_ms, data, "value", payload, lane, offset)
-        )
-    return found
+def _read_usual(batches: list[list[_UsualEntry]]) -> Stretches:
+    """The hot path: what `_read_any` gives, for well-formed records, a field at a time."""
+    by_lane = dict(map(_stretch, batches))
+    if not by_lane or len(by_lane) < len(batches):
+        raise ValueError("not one list for each partition")
+    entries = list(chain(*batches))
+    topics = [entry.topic for entry in entries]
+    times_ms = [entry.timestamp for entry in entries]
+    data: dict[str, Sequence[Any]] = {
+        "topic": topics,
+        "partition": [entry.partition for entry in entries],
+        "offset": [entry.offset for entry in entries],
+        "timestamp": times_ms,
+        "headers": [_as_object(_pairs(e.headers)) if e.headers else {} for e in entries],
+        "key": _key_texts([entry.key for entry in entries]),
+        "value": [None] * len(entries),
+    }
+    ids = [f"{entry.topic}-{entry.partition}-{entry.offset}" for entry in entries]
+    payloads = [b64decode(entry.value, None, True) for entry in entries]
+    return Stretches(Columns(ids, topics, times_ms, data, "value", payloads), by_lane)
+
+
+def _stretch(entries: list[_UsualEntry]) -> tuple[str, Stretch]:
+    [partition] = {entry.partition for entry in entries}
+    offsets = [entry.offset for entry in entries]
+    if not all(map(lt, offsets, offsets[1:])):
+        raise ValueError("the offsets do not rise")
+    return str(partition), Stretch(offsets, max([entry.timestamp for entry in entries]))
+
+
+def _key_texts(keys: list[str | None]) -> list[str | None]:
+    try:
+        return [key and b64decode(key, None, True).decode() for key in keys]
+    except ValueError:
+        return [key and text_of(_key(key)) for key in keys]
 
 
 def _read_any(entry: Any) -> Record:
@@ -116,6 +125,10 @@ def _key(encoded: Any) -> bytes | str | None:
         return None if encoded is None else b64decode(encoded, validate=True)
     except MALFORMED:
         return text_of(encoded)
+
+
+def _as_object(headers: Iterable[tuple[str, object]]) -> dict[str, str]:
+    return {text_of(name): text_of(content) for name, content in headers}
 
 
 def _pairs(headers: object) -> list[tuple[str, object]]:

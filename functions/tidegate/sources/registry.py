@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any, Protocol, cast
 
 from tidegate.errors import UsageError
+from tidegate.events.columns import Stretches
 from tidegate.events.record import Record
 from tidegate.project.sources import Source
 from tidegate.runtime import Runtime
@@ -14,7 +15,7 @@ from tidegate.sources.reading import Event, Payload, WrongShapeError
 class SourceModule(Protocol):
     """What `sources/TYPE.py` has, for each type but `http`."""
 
-    def records(self, source: Any, event: Any) -> list[Record]:
+    def records(self, source: Any, event: Any) -> Sequence[Record]:
         """Raises `WrongShapeError` for the event, and nothing for one bad record in it."""
 
     def events(self, source: Any, payloads: Sequence[Payload]) -> list[Event]:
@@ -26,7 +27,7 @@ def module_of(source: Source) -> SourceModule:
     return cast(SourceModule, import_module(f"tidegate.sources.{source.type}"))
 
 
-def records_of(rt: Runtime, pipe: str, event: Any) -> list[Record]:
+def records_of(rt: Runtime, pipe: str, event: Any) -> Sequence[Record]:
     source = rt.project.pipe(pipe).source
     if source.type == "http":
         raise UsageError(f"pipe {pipe} takes webhooks; hand its events to the http function")
@@ -34,7 +35,7 @@ def records_of(rt: Runtime, pipe: str, event: Any) -> list[Record]:
         records = module_of(source).records(source, event)
     except WrongShapeError as error:
         raise UsageError(f"pipe {pipe}: {error}; check the event, and the pipe's name") from None
-    for record in records:
+    for record in () if isinstance(records, Stretches) else records:
         if not record.id:
             record.id = new_id(rt)
     return records

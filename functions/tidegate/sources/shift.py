@@ -150,7 +150,7 @@ class Shift:
             return
         began_ms = self._rt.now_ms()
         # A crash just after this leaves the batch unacknowledged, and the broker offers it again.
-        self._waiting = take_in(self._rt, self._pipe, batch).retry
+        self._waiting = take_in(self._rt, self._pipe, batch)
         took_ms = max(1, self._rt.now_ms() - began_ms)
         self._count_in_time = max(1, len(batch) * _COMMIT_AIM_MS // took_ms)
         put_off = set(map(id, self._waiting))

@@ -84,11 +84,11 @@ class Sender:
         [event] = events_for(rt, pipe, batch)
         if self._source.type == "http":
             return [_post(rt, pipe, event)]
-        records = records_of(rt, pipe, event)
+        records = list(records_of(rt, pipe, event))
         if has_positions(self._source) and not self._lane:
             for record, payload in zip(records, batch, strict=True):
                 record.id, record.position = payload.id, None
-        put_off = {id(record) for record in take_in(rt, pipe, records).retry}
+        put_off = {id(record) for record in take_in(rt, pipe, records)}
         return [_RETRY if id(record) in put_off else None for record in records]
 
     def _count(self, reason: str | None) -> None:

@@ -1,5 +1,6 @@
 """A project on either backend, on a simulated clock, driven as Lambda would drive it."""
 
+import gc
 from contextlib import redirect_stdout
 from dataclasses import replace
 from types import SimpleNamespace
@@ -56,6 +57,7 @@ class Lambdas:
     def __init__(self, host, invoke=lambda kind, call: call()):
         self._host, self._invoke = host, invoke
         self._tick_ms = 0
+        gc.freeze()  # as `base_runtime` does in Lambda
 
     def call(self, kind, job):
         with redirect_stdout(_NOWHERE), metered("bench"):
