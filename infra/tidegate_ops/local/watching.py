@@ -1,9 +1,15 @@
-"""Notices edits to the project file and to the Python modules beside it."""
+"""Notices edits to the project file and to the code beside it."""
 
+import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from tidegate_ops.project_file import PROJECT_FILE
+
+_CODE_SUFFIXES = (".py", ".sql", ".sh")
+# Each look lists every folder this deep, so it must stop short of environments and data.
+_FOLDERS_DEEP_MAX = 2
 
 
 class Watcher:
@@ -21,8 +27,19 @@ class Watcher:
 
     def _look(self) -> dict[Path, tuple[int, int]]:
         marks = {}
-        for path in (self._root / PROJECT_FILE, *self._root.glob("*.py")):
+        for path in (self._root / PROJECT_FILE, *_code_files(self._root, _FOLDERS_DEEP_MAX)):
             with suppress(OSError):
                 status = path.stat()
                 marks[path] = (status.st_mtime_ns, status.st_size)
         return marks
+
+
+def _code_files(folder: Path, folders_deep: int) -> Iterator[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith("."):
+                continue
+            if entry.name.endswith(_CODE_SUFFIXES):
+                yield Path(entry)
+            elif folders_deep and entry.is_dir():
+                yield from _code_files(Path(entry), folders_deep - 1)
