@@ -85,7 +85,7 @@ Resources:
             Status: Enabled
             AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}
 
-  # Failed records, run outputs and node logs. They may be unmasked, so they avoid the lake.
+  # Failed records and run outputs. They may be unmasked, so they avoid the lake.
   StateBucket:
     Type: AWS::S3::Bucket
     DeletionPolicy: Retain

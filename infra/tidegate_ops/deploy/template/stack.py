@@ -87,17 +87,15 @@ class Stack:
     def wakes(self, *queues: str) -> list[Grant]:
         return policy.wakes(*(queue for queue in self.queues if not queues or queue in queues))
 
-    def transforms(self, pipes: Iterable[Pipe]) -> list[Grant]:
-        steps = [pipe.transform for pipe in pipes]
-        return [*grants.for_lookups(steps), *self.secrets(steps)]
-
     def intake(self, pipes: Iterable[Pipe]) -> list[Grant]:
+        steps = [pipe.transform for pipe in pipes]
         return [
             *policy.TABLE,
             *policy.lake(MANAGE, ".tmp/"),
             *policy.state(WRITE, "settings/", "failed/"),
             *self.wakes("delivery", "sink"),
-            *self.transforms(pipes),
+            *grants.for_lookups(steps),
+            *self.secrets(steps),
         ]
 
     def add_function(self, function: Function) -> None:

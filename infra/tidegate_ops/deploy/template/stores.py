@@ -40,7 +40,7 @@ def add_stores(stack: Stack) -> None:
         # A day late, so that Tidegate's own clean-up comes first and keeps its lists true.
         "ExpirationInDays": _whole_days(retention.failed_ms) + 1,
     }
-    why = "Failed records, run outputs and node logs. They may be unmasked, so they avoid the lake."
+    why = "Failed records and run outputs. They may be unmasked, so they avoid the lake."
     _add_bucket(stack, "StateBucket", [expire_failed], why)
 
     wanted_days = _whole_days(retention.logs_ms)

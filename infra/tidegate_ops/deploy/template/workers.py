@@ -56,8 +56,6 @@ def _add_worker(stack: Stack, function: Function, batch: int, window_s: int = 0)
 
 def _delivery(stack: Stack) -> Function:
     pipes = stack.project.pipes.values()
-    # A pipe with `dedupe` is transformed here, once its keys are claimed.
-    deduped = [pipe for pipe in pipes if pipe.dedupe]
     functions = [target.function for pipe in pipes for target in pipe.to if target.function]
     destinations = usage.destinations(stack.project)
     reaches_brokers = any(each.type in ("kafka", "rocketmq") for each in destinations)
@@ -72,12 +70,10 @@ def _delivery(stack: Stack) -> Function:
             *policy.state(MANAGE, "failed/"),
             *policy.state(WRITE, "settings/", "runs/"),
             *stack.wakes("delivery", "sink", "step"),
-            *stack.transforms(deduped),
             *grants.for_targets(stack.project),
             *stack.secrets(destinations),
         ],
-        runs_user_code=any(map(usage.has_python_step, deduped))
-        or any(not name.startswith("arn:") for name in functions),
+        runs_user_code=any(not name.startswith("arn:") for name in functions),
         vpc=_network(stack, destinations, "forwards") if reaches_brokers else None,
     )
 
