@@ -1,10 +1,11 @@
 """A workflow and its nodes."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from tidegate.project.addresses import as_list
 from tidegate.project.nodes import HttpCall, Job, SinkView, WaitFor
 from tidegate.project.values import (
     Duration,
@@ -96,7 +97,7 @@ class Node(Model):
     """Does nothing, and succeeds."""
     branch: list[Arm] | None = None
     """Runs the first arm that matches, and skips the others."""
-    merge: dict[Name, list[Ending]] | None = None
+    merge: dict[Name, Annotated[list[Ending], BeforeValidator(as_list)]] | None = None
     """Its parents, each with the endings that it accepts."""
     foreach: Foreach | None = None
     """Runs nested nodes for each item of a list."""
