@@ -11,7 +11,7 @@ _KEY = "settings/deployed"
 
 def adopt(rt: Runtime) -> None:
     """The tick calls this for a changed project, so that a plain `sam deploy` is seen too."""
-    if rt.stack != "local":
+    if not rt.is_local:
         # A crash just after this leaves the record right, and the next tick writes it again.
         rt.objects.state.put(_KEY, stored.encode(exact_json.dumps(rt.project.stored())))
 

@@ -18,7 +18,7 @@ from tidegate.events import exact_json
 from tidegate.observability import logger, metered
 from tidegate.project.model import Project
 from tidegate.project.values import Secret
-from tidegate.runtime import Runtime
+from tidegate.runtime import LOCAL_STACK, Runtime
 from tidegate.services import LocalServices
 
 # In the bundle: the checked project, and the folder of the user's code.
@@ -102,7 +102,7 @@ def _scratch_runtime(project: Project, root: Path) -> Runtime:
     return Runtime(
         project=project,
         root=root,
-        stack="local",
+        stack=LOCAL_STACK,
         table=store.table,
         objects=store.objects,
         queue=store.queue,

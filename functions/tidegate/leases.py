@@ -25,7 +25,7 @@ class Lease(msgspec.Struct, frozen=True, array_like=True):
 
 def take(rt: Runtime) -> Lease:
     """A lease that ends with this invocation."""
-    return Lease(rt.deadline_ms, rt.unique_name(), os.getpid() if rt.stack == "local" else 0)
+    return Lease(rt.deadline_ms, rt.unique_name(), os.getpid() if rt.is_local else 0)
 
 
 def is_held(rt: Runtime, lease: Lease | None) -> bool:

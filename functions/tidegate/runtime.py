@@ -10,6 +10,7 @@ from tidegate.project.model import Project
 from tidegate.times import MINUTE_MS
 
 INVOCATION_MAX_MS = 15 * MINUTE_MS
+LOCAL_STACK = "local"  # what stands for a stack on the embedded backend
 
 
 class Services(Protocol):
@@ -32,7 +33,7 @@ class Services(Protocol):
 class Runtime:
     project: Project
     root: Path  # the folder of the user's code
-    stack: str  # "local" on the embedded backend
+    stack: str
     table: Table
     objects: ObjectStore
     queue: Queue
@@ -43,6 +44,10 @@ class Runtime:
     starts_schedules: bool = True  # locally, only `advance` and `dev` do
     random: Random = field(default_factory=Random)
     hops: int = 0  # how many messages led, one from another, to this invocation
+
+    @property
+    def is_local(self) -> bool:
+        return self.stack == LOCAL_STACK
 
     def now_ms(self) -> int:
         return self.clock.now_ms()

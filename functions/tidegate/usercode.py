@@ -17,7 +17,7 @@ _imported_from: set[Path] = set()
 
 def load_function(rt: "Runtime", reference: str) -> Callable[..., Any]:
     """For code that runs in this process. Deployed, its function has `runtime.env` already."""
-    if rt.stack == "local":
+    if rt.is_local:
         for name, value in rt.project.runtime.env.items():
             os.environ[name] = value if isinstance(value, str) else rt.services.secret(value.secret)
     return find_function(rt.root, reference)

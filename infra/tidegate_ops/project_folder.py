@@ -3,16 +3,16 @@
 import ast
 import importlib.util
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from tidegate.pipes.lookups import load_file
 from tidegate.project.checks.findings import Finding, Place, from_error, suggest
+from tidegate.project.checks.workflows_waits import each_node
 from tidegate.project.model import Project
 from tidegate.project.reading.tree import FILE_BYTES_MAX
 from tidegate.project.transforms import Enrich
 from tidegate.project.values import File
-from tidegate.project.workflows import Node
 
 
 class ProjectFolder:
@@ -128,15 +128,9 @@ def _references(project: Project) -> Iterator[tuple[Place, str | Enrich]]:
             if target.function and not target.function.startswith("arn:"):
                 yield ("pipes", name, "to", index, "function"), target.function
     for name, workflow in project.workflows.items():
-        yield from _node_functions(("workflows", name), workflow.nodes)
-
-
-def _node_functions(place: Place, nodes: Mapping[str, Node]) -> Iterator[tuple[Place, str]]:
-    for name, node in nodes.items():
-        if node.python:
-            yield (*place, "nodes", name, "python"), node.python
-        if node.foreach:
-            yield from _node_functions((*place, "nodes", name, "foreach"), node.foreach.nodes)
+        for node_place, node in each_node(workflow.nodes, ("workflows", name)):
+            if node.python:
+                yield (*node_place, "python"), node.python
 
 
 def _top_level_names(path: Path, shown: str) -> set[str] | None:

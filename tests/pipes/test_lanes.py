@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.flows import kafka_event
-from tidegate.events.columns import Stretches
+from tidegate.events.batches import Stretches
 from tidegate.pipes import lanes
 from tidegate.pipes.journal import Lane
 from tidegate.sources import kafka

@@ -10,6 +10,7 @@ import snappy
 from tests.support.flows import KAFKA, as_bytes, keys, numbered, send_kafka
 from tests.support.outside import program
 from tidegate.sinks import catalog
+from tidegate.sinks.codecs import CODECS
 
 ROWS = numbered(0, 3000, pad="数据 " * 40)
 LINES = b"".join(as_bytes(row) + b"\n" for row in ROWS)
@@ -29,7 +30,8 @@ def published(project):
             send_kafka(bench, ROWS[offset : offset + 500], offset=offset)
         bench.advance("5m")
         [found] = catalog.all_objects(bench.rt, "s")
-        assert b"".join(catalog.read_lines(bench.rt, found)) == LINES
+        chunks = bench.rt.objects.bucket().stream(found.key)
+        assert b"".join(CODECS[found.compression].decompress(chunks)) == LINES
         return bench.rt.objects.bucket().locate(*keys(bench))
 
     return publish

@@ -166,7 +166,7 @@ class ObjectStore(Protocol):
 
     @property
     def state(self) -> Bucket:
-        """Failed records, run outputs and logs. They may be unmasked, so they avoid the lake."""
+        """Failed records and run outputs. They may be unmasked, so they avoid the lake."""
 
 
 class Message(NamedTuple):

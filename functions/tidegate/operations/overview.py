@@ -10,7 +10,7 @@ from tidegate.operations.pipes import pipe_stats
 from tidegate.operations.workflows import workflow_summary
 from tidegate.pipes import failures
 from tidegate.project.model import Project
-from tidegate.project.workflows import Node, waits_of
+from tidegate.project.workflows import all_nodes, waits_of
 from tidegate.runtime import Runtime
 from tidegate.sinks import catalog
 from tidegate.sinks.holds import OVERDUE_AFTER_MS, calendar_of
@@ -51,17 +51,10 @@ def _feeders(project: Project) -> dict[str, dict[str, None]]:
             if wait.workflow != name:
                 feeder = f"sink:{wait.sink}" if wait.sink else f"workflow:{wait.workflow}"
                 found[f"workflow:{name}"][feeder] = None
-        for subflow in _subflows(workflow.nodes):
-            found[f"workflow:{subflow}"][f"workflow:{name}"] = None
+        for _, node in all_nodes(workflow.nodes):
+            if node.subflow:
+                found[f"workflow:{node.subflow}"][f"workflow:{name}"] = None
     return found
-
-
-def _subflows(nodes: dict[str, Node]) -> Iterator[str]:
-    for node in nodes.values():
-        if node.subflow:
-            yield node.subflow
-        if node.foreach:
-            yield from _subflows(node.foreach.nodes)
 
 
 def _pipe(rt: Runtime, name: str) -> Json:

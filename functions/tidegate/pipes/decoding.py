@@ -7,7 +7,7 @@ import msgspec
 import pybase64
 
 from tidegate.events import exact_json
-from tidegate.events.columns import Columns
+from tidegate.events.batches import Columns
 from tidegate.events.errors import BadRecordError
 from tidegate.events.record import Record
 from tidegate.events.sheets import Sheet

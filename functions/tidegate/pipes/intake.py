@@ -73,7 +73,7 @@ def _require_running(pipe: str, head: Head) -> None:
 def _prepare(
     rt: Runtime, pipe: str, stages: Stages, records: Sequence[Record], head: Head, basis: object
 ) -> _Prepared:
-    origin = lanes.origin_of(rt.project.pipe(pipe).source)
+    origin = lanes.position_scope(rt.project.pipe(pipe).source)
     if origin and head.lanes and origin != head.origin:
         cause = f"it holds positions in {head.origin}, but its source is now {origin}"
         raise _block(rt, pipe, head.epoch, cause)
@@ -113,7 +113,7 @@ def _commit(
         return
     value = head.value
     if prepared.lanes:
-        value.origin = lanes.origin_of(rt.project.pipe(pipe).source)
+        value.origin = lanes.position_scope(rt.project.pipe(pipe).source)
         value.lanes |= prepared.lanes
     # Once `dedupe` is taken out of a pipe, new batches still queue behind the staged ones.
     if rt.project.pipe(pipe).dedupe or (value.staged_ms and inbox.holds_any_from(rt, pipe)):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tidegate.events.columns import Stretches
+from tidegate.events.batches import Stretches
 from tidegate.events.record import Record
 from tidegate.pipes.journal import Lane
 from tidegate.project.sources import Source
@@ -15,7 +15,7 @@ class Sifted(NamedTuple):
     recreated: Record | None  # an old position with a time newer than its lane has seen
 
 
-def origin_of(source: Source) -> str:
+def position_scope(source: Source) -> str:
     """What the source's positions count within. A broker's address may change; this may not."""
     if source.type == "kafka":
         return f"{source.cluster}/{source.topic}" if source.cluster else source.topic

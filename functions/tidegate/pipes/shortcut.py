@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypedDict
 import msgspec
 
 from tidegate.events import exact_json
-from tidegate.events.columns import Columns
+from tidegate.events.batches import Columns
 from tidegate.events.paths import compile_path
 from tidegate.events.patterns import compile_pattern, pattern_fields
 from tidegate.events.sheets import Sheet, plain_values, values_at

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tidegate.errors import Retry, UnavailableError
 from tidegate.events import exact_json
-from tidegate.events.columns import columns_of, payload_field_of
+from tidegate.events.batches import columns_of, payload_field_of
 from tidegate.events.errors import BadRecordError
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.events.patterns import compile_pattern

@@ -1,6 +1,5 @@
 """A pipe and its targets."""
 
-import re
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
@@ -10,6 +9,7 @@ from tidegate.project.sources import Address, Decode, Source
 from tidegate.project.transforms import Step
 from tidegate.project.values import (
     KB,
+    LAMBDA_ARN,
     MB,
     Check,
     Duration,
@@ -22,13 +22,11 @@ from tidegate.project.values import (
 )
 from tidegate.times import DAY_MS, SECOND_MS
 
-_LAMBDA_ARN = r"arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:[\w.-]+(:[\w$.-]+)?"
-
 
 def _check_function(function: str) -> None:
     if not function.startswith("arn:"):
         check_function_name(function)
-    elif not re.fullmatch(_LAMBDA_ARN, function):
+    elif not LAMBDA_ARN.fullmatch(function):
         raise ValueError(
             f"{function} is not the ARN of a Lambda function; "
             "write it as arn:aws:lambda:REGION:ACCOUNT:function:NAME"

@@ -14,6 +14,8 @@ MB = 1024 * KB
 
 NAME_LENGTH_MAX = 64
 NAME_PATTERN = rf"(?=_*[A-Za-z0-9])[A-Za-z0-9_-]{{1,{NAME_LENGTH_MAX}}}"
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+LAMBDA_ARN = re.compile(r"arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:[\w.-]+(:[\w$.-]+)?")
 
 _DURATION_UNITS = {"d": DAY_MS, "h": HOUR_MS, "m": MINUTE_MS, "s": SECOND_MS}
 _SIZE_UNITS = {"GB": 1024 * MB, "MB": MB, "KB": KB, "B": 1}

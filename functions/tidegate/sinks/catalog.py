@@ -1,12 +1,11 @@
 """What a sink has published and sealed, as workflows and operators read it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from tidegate.backends import stored
 from tidegate.backends.ports import Delete, Key
 from tidegate.runtime import Runtime
 from tidegate.sinks import state
-from tidegate.sinks.codecs import CODECS
 from tidegate.sinks.drafts import is_sealed
 from tidegate.sinks.holds import calendar_clash, calendar_of
 from tidegate.sinks.periods import Period
@@ -45,18 +44,6 @@ def period_objects(rt: Runtime, sink: str, start_ms: int, revision: int) -> list
 def all_objects(rt: Runtime, sink: str) -> list[Published]:
     """Every published object, sealed or not."""
     return [each.value for each in stored.load_all(rt.table, state.objects_of(sink), Published)]
-
-
-def read_lines(rt: Runtime, published: Published) -> Iterator[bytes]:
-    """Each line of a jsonl object, with its line feed."""
-    chunks = rt.objects.bucket(published.bucket).stream(published.key)
-    unfinished: list[bytes] = []
-    for chunk in CODECS[published.compression].decompress(chunks):
-        whole, line_feed, rest = chunk.rpartition(b"\n")
-        if line_feed:
-            yield from b"".join([*unfinished, whole, line_feed]).splitlines(keepends=True)
-            unfinished = []
-        unfinished.append(rest)
 
 
 def why_unsealed(rt: Runtime, sink: str, period: Period) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from pybase64 import b64decode
 
-from tidegate.events.columns import Columns, Stretch, Stretches
+from tidegate.events.batches import Columns, Stretch, Stretches
 from tidegate.events.record import Record
 from tidegate.project.sources import KafkaSource
 from tidegate.sources.reading import (

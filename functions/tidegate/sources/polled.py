@@ -41,7 +41,7 @@ class Poller(msgspec.Struct, frozen=True):
 
 def is_polled(rt: Runtime, source: Source) -> bool:
     """A laptop has no event source mapping, so there Kafka is polled too."""
-    is_local_kafka = rt.stack == "local" and isinstance(source, KafkaSource)
+    is_local_kafka = rt.is_local and isinstance(source, KafkaSource)
     return (needs_poller(source) or is_local_kafka) and not placeholder_of(source)
 
 

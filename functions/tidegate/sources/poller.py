@@ -47,7 +47,7 @@ def adopt(rt: Runtime) -> None:
                 amend_poller(rt, item.key.sort, lambda poller: poller)
         return
     _assign(rt, is_fresh_start=False)
-    if rt.stack != "local":
+    if not rt.is_local:
         _name_placeholders(rt)
 
 

@@ -155,7 +155,7 @@ def _probe_name(rt: Runtime, pipe: str) -> str | None:
         return None
     if is_polled(rt, source):
         return _KAFKA if source.type == "kafka" else "poller:PollerProbe"
-    if rt.stack == "local":
+    if rt.is_local:
         return None  # nothing here reads the real queue or stream
     if isinstance(source, CdcSource) and source.dms:
         return _KINESIS

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any, Protocol, cast
 
 from tidegate.errors import UsageError
-from tidegate.events.columns import Stretches
+from tidegate.events.batches import Stretches
 from tidegate.events.record import Record
 from tidegate.project.sources import Source
 from tidegate.runtime import Runtime

@@ -98,7 +98,7 @@ class Stepper:
         has_moved = due_ms != self.held.saved.due_ms
         commit(rt, self.held, due_ms)
         # The early look at a local worker is only a backstop, which the tick provides.
-        is_backstop = bool(self._ready) and rt.stack == "local"
+        is_backstop = bool(self._ready) and rt.is_local
         if has_moved and not is_backstop and due_ms is not None and due_ms > now_ms:
             wake_when_due(rt, [Due(due_ms, Wake("run", run.id))])
         return due_ms
@@ -189,7 +189,7 @@ class Stepper:
 
     def _look_again_ms(self, state: NodeState, now_ms: int) -> int:
         """On a laptop a process is often stopped and started again, so the first look is soon."""
-        if self.rt.stack != "local":
+        if not self.rt.is_local:
             return now_ms + _LOOK_AGAIN_MS
         return now_ms + min(max(now_ms - state.started_ms, SECOND_MS), _LOOK_AGAIN_MS)
 

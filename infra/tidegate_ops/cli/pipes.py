@@ -11,7 +11,7 @@ from tidegate.operations import pipes
 from tidegate.operations.failures import Choice
 from tidegate.times import parse_end_time
 from tidegate_ops.cli.output import print_json, print_table, say
-from tidegate_ops.cli.session import AsJson, Session, StackName, open_session
+from tidegate_ops.cli.session import AsJson, PipeName, Session, StackName, open_session
 
 commands = typer.Typer()
 
@@ -26,7 +26,6 @@ class Kind(StrEnum):
     invalid = "invalid"
 
 
-PipeName = Annotated[str, typer.Argument(metavar="PIPE")]
 PipeOrWorkflow = Annotated[
     str, typer.Argument(metavar="NAME", help="A pipe or a workflow; or pipe:NAME, workflow:NAME.")
 ]

@@ -11,7 +11,7 @@ from tidegate.project.values import MB, spell_size
 from tidegate.runtime import Runtime
 from tidegate_ops.cli.inputs import open_input
 from tidegate_ops.cli.output import print_json, say, warn
-from tidegate_ops.cli.session import AsJson, StackName, open_session
+from tidegate_ops.cli.session import AsJson, PipeName, StackName, open_session
 
 if TYPE_CHECKING:
     from tidegate_ops.sending.sender import Report
@@ -20,8 +20,6 @@ commands = typer.Typer()
 
 # Ten times what Lambda takes, so that one file can stand for a long backlog.
 EVENT_MAX_BYTES = 64 * MB
-
-PipeName = Annotated[str, typer.Argument(metavar="PIPE")]
 
 
 @commands.command()

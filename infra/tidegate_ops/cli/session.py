@@ -20,6 +20,7 @@ from tidegate_ops.local.presence import is_dev_running
 from tidegate_ops.project_file import load_project
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+PipeName = Annotated[str, typer.Argument(metavar="PIPE")]
 StackName = Annotated[
     str | None, typer.Option("--stack", metavar="NAME", help="Act on this deployed stack.")
 ]

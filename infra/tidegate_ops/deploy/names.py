@@ -3,13 +3,14 @@
 import re
 
 from tidegate.errors import UsageError
+from tidegate.runtime import LOCAL_STACK
 
 # The stack of a template that `synth` writes without --stack.
 DEFAULT_STACK = "dev"
 
 
 def check_stack_name(name: str) -> None:
-    if name == "local":
+    if name == LOCAL_STACK:
         raise UsageError("`local` is this machine, not a stack; leave out --stack, or rename it")
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,49}", name):
         raise UsageError(f"{name!r} cannot name a stack; use at most 50 letters, digits, _ and -")

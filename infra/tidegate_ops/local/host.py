@@ -10,7 +10,7 @@ from tidegate.backends.ports import Clock, Wake
 from tidegate.dispatch import dispatch
 from tidegate.errors import TidegateError, UsageError
 from tidegate.project.model import Project
-from tidegate.runtime import Runtime, Services
+from tidegate.runtime import LOCAL_STACK, Runtime, Services
 from tidegate.services import LocalServices
 from tidegate.tick import tick
 from tidegate.times import iso
@@ -39,7 +39,7 @@ class Host:
         self.base = Runtime(
             project=project,
             root=root,
-            stack="local",
+            stack=LOCAL_STACK,
             table=self.store.table,
             objects=self.store.objects,
             queue=self.store.queue,

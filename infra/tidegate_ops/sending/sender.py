@@ -44,7 +44,7 @@ class Sender:
         self._partition = partition or 0
         # A deployed pipe's next offsets belong to its real source, whose records would be taken
         # for duplicates of ours. So there we claim offsets only when told which.
-        claims_offsets = has_positions(self._source) and (rt.stack == "local" or offset is not None)
+        claims_offsets = has_positions(self._source) and (rt.is_local or offset is not None)
         self._lane = _lane(self._source, self._partition) if claims_offsets else None
         self._offset = self._held() + 1 if offset is None else offset
         self._numbers: deque[int] = deque()

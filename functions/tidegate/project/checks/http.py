@@ -7,12 +7,12 @@ from ipaddress import ip_interface
 from tidegate.project.checks.findings import Finding, Place
 from tidegate.project.model import Project
 from tidegate.project.sources import Allow, HttpSource, Signature
+from tidegate.project.values import HEADER_NAME
 
 ALLOW_LIST_MAX = 100
 
 _DOMAIN = re.compile(r"(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*\.?", re.IGNORECASE | re.ASCII)
 _HOST_IN_URL = re.compile(r"(?:\w+://)?([^/:]+).*")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 def check_http(project: Project) -> Iterator[Finding]:
@@ -101,7 +101,7 @@ def _check_signature(place: Place, signature: Signature) -> Iterator[Finding]:
             f"the {signature.scheme} scheme has a header of its own",
             "leave header out, or use the scheme hmac-sha256",
         )
-    elif not _HEADER_NAME.fullmatch(signature.header):
+    elif not HEADER_NAME.fullmatch(signature.header):
         yield Finding(
             (*place, "header"),
             f"{signature.header!r} is not the name of a header",

@@ -10,6 +10,7 @@ from tidegate.events.paths import compile_path
 from tidegate.project.checks.findings import Finding, Place, from_error, suggest
 from tidegate.project.model import Project
 from tidegate.project.nodes import HttpCall, Job, SinkView
+from tidegate.project.values import HEADER_NAME, LAMBDA_ARN
 from tidegate.project.workflows import Node, all_nodes, parents_of
 from tidegate.workflows import variables
 from tidegate.workflows.nodes import locations
@@ -21,9 +22,7 @@ from tidegate.workflows.variables import VARIABLE, Reference, Scope
 
 _TIME = re.compile(rf"\$\$\{{|({TIME_EXPRESSION})")
 _BASH_EXPANSION = re.compile(r"(?<![$\\])\$\{#?(\w+)[:#%/^,\[]")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _URL = re.compile(r"https?://[^\s/?#]", re.IGNORECASE)
-_FUNCTION_ARN = re.compile(r"arn:[\w-]+:lambda:[\w-]+:\d{12}:function:[\w.-]+(?::[\w$-]+)?")
 _STATE_MACHINE_ARN = re.compile(r"arn:[\w-]+:states:[\w-]+:\d{12}:stateMachine:[^\s:$]+(?::\S+)?")
 # The stack's role is granted these by name, so they must be known before it is deployed.
 _JOB_RESOURCES = ("workgroup", "database", "name", "queue", "definition")
@@ -153,7 +152,7 @@ def _check_code(node: Node, place: Place, visible: _Visible) -> Iterator[Finding
         yield from _check_http(node.http, (*place, "http"), visible)
     if node.job:
         yield from _check_job(node.job, (*place, "job"), visible)
-    if node.lambda_arn is not None and not _FUNCTION_ARN.fullmatch(node.lambda_arn):
+    if node.lambda_arn is not None and not LAMBDA_ARN.fullmatch(node.lambda_arn):
         yield Finding(
             (*place, "lambda"),
             f"{node.lambda_arn!r} is not the ARN of a function",
@@ -191,7 +190,7 @@ def _check_http(call: HttpCall, place: Place, visible: _Visible) -> Iterator[Fin
             "spell those out or take them from ${var.NAME}, since other variables are encoded",
         )
     for name in call.headers:
-        if not _HEADER_NAME.fullmatch(name):
+        if not HEADER_NAME.fullmatch(name):
             fix = "use letters, digits and dashes"
             yield Finding((*place, "headers", name), f"{name!r} is not a header's name", fix)
     yield from _check_texts(dict(call), place, visible)

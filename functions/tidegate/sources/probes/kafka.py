@@ -44,7 +44,7 @@ class KafkaProbe(Probe):
         """The first offset that may still reach intake."""
         if lane := self._lanes.get(str(number)):
             # A mapping goes by the group's offset, and the poller by the journal.
-            skipped_to = committed if self._rt.stack != "local" else None
+            skipped_to = None if self._rt.is_local else committed
             return max(lane.position + 1, skipped_to or 0)
         if committed is not None:
             return committed

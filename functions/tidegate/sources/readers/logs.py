@@ -50,7 +50,7 @@ class LogsReader(Reader):
         self._place.until_ms = self._place.until_ms or self._subscribed_ms()
 
     def _subscribed_ms(self) -> int:
-        if self._rt.stack == "local":
+        if self._rt.is_local:
             return self._rt.now_ms()  # a laptop has no subscription
         filters = self._rt.services.client("logs").describe_subscription_filters(
             logGroupName=self._source.log_group, filterNamePrefix=self._subscription

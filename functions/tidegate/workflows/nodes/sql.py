@@ -116,7 +116,7 @@ def _fetch(supervisor: Supervisor, view: str, objects: list[Readable], folder: P
 
     paths: list[Path] = []
     with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-        fetch_all = map if supervisor.rt.stack == "local" else pool.map
+        fetch_all = map if supervisor.rt.is_local else pool.map
         for first in range(0, len(objects), _DOWNLOADS_BETWEEN_CHECKS):
             supervisor.check()
             paths += fetch_all(download, range(len(objects))[first:][:_DOWNLOADS_BETWEEN_CHECKS])
