@@ -78,7 +78,7 @@ class EventMaker:
         if record.payload_field and record.payload is not None:
             data = {**data, record.payload_field: self._decode(record.payload)}
         event = self._envelope(
-            event_id(record, epoch) if epoch else record.id,
+            event_id(record, epoch),
             record.subject,
             iso_exact(received_ms if record.time_ms is None else record.time_ms),
             data,

@@ -35,7 +35,9 @@ def records_of(rt: Runtime, pipe: str, event: Any) -> Sequence[Record]:
         records = module_of(source).records(source, event)
     except WrongShapeError as error:
         raise UsageError(f"pipe {pipe}: {error}; check the event, and the pipe's name") from None
-    for record in () if isinstance(records, Stretches) else records:
+    if isinstance(records, Stretches):
+        return records  # each has an id, and a walk would build them all
+    for record in records:
         if not record.id:
             record.id = new_id(rt)
     return records
