@@ -141,6 +141,17 @@ def test_a_backfill_is_previewed_in_the_projects_zone_then_run(api):
     assert (progress["counts"], progress["ended"]) == ({"succeeded": 3}, True)
 
 
+def test_one_idempotency_key_is_one_backfill(any_project):
+    api = Api(any_project(PROJECT, files={"jobs.py": JOBS}))
+    hours, key = {"from": "2025-12-01", "to": "2025-12-01 02:00"}, {"Idempotency-Key": "one"}
+    api.post(f"{HOURLY}/runs", {}, key)
+    first = api.post(f"{HOURLY}/backfills", hours, key)
+    api.bench.advance("1s")
+    assert api.post(f"{HOURLY}/backfills", hours, key) == first
+    other = api.post(f"{HOURLY}/backfills", hours, {"Idempotency-Key": "two"})
+    assert [each["id"] for each in api.get("/api/backfills")["items"]] == [other["id"], first["id"]]
+
+
 def test_backfills_are_listed_and_killed(api):
     whole_day = {"from": "2025-12-01", "to": "2025-12-01"}
     older, newer = (api.post(f"{HOURLY}/backfills", whole_day)["id"] for _ in range(2))

@@ -44,9 +44,10 @@ def preview_backfill(rt: Runtime, workflow: str, given: Preview) -> Any:
 
 
 @routes.post("/api/workflows/{workflow}/backfills", shapes.Backfill, 202)
-def start_backfill(rt: Runtime, workflow: str, given: StartBackfill) -> Any:
+def start_backfill(rt: Runtime, workflow: str, given: StartBackfill, key: str | None) -> Any:
     """Start a backfill. It answers once the backfill is recorded."""
-    return backfills.start_backfill(rt, _request(rt, workflow, given, given.parallel))
+    request = _request(rt, workflow, given, given.parallel)
+    return backfills.start_backfill(rt, request, idempotency_key=key)
 
 
 @routes.get("/api/backfills", shapes.Page[shapes.Backfill])

@@ -15,6 +15,7 @@ from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS, iso
 from tidegate.workflows import backfill
 from tidegate.workflows.backfill_plan import plan_spans, planned_runs
+from tidegate.workflows.idempotency import backfill_marker, started_by
 from tidegate.workflows.parameters import expand
 from tidegate.workflows.spans import ID_PREFIX, PARTITION, Backfill, Span, load_backfill
 from tidegate.workflows.starting import require_startable
@@ -37,6 +38,7 @@ class Request:
 
 def preview_backfill(rt: Runtime, request: Request) -> list[Json]:
     """The runs that it would make, in their order, each with its parameters."""
+    require_startable(rt, request.workflow)
     previews = []
     for time_ms, span in planned_runs(_spans(rt, request), reverse=request.reverse):
         workflow = rt.project.workflow(span.workflow)
@@ -56,9 +58,14 @@ def preview_backfill(rt: Runtime, request: Request) -> list[Json]:
     return previews
 
 
-def start_backfill(rt: Runtime, request: Request) -> Json:
-    spans = _spans(rt, request)
-    return _described(backfill.start(rt, spans, parallel=request.parallel, reverse=request.reverse))
+def start_backfill(rt: Runtime, request: Request, *, idempotency_key: str | None = None) -> Json:
+    """A key that was used before gives the backfill that it started."""
+    require_startable(rt, request.workflow)
+    marker = backfill_marker(request.workflow, idempotency_key)
+    started = started_by(rt, marker) or backfill.start(
+        rt, _spans(rt, request), parallel=request.parallel, reverse=request.reverse, marker=marker
+    )
+    return _described(find_backfill(rt, started).value)
 
 
 def backfill_progress(rt: Runtime, backfill_id: str) -> Json:
@@ -101,7 +108,6 @@ def find_backfill(rt: Runtime, backfill_id: str) -> Stored[Backfill]:
 
 
 def _spans(rt: Runtime, request: Request) -> list[Span]:
-    require_startable(rt, request.workflow)
     if not 1 <= request.parallel <= PLACES_MAX:
         raise UsageError(f"a backfill runs 1 to {PLACES_MAX:,} at a time; change `parallel`")
     return plan_spans(

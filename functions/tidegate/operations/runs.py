@@ -27,7 +27,6 @@ from tidegate.workflows.values import read_json
 Json = dict[str, Any]
 
 PAGE_MAX = 1000
-_KEY_MAX_CHARS = 200
 _QUOTED_CHILDREN_MAX = 20
 _QUOTED_MAX_CHARS = 256 * 1024
 
@@ -44,8 +43,6 @@ def start_run(
 ) -> Json:
     """Record a manual run. A key that was used before gives the run that it started."""
     starting.require_startable(rt, workflow)
-    if idempotency_key is not None and not 0 < len(idempotency_key) <= _KEY_MAX_CHARS:
-        raise UsageError(f"an idempotency key has 1 to {_KEY_MAX_CHARS} characters; use another")
     input_json = None if input_value is None else exact_json.dumps(input_value)
     if input_json and len(input_json) > OUTPUT_MAX_BYTES:
         raise UsageError(

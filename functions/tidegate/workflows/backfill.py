@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from tidegate.backends import stored
-from tidegate.backends.ports import Due, Expect, Wake
+from tidegate.backends.ports import Due, Expect, Key, Wake
 from tidegate.backends.stored import Stored
 from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS
@@ -13,6 +13,7 @@ from tidegate.work import wake
 from tidegate.workflows import places, repairs
 from tidegate.workflows.backfill_plan import Planned, planned_runs
 from tidegate.workflows.definitions import graph_of, keep_definition
+from tidegate.workflows.idempotency import start_once
 from tidegate.workflows.ids import run_id
 from tidegate.workflows.spans import ID_PREFIX, Backfill, Span, backfill_key, load_backfill
 from tidegate.workflows.starting import new_run, next_serial
@@ -24,16 +25,24 @@ _RUNS_AT_ONCE = 32
 _SPARE_MS = 5 * SECOND_MS
 
 
-def start(rt: Runtime, spans: Sequence[Span], *, parallel: int, reverse: bool) -> Backfill:
+def start(
+    rt: Runtime, spans: Sequence[Span], *, parallel: int, reverse: bool, marker: Key | None
+) -> str:
+    """Gives the id of the backfill: this one's, or that of the one that took `marker` first."""
     total = len(planned_runs(spans, reverse=reverse))
     kept = [replace(span, definition=keep_definition(rt, span.workflow)) for span in spans]
     serial = next_serial(rt)
     suffix = f"{serial.number:04d}"
     backfill = Backfill(suffix, kept, parallel, reverse, serial.rank, rt.now_ms(), total)
+    record = stored.put(backfill_key(suffix), backfill, Expect.ANYTHING, _due(rt, backfill))
+    started = backfill.id
     # A crash just after leaves it due, and the worker makes its runs.
-    rt.table.write(stored.put(backfill_key(suffix), backfill, Expect.ANYTHING, _due(rt, backfill)))
-    wake(rt, Wake("backfill", backfill.id))
-    return backfill
+    if marker is None:
+        rt.table.write(record)
+    else:
+        started = start_once(rt, marker, backfill.id, record)
+    wake(rt, Wake("backfill", started))
+    return started
 
 
 def kill(rt: Runtime, found: Stored[Backfill]) -> None:

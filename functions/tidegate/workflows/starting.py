@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from tidegate.backends import stored
-from tidegate.backends.ports import ConflictError, Expect, Key, Wake, Write
+from tidegate.backends.ports import ConflictError, Key, Wake
 from tidegate.errors import TidegateError, UnavailableError, UsageError
 from tidegate.events import exact_json
 from tidegate.runtime import Runtime
@@ -14,6 +14,7 @@ from tidegate.times import SECOND_MS
 from tidegate.work import wake
 from tidegate.workflows.control import TRIES_MAX, load_control
 from tidegate.workflows.definitions import definition, keep_definition
+from tidegate.workflows.idempotency import run_marker, start_once, started_by
 from tidegate.workflows.ids import Kind, parse_id, run_id
 from tidegate.workflows.places import live_pool
 from tidegate.workflows.state import IN_LINE, NodeState, Run
@@ -109,9 +110,9 @@ def start_manual_run(
     idempotency_key: str | None,
 ) -> str:
     """With a key that was used before, the id of the run that it started."""
-    marker = Key(f"started#{workflow}", idempotency_key) if idempotency_key else None
-    if marker and (earlier := stored.load(rt.table, marker, str)):
-        return earlier.value
+    marker = run_marker(workflow, idempotency_key)
+    if earlier := started_by(rt, marker):
+        return earlier
     serial = next_serial(rt)
     digest = keep_definition(rt, workflow)
     run = new_run(rt, workflow, digest, at_ms, "manual", f"{serial.number:04d}")
@@ -123,14 +124,6 @@ def start_manual_run(
     if marker is None:
         create(rt, run)
         return run.id
-    expires_ms = rt.now_ms() + rt.project.retention.runs_ms
-    writes: list[Write] = [stored.put(marker, run.id, Expect.ABSENT, expires_ms=expires_ms)]
-    try:
-        # A crash just after leaves a due run, which a repeat finds by its key.
-        rt.table.write(*writes, *writes_for(Held(run), rt.now_ms()))
-    except ConflictError:
-        if (earlier := stored.load(rt.table, marker, str)) is None:
-            raise
-        return earlier.value
-    wake(rt, Wake("run", run.id))
-    return run.id
+    started = start_once(rt, marker, run.id, *writes_for(Held(run), rt.now_ms()))
+    wake(rt, Wake("run", started))
+    return started

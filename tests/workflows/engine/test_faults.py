@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from tests.support.faults import WRITES, Crash, intercepted, raising
+from tests.support.faults import WRITES, Crash, intercepted, once, raising
 from tidegate.errors import UnavailableError
 from tidegate.operations import backfills, runs, workflows
 from tidegate.times import MINUTE_MS
@@ -125,3 +125,35 @@ def test_all_work_ends_after_faults_that_follow_writes(desk, error, first):
     d.host.base = healthy
     d.advance_to("2026-01-01T12:00Z")
     assert_all_ended(d)
+
+
+YEARLY = 'w: {schedule: "0 0 1 6 *", nodes: {a: {work: a}}}'
+
+
+def start_keyed_run(d, rt):
+    return runs.start_run(rt, "w", idempotency_key="k")["id"]
+
+
+def start_keyed_backfill(d, rt):
+    request = d.request("w", "2025-06-01", "2025-06-01")
+    return backfills.start_backfill(rt, request, idempotency_key="k")["id"]
+
+
+@pytest.mark.parametrize("start", [start_keyed_run, start_keyed_backfill])
+def test_callers_that_race_with_one_key_start_one_thing(any_desk, start):
+    d = any_desk(YEARLY)
+    winners = []
+    overtaken = once(d.rt, "table.write", before=lambda: winners.append(start(d, d.rt)))
+    assert [start(d, overtaken)] == winners
+    d.advance("5m")
+    assert d.runs("w") == ["succeeded"]
+
+
+@pytest.mark.parametrize("start", [start_keyed_run, start_keyed_backfill])
+def test_a_caller_that_got_no_answer_repeats_its_key(desk, start):
+    d = desk(YEARLY)
+    with pytest.raises(Crash):
+        start(d, once(d.rt, "queue.send", before=raising(Crash())))
+    start(d, d.rt)
+    d.advance("5m")
+    assert d.runs("w") == ["succeeded"]

@@ -52,9 +52,12 @@ function drawBackfills(page, backfills) {
   return table(columns, backfills);
 }
 
-function statusOf({ killed, ended, counts }) {
+function statusOf({ killed, ended, counts, total }) {
   if (killed) return badge("failed", "killed");
-  return badge(ended ? (counts.failed ? "failed" : "succeeded") : "running");
+  if (!ended) return badge("running");
+  if (counts.failed) return badge("failed");
+  // Retention has removed some of its runs, and they may have failed.
+  return counts.succeeded === total ? badge("succeeded") : badge("not_run", "expired");
 }
 
 function drawProgress({ counts: { succeeded = 0, failed = 0 }, total }) {
@@ -67,6 +70,7 @@ function drawProgress({ counts: { succeeded = 0, failed = 0 }, total }) {
 export function askToBackfill(page, workflow) {
   const route = path`/api/workflows/${workflow}/backfills`;
   const nodesOf = (text) => text.split(/[\s,]+/).filter(Boolean);
+  const key = crypto.randomUUID();
   ask({
     title: `Backfill ${workflow}`,
     text: "Makes a run for each scheduled time in the range. Both ends are included.",
@@ -85,7 +89,8 @@ export function askToBackfill(page, workflow) {
     },
     verb: "Start backfill",
     async act({ parallel, nodes, ...range }) {
-      await post(route, { ...range, nodes: nodesOf(nodes), parallel: Number(parallel) || 0 });
+      const body = { ...range, nodes: nodesOf(nodes), parallel: Number(parallel) || 0 };
+      await post(route, body, { "Idempotency-Key": key });
       await page.refresh();
     },
   });
