@@ -35,12 +35,8 @@ def start(
     suffix = f"{serial.number:04d}"
     backfill = Backfill(suffix, kept, parallel, reverse, serial.rank, rt.now_ms(), total)
     record = stored.put(backfill_key(suffix), backfill, Expect.ANYTHING, _due(rt, backfill))
-    started = backfill.id
     # A crash just after leaves it due, and the worker makes its runs.
-    if marker is None:
-        rt.table.write(record)
-    else:
-        started = start_once(rt, marker, backfill.id, record)
+    started = start_once(rt, marker, backfill.id, record)
     wake(rt, Wake("backfill", started))
     return started
 

@@ -18,8 +18,11 @@ def started_by(rt: Runtime, marker: Key | None) -> str | None:
     return found.value if found else None
 
 
-def start_once(rt: Runtime, marker: Key, name: str, *writes: Write) -> str:
+def start_once(rt: Runtime, marker: Key | None, name: str, *writes: Write) -> str:
     """Make the writes that start `name`, unless a race for the key is lost. Gives the winner."""
+    if marker is None:
+        rt.table.write(*writes)
+        return name
     expires_ms = rt.now_ms() + rt.project.retention.runs_ms
     try:
         # A crash just after leaves due work, which a repeat finds by its key.
