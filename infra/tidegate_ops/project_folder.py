@@ -8,11 +8,11 @@ from pathlib import Path
 
 from tidegate.pipes.lookups import load_file
 from tidegate.project.checks.findings import Finding, Place, from_error, suggest
-from tidegate.project.checks.workflows_waits import each_node
 from tidegate.project.model import Project
 from tidegate.project.reading.tree import FILE_BYTES_MAX
 from tidegate.project.transforms import Enrich
 from tidegate.project.values import File
+from tidegate.project.workflows import each_node
 
 
 class ProjectFolder:

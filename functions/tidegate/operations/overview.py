@@ -10,7 +10,7 @@ from tidegate.operations.pipes import pipe_stats
 from tidegate.operations.workflows import workflow_summary
 from tidegate.pipes import failures
 from tidegate.project.model import Project
-from tidegate.project.workflows import all_nodes, waits_of
+from tidegate.project.workflows import each_node, waits_of
 from tidegate.runtime import Runtime
 from tidegate.sinks import catalog
 from tidegate.sinks.holds import OVERDUE_AFTER_MS, calendar_of
@@ -51,7 +51,7 @@ def _feeders(project: Project) -> dict[str, dict[str, None]]:
             if wait.workflow != name:
                 feeder = f"sink:{wait.sink}" if wait.sink else f"workflow:{wait.workflow}"
                 found[f"workflow:{name}"][feeder] = None
-        for _, node in all_nodes(workflow.nodes):
+        for _, node in each_node(workflow.nodes):
             if node.subflow:
                 found[f"workflow:{node.subflow}"][f"workflow:{name}"] = None
     return found

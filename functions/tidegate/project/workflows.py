@@ -1,7 +1,7 @@
 """A workflow and its nodes."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -17,6 +17,9 @@ from tidegate.project.values import (
     TimeText,
     Zone,
 )
+
+if TYPE_CHECKING:  # Lambda never loads the checks
+    from tidegate.project.checks.findings import Place
 
 NODES_MAX = 400
 ITEMS_MAX = 1024
@@ -178,12 +181,13 @@ def parents_of(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
     }
 
 
-def all_nodes(nodes: Mapping[str, Node]) -> Iterator[tuple[str, Node]]:
-    """Each node with its name, nested ones too."""
+def each_node(nodes: Mapping[str, Node], outer: "Place" = ()) -> Iterator[tuple["Place", Node]]:
+    """Nested ones too. A node's place ends with its name."""
     for name, node in nodes.items():
-        yield name, node
+        place = (*outer, "nodes", name)
+        yield place, node
         if node.foreach:
-            yield from all_nodes(node.foreach.nodes)
+            yield from each_node(node.foreach.nodes, (*place, "foreach"))
 
 
 def outside_of(node: Node) -> list[Dependency]:

@@ -11,7 +11,7 @@ from tidegate.project.checks.findings import Finding, Place, from_error, suggest
 from tidegate.project.model import Project
 from tidegate.project.nodes import HttpCall, Job, SinkView
 from tidegate.project.values import HEADER_NAME, LAMBDA_ARN
-from tidegate.project.workflows import Node, all_nodes, parents_of
+from tidegate.project.workflows import Node, each_node, parents_of
 from tidegate.workflows import variables
 from tidegate.workflows.nodes import locations
 from tidegate.workflows.nodes.contract import CODE_TIMEOUT_MAX_MS
@@ -64,7 +64,7 @@ def _passed_by_every_caller(project: Project, workflow: str) -> frozenset[str]:
     passed = [
         frozenset(node.params)
         for caller in project.workflows.values()
-        for _, node in all_nodes(caller.nodes)
+        for _, node in each_node(caller.nodes)
         if node.subflow == workflow
     ]
     return frozenset.intersection(*passed) if passed else frozenset()

@@ -5,9 +5,17 @@ from collections.abc import Iterator, Mapping
 from tidegate.errors import UsageError
 from tidegate.project.checks.findings import Finding, Place, from_error, suggest
 from tidegate.project.checks.workflows_cycles import check_cycles, check_subflow_depth
-from tidegate.project.checks.workflows_waits import check_waits, describe_waits, each_node
+from tidegate.project.checks.workflows_waits import check_waits, describe_waits
 from tidegate.project.model import Project
-from tidegate.project.workflows import ITEMS_MAX, KINDS, NODES_MAX, Node, Workflow, kinds_of
+from tidegate.project.workflows import (
+    ITEMS_MAX,
+    KINDS,
+    NODES_MAX,
+    Node,
+    Workflow,
+    each_node,
+    kinds_of,
+)
 from tidegate.times import parse_end_time, parse_time
 from tidegate.workflows.cron import Schedule
 

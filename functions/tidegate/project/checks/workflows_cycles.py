@@ -6,9 +6,16 @@ from itertools import islice, pairwise
 from typing import TypeVar
 
 from tidegate.project.checks.findings import Finding, Place
-from tidegate.project.checks.workflows_waits import each_node, each_wait
+from tidegate.project.checks.workflows_waits import each_wait
 from tidegate.project.model import Project
-from tidegate.project.workflows import SUBFLOW_DEPTH_MAX, Dependency, Node, Workflow, parents_of
+from tidegate.project.workflows import (
+    SUBFLOW_DEPTH_MAX,
+    Dependency,
+    Node,
+    Workflow,
+    each_node,
+    parents_of,
+)
 from tidegate.workflows.timetable import NEVER_MS, fires
 from tidegate.workflows.windows import narrowed, own_schedule, run_window
 

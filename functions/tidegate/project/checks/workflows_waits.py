@@ -1,12 +1,12 @@
 """Outside dependencies: their mistakes, and what each waits for in words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tidegate.project.checks.findings import Finding, Place, suggest
 from tidegate.project.model import Project
 from tidegate.project.values import spell_duration
-from tidegate.project.workflows import Dependency, Match, Node, Workflow
+from tidegate.project.workflows import Dependency, Match, Workflow, each_node
 from tidegate.sinks.periods import period_unit
 from tidegate.workflows.windows import match_of
 
@@ -27,15 +27,6 @@ class Wait(NamedTuple):
     place: Place
     node: str | None  # the top-level node that waits; None for the whole workflow
     on: Dependency
-
-
-def each_node(nodes: Mapping[str, Node], outer: Place) -> Iterator[tuple[Place, Node]]:
-    """Nested ones too."""
-    for name, node in nodes.items():
-        place = (*outer, "nodes", name)
-        yield place, node
-        if node.foreach:
-            yield from each_node(node.foreach.nodes, (*place, "foreach"))
 
 
 def each_wait(name: str, workflow: Workflow) -> Iterator[Wait]:

@@ -12,7 +12,7 @@ from typing import Any
 from tidegate.backends.ports import Bucket
 from tidegate.project.nodes import SinkView
 from tidegate.project.values import MB
-from tidegate.project.workflows import all_nodes
+from tidegate.project.workflows import each_node
 from tidegate.workflows.nodes import lake, locations
 from tidegate.workflows.nodes.children import ChildDiedError, run_in_child
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES, NodeError, Outcome, Succeeded
@@ -87,8 +87,8 @@ def _selection(supervisor: Supervisor, path: str) -> locations.Selection:
     if VARIABLE.fullmatch(path):
         reference = parse_reference(path)
         workflow = supervisor.rt.project.workflows.get(attempt.workflow)
-        nodes = all_nodes(workflow.nodes) if workflow and reference.source == "nodes" else ()
-        writes = [node.write for name, node in nodes if name == reference.name]
+        nodes = each_node(workflow.nodes) if workflow and reference.source == "nodes" else ()
+        writes = [node.write for place, node in nodes if place[-1] == reference.name]
         if writes and all(writes) and reference.path == ".path":
             return locations.Selection(locations.split_bucket(str(attempt.scope.value(reference))))
     return locations.select(path, attempt.scope)
