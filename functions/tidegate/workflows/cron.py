@@ -11,6 +11,8 @@ from cronsim import CronSim, CronSimError
 
 from tidegate.times import SECOND_MS, to_datetime, to_ms
 
+WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+
 _TEXT_MAX_CHARS = 1000
 _YEARS = range(1900, 2300)
 _SOME_WALL_TIME = datetime(2000, 1, 1)
@@ -107,6 +109,8 @@ def _six_fields(text: str) -> list[str]:
     *time_of_day, day, month, weekday = ["0", *fields][-6:]
     # As in Quartz, `L` alone is the last day of the week.
     weekday = {"?": "*", "L": "SAT"}.get(weekday, weekday)
+    for number, name in enumerate(WEEKDAYS):
+        weekday = weekday.replace(f"{name}L", f"{number}L")  # cronsim takes only the number here
     return [*time_of_day, "*" if day == "?" else day, month, weekday]
 
 

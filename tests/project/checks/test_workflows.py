@@ -18,6 +18,7 @@ def test_schedules_and_effective_periods(tmp_path):
           d: {{schedule: "0 0 * * *", start: "2026-02-01 09:00", end: 2026-02-01, {ONE}}}
           e: {{catchup: none, {ONE}}} #! warning: catchup does nothing
           f: {{referenceable: true, schedule: "0 0 * * *", {ONE}}} #! may have no schedule
+          q: {{schedule: "0 0 9 ? * 2", {ONE}}} #! as in '0 0 9 ? * MON'
           g: {{after: [{{workflow: a}}], schedule: "0 0 * * *", {ONE}}}
         """,
     )

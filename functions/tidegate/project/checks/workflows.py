@@ -18,6 +18,7 @@ from tidegate.project.workflows import (
 )
 from tidegate.times import parse_end_time, parse_time
 from tidegate.workflows.cron import Schedule
+from tidegate.workflows.cron_dialects import refuse_other_dialects
 
 __all__ = ["check_workflows", "describe_waits"]
 
@@ -48,6 +49,7 @@ def _check_times(project: Project, workflow: Workflow, place: Place) -> Iterator
         yield Finding((*place, "schedule"), problem, "schedule the workflow that calls it")
     else:
         try:
+            refuse_other_dialects(workflow.schedule)
             Schedule(workflow.schedule, zone)
         except ValueError as error:
             yield from_error((*place, "schedule"), error)
