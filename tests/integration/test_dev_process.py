@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
@@ -13,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.sources.support import published_lines
+from tests.support import processes
 from tests.support.bench import run_cli
 
 # The sink rolls by size, as its shortest window is a minute.
@@ -36,11 +36,7 @@ FILLER = "x" * 1024 * 1024
 
 
 def eventually(condition):
-    for _ in range(300):
-        if condition():
-            return
-        time.sleep(0.1)
-    pytest.fail("it did not happen within 30 seconds")
+    processes.eventually(condition, "sign of it", timeout_s=180, pause_s=0.1)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ _LOG_MODULE = "rocketmq.v5.log.log_config"
 
 
 def load_client() -> Any:
-    """Import the client. Nothing else may, as it has two habits that must be changed first."""
+    """Import the client. Nothing else may, as it has three habits that must be changed first."""
     # Its log module makes a folder in the home folder, which is read-only on Lambda.
     quiet = ModuleType(_LOG_MODULE)
     vars(quiet)["logger"] = logging.Logger("rocketmq", logging.CRITICAL + 1)
@@ -22,6 +22,9 @@ def load_client() -> Any:
     client = import_module("rocketmq")
     # It learns its own address by opening a socket to a public one. The address is only a label.
     import_module("rocketmq.v5.util").Misc.get_local_ip = staticmethod(lambda: "127.0.0.1")
+    # A failed heartbeat is raised in a callback, which prints a traceback. The next call reports
+    # a broker that has gone.
+    import_module("rocketmq.v5.client").Client._Client__heartbeat_callback = lambda *_, **__: None
     return client
 
 

@@ -19,19 +19,24 @@ service, definition = protocol.service_pb2, protocol.definition_pb2
 
 QUEUES = 2
 _OK = {"code": definition.OK}
-_LONG_POLL_S = 0.2
 
 
 class RocketMq(protocol.service_pb2_grpc.MessagingServiceServicer):
-    """A topic whose name ends in `fifo` takes FIFO messages. A new group starts at the end."""
+    """A topic whose name ends in `fifo` takes FIFO messages. A new group starts at the end.
+
+    An unacknowledged message comes again as soon as another client asks, not after a time.
+    """
 
     def __init__(self):
         self.port = free_port()
         self.endpoint = f"{LOOPBACK}:{self.port}"
         self.has_offset_calls = True
+        self.long_poll_s = 0.2
+        self.heartbeats = 0
+        self.refuses_heartbeats = False
         self.queues = defaultdict(list)  # by (topic, queue id)
         self._offsets = {}  # by (group, topic, queue id)
-        self._hidden = {}  # by receipt: (the offset's key, the message)
+        self._hidden = {}  # by receipt: (the offset's key, the message, the client that has it)
         self._again = defaultdict(list)
         self._numbers = count()
         self._changed = threading.Condition()
@@ -44,14 +49,11 @@ class RocketMq(protocol.service_pb2_grpc.MessagingServiceServicer):
 
     def close(self):
         self._server.stop(0).wait()
+        with self._changed:
+            self._changed.notify_all()
 
     def restart(self):
-        """Every unacknowledged message is offered again, as when its time has run out."""
         self.close()
-        with self._changed:
-            for key, message in self._hidden.values():
-                self._again[key].append(message)
-            self._hidden.clear()
         self.start()
 
     def publish(self, topic, bodies, *, tag="", stored_ms=0):
@@ -67,6 +69,9 @@ class RocketMq(protocol.service_pb2_grpc.MessagingServiceServicer):
 
     def unacknowledged(self):
         return len(self._hidden)
+
+    def is_polled(self):
+        return len(self._offsets) >= QUEUES
 
     def _store(self, message):
         system = message.system_properties
@@ -94,6 +99,9 @@ class RocketMq(protocol.service_pb2_grpc.MessagingServiceServicer):
         return service.QueryRouteResponse(status=_OK, message_queues=queues)
 
     def Heartbeat(self, request, context):
+        self.heartbeats += 1
+        if self.refuses_heartbeats:
+            context.abort(grpc.StatusCode.UNAVAILABLE, "restarting")
         return service.HeartbeatResponse(status=_OK)
 
     def NotifyClientTermination(self, request, context):
@@ -110,18 +118,28 @@ class RocketMq(protocol.service_pb2_grpc.MessagingServiceServicer):
         return service.SendMessageResponse(status=_OK, entries=[entry])
 
     def ReceiveMessage(self, request, context):
+        client, found = dict(context.invocation_metadata())["x-mq-client-id"], []
+
+        def is_over():
+            if not context.is_active():
+                return True
+            found.extend(self._take(request, client))
+            return found
+
         with self._changed:
-            found = self._changed.wait_for(
-                lambda: context.is_active() and self._take(request), _LONG_POLL_S
-            )
+            self._changed.wait_for(is_over, self.long_poll_s)
         yield service.ReceiveMessageResponse(
             status=_OK if found else {"code": definition.MESSAGE_NOT_FOUND}
         )
-        for message in found or ():
+        for message in found:
             yield service.ReceiveMessageResponse(message=message)
 
-    def _take(self, request):
+    def _take(self, request, client):
         key = _key(request)
+        for receipt, (held_key, message, holder) in list(self._hidden.items()):
+            if held_key == key and holder != client:
+                del self._hidden[receipt]
+                self._again[key].append(message)
         messages = self.queues[key[1:]]
         tags = {tag.strip() for tag in request.filter_expression.expression.split("||")}
         self._offsets.setdefault(key, len(messages))
@@ -135,13 +153,13 @@ class RocketMq(protocol.service_pb2_grpc.MessagingServiceServicer):
                 taken += [message] if tags & {"*", message.system_properties.tag} else []
             else:
                 break
-        return [self._hide(key, message) for message in taken]
+        return [self._hide(key, message, client) for message in taken]
 
-    def _hide(self, key, message):
+    def _hide(self, key, message, client):
         delivered = definition.Message()
         delivered.CopyFrom(message)
         delivered.system_properties.receipt_handle = receipt = f"R{next(self._numbers)}"
-        self._hidden[receipt] = (key, message)
+        self._hidden[receipt] = (key, message, client)
         return delivered
 
     def AckMessage(self, request, context):

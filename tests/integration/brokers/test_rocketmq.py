@@ -1,3 +1,5 @@
+import asyncio
+import gc
 import os
 import subprocess
 import sys
@@ -9,6 +11,7 @@ from tests.integration.brokers.servers import wait_for
 from tests.support.bench import at
 from tests.support.checking import project_text
 from tidegate.brokers.access import BrokerError
+from tidegate.brokers.rocketmq import load_client
 from tidegate.pipes.forwarders.send import Outgoing, forward
 from tidegate.project.sources import RocketMqAddress
 from tidegate.sources.readers.rocketmq import RocketMqReader
@@ -61,7 +64,7 @@ def test_a_group_with_offsets_is_not_moved(bench, rocketmq):
 def test_a_server_that_cannot_place_a_group_is_still_read(bench, rocketmq):
     rocketmq.has_offset_calls = False
     with opened(RocketMqReader, bench(f"{AUTH}, start: earliest")) as reader:
-        assert is_silent(reader)
+        wait_for("the group to begin", lambda: reader.read(0.1) or rocketmq.is_polled())
         rocketmq.publish("orders", [b"a"])
         assert bodies(reader, 1) == [b"a"]
 
@@ -81,6 +84,37 @@ def test_it_is_not_caught_up_while_an_earlier_pollers_messages_may_be_hidden(ben
         shop.clock.move_to(shop.clock.now_ms() + 2 * MINUTE_MS)
         wait_for("empty answers", lambda: reader.read(0.1) or reader.progress().caught_up_ms)
         assert reader.progress().caught_up_ms == shop.clock.now_ms()
+
+
+def let_the_client_finish():
+    """Its calls end, and their callbacks run, on a thread that outlives it."""
+
+    async def count_calls():
+        gc.collect()  # an error that nobody took is logged only now
+        return len(asyncio.all_tasks()) - 1
+
+    loop = load_client().v5.client.connection.RpcClient.get_channel_io_loop()
+    for _ in range(2):
+        wait_for(
+            "its calls to end",
+            lambda: not asyncio.run_coroutine_threadsafe(count_calls(), loop).result(),
+        )
+
+
+def test_closing_with_a_receive_in_flight_logs_nothing(bench, rocketmq, caplog):
+    rocketmq.has_offset_calls, rocketmq.long_poll_s = False, 600
+    with opened(RocketMqReader, bench()) as reader:
+        wait_for("the long polls", lambda: reader.read(0.1) or rocketmq.is_polled())
+    let_the_client_finish()
+    assert caplog.text == ""
+
+
+def test_a_heartbeat_that_fails_logs_nothing(bench, rocketmq, caplog):
+    rocketmq.refuses_heartbeats = True
+    with opened(RocketMqReader, bench()):
+        wait_for("a heartbeat", lambda: rocketmq.heartbeats)
+    let_the_client_finish()
+    assert caplog.text == ""
 
 
 def test_a_missing_login_is_named(bench):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -100,11 +100,20 @@ class RocketMqReader(Reader):
             return await getattr(stub, method)(request, metadata=metadata, timeout=TIMEOUT_S)
 
         try:
-            return asyncio.run_coroutine_threadsafe(call(), rpc.get_channel_io_loop()).result()
+            return self._start(call()).result()
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.UNIMPLEMENTED:
                 return None
             raise
+
+    def _start(self, call: Coroutine[Any, Any, Any]) -> Future[Any]:
+        """Run a call on the client's loop. Closing the client cancels it.
+
+        The client's own `_async` methods answer through threads that its shutdown has ended by
+        then, so a call in flight would print a traceback.
+        """
+        loop = self._consumer.rpc_client.get_channel_io_loop()
+        return asyncio.run_coroutine_threadsafe(call, loop)
 
     def read(self, wait_s: float) -> Record | None:
         if not self._messages:
@@ -128,7 +137,7 @@ class RocketMqReader(Reader):
                     self._source.topic, queue, self._asked, False, _INVISIBLE_S, _LONG_POLL_S
                 )
                 since_ms, timeout_s = self._rt.now_ms(), _LONG_POLL_S + TIMEOUT_S
-                answer = self._consumer._receive_async(queue, request, timeout_s, Future())
+                answer = self._start(self._consumer._receive_coroutine(queue, request, timeout_s))
                 self._receiving[queue] = (since_ms, answer)
         wait([answer for _, answer in self._receiving.values()], wait_s, FIRST_COMPLETED)
         for queue, (since_ms, answer) in list(self._receiving.items()):
