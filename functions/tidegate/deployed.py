@@ -12,8 +12,9 @@ _KEY = "settings/deployed"
 def adopt(rt: Runtime) -> None:
     """The tick calls this for a changed project, so that a plain `sam deploy` is seen too."""
     if not rt.is_local:
+        project = _with_zstd_suffix(rt.project, ".zst")
         # A crash just after this leaves the record right, and the next tick writes it again.
-        rt.objects.state.put(_KEY, stored.encode(exact_json.dumps(rt.project.stored())))
+        rt.objects.state.put(_KEY, stored.encode(exact_json.dumps(project.stored())))
 
 
 def read_project(objects: ObjectStore) -> Project | None:
@@ -23,8 +24,17 @@ def read_project(objects: ObjectStore) -> Project | None:
     except MissingObjectError:
         return None
     try:
-        return Project.model_validate(exact_json.loads(text))
+        return _with_zstd_suffix(Project.model_validate(exact_json.loads(text)), ".zstd")
     except ValueError:
         raise stored.TooNewError(
             "the stack's project has settings that this Tidegate does not know; upgrade Tidegate"
         ) from None
+
+
+def _with_zstd_suffix(project: Project, default: str) -> Project:
+    """The record spells out this default. One that does not is of a stack that writes `.zstd`."""
+    document = project.stored()
+    for name, sink in project.sinks.items():
+        if (sink.format, sink.compression, sink.suffix) == ("jsonl", "zstd", None):
+            document["sinks"][name]["suffix"] = default
+    return Project.model_validate(document)

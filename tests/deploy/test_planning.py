@@ -1,12 +1,16 @@
 """What `deploy` decides, and what `--stack` opens, on moto."""
 
+import io
+
 import pytest
 
 from tests.support.bench import run_cli
 from tests.support.flows import KAFKA, numbered, send_kafka
 from tests.support.templated import publish_outputs
 from tidegate import deployed
+from tidegate.backends import stored
 from tidegate.errors import TidegateError, UsageError
+from tidegate.events import exact_json
 from tidegate.workflows.starting import start_event_run
 from tidegate_ops.deploy.deployer import first_plan, fit_to_stack
 from tidegate_ops.project_file import load_project
@@ -81,3 +85,63 @@ def test_commands_act_on_the_deployed_project_and_not_on_local_edits(bench):
     printed = run_cli("-C", bench.root, "stats", "--stack", "prod")
     assert printed.code == 1
     assert "there is no stack tidegate-shop-prod in us-east-1" in printed.err
+
+
+def with_sink(settings):
+    return SHOP.replace("{path: out/}", f"{{path: out/, {settings}}}")
+
+
+def publish(bench, settings):
+    bench.redeploy(with_sink(settings))
+    send_kafka(bench, numbered(0, 3))
+    bench.advance("6m")
+
+
+def test_a_change_of_suffix_is_found_with_the_settings_that_keep_the_old_one(bench):
+    assert plan_for(bench, with_sink("compression: zstd")).suffix_changes == []
+    publish(bench, "compression: gzip")
+    for settings, new, keep in [
+        ("compression: gzip, suffix: .jsonl.gz", ".jsonl.gz", ["suffix: .gz"]),
+        ("compression: none", "", ["compression: gzip", "suffix: .gz"]),
+        ("compression: gzip, format: parquet", ".parquet", ["format: jsonl", "suffix: .gz"]),
+    ]:
+        assert plan_for(bench, with_sink(settings)).suffix_changes == [("s", ".gz", new, keep)]
+        kept = dict(line.split(": ") for line in [*settings.split(", "), *keep])
+        lines = ", ".join(f"{key}: {value}" for key, value in kept.items())
+        assert plan_for(bench, with_sink(lines)).suffix_changes == []
+
+
+def test_a_suffix_is_followed_through_a_rename_and_a_removal(bench):
+    publish(bench, "compression: gzip")
+    renamed = SHOP.replace(" s: ", " t: ").replace("sink: s}", "sink: t}")
+    assert [change[:3] for change in plan_for(bench, renamed).suffix_changes] == [("t", ".gz", "")]
+    bench.redeploy(renamed.replace("out/", "elsewhere/"))
+    deployed.adopt(bench.rt)
+    assert [change[:3] for change in plan_for(bench, SHOP).suffix_changes] == [("s", ".gz", "")]
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_deploy_asks_before_it_takes_a_stack_from_the_old_zstd_suffix(bench, monkeypatch):
+    def deploy(stdin, *flags):
+        monkeypatch.setattr("sys.stdin", stdin)
+        return run_cli("-C", bench.root, "deploy", "--stack", "test", *flags)
+
+    zstd = with_sink("compression: zstd")
+    publish(bench, "compression: zstd")
+    assert plan_for(bench, zstd).suffix_changes == []
+    as_first_recorded = stored.encode(exact_json.dumps(bench.rt.project.stored()))
+    bench.rt.objects.state.put("settings/deployed", as_first_recorded)
+    # With no SAM to be found, a deployment that may go ahead stops there.
+    monkeypatch.setenv("PATH", str(bench.root))
+    for stdin in (io.StringIO("y\n"), Terminal("n\n"), Terminal("\n")):
+        refused = deploy(stdin)
+        assert refused.code == 1
+        assert "`suffix: .zstd`" in refused.err
+        assert "add --yes" in refused.err
+    assert "SAM CLI is not on the PATH" in deploy(Terminal("y\n")).err
+    assert "SAM CLI is not on the PATH" in deploy(io.StringIO(), "--yes").err
+    assert plan_for(bench, with_sink("compression: zstd, suffix: .zstd")).suffix_changes == []

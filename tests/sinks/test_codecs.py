@@ -43,11 +43,10 @@ def test_the_codecs_own_command(published, codec):
     assert subprocess.check_output([program(codec), "-dc", path]) == LINES
 
 
-@pytest.mark.parametrize(
-    "settings", ["compression: none", "compression: gzip", "compression: zstd, suffix: .zst"]
-)
-def test_duckdb(published, settings):
-    found = duckdb.execute("select n from read_ndjson(?)", [published(settings)]).fetchall()
+@pytest.mark.parametrize("codec", ["none", "gzip", "zstd"])
+def test_duckdb_knows_the_codec_by_the_default_suffix(published, codec):
+    path = published(f"compression: {codec}")
+    found = duckdb.execute("select n from read_ndjson(?)", [path]).fetchall()
     assert found == [(n,) for n in range(3000)]
 
 

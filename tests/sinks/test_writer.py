@@ -109,7 +109,17 @@ def test_staged_data_keeps_the_settings_it_began_with(project):
     bench.redeploy(lake("compression: zstd"))
     send_kafka(bench, numbered(2, 4), offset=2)
     bench.advance("5m")
-    assert [key.rpartition(".")[2] for key in keys(bench)] == ["gz", "zstd"]
+    assert [key.rpartition(".")[2] for key in keys(bench)] == ["gz", "zst"]
+    assert numbers(bench) == [0, 1, 2, 3]
+
+
+def test_staged_zstd_follows_a_sink_that_asks_for_the_longer_suffix(project):
+    bench = project(lake("compression: zstd"))
+    send_kafka(bench, numbered(0, 2))
+    bench.redeploy(lake("compression: zstd, suffix: .zstd"))
+    send_kafka(bench, numbered(2, 4), offset=2)
+    bench.advance("5m")
+    assert {key.rpartition(".")[2] for key in keys(bench)} == {"zstd"}
     assert numbers(bench) == [0, 1, 2, 3]
 
 
@@ -122,11 +132,11 @@ def test_a_removed_sink_still_publishes_what_it_was_given(project):
 
 
 def test_another_bucket_the_top_of_it_and_a_suffix(project):
-    bench = project(lake("bucket: theirs, compression: zstd, suffix: .zst", path="/"))
+    bench = project(lake("bucket: theirs, compression: zstd, suffix: .zstd", path="/"))
     send_kafka(bench, numbered(0, 1))
     bench.advance("5m")
     [found] = bench.rt.objects.bucket("theirs").list("")
-    assert re.fullmatch(r"\d{13}_\w{8}\.zst", found.key)
+    assert re.fullmatch(r"\d{13}_\w{8}\.zstd", found.key)
 
 
 @pytest.mark.parametrize("call", ["objects.put", "objects.create", "table.write", "objects.delete"])

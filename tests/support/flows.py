@@ -61,7 +61,7 @@ def keys(bench, prefix="out/"):
 
 def content(bench, key):
     data = bench.rt.objects.bucket().get(key)
-    if key.endswith(".zstd"):
+    if key.endswith((".zst", ".zstd")):
         reader = zstandard.ZstdDecompressor().stream_reader
         return reader(io.BytesIO(data), read_across_frames=True).read()
     return gzip.decompress(data) if key.endswith(".gz") else data

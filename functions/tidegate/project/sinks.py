@@ -50,9 +50,9 @@ class Sink(Model):
     columns: dict[str, str] = {}
     """The SQL type of each column, by name. A misfit is invalid; other columns are inferred."""
     compression: Compression = "none"
-    """The codec. It sets the suffix: none, `.gz`, `.snappy` or `.zstd`."""
+    """The codec. It sets the suffix: none, `.gz`, `.snappy` or `.zst`."""
     suffix: str | None = None
-    """Replaces the suffix that `format` and `compression` give, as in `.zst`."""
+    """Replaces the suffix that `format` and `compression` give, as in `.jsonl.gz`."""
     roll: Roll = Field(default_factory=Roll)
     """When an object is published."""
     grace_ms: Duration = Field(2 * MINUTE_MS, alias="grace")

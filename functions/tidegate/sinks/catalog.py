@@ -46,6 +46,12 @@ def all_objects(rt: Runtime, sink: str) -> list[Published]:
     return [each.value for each in stored.load_all(rt.table, state.objects_of(sink), Published)]
 
 
+def last_object(rt: Runtime, sink: str) -> Published | None:
+    """The newest object of the latest period that has any."""
+    found = stored.load_all(rt.table, state.objects_of(sink), Published, reverse=True, limit=1)
+    return next((each.value for each in found), None)
+
+
 def why_unsealed(rt: Runtime, sink: str, period: Period) -> list[str]:
     settings = rt.project.sink(sink)
     if clash := calendar_clash(writer_state(rt, sink), calendar_of(rt, sink)):

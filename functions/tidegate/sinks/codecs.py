@@ -75,7 +75,7 @@ CODECS: dict[Compression, Codec] = {
     "none": Codec("", bytes, _chunks),
     "gzip": Codec(".gz", _gzip, _gunzip),
     "snappy": Codec(".snappy", _snappy, _unsnappy),
-    "zstd": Codec(".zstd", _zstd, _unzstd),
+    "zstd": Codec(".zst", _zstd, _unzstd),
 }
 
 

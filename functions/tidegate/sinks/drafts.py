@@ -78,7 +78,7 @@ class DraftEditor:
         held = self._writer.state
         held.last_key_ms = max(self._rt.now_ms(), held.last_key_ms + 1)
         letters = "".join(self._rt.random.choices(_NAME_CHARACTERS, k=8))
-        suffix = object_suffix(self.settings(draft.settings))
+        suffix = self._suffix(self.settings(draft.settings))
         draft.key = f"{draft.directory}{held.last_key_ms:013d}_{letters}{suffix}"
         plan_key = Key(state.plans_of(self._writer.sink), f"{held.last_key_ms:013d}")
         self._add(stored.put(plan_key, draft))
@@ -98,6 +98,14 @@ class DraftEditor:
 
     def settings(self, digest: str) -> Sink:
         return snapshots.recall(self._rt.objects, digest, Sink)
+
+    def _suffix(self, staged: Sink) -> str:
+        """`.zstd` was once the default. A sink that asks to keep it gets no stray `.zst` from
+        records that were staged with no suffix of their own."""
+        suffix, today = object_suffix(staged), self._rt.project.sinks.get(self._writer.sink)
+        if staged.suffix is None and suffix == ".zst" and today and today.suffix == ".zstd":
+            return ".zstd"
+        return suffix
 
     def _mark(self, period: Period, revise_ms: int | None) -> None:
         key = Key(state.unsealed_of(self._writer.sink), state.period_sort(period))

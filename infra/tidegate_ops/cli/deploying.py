@@ -1,11 +1,12 @@
 """`synth`, `build` and `deploy`. They import their machinery late, to keep other commands quick."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tidegate.errors import UnavailableError, UsageError
+from tidegate.errors import TidegateError, UnavailableError, UsageError
 from tidegate.project.model import Project
 from tidegate.project.values import MB
 from tidegate_ops.cli.output import print_json, say, warn
@@ -66,6 +67,9 @@ def deploy(
         list[str] | None,
         typer.Option(metavar="KIND:NAME", help="Remove this although it holds data. Repeatable."),
     ] = None,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Change a sink's suffix without being asked.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check the project, build it, run SAM and print the URLs."""
@@ -79,12 +83,16 @@ def deploy(
     _warn_of_mappings(project)
     if dry_run:
         plan, compared = _rehearse(root, plan, discard or [])
+        _warn_of_changes(plan)
         bundle, outputs = _build(root, project, previous=plan.previous), {}
         template = deployer.write_template(root, plan)
     else:
-        deployer.find_sam()
         clients = connect(project, name)
         plan, compared = deployer.fit_to_stack(clients, root, plan, discard or []), True
+        _warn_of_changes(plan)
+        if plan.suffix_changes and not yes:
+            _confirm_suffixes()
+        deployer.find_sam()
         bundle = _build(root, project, previous=plan.previous)
         template = deployer.write_template(root, plan)
         outputs = deployer.carry_out(clients, root, plan, bundle, template)
@@ -119,6 +127,19 @@ def _warn_of_mappings(project: Project) -> None:
 
     for doubt in doubts(project):
         warn(f"warning: {doubt}")
+
+
+def _warn_of_changes(plan: "Plan") -> None:
+    for change in plan.suffix_changes:
+        warn(f"warning: {change.describe()}")
+
+
+def _confirm_suffixes() -> None:
+    is_watched = sys.stdin is not None and sys.stdin.isatty()
+    if not (is_watched and typer.confirm("Change the suffix?", err=True)):
+        raise TidegateError(
+            "nothing was deployed; keep the suffix as shown above, or add --yes to change it"
+        )
 
 
 def _build(root: Path, project: Project, **settings: Any) -> "Bundle":
@@ -164,6 +185,7 @@ def _plan_as_json(plan: "Plan") -> dict[str, Any]:
         "removed": plan.removed,
         "discarded": plan.discarded,
         "missing_secrets": plan.missing_secrets,
+        "suffixes": {each.sink: {"old": each.old, "new": each.new} for each in plan.suffix_changes},
     }
 
 

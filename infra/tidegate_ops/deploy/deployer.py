@@ -23,6 +23,7 @@ from tidegate_ops.deploy.bundle import BUILD_FOLDER, Bundle, write_zip
 from tidegate_ops.deploy.mapping_rules import refuse_stuck_mappings
 from tidegate_ops.deploy.names import cloudformation_name
 from tidegate_ops.deploy.stacks import find_stack, region_of
+from tidegate_ops.deploy.suffixes import SuffixChange, suffix_changes
 from tidegate_ops.deploy.template.document import Template
 from tidegate_ops.deploy.template.synthesis import BANNER, synthesize
 
@@ -43,6 +44,7 @@ class Plan:
     removed: list[str] = field(default_factory=list)
     discarded: dict[str, str] = field(default_factory=dict)
     missing_secrets: list[str] = field(default_factory=list)
+    suffix_changes: list[SuffixChange] = field(default_factory=list)
 
 
 def first_plan(project: Project, stack: str) -> Plan:
@@ -77,6 +79,7 @@ def fit_to_stack(clients: Clients, root: Path, plan: Plan, discard: Collection[s
             added=sorted(after - before),
             removed=sorted(before - after),
             discarded=lost,
+            suffix_changes=list(suffix_changes(found.rt, plan.project, held)),
         )
     return replace(plan, missing_secrets=list(_missing_secrets(clients, plan)))
 
