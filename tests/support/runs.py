@@ -32,8 +32,9 @@ class Work:
 
     def invoke(self, FunctionName, Payload, **_):
         name, event = FunctionName.removeprefix(_ARN), json.loads(Payload)
-        self.calls.append(Call(name, event["run_id"], iso(self.clock.now_ms()), event))
-        if not self.failing.isdisjoint({name, (name, event["run_id"])}):
+        run_id = event["run_id"] if isinstance(event, dict) else ""  # a pipe sends a list
+        self.calls.append(Call(name, run_id, iso(self.clock.now_ms()), event))
+        if not self.failing.isdisjoint({name, (name, run_id)}):
             return {"FunctionError": "Unhandled", "Payload": io.BytesIO(b'"it broke"')}
         output = self.does.get(name, lambda event: name)(event)
         return {"Payload": io.BytesIO(json.dumps(output).encode())}
