@@ -136,3 +136,67 @@ def test_a_killed_attempt_is_stopped(run, bench):
     outcome = run({"shell": "echo $$; sleep 60"}, cancelled=lambda: True)
     assert outcome.error == "killed"
     assert not is_running(outcome.log.strip())
+
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
+
+
+@on_linux
+@pytest.mark.parametrize(
+    "start",
+    [
+        "exec > >(tee job.log) 2>&1",
+        "exec > >(tee -i job.log); sleep 600 &",
+        "exec > >(sleep 0.2; cat)",
+        "exec > >(sed s/x/y/ | tail -n 1); sleep 600 &",
+        'exec > >(all=$(cat); exec <&-; sleep 0.1; echo "$all")',
+        'exec > >(while read -r line; do sleep 0.05 < /dev/null; echo "$line"; done)',
+        "exec > >(cat > all; { sleep 0.1; cat; } < all)",
+        "trap '' INT QUIT; exec > >(sleep 0.1; cat); sleep 600 &",
+        "set -m; exec > >(sleep 0.1; cat); sleep 600 &",
+        "mkfifo pipe; { sleep 0.1; cat; } < pipe & exec > pipe",
+        "(sleep 600; echo late) &",
+        "sleep 600 | wc -l & sleep 0.05",
+        "echo unread | sleep 600 &",
+        "setsid sleep 600 &",
+        "exec 3< <(sleep 600; echo late)",
+    ],
+)
+def test_filters_are_read_to_their_end_and_jobs_are_not_waited_for(run, start):
+    outcome = run({"shell": f"{start}\necho 1\necho 42", "timeout": "1m"})
+    assert outcome.output == "42"
+    assert outcome.log.endswith("42\n")
+
+
+@on_linux
+def test_a_filter_that_prints_only_to_the_log_or_a_file_finishes(run, bench):
+    script = "exec 2> >(sleep 0.1; cat >&2) > >(sleep 0.1; cat > kept); echo a; echo b >&2; exit 3"
+    assert run({"shell": script}).log == "b\n"
+    assert (bench.root / "kept").read_text() == "a\n"
+
+
+@pytest.mark.parametrize(
+    ("first_line", "failing"),
+    [
+        ("#!/bin/bash -e", "false"),
+        ("#! /bin/sh -e", "false"),
+        ("#!/bin/bash -eu", "echo $unset_name"),
+        ("#!/bin/bash -euo pipefail", "false | cat"),
+        ("#!/usr/bin/env -S bash -eo pipefail", "false | cat"),
+        ("#!/usr/bin/env -S STRICT=1 bash -e", '[ -z "$STRICT" ]'),
+        ("\ufeff#!/bin/bash -e\r", "false\r"),
+        ("\n#!/opt/elsewhere/bash -e", "false"),
+    ],
+)
+def test_the_options_of_the_first_line_apply(run, first_line, failing):
+    assert run({"shell": f"{first_line}\necho ${{v}}"}, params={"v": "a b"}).output == "a b"
+    outcome = run({"shell": f"{first_line}\n{failing}\necho ${{v}}"}, params={"v": "a b"})
+    assert outcome.error == "the script exited with status 1"
+
+
+def test_another_interpreter_runs_its_script_but_takes_no_variable(run):
+    script = f"#!{sys.executable} -O\nassert False\nprint('$${{v}} ${{other}}', 6 * 7)"
+    assert run({"shell": script}, params={"v": "1"}).output == "${v} ${other} 42"
+    refused = run({"shell": "#!/usr/bin/env python3\nprint(${v})"}, params={"v": "1"})
+    assert "does not name bash" in refused.error
+    assert "/no/such cannot be started" in run({"shell": "#!/no/such\necho 1"}).error

@@ -7,6 +7,7 @@ from pathlib import Path
 from tidegate.events.exact_json import as_text
 from tidegate.workflows.nodes.children import run_in_child
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES, NodeError, Outcome, Succeeded
+from tidegate.workflows.nodes.shebang import interpreter_of
 from tidegate.workflows.nodes.shell_script import Slot, prepare_script
 from tidegate.workflows.nodes.supervision import Supervisor
 
@@ -23,7 +24,8 @@ def start(supervisor: Supervisor) -> Outcome:
         path = folder / f"{supervisor.attempt.name}.sh"
         # On the script's first line, so that bash's line numbers are the user's.
         path.write_text(prelude + script, encoding="utf-8")
-        task = {"script": str(path), "output_max_bytes": OUTPUT_MAX_BYTES}
+        command = [*interpreter_of(script).command, str(path)]
+        task = {"command": command, "output_max_bytes": OUTPUT_MAX_BYTES}
         return Succeeded(run_in_child(supervisor, "shell:run", task))
 
 

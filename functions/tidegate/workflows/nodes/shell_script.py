@@ -9,8 +9,9 @@ import re
 from collections.abc import Container
 from typing import NamedTuple
 
+from tidegate.workflows.nodes.shebang import interpreter_of
 from tidegate.workflows.parameters import ExpressionError
-from tidegate.workflows.variables import VARIABLE, Reference, parse_reference
+from tidegate.workflows.variables import VARIABLE, Reference, parse_reference, references
 
 _WORD_START = r"(?<![^\s;&|()`])"
 _WORD_END = r"(?![^\s;&|()`])"
@@ -40,12 +41,31 @@ class Slot(NamedTuple):
 
 def prepare_script(text: str, params: Container[str]) -> tuple[str, list[Slot]]:
     """The script to run, and the bash variables that must be set first."""
-    reader = _Reader(text.replace("\r\n", "\n"), params, {})
+    reader = _Reader(text.removeprefix("\ufeff").replace("\r\n", "\n"), params, {})
+    if not interpreter_of(reader.text).is_bash:
+        return _for_other_interpreter(reader.text, params), []
     try:
         reader.commands()
     except RecursionError:
         raise ExpressionError("the script is nested too deeply", "look for an open quote") from None
     return "".join(reader.written), list(reader.slots.values())
+
+
+def _for_other_interpreter(text: str, params: Container[str]) -> str:
+    """Its language is unknown, so there is no place in it where a value is sure to stay text."""
+    for reference in references(text):
+        if _is_ours(reference, params):
+            raise ExpressionError(
+                f"{reference.text} cannot be used in a script whose #! line does not name bash",
+                "name bash there, use a `python` node, or write $${ for a literal ${",
+            )
+    return text.lstrip().replace("$${", "${")
+
+
+def _is_ours(reference: Reference, params: Container[str]) -> bool:
+    if reference.source == "param":
+        return reference.name in params
+    return reference.source != "unknown"
 
 
 class _Reader:
@@ -239,9 +259,7 @@ class _Reader:
             self.at = found.end()
             return "${"
         reference = parse_reference(found[0])
-        if reference.source == "unknown" or (
-            reference.source == "param" and reference.name not in self.params
-        ):
+        if not _is_ours(reference, self.params):
             return ""
         arithmetic = self._arithmetic_depth > 0 or self.at < self._arithmetic_until
         self.at = found.end()

@@ -1,9 +1,10 @@
 """The child's loop: take a task, do it, say how it went. All that it prints is the task's log."""
 
-import ctypes
 import os
+import signal
 import sys
 import threading
+import time
 import traceback
 from contextlib import suppress
 from pkgutil import resolve_name
@@ -11,18 +12,19 @@ from typing import Any
 
 from tidegate.errors import TidegateError
 from tidegate.workflows.nodes.child.channel import Channel
+from tidegate.workflows.nodes.child.leftovers import adopt_orphans
 from tidegate.workflows.nodes.processes import kill_family
 
-_PR_SET_CHILD_SUBREAPER = 36
 _OWN_THREADS = 2
 
 
 def serve(channel_fd: int, lifeline_fd: int) -> None:
     os.set_inheritable(channel_fd, False)
     os.set_inheritable(lifeline_fd, False)
-    if sys.platform == "linux":
-        # Orphans become our children, so that even a daemon can be found and ended.
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
+    # A worker that was started with `&` ignores these, and so would all that the code starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, args=(lifeline_fd,), daemon=True).start()
     channel = Channel(channel_fd)
     own_pid = os.getpid()
@@ -43,6 +45,7 @@ def _perform(channel: Channel, task: dict[str, Any]) -> tuple[dict[str, Any], by
         if os.environ != task["environment"]:
             os.environ.clear()
             os.environ.update(task["environment"])
+            time.tzset()
         return {}, resolve_name(task["function"])(channel, task)
     except Exception as error:
         if not isinstance(error, TidegateError | OSError):

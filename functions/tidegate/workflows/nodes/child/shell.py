@@ -4,39 +4,77 @@ import os
 import select
 import subprocess
 import sys
-from collections.abc import Iterator
+import time
 from typing import Any
 
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
 from tidegate.workflows.nodes.child.channel import Channel
+from tidegate.workflows.nodes.child.leftovers import finish_script
+from tidegate.workflows.nodes.processes import read_process
 
 _READ_BYTES = 1024 * 1024
-_EXIT_CHECK_S = 0.05
+_EXIT_CHECK_S = 0.01
+# Where what the script left cannot be seen, how long the rest of its output is waited for.
+_BLIND_WAIT_S = 1
 
 
 def run(_: Channel, task: dict[str, Any]) -> bytes:
-    last_line = _LastLine(task["output_max_bytes"])
-    with subprocess.Popen(["bash", task["script"]], stdout=subprocess.PIPE) as bash:
-        for data in _printed(bash):
-            sys.stdout.buffer.write(data)
-            last_line.add(data)
-    if (status := bash.returncode) != 0:
+    command = task["command"]
+    try:
+        script = subprocess.Popen(command, stdout=subprocess.PIPE)
+    except OSError as error:
+        raise TidegateError(
+            f"{command[0]} cannot be started ({error.strerror}); "
+            "install it, or change the script's #! line"
+        ) from None
+    with script:
+        assert script.stdout
+        output = _Output(script.stdout.fileno(), task["output_max_bytes"])
+        _read_to_end(script, output)
+    if (status := script.returncode) != 0:
         how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
         raise TidegateError(f"the script {how}")
-    return exact_json.dumps(last_line.text())
+    return exact_json.dumps(output.last_line.text())
 
 
-def _printed(bash: "subprocess.Popen[bytes]") -> Iterator[bytes]:
-    """Until bash ends, though something that it left in the background may hold the pipe."""
-    assert bash.stdout
-    ended = False
-    while not ended:
-        ended = bash.poll() is not None
-        if select.select([bash.stdout], [], [], 0 if ended else _EXIT_CHECK_S)[0]:
-            if not (data := os.read(bash.stdout.fileno(), _READ_BYTES)):
-                return
-            yield data
+def _read_to_end(script: "subprocess.Popen[bytes]", output: "_Output") -> None:
+    """The pipe's own end will not do, since something left in the background may hold it."""
+    if sys.platform == "linux":
+        # The script is left unreaped, so that /proc still shows which signals it ignored.
+        ending = os.WEXITED | os.WNOWAIT
+        while not os.waitid(os.P_PID, script.pid, ending | (os.WNOHANG if output.is_open else 0)):
+            output.copy(_EXIT_CHECK_S)
+        ended = read_process(script.pid)
+        script.wait()
+        if ended:
+            finish_script(ended, output.copy)
+        output.copy(0)  # one read empties a pipe
+    else:
+        while output.is_open and script.poll() is None:
+            output.copy(_EXIT_CHECK_S)
+        gives_up_s = time.monotonic() + _BLIND_WAIT_S
+        while output.is_open and time.monotonic() < gives_up_s:
+            output.copy(_EXIT_CHECK_S)
+
+
+class _Output:
+    """The script's standard output, on its way to the log."""
+
+    def __init__(self, descriptor: int, max_bytes: int) -> None:
+        self._descriptor = descriptor
+        self.last_line = _LastLine(max_bytes)
+        self.is_open = True
+
+    def copy(self, wait_s: float) -> bool:
+        """Whether anything was printed."""
+        if not select.select([self._descriptor] if self.is_open else [], [], [], wait_s)[0]:
+            return False
+        data = os.read(self._descriptor, _READ_BYTES)
+        sys.stdout.buffer.write(data)
+        self.last_line.add(data)
+        self.is_open = bool(data)
+        return self.is_open
 
 
 class _LastLine:
