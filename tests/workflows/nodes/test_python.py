@@ -1,3 +1,4 @@
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -134,3 +135,9 @@ def test_an_outage_of_our_store_is_not_the_codes_failure(run):
 
     with pytest.raises(UnavailableError):
         run({"python": "jobs:describe"}, scope=Scope(read_input=unavailable))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
+def test_the_filter_of_a_script_that_it_ran_finishes_the_log(evaluate):
+    outcome = evaluate("""os.system("bash -c 'exec > >(sleep 0.1; cat); echo last'")""")
+    assert outcome.log == "last\n"

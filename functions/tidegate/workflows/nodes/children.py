@@ -3,6 +3,9 @@
 A process can be timed out, cannot take its worker down, and has a standard output of its own.
 Keeping it makes a node cost a message, not an interpreter's start. It needs no shared memory,
 which Lambda lacks.
+
+Python can change its process in ways that cannot be undone, so a process that has run one
+workflow's Python runs nothing else. The other kinds share processes, which run only our code.
 """
 
 import atexit
@@ -12,21 +15,28 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.events import exact_json
+from tidegate.runtime import Runtime
 from tidegate.workflows.nodes.child.channel import Channel
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES, NodeError
 from tidegate.workflows.nodes.log import Log
-from tidegate.workflows.nodes.processes import kill_family
+from tidegate.workflows.nodes.processes import kill_family, resident_bytes
 from tidegate.workflows.nodes.supervision import Supervisor
 
 Answers = Mapping[str, Callable[[str], bytes]]
+# A project's folder and a workflow, or None for a process that runs only our code.
+Owner = tuple[str, str] | None
 
-_IDLE_MAX = 4
+_IDLE_MAX = 32
+# Deployed, idle processes take their memory from the node that runs.
+_IDLE_SHARE_OF_MEMORY = 1 / 4
+_LOCAL_IDLE_MAX_BYTES = 1024 * 1024 * 1024
 # Deep enough to hold an event, and shallow enough to be wrapped when it is stored.
 _OUTPUT_DEPTH_MAX = (exact_json.PAYLOAD_DEPTH_MAX + exact_json.DEPTH_MAX) // 2
 _READ_BYTES = 1024 * 1024
@@ -36,7 +46,8 @@ _BOOT = (
     "channel, lifeline = map(int, sys.argv[1:3]); del sys.argv[1:]; serve(channel, lifeline)"
 )
 
-_idle: list["_Child"] = []
+_idle: list["_Child"] = []  # the last to be used is last
+_idle_lock = threading.Lock()
 
 
 class ChildDiedError(NodeError):
@@ -48,7 +59,12 @@ class ChildDiedError(NodeError):
 
 
 def run_in_child(
-    supervisor: Supervisor, function: str, task: dict[str, Any], answers: Answers | None = None
+    supervisor: Supervisor,
+    function: str,
+    task: dict[str, Any],
+    answers: Answers | None = None,
+    *,
+    runs_user_python: bool = False,
 ) -> Any:
     """The output of `child/<module>.py`'s `function`, given as `module:function`."""
     task = task | {
@@ -56,14 +72,17 @@ def run_in_child(
         "root": str(supervisor.rt.root.absolute()),
         "environment": supervisor.environment(),
     }
-    child = _take_child()
+    owner = (task["root"], supervisor.attempt.workflow) if runs_user_python else None
+    child = _take_child(supervisor.rt, owner)
     ending: dict[str, Any] = {}
     try:
         ending, output = child.perform(supervisor, task, answers or {})
     finally:
-        if ending.get("reusable") and len(_idle) < _IDLE_MAX:
+        if ending.get("reusable"):
             child.copy_log(supervisor.log)
-            _idle.append(child)
+            child.measure()
+            with _idle_lock:
+                _idle.append(child)
         else:
             child.end(supervisor.log)
     if "error" in ending:
@@ -78,13 +97,20 @@ def run_in_child(
         raise NodeError(f"the output cannot be stored ({error}); output less") from None
 
 
-def _take_child() -> "_Child":
-    with suppress(IndexError):
-        while not (child := _idle.pop()).is_alive():
-            child.end(Log())
-        return child
+def _take_child(rt: Runtime, owner: Owner) -> "_Child":
+    deployed_bytes = rt.project.runtime.memory_bytes * _IDLE_SHARE_OF_MEMORY
+    room_bytes = _LOCAL_IDLE_MAX_BYTES if rt.is_local else deployed_bytes
+    with _idle_lock:
+        for dead in [each for each in _idle if not each.is_alive()]:
+            _idle.remove(dead)
+            dead.end(Log())
+        child = next((each for each in reversed(_idle) if each.owner == owner), None)
+        if child:
+            _idle.remove(child)
+        while len(_idle) >= _IDLE_MAX or sum(each.size_bytes for each in _idle) > room_bytes:
+            _idle.pop(0).end(Log())
     try:
-        return _Child()
+        return child or _Child(owner)
     except OSError as error:
         raise NodeError(f"no process could be started for the code ({error}); rerun it") from error
 
@@ -96,7 +122,9 @@ def _end_idle_children() -> None:
 
 
 class _Child:
-    def __init__(self) -> None:
+    def __init__(self, owner: Owner) -> None:
+        self.owner = owner
+        self.size_bytes = 0
         ours, theirs = socket.socketpair()
         # Nothing is written to the lifeline: the child ends when it closes, however we die.
         lifeline, self._lifeline = os.pipe()
@@ -120,6 +148,9 @@ class _Child:
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
+
+    def measure(self) -> None:
+        self.size_bytes = resident_bytes(self._process.pid)
 
     def perform(
         self, supervisor: Supervisor, task: dict[str, Any], answers: Answers

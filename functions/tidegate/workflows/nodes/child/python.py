@@ -3,7 +3,7 @@
 import math
 import sys
 import traceback
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -15,8 +15,11 @@ from zoneinfo import ZoneInfo
 from tidegate.context import Context
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
-from tidegate.usercode import find_function, forget_modules
+from tidegate.usercode import UserFunction, find_function, forget_modules
 from tidegate.workflows.nodes.child.channel import Channel
+from tidegate.workflows.nodes.child.leftovers import finish_function
+
+_OUR_PACKAGES = ("tidegate", __package__)
 
 
 def call(channel: Channel, task: dict[str, Any]) -> bytes:
@@ -24,22 +27,21 @@ def call(channel: Channel, task: dict[str, Any]) -> bytes:
     try:
         function = _modules.find(Path(task["root"]), reference, task["environment"])
         output = function(_context(channel, task))
-        if isinstance(output, Coroutine):
-            import asyncio
-
-            output = asyncio.run(output)
     except SystemExit as error:
         raise TidegateError(
             f"{reference} called sys.exit({error.code!r}); return to succeed, or raise to fail"
         ) from None
     except BaseException as error:
         # This process does nothing but run the user's code, so whatever ends the call is theirs.
-        frames = error.__traceback__ and error.__traceback__.tb_next
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals.get("__package__", "") in _OUR_PACKAGES:
+            frames = frames.tb_next
         traceback.print_exception(type(error), error, frames, file=sys.__stderr__)
         named = "" if isinstance(error, TidegateError) else f"{type(error).__name__}: "
         raise TidegateError(f"{named}{error}") from None
     finally:
         _modules.note_files()
+        finish_function()
     try:
         return exact_json.dumps(_plain(output))
     except (TypeError, ValueError, RecursionError) as error:
@@ -115,7 +117,7 @@ class _UserModules:
         self._stamps: dict[str, tuple[int, int] | None] = {}
         self._modules_seen = 0
 
-    def find(self, root: Path, reference: str, environment: dict[str, str]) -> Callable[..., Any]:
+    def find(self, root: Path, reference: str, environment: dict[str, str]) -> UserFunction:
         # Bytecode is matched to its source by the second, which misses a quick edit.
         sys.dont_write_bytecode = True
         # Lambda's trace id differs at each invocation.
