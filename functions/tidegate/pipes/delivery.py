@@ -1,7 +1,7 @@
 """A target's worker: pushes due batches, with retry, tolerance and dead letters.
 
 A batch that fails is parked with a copy of its events. Its lane waits for it if the source is
-ordered; every other lane goes on.
+ordered, and so do the Kinesis shards that follow from that lane; every other lane goes on.
 """
 
 from collections.abc import Iterator
@@ -11,9 +11,10 @@ from tidegate.alerts import alert_hourly
 from tidegate.backends import blobs, stored
 from tidegate.backends.ports import Delete, Wake, Write
 from tidegate.observability import count, logger
-from tidegate.pipes import batching, dead_letters, journal
+from tidegate.pipes import batching, dead_letters, journal, shards
 from tidegate.pipes.cursor import Batch, Position, hold_cursor, parked_batches, parked_key
-from tidegate.pipes.parcels import UNORDERED, Item
+from tidegate.pipes.journal import Head
+from tidegate.pipes.parcels import UNORDERED, Item, lane_name
 from tidegate.pipes.pushing import push
 from tidegate.pipes.reading import TargetReader
 from tidegate.project.pipes import Batch as Limits
@@ -54,6 +55,7 @@ class _Courier:
         self.cursor = self.tenure.state
         self.reader = TargetReader(rt, pipe, name)
         self._turns = [self._send_parked, self._send_new]
+        self._ancestors: dict[str, list[str]] = {}  # by lane: those that must be sent before it
 
     def newest_seq(self) -> int:
         return journal.read_head(self.rt, self.pipe).value.newest.get(self.name, 0)
@@ -61,12 +63,14 @@ class _Courier:
     def work(self) -> tuple[int, int | None]:
         """Send all that is due. Returns the newest entry that it knew of, and when more is due."""
         self._recover()
-        newest_seq = self.newest_seq()
+        head = journal.read_head(self.rt, self.pipe).value
+        newest_seq = head.newest.get(self.name, 0)
         while not self.cursor.blocked:
             if self.rt.remaining_ms() < PUSH_MIN_MS:
                 return newest_seq, self.rt.now_ms()
             seen_before = self.cursor.seen_seq
             self._scan(newest_seq)
+            self._trace_shards(head)
             due_ms = self._send_next()
             if due_ms != 0 and self.cursor.seen_seq == seen_before:
                 return newest_seq, due_ms
@@ -96,6 +100,17 @@ class _Courier:
             for lane in lanes:
                 cursor.waiting.setdefault(lane, Position(seq, 0))
 
+    def _trace_shards(self, head: Head) -> None:
+        """`head` must be no older than the entries that have been scanned."""
+        pending = {*self.cursor.waiting, *self.cursor.held}
+        is_sharded = self.settings and shards.has_shards(self.settings.source)
+        if is_sharded and len(pending) > 1 and pending - self._ancestors.keys():
+            names = [lane[1:] for lane in pending - {UNORDERED}]
+            found = shards.ancestors(shards.held_lanes(self.rt, self.pipe, head, names))
+            self._ancestors = {
+                lane: list(map(lane_name, found.get(lane[1:], ()))) for lane in pending
+            }
+
     def _send_next(self) -> int | None:
         """Make one attempt, and return 0; or, if none is due, return when one will be."""
         dues: list[int | None] = []
@@ -122,6 +137,8 @@ class _Courier:
         dues: list[int] = []
         free = waiting.keys() - held if len(held) < WAITING_LANES_MAX else ()
         for lane in sorted(free, key=lambda name: (waiting[name], name)):
+            if any(each in waiting or each in held for each in self._ancestors.get(lane, ())):
+                continue
             cut = batching.cut_batch(self._waiting(lane, waiting[lane]), self.limits)
             if cut.due_ms <= self.rt.now_ms():
                 self._attempt(self._take(lane, len(cut.items)), cut.items)

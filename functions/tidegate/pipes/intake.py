@@ -1,15 +1,16 @@
 """Makes a batch of records durable with one commit. Only then may its source acknowledge."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tidegate.backends.ports import Check, ConflictError, Expect, Key, Wake, Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
 from tidegate.events.record import Record
 from tidegate.observability import about
-from tidegate.pipes import inbox, journal, lanes, packing
+from tidegate.pipes import inbox, journal, lanes, packing, shards
 from tidegate.pipes.inbox import Letter
 from tidegate.pipes.journal import Head, Lane
 from tidegate.pipes.packing import Packed
@@ -23,10 +24,24 @@ class PipeStoppedError(UnavailableError):
     """The pipe is disabled or blocked. Its source keeps the records."""
 
 
+class ClaimLostError(UnavailableError):
+    """Another writer has moved a lane since the caller chose its records' positions."""
+
+
+class Claim(NamedTuple):
+    """For a caller that chooses positions itself, where a source would."""
+
+    held: Mapping[str, Lane]  # the records' lanes, as they were when it chose
+    # Given the records that are not committed, what to write with those that are.
+    writes: Callable[[list[Record]], Sequence[Write]]
+
+
 @dataclass
 class _Prepared:
-    basis: object  # what it assumes of the head
+    epoch: int
+    held: dict[str, Lane]  # the records' lanes, as it assumes them
     parcels: list[Parcel]
+    kept: Sequence[Record]
     retry: list[Record]
     lanes: dict[str, Lane]
     packed: Packed | None = None
@@ -34,7 +49,12 @@ class _Prepared:
 
 
 def take_in(
-    rt: Runtime, pipe: str, records: Sequence[Record], *, all_or_nothing: bool = False
+    rt: Runtime,
+    pipe: str,
+    records: Sequence[Record],
+    *,
+    all_or_nothing: bool = False,
+    claim: Claim | None = None,
 ) -> list[Record]:
     """Returns the records that are not committed, which their source must deliver again."""
     with about(pipe=pipe):
@@ -42,17 +62,21 @@ def take_in(
         touched = lanes.touched(records)
         prepared = None
         for _ in range(journal.RACES_MAX):
-            head = journal.read_head(rt, pipe)
+            head = shards.trimmed_head(rt, pipe)
             _require_running(pipe, head.value)
+            held = shards.held_lanes(rt, pipe, head.value, touched)
+            if claim and claim.held != held:
+                raise ClaimLostError(f"another writer has taken these offsets of pipe {pipe}")
             # A race lost to another partition's writer costs only the commit.
-            basis = (head.value.epoch, [head.value.lanes.get(name) for name in touched])
-            if prepared is None or prepared.basis != basis:
-                prepared = _prepare(rt, pipe, stages, records, head.value, basis)
+            if prepared is None or (prepared.epoch, prepared.held) != (head.value.epoch, held):
+                prepared = _prepare(rt, pipe, stages, records, head.value, held)
             if prepared.retry and all_or_nothing:
                 return list(records)
             with suppress(ConflictError):
-                if len(prepared.retry) < len(records):
-                    _commit(rt, pipe, head, prepared, is_ordered=bool(touched))
+                if len(prepared.retry) < len(records) and touched:
+                    _commit(rt, pipe, head, prepared, claim.writes(prepared.retry) if claim else ())
+                elif len(prepared.retry) < len(records):
+                    _post(rt, pipe, prepared.parcels)
                 return prepared.retry
         raise journal.too_busy(pipe)
 
@@ -71,13 +95,18 @@ def _require_running(pipe: str, head: Head) -> None:
 
 
 def _prepare(
-    rt: Runtime, pipe: str, stages: Stages, records: Sequence[Record], head: Head, basis: object
+    rt: Runtime,
+    pipe: str,
+    stages: Stages,
+    records: Sequence[Record],
+    head: Head,
+    held: dict[str, Lane],
 ) -> _Prepared:
     origin = lanes.position_scope(rt.project.pipe(pipe).source)
     if origin and head.lanes and origin != head.origin:
         cause = f"it holds positions in {head.origin}, but its source is now {origin}"
         raise _block(rt, pipe, head.epoch, cause)
-    sifted = lanes.sift(records, head.lanes)
+    sifted = lanes.sift(records, held)
     if old := sifted.recreated:
         cause = (
             f"position {old.position} of partition {old.lane} is already held, yet its record "
@@ -89,7 +118,7 @@ def _prepare(
         parcels[0].add("duplicate", sifted.duplicates)
     left = set(map(id, retry))
     kept = [record for record in sifted.fresh if id(record) not in left] if left else sifted.fresh
-    return _Prepared(basis, parcels, retry, lanes.advanced(kept, head.lanes))
+    return _Prepared(head.epoch, held, parcels, kept, retry, lanes.advanced(kept, held))
 
 
 def _block(rt: Runtime, pipe: str, epoch: int, cause: str) -> PipeStoppedError:
@@ -106,27 +135,26 @@ def _block(rt: Runtime, pipe: str, epoch: int, cause: str) -> PipeStoppedError:
 
 
 def _commit(
-    rt: Runtime, pipe: str, head: Stored[Head], prepared: _Prepared, *, is_ordered: bool
+    rt: Runtime, pipe: str, head: Stored[Head], prepared: _Prepared, writes: Sequence[Write]
 ) -> None:
-    if not is_ordered:
-        _post(rt, pipe, prepared.parcels)
-        return
-    value = head.value
-    if prepared.lanes:
-        value.origin = lanes.position_scope(rt.project.pipe(pipe).source)
-        value.lanes |= prepared.lanes
+    value, source = head.value, rt.project.pipe(pipe).source
+    if moved := prepared.lanes:
+        if shards.has_shards(source):
+            moved = shards.with_history(moved, prepared.kept, prepared.held, value)
+        value.origin = lanes.position_scope(source)
+        value.lanes |= moved
     # Once `dedupe` is taken out of a pipe, new batches still queue behind the staged ones.
     if rt.project.pipe(pipe).dedupe or (value.staged_ms and inbox.holds_any_from(rt, pipe)):
         prepared.letter = prepared.letter or inbox.enclose(rt, pipe, prepared.parcels)
         value.staged_ms = max(rt.now_ms(), value.staged_ms + 1)
         posted = inbox.post(rt, pipe, prepared.letter, value.staged_ms)
-        journal.append(rt, pipe, head, None, [posted])
+        journal.append(rt, pipe, head, None, [posted, *writes])
         wake(rt, Wake("inbox", pipe))
         return
     value.staged_ms = 0
     if prepared.packed is None or prepared.packed.floors != value.floors:
         prepared.packed = packing.pack(rt, pipe, prepared.parcels, value.floors)
-    packing.commit(rt, pipe, head, prepared.packed)
+    packing.commit(rt, pipe, head, prepared.packed, *writes)
 
 
 def _post(rt: Runtime, pipe: str, parcels: list[Parcel]) -> None:

@@ -1,8 +1,8 @@
 """A pipe's journal: a head, and numbered entries that each hold one committed batch.
 
 One transaction swaps the head and puts entry `seq + 1`, so a late writer cannot refill a slot
-that has been collected. The head holds every lane's position: a batch that spans many
-partitions is still one blob and one commit.
+that has been collected. The head holds the lanes' positions: a batch that spans many
+partitions is still one blob and one commit. Idle shards' lanes are moved out; see `shards`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -26,9 +26,21 @@ T = TypeVar("T")
 RACES_MAX = 50
 
 
-class Lane(msgspec.Struct, frozen=True, array_like=True):
+class Shard(msgspec.Struct, frozen=True, array_like=True):
+    """What has been seen of a Kinesis shard. The defaults stand for a history that is unknown."""
+
+    # Its first and last commits, in a count of the pipe's commits.
+    first: int = 0
+    last: int = 0
+    # The range of its partition keys' hashes.
+    low: int = 0
+    high: int = 2**32 - 1
+
+
+class Lane(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     digits: str  # a Kinesis position is too large for any stored integer
     newest_ms: int
+    shard: Shard | None = None
 
     @property
     def position(self) -> int:

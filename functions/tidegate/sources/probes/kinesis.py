@@ -6,7 +6,8 @@ So a shard is behind while the first record after the journal's position arrived
 from collections.abc import Iterator
 from typing import Any
 
-from tidegate.pipes.journal import read_head
+from tidegate.pipes.journal import Lane, read_head
+from tidegate.pipes.shards import held_lanes
 from tidegate.project.sources import CdcSource, KinesisSource, start_time_ms
 from tidegate.runtime import Runtime
 from tidegate.sources.probes.base import Ends, Probe
@@ -20,7 +21,7 @@ class KinesisProbe(Probe):
     def __init__(self, rt: Runtime, pipe: str, source: KinesisSource | CdcSource) -> None:
         self._rt = rt
         self._source = source
-        self._lanes = read_head(rt, pipe).value.lanes
+        self._pipe = pipe
         self._kinesis = rt.services.client("kinesis")
         stream = source.stream if isinstance(source, KinesisSource) else source.dms or ""
         self._name = stream.rpartition("/")[2]
@@ -32,7 +33,9 @@ class KinesisProbe(Probe):
         return Ends(self._rt.now_ms())
 
     def behind(self, ends: Ends, first: Ends) -> list[str]:
-        lags = {shard: self._lag(shard, ends.at_ms, first.at_ms) for shard in self._shards()}
+        shards = list(self._shards())
+        held = held_lanes(self._rt, self._pipe, read_head(self._rt, self._pipe).value, shards)
+        lags = {each: self._lag(each, held.get(each), ends.at_ms, first.at_ms) for each in shards}
         return [f"shard {shard} of stream {self._name} {lag}" for shard, lag in lags.items() if lag]
 
     def _shards(self) -> Iterator[str]:
@@ -43,9 +46,9 @@ class KinesisProbe(Probe):
             yield from (shard["ShardId"] for shard in page["Shards"])
             request = {"NextToken": page["NextToken"]} if page.get("NextToken") else {}
 
-    def _lag(self, shard: str, at_ms: int, began_ms: int) -> str | None:
+    def _lag(self, shard: str, lane: Lane | None, at_ms: int, began_ms: int) -> str | None:
         iterator = self._kinesis.get_shard_iterator(
-            ShardId=shard, **self._stream, **self._unread(shard, began_ms)
+            ShardId=shard, **self._stream, **self._unread(lane, began_ms)
         )["ShardIterator"]
         for _ in range(_READS_MAX):
             page = self._kinesis.get_records(ShardIterator=iterator, Limit=1, **self._arn)
@@ -57,9 +60,9 @@ class KinesisProbe(Probe):
                 return None
         return "could not be read to its end"
 
-    def _unread(self, shard: str, began_ms: int) -> dict[str, Any]:
+    def _unread(self, lane: Lane | None, began_ms: int) -> dict[str, Any]:
         """Where the records begin that may still reach intake."""
-        if lane := self._lanes.get(shard):
+        if lane:
             after = str(lane.position)
             return {"ShardIteratorType": "AFTER_SEQUENCE_NUMBER", "StartingSequenceNumber": after}
         if self._source.start == "earliest":
