@@ -1,12 +1,17 @@
 import json
+import re
 from dataclasses import replace
 
 import pytest
 
 from tests.sources.support import FLAKY, FLAKY_FILES, counts, landed, one_pipe, set_aside
+from tests.support.faults import once
+from tests.support.flows import kafka_event
+from tidegate.handlers import consumer
 from tidegate.operations.pipes import pipe_stats, resume, set_enabled
 from tidegate.pipes.journal import read_head
 from tidegate_ops.sending.lines import LINE_MAX_BYTES, Line
+from tidegate_ops.sending.offsets import leave_to_brokers
 from tidegate_ops.sending.sender import Sender
 
 
@@ -149,3 +154,140 @@ def test_a_redelivery_is_known_on_both_backends(any_project):
         Sender(bench.rt, "in", None, 10**55).send([Line(1, b"a"), Line(2, b"b")])
         bench.advance("1s")
     assert counts(bench) == {"received": 4, "duplicate": 2, "accepted": 2}
+
+
+POSITIONED = ["kafka", "kinesis", "dms", "binlog"]
+
+
+def lines(start, end):
+    return [Line(n - start + 1, b'{"n": %d}' % n) for n in range(start, end)]
+
+
+def landed_numbers(bench):
+    rows = [event["data"].get("value") or event["data"]["after"] for event in landed(bench)]
+    return [row["n"] for row in rows]
+
+
+@pytest.mark.parametrize("kind", POSITIONED)
+@pytest.mark.parametrize("call", ["table.get_many", "table.write"])
+def test_two_sends_at_once_both_land(project, kind, call):
+    bench = project(one_pipe(kind, "batch: {count: 300}"))
+
+    def other():
+        Sender(bench.rt, "in", None, None).send(lines(1000, 1400))
+        bench.clock.move_to(bench.clock.now_ms() + 1)
+
+    sender = Sender(once(bench.rt, call, before=other), "in", None, None)
+    sender.send(lines(0, 400))
+    assert (sender.report.first_offset, sender.last_offset) == (400, 799)
+    # What is remembered at each offset is what landed there.
+    assert send(bench, numbers(1000, 1400) + numbers(0, 400), "--offset", 0).code == 0
+    assert landed_numbers(bench) == [*range(1000, 1400), *range(400)]
+
+
+def test_a_send_between_anothers_batches_takes_no_offset_from_it(project):
+    bench = project(one_pipe("kafka", "batch: {count: 2}"))
+
+    def interrupted():
+        yield from lines(0, 2)
+        Sender(bench.rt, "in", None, None).send(lines(10, 13))
+        yield from lines(2, 4)
+
+    Sender(bench.rt, "in", None, None).send(interrupted())
+    assert landed_numbers(bench) == [0, 1, 10, 11, 12, 2, 3]
+
+
+@pytest.mark.parametrize("kind", POSITIONED)
+def test_new_lines_at_old_offsets_are_named_and_the_others_go(project, kind):
+    bench = project(one_pipe(kind))
+    send(bench, numbers(0, 3), "--offset", 5)
+    printed = send(bench, b'{"n": 40}\n{"n": 0}\n{"n": 60}\n{"n": 2}\n{"n": 3}', "--offset", 4)
+    assert printed.code == 1
+    assert re.findall(r"payloads:(\d): not taken: offset (\d)", printed.err) == [
+        ("1", "4"),
+        ("3", "6"),
+    ]
+    assert landed_numbers(bench) == [0, 1, 2, 3]
+    assert counts(bench) == {"received": 6, "duplicate": 2, "accepted": 4}
+
+
+def test_a_line_that_was_put_off_is_not_remembered_as_sent(project):
+    bench = project(one_pipe("kafka", pipe=FLAKY), files=FLAKY_FILES)
+    assert "nothing from line 2 on was sent" in send(bench, b"a\nlater\n").err
+    send(bench, b"c", "--offset", 9)
+    assert send(bench, b"later", "--offset", 1).code == 1
+
+
+def test_on_a_stack_two_sends_to_the_same_offsets_are_told_apart(any_project):
+    bench = any_project(one_pipe("kinesis"))
+
+    def other():
+        Sender(bench.rt, "in", None, 0).send(lines(10, 12))
+
+    sender = Sender(once(bench.rt, "table.write", before=other), "in", None, 0)
+    sender.send(lines(0, 3))
+    assert [refusal["line"] for refusal in sender.report.refusals] == [1, 2]
+    assert counts(bench) == {"received": 3, "accepted": 3}
+
+
+REAL_KAFKA = one_pipe("kafka").replace("b1.example.com", "127.0.0.1")
+
+
+def from_the_broker(rt, *offsets):
+    for offset in offsets:
+        consumer.handle(rt, "in", kafka_event([{"n": 100 + offset}], offset=offset))
+
+
+def test_offsets_given_on_a_stack_neither_displace_real_records_nor_block_them(project):
+    bench = project(REAL_KAFKA)
+    deployed = replace(bench.rt, stack="prod")
+    from_the_broker(deployed, 0)
+    for first, refused in [(0, 0), (0, 0), (50, 3)]:
+        sender = Sender(deployed, "in", None, 0)
+        sender.send(lines(first, first + 3))
+        assert sender.report.refused == refused
+        bench.advance("1s")
+    from_the_broker(deployed, 1)
+    assert landed_numbers(bench) == [100, 0, 1, 2, 101]
+    assert len({event["id"] for event in landed(bench)}) == 5
+
+
+def test_what_was_sent_before_and_after_a_broker_is_polled_leaves_it_its_offsets(project):
+    bench = project(one_pipe("kafka"))
+    send(bench, numbers(0, 2))
+    bench.redeploy(REAL_KAFKA)
+    polling = replace(bench.rt, live=True)
+    for _ in range(2):
+        leave_to_brokers(polling)
+    from_the_broker(bench.rt, 0, 1)
+    assert send(bench, numbers(2, 4), "--json").json["first_offset"] == 2
+    assert send(bench, numbers(0, 4), "--offset", 0).code == 0
+    leave_to_brokers(polling)
+    from_the_broker(bench.rt, 1, 2)
+    assert landed_numbers(bench) == [0, 1, 100, 101, 2, 3, 102]
+
+
+def test_invoke_tells_a_redelivery_from_another_payload_at_its_offset(project):
+    bench = project(one_pipe("kafka"))
+
+    def invoke(*numbers):
+        bench.write({"event.json": json.dumps(kafka_event([{"n": n} for n in numbers]))})
+        return bench.cli("invoke", "in", bench.root / "event.json")
+
+    from_the_broker(bench.rt, 0)
+    unknown = invoke(0, 1)
+    assert (unknown.code, unknown.err.strip().endswith("past: t-0-0")) == (0, True)
+    refused = invoke(0, 10, 2)
+    assert (refused.code, "other payloads: t-0-1;" in refused.err) == (1, True)
+    assert invoke(0, 1, 2).code == 0
+    assert landed_numbers(bench) == [100, 1, 2]
+
+
+def test_invoke_names_an_offset_that_its_event_uses_twice(project):
+    bench = project(one_pipe("kafka"))
+    event = kafka_event([{"n": n} for n in (0, 0, 1)])
+    for record in event["records"]["t-0"]:
+        record["offset"] = 0
+    bench.write({"event.json": json.dumps(event)})
+    assert bench.cli("invoke", "in", bench.root / "event.json").code == 1
+    assert counts(bench) == {"received": 2, "accepted": 1, "duplicate": 1}

@@ -1,5 +1,6 @@
 """`send` and `invoke`: hand events to a pipe without its real source."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,19 +8,21 @@ import typer
 
 from tidegate.errors import UsageError
 from tidegate.events import exact_json
+from tidegate.events.record import Record
 from tidegate.project.values import MB, spell_size
-from tidegate.runtime import Runtime
 from tidegate_ops.cli.inputs import open_input
 from tidegate_ops.cli.output import print_json, say, warn
 from tidegate_ops.cli.session import AsJson, PipeName, StackName, open_session
 
 if TYPE_CHECKING:
-    from tidegate_ops.sending.sender import Report
+    from tidegate_ops.sending.sender import Sender
 
 commands = typer.Typer()
 
 # Ten times what Lambda takes, so that one file can stand for a long backlog.
 EVENT_MAX_BYTES = 64 * MB
+
+_IDS_SHOWN_MAX = 20
 
 
 @commands.command()
@@ -41,7 +44,7 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send a file of payloads to a pipe, as its source would."""
-    # Imported here, as in `_hand_over`: other commands start faster without intake.
+    # Imported here, as in `invoke`: other commands start faster without intake.
     from tidegate_ops.sending.lines import read_lines
     from tidegate_ops.sending.sender import Sender
 
@@ -52,15 +55,14 @@ def send(
     if as_json:
         print_json(asdict(sender.report))
     else:
-        _describe(sender.report, file)
+        _describe(sender, file)
     if sender.report.refused:
         raise typer.Exit(1)
 
 
-def _describe(report: "Report", file: str) -> None:
-    place = ""
-    if report.sent and report.first_offset is not None:
-        last = report.first_offset + report.sent - 1
+def _describe(sender: "Sender", file: str) -> None:
+    report, place = sender.report, ""
+    if (last := sender.last_offset) is not None:
         place = f" (partition {report.partition}, offsets {report.first_offset} to {last})"
     say(f"Sent {report.sent:,} record{'' if report.sent == 1 else 's'} to {report.pipe}{place}.")
     for refusal in report.refusals:
@@ -80,18 +82,27 @@ def invoke(
     as_json: AsJson = False,
 ) -> None:
     """Hand a raw Lambda event to a pipe's handler, and print its response as JSON."""
+    from tidegate_ops.sending import invoking
+
     with open_session(ctx, stack) as session:
-        response = _hand_over(session.rt, pipe, file)
+        session.base.project.pipe(pipe)
+        response, taken = invoking.invoke(session.rt, pipe, _read_event(file))
         session.catch_up()
     print_json(response)
+    if taken.unverified:
+        warn(f"Dropped as redeliveries, since their offsets are past: {_ids(taken.unverified)}")
+    if taken.refused:
+        warn(
+            f"Not taken, since their offsets held other payloads: {_ids(taken.refused)}; "
+            "give them later offsets, or use `tidegate send`"
+        )
+        raise typer.Exit(1)
 
 
-def _hand_over(rt: Runtime, pipe: str, file: str) -> dict[str, Any]:
-    from tidegate.handlers import consumer, http
-
-    if rt.project.pipe(pipe).source.type == "http":
-        return http.handle(rt, _read_event(file), default_pipe=pipe)
-    return consumer.handle(rt, pipe, _read_event(file))
+def _ids(records: Sequence[Record]) -> str:
+    more = len(records) - _IDS_SHOWN_MAX
+    shown = ", ".join(record.id for record in records[:_IDS_SHOWN_MAX])
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def _read_event(file: str) -> Any:

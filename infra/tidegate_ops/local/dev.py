@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tidegate.errors import TidegateError
 from tidegate.observability import logger
-from tidegate.runtime import INVOCATION_MAX_MS
+from tidegate.runtime import INVOCATION_MAX_MS, Runtime
 from tidegate.sources import poller
 from tidegate.tick import adopt_project, tick
 from tidegate.times import MINUTE_MS, SECOND_MS
@@ -15,6 +15,7 @@ from tidegate_ops.local.host import Host
 from tidegate_ops.local.watching import Watcher
 from tidegate_ops.local.workers import Workers
 from tidegate_ops.project_file import PROJECT_FILE, load_project
+from tidegate_ops.sending.offsets import leave_to_brokers
 
 BEAT_MS = SECOND_MS // 2
 
@@ -35,7 +36,7 @@ class Dev:
     def start(self) -> None:
         self._host.base = replace(self._host.base, queue=self._workers)
         rt = self._host.rt
-        poller.restart(rt)
+        _restart_pollers(rt)
         adopt_project(rt)
         # What a killed process had in hand may not be due until its lease ends, though that
         # lease is free already. A wake that comes early is harmless.
@@ -71,4 +72,9 @@ class Dev:
         forget_modules()
         self._host.base = replace(base, project=project)
         self._tell(f"Reloaded {PROJECT_FILE} and the code beside it.")
-        poller.restart(self._host.rt)
+        _restart_pollers(self._host.rt)
+
+
+def _restart_pollers(rt: Runtime) -> None:
+    leave_to_brokers(rt)
+    poller.restart(rt)

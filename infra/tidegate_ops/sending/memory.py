@@ -1,46 +1,68 @@
-"""Remembers what `send` put at each offset, so that sending it again is a true redelivery.
+"""Remembers what `send` and `invoke` put at each offset, so that a redelivery can be told."""
 
-A broker redelivers a record with its first timestamp. An old offset with a newer timestamp is
-what a recreated topic looks like, and blocks the pipe.
-"""
-
-from collections.abc import Sequence
-from itertools import groupby
-from zlib import crc32
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 
 from tidegate.backends import stored
-from tidegate.backends.ports import Key
+from tidegate.backends.ports import Key, Write
+from tidegate.events.record import Record
 from tidegate.runtime import Runtime
-from tidegate.sources.reading import Payload
 from tidegate.times import DAY_MS
 
-KEPT_MS = 30 * DAY_MS
+KEPT_ON_A_STACK_MS = 30 * DAY_MS
 
 _PAGE_OFFSETS = 1000
+# They are written with the batch. Only sparse Kinesis sequence numbers fill more than 11.
+_PAGES_MAX = 80
+
+
+class Slot(NamedTuple):
+    record: Record
+    lane: str
+    offset: int
+    checksum: int
+
+
+class Note(NamedTuple):
+    checksum: int
+    time_ms: int
 
 
 class _Page(msgspec.Struct):
-    # By offset within the page: the payload's checksum, and its timestamp.
-    sent: dict[int, tuple[int, int]] = {}
+    sent: dict[int, Note] = {}  # by offset within the page
 
 
-def with_first_times(
-    rt: Runtime, pipe: str, lane: str, held: int, payloads: Sequence[Payload]
-) -> list[Payload]:
-    """Give each repeat its first timestamp, and remember what lies past the offset `held`."""
-    stamped = []
-    for number, neighbours in groupby(payloads, lambda payload: payload.offset // _PAGE_OFFSETS):
-        key = Key(f"sent#{pipe}", f"{lane}#{number}")
-        page = stored.load_or(rt.table, key, _Page()).value
-        for payload in neighbours:
-            slot, checksum = payload.offset % _PAGE_OFFSETS, crc32(payload.body)
-            if payload.offset > held:
-                page.sent[slot] = (checksum, payload.time_ms)
-            elif (first := page.sent.get(slot)) and first[0] == checksum:
-                payload = payload._replace(time_ms=first[1])
-            stamped.append(payload)
-        # A crash after this leaves notes on offsets not yet held, which the next send replaces.
-        rt.table.write(stored.put(key, page, expires_ms=rt.now_ms() + KEPT_MS))
-    return stamped
+class Notes:
+    """The notes on some offsets, each given with its lane."""
+
+    def __init__(self, rt: Runtime, pipe: str, offsets: Iterable[tuple[str, int]]) -> None:
+        self._rt = rt
+        self._pipe = pipe
+        items = rt.table.get_many(list({self._key(*each) for each in offsets}))
+        self._pages = {key: stored.from_item(item, _Page).value for key, item in items.items()}
+
+    def at(self, lane: str, offset: int) -> Note | None:
+        return self._page(self._key(lane, offset)).sent.get(offset % _PAGE_OFFSETS)
+
+    def adding(self, slots: Sequence[Slot], put_off: list[Record]) -> list[Write]:
+        """The writes that note these slots, but for those whose records are put off."""
+        left_out = set(map(id, put_off))
+        added: dict[Key, dict[int, Note]] = {}
+        for record, lane, offset, checksum in reversed(slots):
+            if id(record) not in left_out:
+                notes = added.setdefault(self._key(lane, offset), {})
+                notes[offset % _PAGE_OFFSETS] = Note(checksum, record.time_ms or 0)
+        expires_ms = None if self._rt.is_local else self._rt.now_ms() + KEPT_ON_A_STACK_MS
+        return [
+            stored.put(key, _Page(self._page(key).sent | notes), expires_ms=expires_ms)
+            for key, notes in islice(added.items(), _PAGES_MAX)
+        ]
+
+    def _page(self, key: Key) -> _Page:
+        return self._pages.get(key) or _Page()
+
+    def _key(self, lane: str, offset: int) -> Key:
+        return Key(f"sent#{self._pipe}", f"{lane}#{offset // _PAGE_OFFSETS}")

@@ -3,11 +3,14 @@
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from zlib import crc32
 
 from tidegate.errors import TidegateError, UnavailableError, UsageError
+from tidegate.events.record import Record
 from tidegate.observability import about
-from tidegate.pipes.intake import take_in
+from tidegate.pipes.intake import ClaimLostError, take_in
 from tidegate.pipes.journal import read_head
 from tidegate.project.sources import Source
 from tidegate.runtime import Runtime
@@ -17,7 +20,7 @@ from tidegate.sources.reading import Event, Payload
 from tidegate.sources.registry import has_positions, records_of
 from tidegate.sources.sending import batches, events_for
 from tidegate_ops.sending.lines import Line
-from tidegate_ops.sending.memory import with_first_times
+from tidegate_ops.sending.offsets import Offsets
 
 REFUSALS_SHOWN_MAX = 20
 
@@ -42,63 +45,97 @@ class Sender:
         self._source = rt.project.pipe(pipe).source
         _check_options(pipe, self._source, partition, offset)
         self._partition = partition or 0
-        # A deployed pipe's next offsets belong to its real source, whose records would be taken
-        # for duplicates of ours. So there we claim offsets only when told which.
-        claims_offsets = has_positions(self._source) and (rt.is_local or offset is not None)
-        self._lane = _lane(self._source, self._partition) if claims_offsets else None
-        self._offset = self._held() + 1 if offset is None else offset
+        self._offset = offset
+        # On a stack a commit's answer can be lost. Records that then took the next offsets would
+        # land twice, so there they have offsets only when told which.
+        has_offsets = has_positions(self._source) and (rt.is_local or offset is not None)
+        self._lane = _lane(self._source, self._partition) if has_offsets else None
         self._numbers: deque[int] = deque()
         self.report = Report(pipe)
-        if claims_offsets:
-            self.report.partition, self.report.first_offset = self._partition, self._offset
+        self.last_offset: int | None = None
+        if self._lane:
+            first = self._offsets().next_offset(self._lane) if offset is None else offset
+            self.report.partition, self.report.first_offset = self._partition, first
 
     def send(self, lines: Iterable[Line]) -> None:
         bodies = self._bodies(lines)
         try:
-            for batch in batches(self._rt, self._pipe, bodies, self._partition, self._offset):
+            for batch in batches(self._rt, self._pipe, bodies, self._partition, self._offset or 0):
                 self._rt = self._rt.lasting()
                 with about(pipe=self._pipe):
                     reasons = self._deliver(batch)
                 for reason in reasons:
                     self._count(reason)
         except TidegateError as error:
-            if not self.report.sent:
+            if not self._numbers and not self.report.sent:
                 raise
             failure = UsageError if isinstance(error, UsageError) else TidegateError
-            raise failure(f"{error} (the {self.report.sent:,} before it were sent)") from None
+            raise failure(f"{error} ({self._extent()})") from None
+
+    def _extent(self) -> str:
+        sent = f"{self.report.sent:,} sent"
+        refused = f", {self.report.refused:,} not taken" if self.report.refused else ""
+        rest = f"; nothing from line {self._numbers[0]} on was sent" if self._numbers else ""
+        return sent + refused + rest
 
     def _bodies(self, lines: Iterable[Line]) -> Iterator[bytes]:
         for line in lines:
             self._numbers.append(line.number)
             yield line.body
 
-    def _held(self) -> int:
-        lanes = read_head(self._rt, self._pipe).value.lanes
-        return lanes[self._lane].position if self._lane in lanes else -1
+    def _offsets(self) -> Offsets:
+        return Offsets(self._rt, self._pipe, is_lambda_event=False)
 
     def _deliver(self, batch: Sequence[Payload]) -> list[str | None]:
         """For each payload, why it was not taken. Each gives one record."""
         rt, pipe = self._rt, self._pipe
-        if self._lane:
-            batch = with_first_times(rt, pipe, self._lane, self._held(), batch)
-        [event] = events_for(rt, pipe, batch)
+        while self._lane:
+            # Each lost claim is another writer's commit, so this ends.
+            with suppress(ClaimLostError):
+                return self._deliver_at_offsets(self._lane, batch)
         if self._source.type == "http":
+            [event] = events_for(rt, pipe, batch)
             return [_post(rt, pipe, event)]
-        records = list(records_of(rt, pipe, event))
-        if has_positions(self._source) and not self._lane:
+        records = self._records(batch)
+        if has_positions(self._source):
             for record, payload in zip(records, batch, strict=True):
                 record.id, record.position = payload.id, None
         put_off = {id(record) for record in take_in(rt, pipe, records)}
         return [_RETRY if id(record) in put_off else None for record in records]
 
+    def _deliver_at_offsets(self, lane: str, batch: Sequence[Payload]) -> list[str | None]:
+        offsets = self._offsets()
+        if self._offset is None:
+            first = offsets.next_offset(lane)
+            batch = [payload._replace(offset=first + index) for index, payload in enumerate(batch)]
+        records = self._records(batch)
+        taken = offsets.take(records, [crc32(payload.body) for payload in batch])
+        reasons = dict.fromkeys(map(id, taken.retry), _RETRY) | {
+            id(record): f"offset {record.position} is past, and did not hold this payload; "
+            "leave out --offset to send it as a new record"
+            for record in taken.refused
+        }
+        for record, payload in zip(records, batch, strict=True):
+            if id(record) not in reasons:
+                if self.last_offset is None:
+                    self.report.first_offset = payload.offset
+                self.last_offset = payload.offset
+        return [reasons.get(id(record)) for record in records]
+
+    def _records(self, batch: Sequence[Payload]) -> list[Record]:
+        [event] = events_for(self._rt, self._pipe, batch)
+        return list(records_of(self._rt, self._pipe, event))
+
     def _count(self, reason: str | None) -> None:
+        if reason == _RETRY and self._lane:
+            # To go on would move the lane past this record, and lose it.
+            raise UnavailableError(
+                f"line {self._numbers[0]}: {reason}; send the file again from that line"
+            )
         number = self._numbers.popleft()
         if reason is None:
             self.report.sent += 1
             return
-        if self._lane:
-            # To go on would move the lane past this record, and lose it.
-            raise UnavailableError(f"line {number}: {reason}; send the file again from that line")
         self.report.refused += 1
         if self.report.refused <= REFUSALS_SHOWN_MAX:
             self.report.refusals.append({"line": number, "reason": reason})
