@@ -3,7 +3,7 @@ import socket
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 
@@ -13,7 +13,7 @@ AWKWARD = '../"a", "b": 1 &c=é'
 
 
 class Echo(BaseHTTPRequestHandler):
-    """Answers with the request, or with the `status`, `to` and `size` that its query asks for."""
+    """Answers with the request, or with what its query asks for."""
 
     def answer(self):
         query = {name: value for name, [value] in parse_qs(urlsplit(self.path).query).items()}
@@ -24,13 +24,16 @@ class Echo(BaseHTTPRequestHandler):
             "body": self.rfile.read(int(self.headers.get("content-length", 0))).decode(),
         }
         body = b"x" * int(query["size"]) if "size" in query else json.dumps(request).encode()
+        if "hex" in query:
+            body = bytes.fromhex(query["hex"])
         self.send_response(int(query.get("status", 200)))
         self.send_header("Location", query.get("to", ""))
+        self.send_header("Content-Type", query.get("type", "application/json"))
         self.end_headers()
         with suppress(ConnectionError):
             self.wfile.write(body)
 
-    do_GET = do_POST = do_PUT = answer
+    do_GET = do_POST = do_PUT = do_DELETE = answer
 
     def log_message(self, *_):
         pass
@@ -113,3 +116,54 @@ def test_a_server_that_never_answers_is_timed_out(run):
 def test_the_response_is_bounded(call, url):
     assert call(url=f"{url}/?size=3").output == {"status": 200, "body": "xxx"}
     assert "over 8MB" in call(url=f"{url}/?size={RESPONSE_MAX_BYTES + 1}").error
+
+
+@pytest.mark.parametrize(
+    ("status", "settings"),
+    [
+        (301, {"body": "a"}),
+        (302, {"body": "a"}),
+        (303, {"body": "a"}),
+        (301, {"method": "POST"}),
+        (303, {"method": "PUT", "body": "a"}),
+        (303, {"method": "DELETE"}),
+        (303, {"method": "GET", "body": "a"}),
+    ],
+)
+def test_a_redirect_that_would_change_the_call_fails(call, url, status, settings):
+    outcome = call(url=f"{url}/?status={status}&to=/moved?signature=abc", **settings)
+    assert f"answered {status}" in outcome.error and f" to {url}/moved;" in outcome.error
+    assert outcome.log.count("\n") == 1
+
+
+@pytest.mark.parametrize(("status", "method"), [(307, "POST"), (308, "POST"), (301, "PUT")])
+def test_a_redirect_that_keeps_the_call_is_followed(call, url, status, method):
+    request = call(url=f"{url}/?status={status}&to=/moved", method=method, body="a").output["body"]
+    assert (request["method"], request["path"], request["body"]) == (method, "/moved", "a")
+
+
+def test_a_secret_address_stays_secret_when_it_moves_or_is_quoted(call, url, bench):
+    bench.services.secrets["KEY"] = f"{url}/hook/T0KEN?status=301&to=/v2/T0KEN"
+    error = call(url={"secret": "KEY"}, body="a").error
+    assert url in error and "T0KEN" not in error
+    bench.services.secrets["KEY"] = f"{url}/hook/a-much-longer-T0KEN?status=404"
+    assert '"path": "***' in (log := call(url={"secret": "KEY"}).log) and "T0KEN" not in log
+
+
+@pytest.mark.parametrize(
+    ("content_type", "data", "body"),
+    [
+        ("text/plain; charset=ISO-8859-1", b"K\xf6ln", "Köln"),
+        ('application/json; Charset="windows-1252"', b'["\x80"]', ["€"]),
+        ("application/json; charset=utf-16", '["Köln"]'.encode("utf-16"), ["Köln"]),
+        ("application/json", '["Köln"]'.encode("utf-8-sig"), ["Köln"]),
+    ],
+)
+def test_the_response_is_read_in_its_declared_charset(call, url, content_type, data, body):
+    query = urlencode({"type": content_type, "hex": data.hex()})
+    assert call(url=f"{url}/?{query}").output["body"] == body
+
+
+def test_an_unknown_charset_is_named(call, url):
+    query = urlencode({"type": "text/plain; charset=klingon"})
+    assert "200 OK in the unknown charset klingon" in call(url=f"{url}/?{query}").error

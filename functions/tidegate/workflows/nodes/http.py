@@ -40,6 +40,7 @@ def start(supervisor: Supervisor) -> Outcome:
         "url": supervisor.reveal(url).strip()
         if isinstance(url, Secret)
         else render_url(url, scope),
+        "is_url_secret": isinstance(url, Secret),
         "method": call.method if "method" in call.model_fields_set else implied,
         "headers": headers,
         "body": body,

@@ -1,5 +1,6 @@
 """Makes an `http` node's call."""
 
+from email.message import Message
 from typing import Any
 from urllib.parse import urljoin
 
@@ -14,39 +15,51 @@ RESPONSE_MAX_BYTES = 8 * 1024 * 1024
 
 _REDIRECTS_MAX = 5
 _CONNECT_TIMEOUT_S = 30
-_LOGGED_BYTES = 4096
 # What may follow a redirect to another origin. Any other header could be a credential.
 _HARMLESS_HEADERS = ("accept", "user-agent")
 
 
 def call(_: Channel, task: dict[str, Any]) -> bytes:
-    body = None if task["body"] is None else task["body"].encode()
-    headers = {name: value.encode() for name, value in task["headers"].items()}
     try:
         with (
             urllib3.PoolManager(timeout=urllib3.Timeout(connect=_CONNECT_TIMEOUT_S)) as pool,
-            _follow(pool, task["method"], task["url"], headers, body) as response,
+            _follow(pool, task) as response,
         ):
             data = response.read(RESPONSE_MAX_BYTES + 1)
     except (urllib3.exceptions.HTTPError, ValueError) as error:
         raise TidegateError(f"the call failed: {error}") from None
+    answered = f"the server answered {response.status} {response.reason}"
+    text = _decode(data, response.headers.get("content-type", ""), answered)
     if not 200 <= response.status < 300:
-        print(data[:_LOGGED_BYTES].decode(errors="replace"))
-        raise TidegateError(f"the server answered {response.status} {response.reason}")
+        print(text)  # whole, since the log must find any secret in it before it cuts
+        raise TidegateError(answered)
     if len(data) > RESPONSE_MAX_BYTES:
         raise TidegateError(
             f"the response is over {RESPONSE_MAX_BYTES >> 20}MB; fetch it in a `python` node"
         )
     try:
-        content = exact_json.loads_payload(data or b"null")
+        content = exact_json.loads_payload(text or "null")
     except ValueError:
-        content = data.decode(errors="replace")
+        content = text
     return exact_json.dumps({"status": response.status, "body": content})
 
 
-def _follow(
-    pool: urllib3.PoolManager, method: str, url: str, headers: dict[str, Any], body: bytes | None
-) -> urllib3.BaseHTTPResponse:
+def _decode(data: bytes, content_type: str, answered: str) -> str:
+    header = Message()
+    header["content-type"] = content_type
+    charset = header.get_content_charset() or "utf-8"
+    try:
+        return data.decode(charset, errors="replace").removeprefix("\ufeff")
+    except (LookupError, ValueError):
+        raise TidegateError(
+            f"{answered} in the unknown charset {charset}; call it from a `python` node"
+        ) from None
+
+
+def _follow(pool: urllib3.PoolManager, task: dict[str, Any]) -> urllib3.BaseHTTPResponse:
+    method, url = task["method"], task["url"]
+    body = None if task["body"] is None else task["body"].encode()
+    headers = {name: value.encode() for name, value in task["headers"].items()}
     for _ in range(_REDIRECTS_MAX + 1):
         origin = _origin(url)
         response = pool.request(
@@ -58,15 +71,32 @@ def _follow(
             return response
         response.close()
         url = urljoin(url, location)
-        if response.status == 303 or (response.status in (301, 302) and method == "POST"):
-            method, body = "HEAD" if method == "HEAD" else "GET", None
-        if _origin(url) != origin:
-            if body is not None:
-                raise TidegateError(
-                    f"the server redirects the body to {_origin(url)}; if that is right, call it"
-                )
+        is_elsewhere = _origin(url) != origin
+        if harm := _harm(response.status, method, body is not None, is_elsewhere):
+            # What a secret address is redirected to often repeats its path.
+            path = (
+                " (at a path that may be secret)"
+                if task["is_url_secret"]
+                else parse_url(url).path or ""
+            )
+            fix = "if that address is right, put it in `url`"
+            if response.status == 303:
+                fix = "it may have acted on the call, so follow it in a `python` node"
+            raise TidegateError(
+                f"the server answered {response.status} {response.reason}, and redirects {harm} "
+                f"to {_origin(url)}{path}; {fix}"
+            )
+        if is_elsewhere:
             headers = {name: headers[name] for name in _HARMLESS_HEADERS if name in headers}
     raise TidegateError(f"there were over {_REDIRECTS_MAX} redirects; call the final URL")
+
+
+def _harm(status: int, method: str, has_body: bool, is_elsewhere: bool) -> str:
+    """Why following a redirect would not make the call that was asked for."""
+    only_reads = method in ("GET", "HEAD") and not has_body
+    if (status == 303 and not only_reads) or (status in (301, 302) and method == "POST"):
+        return f"the {method}, as a GET with no body,"
+    return "the body" if has_body and is_elsewhere else ""
 
 
 def _origin(url: str) -> str:
