@@ -12,13 +12,22 @@ from tidegate.events import exact_json
 from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS, iso
 from tidegate.workflows import explaining, starting
-from tidegate.workflows.attempts import Record, all_records, current_records, read_log, record_key
+from tidegate.workflows.attempts import (
+    Record,
+    all_records,
+    current_records,
+    given_secrets,
+    read_log,
+    record_key,
+    secrets_of,
+)
 from tidegate.workflows.backfill_plan import chosen_nodes
 from tidegate.workflows.children import children_of
 from tidegate.workflows.definitions import graph_of, resolved
 from tidegate.workflows.graph import CALLERS, Graph
 from tidegate.workflows.ids import is_run_id, parse_id, runs_partition
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES
+from tidegate.workflows.redaction import Secrets
 from tidegate.workflows.scopes import outputs_of, params_of
 from tidegate.workflows.state import Cause, NodeState, Run, Status
 from tidegate.workflows.upcoming import find_run
@@ -139,6 +148,13 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> Json:
             return read_json(rt, blob)
         return None
 
+    def output(record: Record) -> Any:
+        if record.output and record.output.key and not large_values:
+            return value(record.output)
+        with suppress(MissingObjectError):  # retention is removing the run
+            return Secrets(secrets_of(rt, record)).mask(value(record.output))
+        return None
+
     nodes = {}
     for index, name in enumerate(graph.names):
         state, record = run.nodes[index], records.get(index)
@@ -148,7 +164,7 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> Json:
             "attempts": state.attempt,
             "started": _time(state.started_ms),
             "ended": _time(state.ended_ms),
-            "output": value(record.output) if record and has_output else None,
+            "output": output(record) if record and has_output else None,
             "error": explaining.error_of(state, record) if state.ended_ms else None,
             "kind": graph.kinds[index],
             "after": [graph.names[parent] for parent in graph.declared_parents[index]],
@@ -157,7 +173,7 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> Json:
         if graph.kinds[index] in CALLERS:
             nodes[name]["runs"] = [c.id for c in children_of(rt, run, graph, index, state.attempt)]
     return summary(run) | {
-        "params": params_of(rt, run, graph),
+        "params": Secrets(given_secrets(rt, run)).mask(params_of(rt, run, graph)),
         "input": value(run.input),
         "nodes": nodes,
         "periods": _periods(run),
@@ -168,7 +184,9 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> Json:
 def node_output(rt: Runtime, run_id: str, node: str) -> Any:
     run, _ = find_run(rt, run_id)
     index = graph_of(rt, run).find(node)
-    return outputs_of(rt, run, [index]).get(index)
+    secrets = Secrets()
+    output = outputs_of(rt, run, [index], secrets).get(index)
+    return secrets.mask(output)
 
 
 def node_logs(rt: Runtime, run_id: str, node: str) -> Json:

@@ -1,7 +1,7 @@
 """Each attempt's own items: first its lease, then its result, which never changes; and its log."""
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 from weakref import WeakKeyDictionary
 
@@ -10,9 +10,11 @@ import msgspec
 from tidegate.backends import stored
 from tidegate.backends.blobs import Blob
 from tidegate.backends.ports import Key, Put, Table
+from tidegate.events import exact_json
 from tidegate.leases import Lease
 from tidegate.runtime import Runtime
 from tidegate.workflows.state import Cause, Run, Status
+from tidegate.workflows.values import IN_ATTEMPT_MAX_BYTES, read_json, store_json
 
 _LOG_PIECE_BYTES = 256 * 1024
 _CACHED_MAX = 256
@@ -29,6 +31,9 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     arm: int | None = None
     log_pieces: int = 0
     takeovers: int = 0
+    # The secrets in the output, as a JSON list; while it waits, those that the node has seen.
+    # They are kept here since whoever shows it may not have them, and they may be rotated.
+    secrets: Blob | None = None
 
 
 # A result never changes, so the children of one node read it once in a warm function.
@@ -74,6 +79,30 @@ def has_result(run: Run, node: int) -> bool:
     return state.status in (Status.SUCCEEDED, Status.FAILED) and state.cause is Cause.RESULT
 
 
+def store_secrets(rt: Runtime, run_id: str, name: str, values: Collection[str]) -> Blob | None:
+    if not values:
+        return None
+    data = exact_json.dumps(sorted(values))
+    # Named for its content, since an object is never replaced and an attempt may write twice.
+    name = f"{name}-secrets-{zlib.crc32(data):08x}"
+    return store_json(rt, run_id, name, data, IN_ATTEMPT_MAX_BYTES)
+
+
+def secrets_of(rt: Runtime, record: Record) -> list[str]:
+    return read_json(rt, record.secrets) or []
+
+
+def given_secrets_writes(rt: Runtime, child: Run, values: Collection[str]) -> list[Put]:
+    """Notes the secrets in a child run's item or parameters. Write it no later than the run."""
+    blob = store_secrets(rt, child.id, "given", values)
+    return [stored.put(_given_secrets_key(child.id), blob)] if blob else []
+
+
+def given_secrets(rt: Runtime, run: Run) -> list[str]:
+    found = stored.load(rt.table, _given_secrets_key(run.id), Blob) if run.caller else None
+    return read_json(rt, found.value) if found else []
+
+
 def log_writes(rt: Runtime, record: Key, first_piece: int, log: str) -> list[Put]:
     """More of an attempt's log, to be written together with its record."""
     data = log.encode(errors="replace")
@@ -94,6 +123,10 @@ def read_log(rt: Runtime, record: Key) -> str:
     # The table removes an expired item only some time later.
     kept = (data for expires_ms, data in (p.value for p in pieces) if expires_ms > rt.now_ms())
     return b"".join(map(zlib.decompress, kept)).decode(errors="replace")
+
+
+def _given_secrets_key(run_id: str) -> Key:
+    return Key(attempts_partition(run_id), "secrets")
 
 
 def _log_prefix(record: Key) -> str:

@@ -15,11 +15,12 @@ from tidegate.project.values import spell_duration
 from tidegate.project.workflows import ITEMS_MAX, SUBFLOW_DEPTH_MAX, Foreach
 from tidegate.runtime import Runtime
 from tidegate.workflows import places, repairs
-from tidegate.workflows.attempts import Record, record_key
+from tidegate.workflows.attempts import Record, given_secrets_writes, record_key, store_secrets
 from tidegate.workflows.definitions import graph_of, keep_definition
 from tidegate.workflows.graph import Graph
 from tidegate.workflows.ids import child_stem, loop_partition, parse_id, run_id
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES, NodeError
+from tidegate.workflows.redaction import Secrets
 from tidegate.workflows.scopes import is_by_hand, outputs_of, view_of
 from tidegate.workflows.starting import create, new_run
 from tidegate.workflows.state import NO_PLACE, AttemptId, Caller, NodeState, Pool, Run, Status
@@ -28,8 +29,8 @@ from tidegate.workflows.values import IN_ATTEMPT_MAX_BYTES, store_json
 from tidegate.workflows.variables import render_tree
 from tidegate.workflows.waiters import await_news
 
-# Each takes two of a transaction's hundred writes.
-_RUNS_AT_ONCE = 50
+# Each takes up to three of a transaction's hundred writes.
+_RUNS_AT_ONCE = 33
 _NAMED_FAILURES_MAX = 5
 
 
@@ -52,9 +53,11 @@ def tend(rt: Runtime, run: Run, graph: Graph, node: int) -> Record | None:
         if state.children is None:
             state.children = _make(rt, run, graph, node)
         if not _is_awaited(rt, run, graph, node):
-            data = _output(rt, run, graph, node)
-            blob = store_json(rt, run.id, f"{node}-{state.attempt}", data, IN_ATTEMPT_MAX_BYTES)
-            record = Record("succeeded", state.started_ms, rt.now_ms(), output=blob)
+            name, secrets = f"{node}-{state.attempt}", Secrets()
+            data = _output(rt, run, graph, node, secrets)
+            blob = store_json(rt, run.id, name, data, IN_ATTEMPT_MAX_BYTES)
+            held = store_secrets(rt, run.id, name, secrets.values)
+            record = Record("succeeded", state.started_ms, rt.now_ms(), output=blob, secrets=held)
         elif timeout_ms is not None and rt.now_ms() >= state.started_ms + timeout_ms:
             run.halts.append(AttemptId(node, state.attempt))
             raise NodeError(f"timed out after {spell_duration(timeout_ms)}")
@@ -100,7 +103,7 @@ def _is_awaited(rt: Runtime, run: Run, graph: Graph, node: int) -> bool:
     return False
 
 
-def _output(rt: Runtime, run: Run, graph: Graph, node: int) -> bytes:
+def _output(rt: Runtime, run: Run, graph: Graph, node: int, secrets: Secrets) -> bytes:
     children = list(children_of(rt, run, graph, node, run.nodes[node].attempt))
     failed = [child.id for child in children if child.status is not Status.SUCCEEDED]
     if failed:
@@ -109,7 +112,7 @@ def _output(rt: Runtime, run: Run, graph: Graph, node: int) -> bytes:
     pieces, size_bytes = [], 0
     for child in children:
         names = graph_of(rt, child).names
-        outputs = outputs_of(rt, child, list(range(len(names))))
+        outputs = outputs_of(rt, child, list(range(len(names))), secrets)
         pieces.append(exact_json.dumps({name: outputs.get(i) for i, name in enumerate(names)}))
         if (size_bytes := size_bytes + len(pieces[-1])) > OUTPUT_MAX_BYTES:
             raise NodeError(
@@ -121,26 +124,28 @@ def _output(rt: Runtime, run: Run, graph: Graph, node: int) -> bytes:
 
 def _make(rt: Runtime, run: Run, graph: Graph, node: int) -> int:
     settings, attempt = graph.nodes[node], run.nodes[node].attempt
-    scope, _ = view_of(rt, run, graph, node)
+    secrets = Secrets()
+    scope, _ = view_of(rt, run, graph, node, secrets)
     depth = run.caller.depth if run.caller else 0
     if settings.foreach:
-        items = _items(render_tree(settings.foreach.items, scope))
+        items = _items(render_tree(settings.foreach.items, scope), secrets)
         caller = Caller(run.id, node, attempt, depth)
-        _make_loop(rt, run, caller, (graph.names[node], settings.foreach), items)
+        _make_loop(rt, run, caller, (graph.names[node], settings.foreach), items, secrets)
         return len(items)
     assert settings.subflow is not None
     params = {name: scope.node_params[name] for name in settings.params}
-    _make_subflow(rt, run, Caller(run.id, node, attempt, depth + 1), settings.subflow, params)
+    caller = Caller(run.id, node, attempt, depth + 1)
+    _make_subflow(rt, run, caller, settings.subflow, params, secrets)
     return 1
 
 
-def _items(value: Any) -> list[Any]:
+def _items(value: Any, secrets: Secrets) -> list[Any]:
     if isinstance(value, str):
         # A shell's output and a parameter are text, which may spell a list.
         with suppress(ValueError):
             value = exact_json.loads(value)
     if not isinstance(value, list):
-        shown = repr(exact_json.as_text(value)[:100])
+        shown = repr(exact_json.as_text(secrets.mask(value))[:100])
         raise NodeError(f"`items` is {shown}, which is not a list; give a JSON array")
     if len(value) > ITEMS_MAX:
         raise NodeError(
@@ -150,13 +155,19 @@ def _items(value: Any) -> list[Any]:
     return value
 
 
-def _make_subflow(rt: Runtime, run: Run, caller: Caller, name: str, params: dict[str, Any]) -> None:
+def _make_subflow(
+    rt: Runtime, run: Run, caller: Caller, name: str, params: dict[str, Any], secrets: Secrets
+) -> None:
     if caller.depth > SUBFLOW_DEPTH_MAX:
         raise NodeError(f"subflows nest more than {SUBFLOW_DEPTH_MAX} deep; flatten them")
     stem = child_stem(run.id, caller.node, caller.attempt)
     child = new_run(rt, name, keep_definition(rt, name), run.scheduled_ms, "subflow", stem)
     _inherit(child, run, caller)
-    child.params = store_json(rt, child.id, "params", exact_json.dumps(params))
+    data = exact_json.dumps(params)
+    child.params = store_json(rt, child.id, "params", data)
+    if writes := given_secrets_writes(rt, child, secrets.found_in(data)):
+        # A crash just after leaves the caller due, and it makes the run that this goes with.
+        rt.table.write(*writes)
     if run.backfill:
         # The backfill's own places bound it, and it must not take a live run's.
         child.pool, child.place = None, NO_PLACE
@@ -164,7 +175,12 @@ def _make_subflow(rt: Runtime, run: Run, caller: Caller, name: str, params: dict
 
 
 def _make_loop(
-    rt: Runtime, run: Run, caller: Caller, loop: tuple[str, Foreach], items: list[Any]
+    rt: Runtime,
+    run: Run,
+    caller: Caller,
+    loop: tuple[str, Foreach],
+    items: list[Any],
+    secrets: Secrets,
 ) -> None:
     name, settings = loop
     stem = child_stem(run.id, caller.node, caller.attempt)
@@ -179,12 +195,14 @@ def _make_loop(
             child.loop_path = (*run.loop_path, name)
             child.params = run.params if is_by_hand(run) else None
             child.pool = Pool(loop_partition(stem), settings.parallel, suffix)
-            child.item = store_json(rt, child.id, "item", exact_json.dumps([item, index]))
-            missing.append(child)
+            data = exact_json.dumps([item, index])
+            child.item = store_json(rt, child.id, "item", data)
+            given = given_secrets_writes(rt, child, secrets.found_in(data))
+            missing.append([*writes_for(Held(child), None), *given])
     for start in range(0, len(missing), _RUNS_AT_ONCE):
         some = missing[start : start + _RUNS_AT_ONCE]
         # A crash just after leaves the caller due, and it makes the rest.
-        rt.table.write(*(write for child in some for write in writes_for(Held(child), None)))
+        rt.table.write(*(write for writes in some for write in writes))
     places.admit(rt, Pool(loop_partition(stem), settings.parallel, ""))
 
 

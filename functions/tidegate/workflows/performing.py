@@ -16,7 +16,7 @@ from tidegate.observability import count, logger
 from tidegate.project.workflows import Node
 from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS
-from tidegate.workflows.attempts import Record, log_writes, record_key
+from tidegate.workflows.attempts import Record, log_writes, record_key, secrets_of, store_secrets
 from tidegate.workflows.control import TRIES_MAX
 from tidegate.workflows.graph import Graph
 from tidegate.workflows.nodes import execute
@@ -28,6 +28,7 @@ from tidegate.workflows.nodes.contract import (
     Succeeded,
     Waiting,
 )
+from tidegate.workflows.redaction import Secrets
 from tidegate.workflows.rules import FREE_LOSSES
 from tidegate.workflows.scopes import view_of
 from tidegate.workflows.state import AttemptId, Run
@@ -60,7 +61,9 @@ def perform(rt: Runtime, run: Run, graph: Graph, node: int) -> Record | None:
         return None
     if record.phase == "leased" or wants_worker(rt, graph.nodes[node], record):
         try:
-            return _conclude(rt, run, node, found, *_outcome(rt, run, graph, node, record))
+            secrets = Secrets(secrets_of(rt, record))
+            outcome, arm = _outcome(rt, run, graph, node, record, secrets)
+            return _conclude(rt, run, node, found, outcome, arm, secrets)
         except UnavailableError:
             _give_up_lease(rt, found)
             raise
@@ -88,11 +91,11 @@ def stop_waiting_work(rt: Runtime, run: Run, graph: Graph, halt: AttemptId) -> N
 
 
 def _outcome(
-    rt: Runtime, run: Run, graph: Graph, node: int, record: Record
+    rt: Runtime, run: Run, graph: Graph, node: int, record: Record, secrets: Secrets
 ) -> tuple[Outcome, int | None]:
     """What the attempt came to, and the arm that a branch took."""
     try:
-        scope, periods = view_of(rt, run, graph, node)
+        scope, periods = view_of(rt, run, graph, node, secrets)
         if graph.kinds[node] == "branch":
             return _branch(graph.nodes[node], scope)
         which = AttemptId(node, run.nodes[node].attempt)
@@ -103,12 +106,12 @@ def _outcome(
     except UnavailableError:
         raise
     except TidegateError as error:
-        return Failed(str(error)), None
+        return Failed(secrets.scrub(str(error))), None
 
 
 def _branch(node: Node, scope: Scope) -> tuple[Outcome, int | None]:
     # Imported here: most workers never meet a branch.
-    from tidegate.events.patterns import compile_pattern
+    from tidegate.events.patterns import compile_pattern, pattern_fields
 
     readers: dict[str, Callable[[], Any]] = {
         "params": lambda: scope.params,
@@ -117,9 +120,8 @@ def _branch(node: Node, scope: Scope) -> tuple[Outcome, int | None]:
     }
     facts: dict[str, Any] = {}
     for number, arm in enumerate(node.branch or ()):
-        for name, read in readers.items():
-            if name not in facts and arm.when and (name in arm.when or "$or" in arm.when):
-                facts[name] = read()
+        wanted = {field[0] for field in pattern_fields(arm.when)} if arm.when else set()
+        facts |= {name: read() for name, read in readers.items() if name in wanted - set(facts)}
         if arm.when is None or compile_pattern(arm.when)(facts):
             return Succeeded(arm.then, f"Arm {number + 1} matches: {', '.join(arm.then)}\n"), number
     return Succeeded([], "No arm matches\n"), None
@@ -155,12 +157,20 @@ def _attempt(
 
 
 def _conclude(
-    rt: Runtime, run: Run, node: int, found: Stored[Record], outcome: Outcome, arm: int | None
+    rt: Runtime,
+    run: Run,
+    node: int,
+    found: Stored[Record],
+    outcome: Outcome,
+    arm: int | None,
+    secrets: Secrets,
 ) -> Record:
     logs = log_writes(rt, found.key, found.value.log_pieces, outcome.log)
     log_pieces = found.value.log_pieces + len(logs)
     record = replace(found.value, at_ms=rt.now_ms(), lease=None, log_pieces=log_pieces, arm=arm)
+    name, held = f"{node}-{run.nodes[node].attempt}", set()
     if isinstance(outcome, Waiting):
+        held = secrets.values  # a job may give back what it was started with
         check_at_ms = max(outcome.check_at_ms, rt.now_ms() + SECOND_MS)
         record = replace(record, phase="waiting", token=outcome.token, at_ms=check_at_ms)
     elif isinstance(outcome, Failed):
@@ -168,9 +178,11 @@ def _conclude(
         count(AttemptsFailed=1)
         record = replace(record, phase="failed", error=outcome.error)
     else:
-        name, data = f"{node}-{run.nodes[node].attempt}", exact_json.dumps(outcome.output)
+        data = exact_json.dumps(outcome.output)
+        held = secrets.found_in(data)
         output = store_json(rt, run.id, name, data, IN_ATTEMPT_MAX_BYTES)
         record = replace(record, phase="succeeded", output=output)
+    record = replace(record, secrets=store_secrets(rt, run.id, name, held))
     return _write_or_read(rt, found, record, *logs).value
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from tidegate.errors import TidegateError
 from tidegate.runtime import Runtime
-from tidegate.workflows.attempts import has_result, results
+from tidegate.workflows.attempts import given_secrets, has_result, results, secrets_of
 from tidegate.workflows.definitions import graph_of
 from tidegate.workflows.graph import Graph
 from tidegate.workflows.parameters import expand
+from tidegate.workflows.redaction import Secrets
 from tidegate.workflows.state import WHOLE, Run, Status
 from tidegate.workflows.store import counted_runs, load_run
 from tidegate.workflows.values import read_json
@@ -25,15 +26,22 @@ def params_of(rt: Runtime, run: Run, graph: Graph) -> dict[str, Any]:
     return {name: expand(text, run.scheduled_ms, graph.zone) for name, text in declared} | given
 
 
-def view_of(rt: Runtime, run: Run, graph: Graph, index: int) -> tuple[Scope, Periods]:
-    """Raises a `TidegateError` if the node's parameters cannot be worked out."""
+def view_of(
+    rt: Runtime, run: Run, graph: Graph, index: int, secrets: Secrets
+) -> tuple[Scope, Periods]:
+    """Raises a `TidegateError` if the node's parameters cannot be worked out.
+
+    `secrets` gains those of each value that the node can see, as it is read.
+    """
+    secrets.add(*given_secrets(rt, run))
     if run.kind == "loop":
-        outer, periods = _callers_view(rt, run)
+        outer, periods = _callers_view(rt, run, secrets)
         outer = replace(outer, loop=Loop(*read_json(rt, run.item)))
     else:
-        outer = Scope(params_of(rt, run, graph), read_input=cache(lambda: read_json(rt, run.input)))
+        read_input = cache(lambda: read_json(rt, run.input))
+        outer = Scope(params_of(rt, run, graph), read_input=read_input, secrets=secrets)
         periods = _periods(run, graph, index)
-    scope = replace(outer, nodes=_Outputs(rt, run, graph, index, outer.nodes))
+    scope = replace(outer, nodes=_Outputs(rt, run, graph, index, outer))
     params = graph.nodes[index].params
     if not params:
         return scope, periods
@@ -45,9 +53,10 @@ def view_of(rt: Runtime, run: Run, graph: Graph, index: int) -> tuple[Scope, Per
     return replace(scope, node_params={**outer.node_params, **own}), periods
 
 
-def outputs_of(rt: Runtime, run: Run, indexes: list[int]) -> dict[int, Any]:
-    """The outputs of those of the nodes that have one."""
+def outputs_of(rt: Runtime, run: Run, indexes: list[int], secrets: Secrets) -> dict[int, Any]:
+    """The outputs of those of the nodes that have one. `secrets` gains those that they hold."""
     records = results(rt, run, [index for index in indexes if has_result(run, index)])
+    secrets.add(*(each for record in records.values() for each in secrets_of(rt, record)))
     return {index: read_json(rt, record.output) for index, record in records.items()}
 
 
@@ -56,12 +65,12 @@ def is_by_hand(run: Run) -> bool:
     return run.kind in ("manual", "loop")
 
 
-def _callers_view(rt: Runtime, run: Run) -> tuple[Scope, Periods]:
+def _callers_view(rt: Runtime, run: Run, secrets: Secrets) -> tuple[Scope, Periods]:
     assert run.caller is not None
     caller = load_run(rt, run.caller.run)
     if caller is None:
         raise TidegateError(f"{run.caller.run}, which this loop is part of, is gone")
-    return view_of(rt, caller, graph_of(rt, caller), run.caller.node)
+    return view_of(rt, caller, graph_of(rt, caller), run.caller.node, secrets)
 
 
 def _periods(run: Run, graph: Graph, index: int) -> Periods:
@@ -76,11 +85,9 @@ def _periods(run: Run, graph: Graph, index: int) -> Periods:
 class _Outputs(Mapping[str, Any]):
     """The outputs of a node's ancestors, each read when it is first used."""
 
-    def __init__(
-        self, rt: Runtime, run: Run, graph: Graph, index: int, outer: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, rt: Runtime, run: Run, graph: Graph, index: int, outer: Scope) -> None:
         self._rt, self._run, self._graph, self._index = rt, run, graph, index
-        self._outer = outer
+        self._outer, self._secrets = outer.nodes, outer.secrets
         self._read: dict[int, Any] = {}
 
     @cached_property
@@ -107,11 +114,11 @@ class _Outputs(Mapping[str, Any]):
     def _output(self, name: str, index: int) -> Any:
         rt, run = self._rt, self._run
         if index in self._graph.included:
-            return outputs_of(rt, run, [index]).get(index)
+            return outputs_of(rt, run, [index], self._secrets).get(index)
         # A node that the run leaves out lends its output from the newest run of the same time.
         others = counted_runs(rt, run.workflow, run.scheduled_ms, run.scheduled_ms)
         for other in sorted(others, key=lambda each: -each.rank):
             there = graph_of(rt, other).index.get(name)
             if there is not None and other.nodes[there].status is Status.SUCCEEDED:
-                return outputs_of(rt, other, [there]).get(there)
+                return outputs_of(rt, other, [there], self._secrets).get(there)
         return None

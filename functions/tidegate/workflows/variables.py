@@ -16,6 +16,7 @@ from tidegate.events import exact_json, paths
 from tidegate.events.exact_json import as_text
 from tidegate.sinks.paths import encode_value
 from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate
+from tidegate.workflows.redaction import Secrets
 
 Source = Literal["param", "workflow", "input", "nodes", "item", "index", "unknown"]
 
@@ -56,6 +57,8 @@ class Scope:
     read_input: Callable[[], Any] = lambda: None
     nodes: Mapping[str, Any] = field(default_factory=dict)  # each ancestor's output, or None
     loop: Loop | None = None
+    # It gains those of each output as that is read, and those that the node is given.
+    secrets: Secrets = field(default_factory=Secrets)
 
     @property
     def params(self) -> dict[str, Any]:

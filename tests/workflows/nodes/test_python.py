@@ -88,7 +88,8 @@ def test_bad_endings_fail_only_that_attempt(evaluate, code, error):
 
 def test_the_traceback_is_in_the_log_without_our_frames(evaluate):
     log = evaluate("1 / 0").log
-    assert "jobs.py" in log and "ZeroDivisionError" in log and "child/" not in log
+    assert "jobs.py" in log and "ZeroDivisionError" in log
+    assert "child/" not in log and "usercode" not in log
 
 
 def test_decimals_dates_and_coroutines_are_welcome(evaluate, run):

@@ -1,30 +1,20 @@
 """An attempt's log: bounded, and without secrets."""
 
-import json
-from urllib.parse import quote
+from tidegate.workflows.redaction import Secrets
 
 HEAD_BYTES = 256 * 1024
 TAIL_BYTES = 768 * 1024
 
 _ERROR_MAX_CHARS = 2000
-_HIDDEN = b"***"
-# Hiding each line of a key file must not hide every `}` that the code prints.
-_SECRET_LINE_MIN_CHARS = 8
 
 
 class Log:
     """Keeps the start and the end of what is written."""
 
-    def __init__(self) -> None:
+    def __init__(self, secrets: Secrets | None = None) -> None:
         self._kept = bytearray()
         self._dropped_bytes = 0
-        self._secrets: list[bytes] = []
-
-    def hide(self, secret: str) -> None:
-        lines = [line for line in secret.splitlines() if len(line) >= _SECRET_LINE_MIN_CHARS]
-        escaped = [json.dumps(secret)[1:-1], repr(secret)[1:-1], quote(secret, safe="")]
-        spellings = {text.encode() for text in [secret, secret.strip(), *lines, *escaped] if text}
-        self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
+        self._secrets = secrets or Secrets()
 
     def write(self, data: bytes) -> None:
         self._kept += data
@@ -42,20 +32,16 @@ class Log:
             kept = kept[:HEAD_BYTES] + gap + kept[HEAD_BYTES:]
         return kept.decode(errors="replace")
 
-    def scrub(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret.decode(), _HIDDEN.decode())
-        return text
-
     def brief(self, error: str) -> str:
         """An error as it may be stored and shown."""
-        text = self.scrub(error).encode(errors="replace").decode()
+        text = self._secrets.scrub(error).encode(errors="replace").decode()
         return text if len(text) <= _ERROR_MAX_CHARS else f"{text[:_ERROR_MAX_CHARS]}..."
 
     def _trim(self) -> None:
         # Secrets go first: one that was cut in two could no longer be found.
-        for secret in self._secrets:
-            self._kept = self._kept.replace(secret, _HIDDEN)
+        if self._secrets.values:
+            text = self._secrets.scrub(self._kept.decode(errors="surrogateescape"))
+            self._kept = bytearray(text.encode(errors="surrogateescape"))
         if (excess_bytes := len(self._kept) - HEAD_BYTES - TAIL_BYTES) > 0:
             del self._kept[HEAD_BYTES : HEAD_BYTES + excess_bytes]
             self._dropped_bytes += excess_bytes

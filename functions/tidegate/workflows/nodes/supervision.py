@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from tidegate.errors import UnavailableError
-from tidegate.project.values import Secret, spell_duration
+from tidegate.project.model import Project
+from tidegate.project.values import Model, Secret, spell_duration
 from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS
 from tidegate.workflows.nodes.contract import (
@@ -25,6 +26,11 @@ from tidegate.workflows.nodes.log import Log
 # What the engine needs, after the code has ended, to record the result.
 _RECORDING_MS = 10 * SECOND_MS
 _CANCEL_CHECK_S = 2.0
+# Anything shorter is a stand-in such as `test`, and hiding it would hide ordinary words.
+_INHERITED_MIN_CHARS = 8
+_AWS_KEY = {"AWS_SECRET_ACCESS_KEY": 40}
+
+_last_names: tuple[Project, set[str]] | None = None
 
 
 def timed_out(attempt: Attempt) -> str:
@@ -36,13 +42,29 @@ def timed_out(attempt: Attempt) -> str:
     return "timed out after 14m, the most that code may take; split the work, or use a `job` node"
 
 
+def _secret_names(project: Project) -> set[str]:
+    """Walking a large project takes longer than a node, so the last answer is kept."""
+    global _last_names
+    if (last := _last_names) is None or last[0] is not project:
+        last = _last_names = project, set(_names_within(project))
+    return last[1]
+
+
+def _names_within(value: object) -> Iterator[str]:
+    if isinstance(value, Secret):
+        yield value.secret
+    elif isinstance(value, Model | dict | list):
+        for each in value if isinstance(value, list) else dict(value).values():
+            yield from _names_within(each)
+
+
 class Supervisor:
     """Code takes real time whatever the runtime's clock says, so its limit is kept in real time."""
 
     def __init__(self, rt: Runtime, attempt: Attempt) -> None:
         self.rt = rt
         self.attempt = attempt
-        self.log = Log()
+        self.log = Log(attempt.scope.secrets)
         allowed_ms = min(attempt.node.timeout_ms or CODE_TIMEOUT_MAX_MS, CODE_TIMEOUT_MAX_MS)
         available_ms = rt.remaining_ms() - _RECORDING_MS
         self._cut_short = available_ms < allowed_ms
@@ -66,19 +88,24 @@ class Supervisor:
         return min(self._ends_s, self._asks_s) - now_s
 
     def reveal(self, value: str | Secret) -> str:
-        """A setting's text. A secret's is kept out of the log from here on."""
+        """A setting's text. A secret's is kept out of what is shown from here on."""
         if isinstance(value, str):
             return value
         try:
             text = self.rt.services.secret(value.secret)
         except UnavailableError as error:
             raise NodeError(str(error)) from error
-        self.log.hide(text)
+        self.attempt.scope.secrets.add(text)
         return text
 
     def environment(self) -> dict[str, str]:
         """The environment of the user's code: ours, and `runtime.env`."""
         declared = self.rt.project.runtime.env
+        # Locally every secret of the project is in our environment. Deployed, the role's key is.
+        inherited = dict.fromkeys(_secret_names(self.rt.project), _INHERITED_MIN_CHARS) | _AWS_KEY
+        for name, min_chars in inherited.items():
+            if len(value := os.environ.get(name, "")) >= min_chars:
+                self.attempt.scope.secrets.add(value)
         return {**os.environ, **{name: self.reveal(value) for name, value in declared.items()}}
 
     @contextmanager
