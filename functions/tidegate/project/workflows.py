@@ -85,7 +85,7 @@ class Node(Model):
     python: FunctionName | None = None
     """Calls `module:function` with a context. What it returns is the output."""
     shell: str | File | None = None
-    """Runs bash. The last line printed is the output."""
+    """Runs bash, or what its `#!` line names. The last line printed is the output."""
     sql: str | File | None = None
     """Runs DuckDB. The rows are the output."""
     http: HttpCall | None = None
@@ -179,6 +179,16 @@ def parents_of(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
     return {
         name: [p for p in dict.fromkeys(found) if p in nodes] for name, found in parents.items()
     }
+
+
+def ancestors_of(parents: Mapping[str, list[str]], name: str) -> set[str]:
+    found: set[str] = set()
+    unvisited = [name]
+    while unvisited:
+        new = set(parents[unvisited.pop()]) - found
+        found |= new
+        unvisited += new
+    return found
 
 
 def each_node(nodes: Mapping[str, Node], outer: "Place" = ()) -> Iterator[tuple["Place", Node]]:

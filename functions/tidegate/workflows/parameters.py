@@ -7,6 +7,7 @@ from math import prod
 
 from tidegate.errors import UsageError
 from tidegate.times import HOUR_MS, MINUTE_MS, to_datetime, to_ms
+from tidegate.workflows.time_formats import corrected
 
 _NAMED = {"$bizdate": "${yyyymmdd}", "$cyctime": "$[yyyymmddhh24miss]", "$gmtdate": "$[yyyymmdd]"}
 _FIELDS = {
@@ -71,16 +72,32 @@ def evaluate(expression: str, scheduled_ms: int, zone: tzinfo) -> str:
     return re.sub(_FIELD, lambda field: moment.strftime(_FIELDS[field[0]]), found["format"])
 
 
-def _parse(expression: str) -> re.Match[str]:
+def meant_by(text: str) -> str | None:
+    """The time expression that a mistaken one, or a variable that looks like one, stands for."""
+    meant = corrected(text) if len(text) <= _EXPRESSION_MAX_CHARS else None
+    return meant if meant and _match(meant) else None
+
+
+def advice(text: str) -> str:
+    if meant := meant_by(text):
+        return f"write {meant}, as fields are lower-case and mi is the minute"
+    return (
+        "write lower-case fields as in $[yyyy-mm-dd hh24:mi:ss], and then any offset, as in "
+        "${yyyy-mm-dd-1}, $[hh24-1/24] or $[add_months(yyyymmdd,-1)]"
+    )
+
+
+def _match(expression: str) -> re.Match[str] | None:
+    if len(expression) > _EXPRESSION_MAX_CHARS or expression[-1] not in "]}":
+        return None
     body = expression[2:-1].strip()
-    found = None
-    if len(expression) <= _EXPRESSION_MAX_CHARS and expression[-1] in "]}":
-        found = _PLAIN.fullmatch(body) or _ADD_MONTHS.fullmatch(body)
-    if not found:
+    return _PLAIN.fullmatch(body) or _ADD_MONTHS.fullmatch(body)
+
+
+def _parse(expression: str) -> re.Match[str]:
+    if not (found := _match(expression)):
         raise ExpressionError(
-            f"{expression[:_EXPRESSION_MAX_CHARS]} is not a time expression",
-            "write lower-case fields (yyyy yy mm dd hh24 hh mi ss) and then any offset, as in "
-            "${yyyy-mm-dd-1}, $[hh24-1/24] or $[add_months(yyyymmdd,-1)]",
+            f"{expression[:_EXPRESSION_MAX_CHARS]} is not a time expression", advice(expression)
         )
     if re.fullmatch(r"-0[0-9]", found["offsets"]) and found["format"].endswith("-mm"):
         raise ExpressionError(
@@ -95,7 +112,7 @@ def _from_business_date(expression: str, found: re.Match[str], scheduled: dateti
     if not fields <= _DATE_FIELDS or "/" in found["offsets"]:
         raise ExpressionError(
             f"{expression} counts from the business date, which has no time of day",
-            f"write $[{expression[2:-1]}], which counts from the scheduled time",
+            f"write {corrected(expression)}, which counts from the scheduled time",
         )
     terms = re.findall(_TERM, found["offsets"])
     offset = sum(_product(sign + factors) for sign, factors, _ in terms)

@@ -15,7 +15,7 @@ from urllib.parse import quote
 from tidegate.events import exact_json, paths
 from tidegate.events.exact_json import as_text
 from tidegate.sinks.paths import encode_value
-from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate
+from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate, meant_by
 from tidegate.workflows.redaction import Secrets
 
 Source = Literal["param", "workflow", "input", "nodes", "item", "index", "unknown"]
@@ -90,10 +90,10 @@ def undeclared(reference: Reference) -> ExpressionError:
         )
     if reference.source in ("item", "index"):
         return ExpressionError(f"{text} is outside any loop", "use it in the nodes of a `foreach`")
-    if re.fullmatch(TIME_EXPRESSION, text.lower()):
+    if meant := meant_by(text):
         return ExpressionError(
             f"{text} is not declared, and a time expression works only in a parameter",
-            f'add params: {{day: "{text.lower()}"}} and write ${{day}} here',
+            f'add params: {{day: "{meant}"}} and write ${{day}} here',
         )
     if reference.source == "unknown":
         return ExpressionError(

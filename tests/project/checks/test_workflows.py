@@ -37,7 +37,7 @@ def test_nodes(tmp_path):
               two: {shell: date, virtual: true} #! is both shell and virtual
               typo: {virtual: true, after: [extrct]} #! did you mean extract?
               m: {merge: {nobody: [failed], two: []}} #! no node named nobody #! no ending of two
-              lone: {merge: {typo: failed}}
+              lone: {merge: {typo: succeeded}}
               r: {virtual: true, require: any} #! only for a merge
               b:
                 branch:

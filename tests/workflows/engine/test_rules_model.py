@@ -1,14 +1,18 @@
 """The engine, on random graphs, against the status rules written a second time as recursion."""
 
+from dataclasses import replace
 from functools import cache
-from itertools import count
+from itertools import count, product
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tidegate.operations import repairs
+from tidegate.project.checks.workflows_merges import check_merges
+from tidegate.project.model import Project
 
 ENDINGS = ["succeeded", "failed", "skipped"]
+ARN = "arn:aws:lambda:us-east-1:123456789012:function:"
 
 
 @st.composite
@@ -74,20 +78,56 @@ def expected(nodes, is_backfill):
     return statuses, "failed" if fails else "succeeded"
 
 
-def spelled(workflow, nodes):
-    lines = [f"{workflow}:", '  schedule: "0 0 1 1 *"', "  nodes:"]
+def settings_of(nodes):
+    found = {}
     for name, node in nodes.items():
-        does = f"work: {node['kind']}, after: {node['parents']}"
+        does = {"lambda": ARN + node["kind"], "after": node["parents"]}
         if node["kind"] == "merge":
-            does = f"merge: {node['accepts']}, require: {node['require']}"
+            does = {"merge": node["accepts"], "require": node["require"]}
         if node["kind"] == "branch":
             arms = [[n for n in nodes if nodes[n]["taken"].get(name) is t] for t in (False, True)]
-            does = (
-                f"branch: [{{when: {{params: {{x: [1]}}}}, then: {arms[0]}}}, {{then: {arms[1]}}}]"
-            )
-            does += f", after: {node['parents']}"
-        lines.append(f"    {name}: {{{does}, delay: {node['delay']}m}}")
-    return "\n".join(lines)
+            branch = [{"when": {"input": [1]}, "then": arms[0]}, {"then": arms[1]}]
+            does = {"branch": branch, "after": node["parents"]}
+        found[name] = does | {"delay": f"{node['delay']}m"}
+    return found
+
+
+def unchecked_project(workflow, nodes):
+    """The engine must also run what `check` refuses, since a stack may hold it already."""
+    settings = {"schedule": "0 0 1 1 *", "nodes": settings_of(nodes)}
+    return Project.model_validate({"name": "test", "workflows": {workflow: settings}})
+
+
+def every_run(nodes):
+    """The statuses for each choice of arms and of nodes that fail."""
+    free = [name for name, node in nodes.items() if node["kind"] != "merge"]
+    options = [range(3 if nodes[name]["kind"] == "branch" else 2) for name in free]
+    for choices in product(*options):
+        chosen = dict(zip(free, choices, strict=True))
+        changed = {
+            name: node
+            | {
+                "frozen": False,
+                "kind": "bad" if chosen.get(name) == 0 else node["kind"].replace("bad", "ok"),
+                "taken": {p: on == (chosen.get(p) == 1) for p, on in node["taken"].items()},
+            }
+            for name, node in nodes.items()
+        }
+        yield expected(changed, is_backfill=False)[0]
+
+
+@given(graphs())
+@settings(max_examples=100)
+def test_check_says_of_a_merge_only_what_the_model_bears_out(nodes):
+    body = unchecked_project("w", nodes).workflows["w"].nodes
+    runs = list(every_run(nodes))
+    for finding in check_merges(body, ()):
+        name = finding.place[1]
+        met = [statuses for statuses in runs if statuses[name] == "succeeded"]
+        if "only a failure" in finding.problem:
+            assert all("failed" in statuses.values() for statuses in met)
+        else:
+            assert not met
 
 
 def test_the_engine_agrees_with_the_model(desk):
@@ -99,7 +139,7 @@ def test_the_engine_agrees_with_the_model(desk):
     @settings(max_examples=80, suppress_health_check=list(HealthCheck))
     def check(nodes):
         workflow = f"w{next(numbers)}"
-        d.redeploy(spelled(workflow, nodes))
+        d.host.base = replace(d.host.base, project=unchecked_project(workflow, nodes))
         for name in (name for name in nodes if nodes[name]["frozen"]):
             repairs.set_frozen(d.rt, workflow, True, node=name)
         d.start(workflow)

@@ -116,7 +116,7 @@ def test_a_branch_takes_the_first_arm_that_matches(desk, options, rows, skipped)
 
 
 def test_a_branch_that_matches_nothing_skips_every_arm(any_desk):
-    d = any_desk("w: {nodes: {a: {branch: [{when: {params: {x: [y]}}, then: [b]}]}, b: {work: b}}}")
+    d = any_desk("w: {nodes: {a: {branch: [{when: {input: {x: [y]}}, then: [b]}]}, b: {work: b}}}")
     run = d.run()
     assert (d.status(run), d.nodes(run)) == ("succeeded", {"a": "succeeded", "b": "skipped"})
 
@@ -248,3 +248,16 @@ def test_a_variable_that_finds_nothing_fails_the_node_with_its_name(desk):
     d = desk('w: {nodes: {a: {work: a, params: {x: "${workflow.triggerMessage.id}"}}}}')
     run = d.run(input_value={})
     assert "${workflow.triggerMessage.id} finds nothing" in d.nodes(run, "error")["a"]
+
+
+@pytest.mark.parametrize("when", ["{nodes.a: [a]}", "{params.mode: [full]}", "{input.n: [1]}"])
+def test_a_branch_reads_what_a_dotted_name_names(desk, when):
+    d = desk(f"""
+        w:
+          params: {{mode: full}}
+          nodes:
+            a: {{work: a}}
+            choose: {{after: [a], branch: [{{when: {when}, then: [b]}}]}}
+            b: {{work: b}}
+    """)
+    assert d.nodes(d.run(input_value={"n": 1}))["b"] == "succeeded"

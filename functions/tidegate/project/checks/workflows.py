@@ -4,7 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from tidegate.errors import UsageError
 from tidegate.project.checks.findings import Finding, Place, from_error, suggest
+from tidegate.project.checks.workflows_branches import check_branches
 from tidegate.project.checks.workflows_cycles import check_cycles, check_subflow_depth
+from tidegate.project.checks.workflows_merges import check_merges
+from tidegate.project.checks.workflows_times import check_time_expressions
 from tidegate.project.checks.workflows_waits import check_waits, describe_waits
 from tidegate.project.model import Project
 from tidegate.project.workflows import (
@@ -23,7 +26,6 @@ from tidegate.workflows.cron_dialects import refuse_other_dialects
 __all__ = ["check_workflows", "describe_waits"]
 
 _NODES_ADVISED_MAX = 100
-_BRANCH_FACTS = ("params", "input", "nodes", "$or")
 
 
 def check_workflows(project: Project) -> Iterator[Finding]:
@@ -32,6 +34,8 @@ def check_workflows(project: Project) -> Iterator[Finding]:
         yield from _check_times(project, workflow, place)
         yield from _check_size(workflow, place)
         yield from _check_body(project, workflow.nodes, place)
+        yield from check_branches(project, name)
+        yield from check_time_expressions(project, name)
         yield from check_waits(project, name)
     yield from check_cycles(project)
     yield from check_subflow_depth(project)
@@ -86,6 +90,7 @@ def _check_size(workflow: Workflow, place: Place) -> Iterator[Finding]:
 def _check_body(project: Project, nodes: Mapping[str, Node], outer: Place) -> Iterator[Finding]:
     if not nodes:
         yield Finding((*outer, "nodes"), "there are no nodes", "add one, such as a: {shell: date}")
+    yield from check_merges(nodes, outer)
     for name, node in nodes.items():
         place = (*outer, "nodes", name)
         yield from _check_kind(name, node, place)
@@ -129,10 +134,6 @@ def _check_branch(node: Node, place: Place) -> Iterator[Finding]:
         where = (*place, "branch", number)
         if arm.when is None and number + 1 < len(node.branch or ()):
             yield Finding(where, "an arm with no `when` hides the later ones", "put it last")
-        for key in arm.when or ():
-            if key not in _BRANCH_FACTS and key.partition(".")[0] not in _BRANCH_FACTS:
-                problem = f"a branch cannot see {key}"
-                yield Finding((*where, "when", key), problem, "put it under params, input or nodes")
 
 
 def _check_merge(node: Node, place: Place) -> Iterator[Finding]:

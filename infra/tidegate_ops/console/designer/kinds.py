@@ -11,7 +11,7 @@ STARTERS = {
     "job": "{athena: {query: select 1}}",
     "wait_for": "{object: inbox/ready}",
     "virtual": "true",
-    "branch": "[{when: {params: {mode: [full]}}, then: []}, {then: []}]",
+    "branch": "[{when: {input: {mode: [full]}}, then: []}, {then: []}]",
     "merge": "{}",
     "foreach": "{items: [a, b], nodes: {each: {shell: 'echo ${loop.item}'}}}",
     "subflow": "other",

@@ -1,0 +1,103 @@
+"""Time expressions that would give a value, but not the one that was meant.
+
+They are refused only here, so a run or a stack that has one already goes on as it began.
+"""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, tzinfo
+from typing import Any
+
+from tidegate.project.checks.findings import Finding, Place
+from tidegate.project.model import Project
+from tidegate.project.values import Model
+from tidegate.project.workflows import Node, each_node
+from tidegate.workflows.nodes.shebang import interpreter_of
+from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate
+from tidegate.workflows.time_formats import corrected, fields_of, swapped_field
+
+_TIME = re.compile(rf"\$\$\{{|({TIME_EXPRESSION})")
+_IN_SCRIPT = re.compile(rf"(?<!\S)#[^\n]*|\\.|{_TIME.pattern}")
+_IN_SQL = re.compile(rf"--[^\n]*|{_TIME.pattern}")
+_SOURCES_A_FILE = re.compile(r"(?:^|[;&|])\s*(?:source|\.|eval)\s", re.MULTILINE)
+_SWAPS = {"mm": "mm is the month, not the minute", "mi": "mi is the minute, not the month"}
+_WINTER_AND_SUMMER = (datetime(2026, 1, 1), datetime(2026, 7, 1))
+
+
+def check_time_expressions(project: Project, name: str) -> Iterator[Finding]:
+    workflow = project.workflows[name]
+    top, zone = ("workflows", name), project.zone(workflow)
+    nodes = list(each_node(workflow.nodes, top))
+    owners = [(top, workflow.params), *((place, node.params) for place, node in nodes)]
+    for place, params in owners:
+        for param, text in params.items():
+            for expression in _expressions(_TIME, text):
+                yield from _check_fields(expression, zone, (*place, "params", param))
+    names = {*project.runtime.env, *(param for _, params in owners for param in params)}
+    for place, node in nodes:
+        for where, expression in _outside_params(node, place, names):
+            yield Finding(
+                where,
+                f"{expression} is a time expression, which works only in a parameter",
+                f'add params: {{day: "{corrected(expression) or expression}"}} '
+                "and write ${day} here",
+            )
+
+
+def _expressions(pattern: re.Pattern[str], text: str) -> Iterator[str]:
+    """Those that have a value. The others are reported where variables are checked."""
+    for expression in dict.fromkeys(filter(None, pattern.findall(text))):
+        try:
+            evaluate(expression, 0, UTC)
+        except ExpressionError:
+            continue
+        yield expression
+
+
+def _check_fields(expression: str, zone: tzinfo, place: Place) -> Iterator[Finding]:
+    fields = fields_of(expression)
+    if swapped := swapped_field(expression):
+        problem = f"in {expression}, {_SWAPS[swapped]}"
+        yield Finding(place, problem, f"write {corrected(expression)}")
+    elif "Z" in expression and any(zone.utcoffset(each) for each in _WINTER_AND_SUMMER):
+        problem = f"{expression} is a time in {zone}, but its Z says UTC"
+        yield Finding(place, problem, "remove the Z, or give the workflow timezone: UTC")
+    elif "hh" in fields and "dd" in fields:
+        problem = f"in {expression}, hh runs from 01 to 12, so 14:00 and 02:00 are the same"
+        yield Finding(place, problem, f"write {corrected(expression)}", warning=True)
+
+
+def _outside_params(node: Node, place: Place, names: set[str]) -> Iterator[tuple[Place, str]]:
+    """Bash would make nothing of one, or a number, and elsewhere it would stay as it is."""
+    if isinstance(node.shell, str):
+        yield from (((*place, "shell"), each) for each in _in_script(node.shell, names))
+    for key in ("sql", "http", "job", "wait_for", "read", "write"):
+        for text in _texts(getattr(node, key)):
+            for expression in _expressions(_IN_SQL if key == "sql" else _TIME, text):
+                if not expression.startswith("${"):  # that is an undeclared variable
+                    yield (*place, key), expression
+
+
+def _in_script(script: str, names: set[str]) -> Iterator[str]:
+    try:
+        if not interpreter_of(script).is_bash:
+            return
+    except ExpressionError:
+        return
+    # A word that the script uses without a `$` may be a variable of its own.
+    own = names | set(re.findall(r"\w+", _IN_SCRIPT.sub(" ", script)))
+    for expression in _expressions(_IN_SCRIPT, script):
+        word, *rest = re.findall(r"\w+", expression)
+        is_variable = word in own or _SOURCES_A_FILE.search(script)
+        # To bash, `${yyyy-mm-dd}` is a variable with a default, but nobody means that.
+        is_format = expression.startswith("${") and rest and not rest[0].isdigit()
+        if (is_format or not is_variable) and expression[2:-1] not in names:
+            yield expression
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Model | dict | list):
+        for each in value if isinstance(value, list) else dict(value).values():
+            yield from _texts(each)
