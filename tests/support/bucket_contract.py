@@ -58,6 +58,13 @@ class BucketContract:
         assert not bucket.replace("gone", b"333", listed.etag)
         assert [bucket.get(each.key) for each in bucket.list("")] == [b"22"]
 
+    def test_replace_streams_a_large_object(self, bucket):
+        bucket.put("result", b"old")
+        etag, chunks = bucket.head("result").etag, [bytes(PART_BYTES), b"new"]
+        assert bucket.replace("result", iter(chunks), etag)
+        assert not bucket.replace("result", iter([b"late"]), etag)
+        assert bucket.get("result", PART_BYTES) == b"new"
+
     def test_objects_are_listed_in_order_and_deleted(self, bucket):
         keys = ["a/1", "a/2/x", "a/3 &<é>", "ab", "b"]
         for key in reversed(keys):

@@ -139,8 +139,8 @@ class Bucket(Protocol):
     def create(self, key: str, chunks: Iterable[bytes]) -> bool:
         """Stream a new object, in bounded memory. False if the key is taken."""
 
-    def replace(self, key: str, data: bytes, etag: str) -> bool:
-        """Overwrite an object. False if it is gone, or its etag is no longer `etag`."""
+    def replace(self, key: str, data: bytes | Iterable[bytes], etag: str) -> bool:
+        """Overwrite an object, in bounded memory. False if it is gone, or has another etag."""
 
     def get(self, key: str, start: int = 0, length: int | None = None) -> bytes: ...
 

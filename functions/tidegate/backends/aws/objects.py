@@ -53,16 +53,11 @@ class S3Bucket:
             self._client.put_object(**named, Body=data)
 
     def create(self, key: str, chunks: Iterable[bytes]) -> bool:
-        check_object_key(key)
-        parts = _parts(chunks)
-        first = next(parts, b"")
-        if len(first) < PART_BYTES:
-            return self._put_if(key, first, IfNoneMatch="*")
-        return self._create_in_parts(key, chain([first], parts))
+        return self._upload_if(key, chunks, IfNoneMatch="*")
 
-    def replace(self, key: str, data: bytes, etag: str) -> bool:
+    def replace(self, key: str, data: bytes | Iterable[bytes], etag: str) -> bool:
         with suppress(MissingObjectError):
-            return self._put_if(key, data, IfMatch=etag)
+            return self._upload_if(key, [data] if isinstance(data, bytes) else data, IfMatch=etag)
         return False
 
     def get(self, key: str, start: int = 0, length: int | None = None) -> bytes:
@@ -119,6 +114,14 @@ class S3Bucket:
     def locate(self, key: str) -> str:
         return f"s3://{self._name}/{key}"
 
+    def _upload_if(self, key: str, chunks: Iterable[bytes], **condition: str) -> bool:
+        check_object_key(key)
+        parts = _parts(chunks)
+        first = next(parts, b"")
+        if len(first) < PART_BYTES:
+            return self._put_if(key, first, **condition)
+        return self._upload_in_parts(key, chain([first], parts), condition)
+
     def _put_if(self, key: str, data: bytes, **condition: str) -> bool:
         for _ in self._clients.tries(f"the write of {self.locate(key)}"):
             with self._object(key) as named:
@@ -132,20 +135,20 @@ class S3Bucket:
                         raise
         return True
 
-    def _create_in_parts(self, key: str, parts: Iterable[bytes]) -> bool:
+    def _upload_in_parts(self, key: str, parts: Iterable[bytes], condition: dict[str, str]) -> bool:
         with self._object(key) as named:
             started = self._client.create_multipart_upload(**named, ChecksumAlgorithm="CRC32")
         upload = {**named, "UploadId": started["UploadId"]}
-        created = False
+        stored = False
         try:
             # A crash from here on leaves an unfinished upload, which a lifecycle rule aborts.
             sent = [self._send_part(upload, n, part) for n, part in enumerate(parts, start=1)]
-            created = self._complete(upload, sent)
+            stored = self._complete(upload, sent, condition)
         finally:
-            if not created:
+            if not stored:
                 with suppress(UnavailableError), as_outage(key):
                     self._client.abort_multipart_upload(**upload)
-        return created
+        return stored
 
     def _send_part(self, upload: dict[str, str], number: int, part: bytes) -> dict[str, Any]:
         with as_outage(self.locate(upload["Key"])):
@@ -156,11 +159,13 @@ class S3Bucket:
             n: reply[n] for n in ("ETag", "ChecksumCRC32") if n in reply
         }
 
-    def _complete(self, upload: dict[str, str], parts: Sequence[dict[str, Any]]) -> bool:
-        with as_outage(self.locate(upload["Key"])):
+    def _complete(
+        self, upload: dict[str, str], parts: Sequence[dict[str, Any]], condition: dict[str, str]
+    ) -> bool:
+        with self._object(upload["Key"]):
             try:
                 self._client.complete_multipart_upload(
-                    **upload, MultipartUpload={"Parts": parts}, IfNoneMatch="*"
+                    **upload, MultipartUpload={"Parts": parts}, **condition
                 )
             except ClientError as error:
                 # After a race, or a repeat of a call that had worked, this upload is spent.

@@ -47,8 +47,8 @@ class FolderBucket:
             upload.replace(path)
             return True
 
-    def replace(self, key: str, data: bytes, etag: str) -> bool:
-        with self._uploaded(key, [data]) as (upload, path):
+    def replace(self, key: str, data: bytes | Iterable[bytes], etag: str) -> bool:
+        with self._uploaded(key, [data] if isinstance(data, bytes) else data) as (upload, path):
             current = self.head(key)
             if current is None or current.etag != etag:
                 return False
