@@ -80,7 +80,7 @@ def test_keys_beyond_the_limit_are_kept_as_json():
 def test_structs_too_sparse_for_memory_are_kept_as_json(tmp_path):
     record = {"parts": [{f"k{n % 190}": "a"} for n in range(20_000)]}
     with connect(tmp_path, 64 * 1024 * 1024, threads=1) as database:
-        write_parquet(database, [json.dumps(record).encode()], {}, tmp_path / "out", "none")
+        write_parquet(database, [record], {}, tmp_path / "out", "none")
     [row] = pq.read_table(tmp_path / "out").to_pylist()
     assert json.loads(row["parts"]) == record["parts"]
 

@@ -4,6 +4,7 @@ The records are spooled to disk while their shapes are surveyed, since a file's 
 known before its first row. DuckDB then reads the spool with every type spelled out.
 """
 
+import glob
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
@@ -44,7 +45,7 @@ def to_parquet(lines: Iterable[bytes], sink: Sink) -> Iterator[bytes]:
         with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
             path = Path(scratch, "object.parquet")
             with closing(connect(Path(scratch), _MEMORY_BYTES, threads=1)) as database:
-                write_parquet(database, lines, sink.columns, path, sink.compression)
+                write_parquet(database, _records(lines), sink.columns, path, sink.compression)
             with path.open("rb") as file:
                 while chunk := file.read(_CHUNK_BYTES):
                     yield chunk
@@ -71,9 +72,14 @@ def connect(scratch: Path, memory_bytes: int, *, threads: int) -> "DuckDBPyConne
     return database
 
 
+def quote_path(path: Path) -> str:
+    """A file's path for one of DuckDB's readers, which would take `*`, `?` and `[` for a glob."""
+    return quote_text(glob.escape(str(path)))
+
+
 def write_parquet(
     database: "DuckDBPyConnection",
-    chunks: Iterable[bytes],
+    records: Iterable[dict[str, Any]],
     columns: Mapping[str, str],
     path: Path,
     compression: str,
@@ -83,7 +89,7 @@ def write_parquet(
 
     declared = {name: column_type(sql_type) for name, sql_type in columns.items()}
     survey = Survey(declared)
-    spool = _spool(_surveyed(chunks, declared, survey), path.with_suffix(".surveyed"))
+    spool = _spool(_surveyed(records, declared, survey), path.with_suffix(".surveyed"))
     try:
         _copy(database, *_typed(spool, declared, survey, nested=True), path, compression)
     except duckdb.OutOfMemoryException:
@@ -138,9 +144,9 @@ def _records(chunks: Iterable[bytes]) -> Iterator[dict[str, Any]]:
 
 
 def _surveyed(
-    chunks: Iterable[bytes], declared: dict[str, ColumnType], survey: Survey
+    records: Iterable[dict[str, Any]], declared: dict[str, ColumnType], survey: Survey
 ) -> Iterator[dict[str, Any]]:
-    for record in _records(chunks):
+    for record in records:
         survey.observe(record)
         _convert(record, declared)
         yield record
@@ -194,7 +200,7 @@ def _copy(
         SET preserve_insertion_order = false;
         COPY (
             SELECT {cast} FROM read_json(
-                {quote_text(str(spool.path))}, columns = {{{staged}}}, records = true,
+                {quote_path(spool.path)}, columns = {{{staged}}}, records = true,
                 format = 'newline_delimited', compression = 'zstd', hive_partitioning = false,
                 maximum_object_size = {spool.longest_bytes + 4 * MB}
             )

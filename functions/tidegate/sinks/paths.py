@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from urllib.parse import quote
 
 from tidegate.events.paths import Path, compile_path
@@ -12,6 +12,8 @@ from tidegate.events.paths import Path, compile_path
 INVALID_PREFIX = "invalidRuleData/"
 MANIFEST_PREFIX = "_manifests/"
 RESERVED_PREFIXES = (".tmp/", MANIFEST_PREFIX, INVALID_PREFIX)
+# The directory's value that stands for null in Hive, Spark and Athena.
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 # What a file system allows for one name, so that a lake can be copied to one.
 SEGMENT_MAX_BYTES = 255
@@ -40,11 +42,23 @@ class Template:
         _check_length(directory)
         return directory
 
+    def can_give(self, directory: str) -> bool:
+        return bool(self._directories.fullmatch(directory))
+
+    @cached_property
+    def _directories(self) -> re.Pattern[str]:
+        pieces = _VARIABLE.split(self.layout)
+        fields = ["[0-9]+" if field.startswith("0.") else "[^/]+" for field in pieces[1::2]]
+        pairs = zip(pieces[::2], [*fields, ""], strict=True)
+        return re.compile("".join(re.escape(constant) + field for constant, field in pairs))
+
 
 def encode_value(value: str | int) -> str:
     text = str(value)
     if not text.strip("."):
         return "%2E" * len(text)
+    if text == HIVE_NULL:
+        return f"%5F{text[1:]}"
     return _UNSAFE.sub(lambda found: quote(found[0], safe=""), text)
 
 

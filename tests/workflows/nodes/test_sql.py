@@ -148,7 +148,7 @@ def test_files_whose_types_clash_are_still_joined(run, bench):
 
 def test_write_replaces_its_directory_and_no_other(run, bench):
     lake = bench.rt.objects.bucket()
-    for key in ("out/v=..%2Fy/stale.parquet", "out/v=..%2Fyz/kept.parquet"):
+    for key in ("out/v=..%2Fy/part-1.parquet", "out/v=..%2Fyz/kept.parquet"):
         lake.put(key, b"old")
     for count in (3, 0, 2):
         text = f"select sum(range) + 9007199254740993 as n from range({count}) group by range"

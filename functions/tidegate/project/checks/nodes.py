@@ -8,6 +8,7 @@ from typing import Any
 
 from tidegate.events.paths import compile_path
 from tidegate.project.checks.findings import Finding, Place, from_error, suggest
+from tidegate.project.checks.writes import check_writes
 from tidegate.project.model import Project
 from tidegate.project.nodes import HttpCall, Job, SinkView
 from tidegate.project.values import HEADER_NAME, LAMBDA_ARN
@@ -58,6 +59,7 @@ def check_nodes(project: Project) -> Iterator[Finding]:
                 )
         declared = frozenset(workflow.params) | _passed_by_every_caller(project, name)
         yield from _check_graph(project, workflow.nodes, place, _Visible(declared, declared))
+    yield from check_writes(project)
 
 
 def _passed_by_every_caller(project: Project, workflow: str) -> frozenset[str]:

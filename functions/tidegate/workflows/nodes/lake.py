@@ -1,43 +1,43 @@
 """Finds and reads the objects that a node's `after` and `read` name."""
 
-import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tidegate.project.sinks import Compression
 from tidegate.project.values import MB
+from tidegate.project.workflows import each_node
 from tidegate.runtime import Runtime
 from tidegate.sinks import catalog
 from tidegate.sinks.codecs import CODECS
-from tidegate.sinks.parquet import connect, whole_lines
+from tidegate.sinks.parquet import connect, quote_path, whole_lines
+from tidegate.workflows.nodes import keys
 from tidegate.workflows.nodes.contract import Attempt, NodeError
-from tidegate.workflows.nodes.locations import Selection
+from tidegate.workflows.nodes.locations import Location, Selection, can_write
 
 OBJECTS_MAX = 200_000
 OUTGROWN = "raise `runtime.memory`, read less, or run the query with `job: athena`"
 
 _ROWS_AT_ONCE = 1000
 _READER_MEMORY_BYTES = 256 * MB
-_SUFFIXES = re.compile(r"(?:\.(parquet|csv|tsv|json))?(?:\.(gz|zst|zstd|snappy))?\Z")
-_COMPRESSIONS: dict[str, Compression] = {
-    "gz": "gzip",
-    "zst": "zstd",
-    "zstd": "zstd",
-    "snappy": "snappy",
-}
 
 
 class Readable(NamedTuple):
     bucket: str | None
     key: str
     size_bytes: int
-    format: str  # jsonl, json, csv or parquet
-    compression: Compression
-    partitions: str = ""  # its `name=value` directories below the path that was asked for
+    format: keys.Format
+    # Its `name=value` directories below the path that was asked for.
+    partitions: Mapping[str, str | None] = {}
+    compression: Compression = "none"  # known only of what a sink's catalog lists
+
+
+class Listing(NamedTuple):
+    objects: list[Readable]
+    skipped: list[str]  # the keys of markers and work files
 
 
 def period_objects(rt: Runtime, attempt: Attempt, sink: str) -> list[Readable]:
@@ -55,29 +55,44 @@ def all_objects(rt: Runtime, sink: str) -> list[Readable]:
     return _readable(catalog.all_objects(rt, sink))
 
 
-def selected_objects(rt: Runtime, selection: Selection) -> list[Readable]:
-    """As in Hive, a name that starts with `_` or `.` is not data, unless it is asked for."""
-    (bucket_name, key), pattern = selection
+def selected_objects(rt: Runtime, selection: Selection) -> Listing:
+    (bucket_name, asked), pattern, spelled = selection
     bucket = rt.objects.bucket(bucket_name)
-    if not pattern and not key.endswith("/") and (single := bucket.head(key)):
-        return [Readable(bucket_name, key, single.size_bytes, *_kind(key))]
-    prefix = key if pattern else key.removesuffix("/") + "/"
-    found = []
-    for count, info in enumerate(islice(bucket.list(prefix), OBJECTS_MAX + 1)):
+    if not pattern and not asked.endswith("/") and (single := bucket.head(asked)):
+        of_sink = keys.is_sink_object(rt.project, bucket_name, asked)
+        kind = "jsonl" if of_sink else keys.format_of(asked)
+        return Listing([Readable(bucket_name, asked, single.size_bytes, kind)], [])
+    prefix = asked if pattern else asked.removesuffix("/") + "/"
+    found = Listing([], [])
+    for count, (key, size_bytes, *_) in enumerate(islice(bucket.list(prefix), OBJECTS_MAX + 1)):
         if count == OBJECTS_MAX:
             raise NodeError(f"{selection.location} has over {OBJECTS_MAX} objects; {OUTGROWN}")
-        parts = info.key[prefix.rfind("/") + 1 :].split("/")
-        hidden = any(not part or part[0] in "_." for part in parts)
-        if not hidden and (not pattern or pattern.fullmatch(info.key)):
-            partitions = "/".join(part for part in parts[:-1] if "=" in part)
-            kind = _kind(info.key)
-            found.append(Readable(bucket_name, info.key, info.size_bytes, *kind, partitions))
-    if not found:
+        if key.endswith("/") or (pattern and not pattern.fullmatch(key)):
+            continue
+        relative = key[prefix.rfind("/") + 1 :]
+        # A sink's directory is data whatever its name, and its suffix says nothing.
+        of_sink = keys.is_sink_object(rt.project, bucket_name, key)
+        is_work = not of_sink and keys.is_work_file(relative, spelled)
+        if keys.is_reserved(key, prefix) or (is_work and not _is_result(rt, bucket_name, key)):
+            found.skipped.append(key)
+        else:
+            kind = "jsonl" if of_sink else keys.format_of(key)
+            partitions = keys.partitions_of(relative)
+            found.objects.append(Readable(bucket_name, key, size_bytes, kind, partitions))
+    if not found.objects:
+        only = f", only work files such as {found.skipped[0]}" if found.skipped else ""
         raise NodeError(
-            f"there is nothing to read at {bucket.locate(key)}; "
+            f"there is nothing to read at {bucket.locate(asked)}{only}; "
             "correct the path, or put a `wait_for` node before this one"
         )
     return found
+
+
+def _is_result(rt: Runtime, bucket: str | None, key: str) -> bool:
+    """Whether a `write` may have stored it, in a directory that a value named."""
+    directory = Location(bucket, key.removesuffix(keys.RESULT_NAME))
+    nodes = (node for each in rt.project.workflows.values() for _, node in each_node(each.nodes))
+    return key != directory.key and any(n.write and can_write(n.write, directory) for n in nodes)
 
 
 def period_records(rt: Runtime, attempt: Attempt, sink: str) -> Iterator[bytes]:
@@ -86,29 +101,25 @@ def period_records(rt: Runtime, attempt: Attempt, sink: str) -> Iterator[bytes]:
     return (chunk for each in objects for chunk in lines_of(rt, each))
 
 
-def lines_of(rt: Runtime, readable: Readable) -> Iterator[bytes]:
-    bucket = rt.objects.bucket(readable.bucket)
-    if readable.format == "jsonl":
-        yield from whole_lines(CODECS[readable.compression].decompress(bucket.stream(readable.key)))
+def lines_of(rt: Runtime, published: Readable) -> Iterator[bytes]:
+    bucket, key = rt.objects.bucket(published.bucket), published.key
+    if published.format == "jsonl":
+        yield from whole_lines(CODECS[published.compression].decompress(bucket.stream(key)))
         return
     from tidegate.workflows.nodes.sql_rows import json_rows
 
     with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
         path = Path(scratch, "object.parquet")
-        bucket.download(readable.key, path)
+        bucket.download(key, path)
         with closing(connect(Path(scratch), _READER_MEMORY_BYTES, threads=1)) as database:
-            rows = json_rows(database.execute("FROM read_parquet(?)", [str(path)]))
+            query = f"FROM read_parquet({quote_path(path)}, hive_partitioning = false)"
+            rows = json_rows(database.execute(query))
             while batch := list(islice(rows, _ROWS_AT_ONCE)):
                 yield b"\n".join(batch)
 
 
 def _readable(objects: Iterable[catalog.Published]) -> list[Readable]:
-    return [Readable(o.bucket, o.key, o.size_bytes, o.format, o.compression) for o in objects]
-
-
-def _kind(key: str) -> tuple[str, Compression]:
-    """An object's format and compression, by its name. Any other is taken for jsonl."""
-    found = _SUFFIXES.search(key.lower())
-    assert found
-    format_name, compression = found.groups("")
-    return format_name.replace("tsv", "csv") or "jsonl", _COMPRESSIONS.get(compression, "none")
+    return [
+        Readable(o.bucket, o.key, o.size_bytes, cast(keys.Format, o.format), {}, o.compression)
+        for o in objects
+    ]

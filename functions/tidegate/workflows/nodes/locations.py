@@ -4,12 +4,10 @@ import re
 from typing import NamedTuple
 
 from tidegate.project.model import Project
-from tidegate.sinks.paths import RESERVED_PREFIXES
+from tidegate.sinks.paths import RESERVED_PREFIXES, SEGMENT_MAX_BYTES
+from tidegate.workflows.nodes.keys import PART_NAME
 from tidegate.workflows.parameters import ExpressionError
 from tidegate.workflows.variables import VARIABLE, Scope, render_path
-
-# How every sink names its objects.
-SINK_OBJECT = re.compile(r"(?:\A|/)[0-9]{13}_[A-Za-z0-9]{8}[^/]*\Z")
 
 _IN_BUCKET = re.compile(r"s3://(?P<bucket>[^/]*)/?(?P<key>.*)", re.DOTALL)
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
@@ -29,6 +27,8 @@ class Selection(NamedTuple):
 
     location: Location
     pattern: re.Pattern[str] | None = None
+    # With wildcards: the literal start of each part, from the one with the first wildcard on.
+    spelled: frozenset[str] = frozenset()
 
 
 def split_bucket(path: str) -> Location:
@@ -65,23 +65,41 @@ def select(path: str, scope: Scope) -> Selection:
     _checked("".join(pieces))
     pattern = "".join(_WILDCARDS[p] if n % 2 else re.escape(p) for n, p in enumerate(pieces))
     below = ".*" if key.endswith("/") else ""
-    return Selection(Location(bucket, pieces[0]), re.compile(pattern + below))
+    parts = "".join("\0" if n % 2 else p for n, p in enumerate(pieces)).split("/")
+    spelled = frozenset(part.partition("\0")[0] for part in parts[pieces[0].count("/") :]) - {""}
+    return Selection(Location(bucket, pieces[0]), re.compile(pattern + below, re.DOTALL), spelled)
+
+
+def written_at(directory: str) -> Selection:
+    """What a `write` stored there, without whatever else the directory holds."""
+    location = split_bucket(directory)
+    return Selection(location, re.compile(re.escape(location.key) + PART_NAME.pattern))
 
 
 def write_directory(project: Project, path: str, scope: Scope) -> Location:
-    """Writing empties the directory first, so it may not be one that holds a sink's data."""
+    """Not one of a sink's, whose readers would take the result for its records."""
     bucket, key = locate(path, scope)
     directory = Location(bucket, key.removesuffix("/") + "/")
     segments = directory.key.split("/")[:-1]
+    if any(len(each.encode()) > SEGMENT_MAX_BYTES for each in segments):
+        raise ExpressionError(
+            f"a part of {directory.key[:100]}... is over {SEGMENT_MAX_BYTES} bytes", "shorten it"
+        )
     if directory.key.startswith(RESERVED_PREFIXES):
         raise ExpressionError(f"{segments[0]}/ is Tidegate's own", "write to another directory")
     for name, sink in project.sinks.items():
         if sink.bucket == bucket and _holds(segments, sink.path):
             raise ExpressionError(
-                f"writing would replace {directory}, where sink {name} keeps its objects",
+                f"{directory} is where sink {name} keeps its objects",
                 "write to a directory of its own",
             )
     return directory
+
+
+def can_write(path: str, directory: Location) -> bool:
+    """Whether some values of its variables would make a `write` path that directory."""
+    constants = VARIABLE.split(path.strip("/") + "/")
+    return bool(re.fullmatch("[^/]+".join(map(re.escape, constants)), str(directory)))
 
 
 def _checked(key: str) -> str:

@@ -5,58 +5,71 @@ DuckDB sees only local files, so it needs no extension and no credentials of its
 
 import os
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from tidegate.backends.ports import Bucket
 from tidegate.project.nodes import SinkView
 from tidegate.project.values import MB
-from tidegate.project.workflows import each_node
-from tidegate.workflows.nodes import lake, locations
+from tidegate.project.workflows import Node, each_node
+from tidegate.workflows.nodes import keys, lake, locations, writing
 from tidegate.workflows.nodes.children import ChildDiedError, run_in_child
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES, NodeError, Outcome, Succeeded
 from tidegate.workflows.nodes.lake import OUTGROWN, Readable
+from tidegate.workflows.nodes.locations import Location, Selection
 from tidegate.workflows.nodes.sql_text import render_sql
 from tidegate.workflows.nodes.supervision import Supervisor
-from tidegate.workflows.variables import VARIABLE, parse_reference
+from tidegate.workflows.variables import VARIABLE, Scope, parse_reference, render_text
 
 # botocore keeps ten connections.
 _DOWNLOADS_AT_ONCE = 10
 _DOWNLOADS_BETWEEN_CHECKS = 100
+_SKIPPED_SHOWN = 5
 # Taken by the worker and by the child's Python, before DuckDB gets a share of the rest.
 _OVERHEAD_BYTES = 256 * MB
 _MEMORY_MIN_BYTES = 128 * MB
 
 
 def start(supervisor: Supervisor) -> Outcome:
-    rt, attempt = supervisor.rt, supervisor.attempt
-    node = attempt.node
-    text = render_sql(str(node.sql), attempt.scope)
-    directory = None
-    if node.write is not None:
-        directory = locations.write_directory(rt.project, node.write, attempt.scope)
-    with supervisor.scratch() as scratch:
-        names = [name for name in {**attempt.periods, **node.read} if name.lower() in text.lower()]
-        task = {
-            "sql": text,
-            "views": [_view(supervisor, name, scratch / str(n)) for n, name in enumerate(names)],
-            "scratch": str(scratch),
-            "result": str(scratch / "result") if directory else None,
-            "memory_bytes": _memory_bytes(supervisor),
-            "output_max_bytes": OUTPUT_MAX_BYTES,
-            "outgrown": OUTGROWN,
-        }
-        try:
-            output = run_in_child(supervisor, "sql:query", task)
-        except ChildDiedError as error:
-            if error.out_of_memory:
-                raise NodeError(f"the data outgrew this function's memory; {OUTGROWN}") from error
-            raise
-        if directory is None:
-            return Succeeded(output)
-        _replace(supervisor, rt.objects.bucket(directory.bucket), directory.key, scratch / "result")
-        return Succeeded({"path": str(directory), "rows": output})
+    attempt = supervisor.attempt
+    text = render_sql(str(attempt.node.sql), attempt.scope)
+    if attempt.node.write is None:
+        with supervisor.scratch() as scratch:
+            return Succeeded(_query(supervisor, text, scratch, None))
+    directory = locations.write_directory(supervisor.rt.project, attempt.node.write, attempt.scope)
+    try:
+        write = writing.Write(supervisor, directory)
+        with supervisor.scratch() as scratch:
+            result = {"path": str(scratch / "result.parquet"), "stamp": write.footer_text}
+            rows = _query(supervisor, text, scratch, result)
+            write.store(Path(result["path"]))
+    except writing.SupersededError as newer:
+        supervisor.log.say(
+            f"Nothing was written: {directory} holds the result of a newer run, {newer.run}"
+        )
+        return Succeeded({"path": str(directory), "rows": 0, "superseded_by": newer.run})
+    return Succeeded({"path": str(directory), "rows": rows})
+
+
+def _query(supervisor: Supervisor, text: str, scratch: Path, result: dict[str, str] | None) -> Any:
+    attempt = supervisor.attempt
+    names = [n for n in {**attempt.periods, **attempt.node.read} if n.lower() in text.lower()]
+    task = {
+        "sql": text,
+        "views": [_view(supervisor, name, scratch / str(n)) for n, name in enumerate(names)],
+        "scratch": str(scratch),
+        "result": result,
+        "memory_bytes": _memory_bytes(supervisor),
+        "output_max_bytes": OUTPUT_MAX_BYTES,
+        "outgrown": OUTGROWN,
+    }
+    try:
+        return run_in_child(supervisor, "sql:query", task)
+    except ChildDiedError as error:
+        if error.out_of_memory:
+            raise NodeError(f"the data outgrew this function's memory; {OUTGROWN}") from error
+        raise
 
 
 def _memory_bytes(supervisor: Supervisor) -> int:
@@ -70,31 +83,79 @@ def _view(supervisor: Supervisor, name: str, folder: Path) -> dict[str, Any]:
     source = attempt.node.read.get(name)
     columns: dict[str, str] = {}
     if isinstance(source, str):
-        objects = lake.selected_objects(rt, _selection(supervisor, source))
+        objects = _selected(supervisor, name, source)
     elif isinstance(source, SinkView):
         objects, columns = lake.all_objects(rt, source.sink), rt.project.sink(source.sink).columns
     else:
         objects, columns = lake.period_objects(rt, attempt, name), rt.project.sink(name).columns
     folder.mkdir()
-    paths = _fetch(supervisor, name, objects, folder)
-    files = [(str(p), o.format, o.compression) for p, o in zip(paths, objects, strict=True)]
+    _fetch(supervisor, name, objects, folder)
+    old = _old_parts(objects, folder)
+    files = [(n, o.key, o.format, o.partitions) for n, o in enumerate(objects) if n not in old]
     return {"name": name, "columns": columns, "files": files, "folder": str(folder)}
 
 
-def _selection(supervisor: Supervisor, path: str) -> locations.Selection:
-    """What an ancestor's `write` gave is already a path, so it alone is not encoded again."""
+def _selected(supervisor: Supervisor, view: str, path: str) -> list[Readable]:
     attempt = supervisor.attempt
-    if VARIABLE.fullmatch(path):
-        reference = parse_reference(path)
-        workflow = supervisor.rt.project.workflows.get(attempt.workflow)
-        nodes = each_node(workflow.nodes) if workflow and reference.source == "nodes" else ()
-        writes = [node.write for place, node in nodes if place[-1] == reference.name]
-        if writes and all(writes) and reference.path == ".path":
-            return locations.Selection(locations.split_bucket(str(attempt.scope.value(reference))))
-    return locations.select(path, attempt.scope)
+    workflow = supervisor.rt.project.workflows.get(attempt.workflow)
+    nodes = [(str(at[-1]), node) for at, node in each_node(workflow.nodes if workflow else {})]
+    reference = parse_reference(path) if VARIABLE.fullmatch(path) else None
+    givers: list[Node] = []
+    if reference and (reference.source, reference.path) == ("nodes", ".path"):
+        givers = [node for name, node in nodes if name == reference.name]
+    # The path that `write` or `wait_for` gave is already one, so it is not encoded again.
+    is_result = bool(givers) and all(node.write for node in givers)
+    if is_result:
+        selection = locations.written_at(render_text(path, attempt.scope))
+    elif givers and all(node.wait_for for node in givers):
+        selection = Selection(locations.split_bucket(render_text(path, attempt.scope)))
+    else:
+        selection = locations.select(path, attempt.scope)
+    objects, skipped = lake.selected_objects(supervisor.rt, selection)
+    if skipped:
+        shown = ", ".join(skipped[:_SKIPPED_SHOWN]) + ", ..." * (len(skipped) > _SKIPPED_SHOWN)
+        supervisor.log.say(f"View {view}: skipped as markers or work files: {shown}")
+    writers = [name for name, node in nodes if node.write or node.foreach or node.subflow]
+    for problem in _unwritten(attempt.scope, writers, objects):
+        if is_result or attempt.node.write:
+            raise NodeError(f"{problem}; put the time in that path, as in staging/day=${{day}}/")
+        supervisor.log.say(problem)
+    return objects
 
 
-def _fetch(supervisor: Supervisor, view: str, objects: list[Readable], folder: Path) -> list[Path]:
+def _unwritten(scope: Scope, writers: list[str], objects: list[Readable]) -> Iterator[str]:
+    """An ancestor that wrote nothing has left another time's rows where this run's should be."""
+    results = {
+        str(Location(each.bucket, each.key.removesuffix(keys.RESULT_NAME)))
+        for each in objects
+        if each.key.endswith(keys.RESULT_NAME)
+    }
+    # The output of a loop or a subflow holds those of its nodes.
+    outputs = [scope.nodes.get(name) for name in writers if results]
+    while outputs:
+        output = outputs.pop()
+        if isinstance(output, dict) and "superseded_by" in output:
+            if (path := str(output.get("path"))) in results:
+                yield f"{path} holds the result of a newer run, {output['superseded_by']}"
+        elif isinstance(output, dict | list):
+            outputs += output.values() if isinstance(output, dict) else output
+
+
+def _old_parts(objects: list[Readable], folder: Path) -> set[int]:
+    """The further parts of a result that has been replaced, which a killed `write` has left."""
+    numbers = {each.key: n for n, each in enumerate(objects)}
+    old = set()
+    for key, number in numbers.items():
+        name = key.rpartition("/")[2]
+        first = numbers.get(key.removesuffix(name) + keys.RESULT_NAME, number)
+        is_further = first != number and keys.PART_NAME.fullmatch(name)
+        if is_further and writing.has_old_parts(folder / str(first)):
+            old.add(number)
+    return old
+
+
+def _fetch(supervisor: Supervisor, view: str, objects: list[Readable], folder: Path) -> None:
+    """A copy is named by its number alone, so that DuckDB finds no glob or partition in it."""
     size_bytes = sum(each.size_bytes for each in objects)
     free_bytes = shutil.disk_usage(folder).free
     # The other half is for converting and for spilling.
@@ -107,34 +168,11 @@ def _fetch(supervisor: Supervisor, view: str, objects: list[Readable], folder: P
     store = supervisor.rt.objects
     buckets = {name: store.bucket(name) for name in {each.bucket for each in objects}}
 
-    def download(number: int) -> Path:
-        readable = objects[number]
-        path = folder / readable.partitions / f"{number:06d}"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        buckets[readable.bucket].download(readable.key, path)
-        return path
+    def download(number: int) -> None:
+        buckets[objects[number].bucket].download(objects[number].key, folder / str(number))
 
-    paths: list[Path] = []
     with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
         fetch_all = map if supervisor.rt.is_local else pool.map
         for first in range(0, len(objects), _DOWNLOADS_BETWEEN_CHECKS):
             supervisor.check()
-            paths += fetch_all(download, range(len(objects))[first:][:_DOWNLOADS_BETWEEN_CHECKS])
-    return paths
-
-
-def _replace(supervisor: Supervisor, bucket: Bucket, directory: str, result: Path) -> None:
-    old_keys = [info.key for info in bucket.list(directory)]
-    for key in filter(locations.SINK_OBJECT.search, old_keys):
-        raise NodeError(
-            f"writing would replace {directory}, which holds a sink's object ({key}); "
-            "write to a directory of its own"
-        )
-    # An attempt that was killed meanwhile must not overwrite its successor's result.
-    supervisor.check()
-    parts = {directory + part.name: part for part in sorted(result.iterdir())}
-    # A crash among these writes leaves old parts beside new ones, until the next attempt.
-    # A result of one part replaces another of one part at a stroke.
-    for key, part in parts.items():
-        bucket.put(key, part.read_bytes())
-    bucket.delete([key for key in old_keys if key not in parts])
+            list(fetch_all(download, range(len(objects))[first:][:_DOWNLOADS_BETWEEN_CHECKS]))

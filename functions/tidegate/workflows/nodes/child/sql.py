@@ -2,12 +2,13 @@
 
 import errno
 import os
+import re
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import duckdb
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from tidegate.errors import TidegateError
 from tidegate.project.values import MB
@@ -18,9 +19,9 @@ from tidegate.workflows.nodes.child.views import Views
 from tidegate.workflows.nodes.sql_rows import json_rows
 
 _MEMORY_A_THREAD_BYTES = 256 * MB
-# Each part is uploaded from memory.
-_PART_BYTES = 64 * MB
 _ROW_GROUP_ROWS = 32 * 1024
+# In a type's text, but not as the name of a field or within quotes.
+_HUGEINT = re.compile(r"""(?:"[^"]*")|'[^']*'|(?P<type>\bU?HUGEINT\b(?! ))""")
 
 
 def query(_: Channel, task: dict[str, Any]) -> bytes:
@@ -41,7 +42,18 @@ def query(_: Channel, task: dict[str, Any]) -> bytes:
             raise TidegateError(
                 f"the data outgrew this function's {what}; {task['outgrown']}"
             ) from None
-        raise TidegateError(str(error)) from None
+        raise TidegateError(_with_keys(str(error), task)) from None
+
+
+def _with_keys(error: str, task: dict[str, Any]) -> str:
+    """DuckDB names the copy of a damaged object."""
+    keys = {
+        f"{view['folder']}/{number}": key
+        for view in task["views"]
+        for number, key, *_ in view["files"]
+    }
+    copy = rf"{re.escape(task['scratch'])}/[0-9]+/[0-9]+"
+    return re.sub(copy, lambda path: keys.get(path[0], path[0]), error)
 
 
 def _run(database: DuckDBPyConnection, views: Views, task: dict[str, Any]) -> bytes:
@@ -56,7 +68,7 @@ def _run(database: DuckDBPyConnection, views: Views, task: dict[str, Any]) -> by
         return _rows(views.bind(database.execute, last), task["output_max_bytes"])
     if last.type != duckdb.StatementType.SELECT:
         raise TidegateError("`write` stores the rows of the last statement; end with a query")
-    return b"%d" % _write(database, views.bind(database.sql, last), task["result"])
+    return b"%d" % _write(database, views.bind(database.sql, last), **task["result"])
 
 
 def _rows(result: DuckDBPyConnection, max_bytes: int) -> bytes:
@@ -68,19 +80,21 @@ def _rows(result: DuckDBPyConnection, max_bytes: int) -> bytes:
     return b"[%b]" % bytes(rows[:-1])
 
 
-def _write(database: DuckDBPyConnection, rows: duckdb.DuckDBPyRelation, folder: str) -> int:
+def _write(database: DuckDBPyConnection, rows: DuckDBPyRelation, path: str, stamp: str) -> int:
     rows.create_view("tidegate_result")
     result = database.view("tidegate_result")
-    # A sum of integers is a HUGEINT, which DuckDB would write as a double.
-    columns = ", ".join(
-        quote_name(name)
-        + (f"::DECIMAL(38,0) AS {quote_name(name)}" if "hugeint" in sql_type.id else "")
-        for name, sql_type in zip(result.columns, result.types, strict=True)
-    )
+    columns = ", ".join(map(_storable, result.columns, map(str, result.types)))
     [(count,)] = database.execute(f"""
-        COPY (SELECT {columns} FROM tidegate_result) TO {quote_text(folder)} (
-            FORMAT parquet, COMPRESSION zstd, FILENAME_PATTERN 'part-{{i}}',
-            FILE_SIZE_BYTES {_PART_BYTES}, ROW_GROUP_SIZE {_ROW_GROUP_ROWS}
+        COPY (SELECT {columns} FROM tidegate_result) TO {quote_text(path)} (
+            FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_ROW_GROUP_ROWS},
+            KV_METADATA {{tidegate: {quote_text(stamp)}}}
         )
     """).fetchall()
     return int(count)
+
+
+def _storable(column: str, sql_type: str) -> str:
+    """A sum of integers is a HUGEINT, which DuckDB would write as a double."""
+    exact = _HUGEINT.sub(lambda found: "DECIMAL(38,0)" if found["type"] else found[0], sql_type)
+    name = quote_name(column)
+    return name if exact == sql_type else f"{name}::{exact} AS {name}"

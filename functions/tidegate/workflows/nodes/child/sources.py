@@ -1,0 +1,244 @@
+"""Turns a view's fetched objects into queries, with every type spelled out.
+
+DuckDB's readers of CSV and JSON guess at headers, comments, dates and numbers, so text is parsed
+here. All of a view's CSV is typed together, and so is all of its JSON.
+"""
+
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import zstandard
+from duckdb import DuckDBPyConnection
+
+from tidegate.errors import TidegateError
+from tidegate.events import exact_json
+from tidegate.project.sinks import Compression
+from tidegate.project.values import MB
+from tidegate.sinks.codecs import CODECS
+from tidegate.sinks.columns import quote_name, quote_text
+from tidegate.sinks.parquet import VALUE_COLUMN, quote_path, write_parquet
+from tidegate.workflows.nodes.child.cells import Cells, cast
+from tidegate.workflows.nodes.child.csv_rows import Table, read_csv
+from tidegate.workflows.nodes.child.json_records import read_document, read_lines
+from tidegate.workflows.nodes.keys import SINK_OBJECT, Format
+
+# Where a view has partitions, this column says which object each row is from.
+OBJECT_NUMBER = "__tidegate_object"
+
+_ROWS_AT_ONCE = 512
+_PARQUET = b"PAR1"
+# A sink may have any suffix, so a name does not tell. Hadoop's Snappy starts with a small length.
+_SIGNATURES: dict[bytes, Compression] = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x50\x2a\x4d\x18": "zstd",  # as pzstd starts a file
+    b"\x00": "snappy",
+}
+
+
+class Fetched(NamedTuple):
+    number: int  # also the name of its copy
+    path: Path
+    key: str
+    format: Format
+    partitions: Mapping[str, str | None]
+
+
+class Sources:
+    def __init__(
+        self, database: DuckDBPyConnection, view: str, folder: Path, objects: Sequence[Fetched]
+    ) -> None:
+        self._database, self._view, self._folder, self._objects = database, view, folder, objects
+        self._partitions = {name.lower() for each in objects for name in each.partitions}
+        # For each object, the partitions for which it has a column of its own.
+        self.own_columns: dict[int, set[str]] = {each.number: set() for each in objects}
+
+    def queries(self, declared: Mapping[str, str]) -> list[str]:
+        """Together they give every row, once."""
+        groups: dict[str, list[Fetched]] = {"json": [], "csv": [], "parquet": []}
+        for each in self._objects:
+            with _naming(each):
+                found = _identified(each)
+            kind = {"jsonl": "json", "tsv": "csv"}.get(found.format, found.format)
+            groups[kind].append(found)
+        return [
+            *self._json(groups["json"], declared),
+            *self._csv(groups["csv"]),
+            *self._parquet(groups["parquet"]),
+        ]
+
+    def _json(self, objects: list[Fetched], declared: Mapping[str, str]) -> Iterator[str]:
+        has_records = False
+
+        def records() -> Iterator[dict[str, Any]]:
+            nonlocal has_records
+            for each in objects:
+                with _naming(each):
+                    for record in self._records(each):
+                        has_records = True
+                        yield record
+                each.path.unlink()
+
+        if objects:
+            path = self._folder / "json.parquet"
+            numbered = {OBJECT_NUMBER: "integer"} if self._partitions else {}
+            write_parquet(self._database, records(), {**declared, **numbered}, path, "snappy")
+            if has_records:
+                yield f"FROM read_parquet({quote_path(path)}, hive_partitioning = false)"
+
+    def _records(self, fetched: Fetched) -> Iterator[dict[str, Any]]:
+        if fetched.format == "jsonl":
+            values = read_lines(_content(fetched.path))
+        else:
+            values = read_document(_unpacked(fetched.path))
+        for value in values:
+            record = value if type(value) is dict else {VALUE_COLUMN: value}
+            if self._partitions:
+                self._note_columns(fetched, list(record))
+                record[OBJECT_NUMBER] = fetched.number
+            yield record
+
+    def _csv(self, objects: list[Fetched]) -> Iterator[str]:
+        """Each row is spooled as a list of texts: its object's number, then a cell a column."""
+        columns: dict[str, tuple[str, Cells]] = {}
+        path, longest_bytes = self._folder / "csv.spool", 0
+        with zstandard.open(path, "wb", zstandard.ZstdCompressor(level=1)) as spool:
+            for each in objects:
+                with _naming(each):
+                    table = read_csv(_unpacked(each.path), tabs=each.format == "tsv")
+                    self._note_columns(each, table.names)
+                    for lines in _spooled(table, each.number, columns):
+                        longest_bytes = max(longest_bytes, *map(len, lines))
+                        spool.write(b"\n".join([*lines, b""]))
+                each.path.unlink()
+        picked = [f"cells[1]::INTEGER AS {OBJECT_NUMBER}"] if self._partitions else []
+        for place, (name, cells) in enumerate(columns.values(), 2):
+            picked.append(
+                f"{cast(f'spool.cells[{place}]', cells.sql_type())} AS {quote_name(name)}"
+            )
+            if doubt := cells.doubt():
+                print(f"View {self._view}: column {name} is text, since it holds {doubt[:40]!r}")
+        if columns:
+            yield f"""SELECT {", ".join(picked)} FROM read_json(
+                {quote_path(path)}, columns = {{cells: 'VARCHAR[]'}}, records = false,
+                format = 'newline_delimited', compression = 'zstd', hive_partitioning = false,
+                maximum_object_size = {longest_bytes + 4 * MB}
+            ) AS spool"""
+
+    def _parquet(self, objects: list[Fetched]) -> Iterator[str]:
+        for alike in self._by_schema(objects):
+            files = f"{_listed(alike)}, hive_partitioning = false"
+            if not self._partitions:
+                yield f"FROM read_parquet({files})"
+                continue
+            names = self._database.sql(f"FROM read_parquet({files})").columns
+            for each in alike:
+                self._note_columns(each, names)
+            yield f"""
+                SELECT * REPLACE (parse_filename({OBJECT_NUMBER})::INTEGER AS {OBJECT_NUMBER})
+                FROM read_parquet({files}, filename = {quote_text(OBJECT_NUMBER)})"""
+
+    def _by_schema(self, objects: list[Fetched]) -> list[list[Fetched]]:
+        if len(objects) <= 1:
+            return [objects] if objects else []
+        groups = self._database.execute(f"""
+            SELECT list(number ORDER BY number) AS numbers FROM (
+                SELECT parse_filename(file_name)::INTEGER AS number,
+                    list((name, num_children, duckdb_type) ORDER BY column_id) AS shape
+                FROM parquet_schema({_listed(objects)}) GROUP BY file_name
+            ) GROUP BY shape ORDER BY numbers[1]
+        """)
+        by_number = {each.number: each for each in objects}
+        return [[by_number[n] for n in numbers] for (numbers,) in groups.fetchall()]
+
+    def _note_columns(self, fetched: Fetched, names: list[str]) -> None:
+        self.own_columns[fetched.number] |= self._partitions.intersection(map(str.lower, names))
+
+
+def _spooled(
+    table: Table, number: int, columns: dict[str, tuple[str, Cells]]
+) -> Iterator[list[bytes]]:
+    """Batches of the table's rows, in the order of `columns`, which it adds to and observes."""
+    own = [columns.setdefault(name.lower(), (name, Cells()))[1] for name in table.names]
+    places = {name.lower(): place for place, name in enumerate(table.names)}
+    ending = ["", str(number)]
+    arranged = itemgetter(-1, *(places.get(name, -2) for name in columns))
+    while rows := list(islice(table.rows, _ROWS_AT_ONCE)):
+        for column, cells in zip(own, zip(*rows, strict=True), strict=True):
+            column.observe(cells, point_may_group=table.separator == ";")
+        yield exact_json.dumps_each([arranged(row + ending) for row in rows])
+
+
+def _identified(fetched: Fetched) -> Fetched:
+    """With the format that its first bytes show, where they overrule its name."""
+    if fetched.format == "parquet" and _compression(fetched.path) != "none":
+        _unpacked(fetched.path)
+    start = _start(fetched.path)
+    if start == _PARQUET and _end(fetched.path) == _PARQUET:
+        return fetched._replace(format="parquet")
+    # A sink that has been removed or moved has left its lines under any suffix too.
+    if fetched.format not in ("jsonl", "json") and SINK_OBJECT.search(fetched.key):
+        start = _start(_unpacked(fetched.path))
+        if start.startswith(b'{"'):
+            return fetched._replace(format="jsonl")
+    if fetched.format == "parquet":
+        raise TidegateError("it is not Parquet, or is cut short; store it again, or remove it")
+    return fetched
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(len(_PARQUET))
+
+
+def _end(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(-len(_PARQUET), 2)
+        return file.read()
+
+
+def _compression(path: Path) -> Compression:
+    start = _start(path)
+    return next((name for mark, name in _SIGNATURES.items() if start.startswith(mark)), "none")
+
+
+def _content(path: Path) -> Iterator[bytes]:
+    compression = _compression(path)
+    with path.open("rb") as file:
+        try:
+            chunks = CODECS[compression].read(file)
+            yield next(chunks, b"").removeprefix(BOM_UTF8)
+            yield from chunks
+        except MemoryError:
+            raise
+        except Exception as error:  # each codec has errors of its own
+            raise TidegateError(
+                f"its {compression} data is damaged or cut short ({error}); store it again"
+            ) from None
+
+
+def _unpacked(path: Path) -> Path:
+    """The same path, which then holds the content with no compression and no BOM."""
+    if _compression(path) != "none" or _start(path).startswith(BOM_UTF8):
+        plain = path.with_suffix(".plain")
+        with plain.open("wb") as file:
+            file.writelines(_content(path))
+        plain.replace(path)
+    return path
+
+
+@contextmanager
+def _naming(fetched: Fetched) -> Iterator[None]:
+    try:
+        yield
+    except TidegateError as error:
+        raise TidegateError(f"{fetched.key}: {error}") from None
+
+
+def _listed(objects: list[Fetched]) -> str:
+    return f"[{', '.join(quote_path(each.path) for each in objects)}]"
