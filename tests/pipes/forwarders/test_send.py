@@ -4,6 +4,7 @@ import json
 from types import SimpleNamespace
 
 import pytest
+from botocore.exceptions import ClientError
 
 from tests.support.flows import send_kafka, target_counts
 from tests.support.moto_bench import quick_clients
@@ -57,7 +58,9 @@ def failing_bus(bench, *rounds):
         failed = rounds.pop(0) if rounds else []
         return {"Entries": [{"ErrorCode": "Busy"} if d in failed else {} for d in requests[-1]]}
 
-    bench.services.clients["events"] = SimpleNamespace(put_events=put_events)
+    bench.services.clients["events"] = SimpleNamespace(
+        put_events=put_events, describe_event_bus=lambda Name: {}
+    )
     return requests
 
 
@@ -146,6 +149,28 @@ def test_a_bus_gets_each_event_as_its_detail(bench, aws):
         ("order.paid", {"specversion": "1.0", "type": "order.paid"}),
         ("tidegate.event", {"data": [1]}),
     ]
+
+
+def test_a_bus_that_does_not_exist_is_not_sent_to(bench, aws):
+    bench.services.clients |= aws
+    address = EventBridgeAddress(type="eventbridge", bus="shop")
+    for _ in range(2):
+        with pytest.raises(BrokerError, match="there is no event bus shop"):
+            forward(bench.rt, address, messages(b"1"))
+        aws["events"].create_event_bus(Name="shop")
+        forward(bench.rt, address, messages(b"1"))
+        aws["events"].delete_event_bus(Name="shop")
+        bench.advance("10s")
+
+
+def test_a_bus_that_may_not_be_described_is_still_sent_to(bench):
+    def deny(Name):
+        raise ClientError({"Error": {"Code": "AccessDeniedException"}}, "DescribeEventBus")
+
+    requests = failing_bus(bench)
+    bench.services.clients["events"].describe_event_bus = deny
+    forward(bench.rt, BUS, messages(b"1"))
+    assert len(requests) == 1
 
 
 def test_a_bus_fails_entry_by_entry(bench):
