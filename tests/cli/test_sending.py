@@ -133,6 +133,8 @@ def test_mistakes_are_clear(project):
         (send(bench, b"1", "--offset", 3), "no offsets"),
         (send(bench, b"1", "--partition", 3), "no partitions"),
         (send(bench, '{"n": 1}'.encode("utf-16")), "UTF-16"),
+        (send(bench, b'\r\n{\r\n  "n": 1\r\n}'), "JSON over several lines"),
+        (send(bench, b'[ {\n  "n": 1\n} ]'), "jq -c '.[]'"),
         (send(bench, b"\n" + b"x" * (LINE_MAX_BYTES + 1)), "payloads:2: the line is over 6MB"),
         (bench.cli("invoke", "in", bench.root / "tidegate.yaml"), "not one JSON value"),
     ]:

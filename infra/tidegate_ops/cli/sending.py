@@ -50,7 +50,8 @@ def send(
 
     with open_session(ctx, stack) as session:
         sender = Sender(session.rt, pipe, partition, offset)
-        sender.send(read_lines(open_input(file), file))
+        may_be_json = session.base.project.pipe(pipe).source.decode not in ("text", "binary")
+        sender.send(read_lines(open_input(file), file, may_be_json=may_be_json))
         session.catch_up()
     if as_json:
         print_json(asdict(sender.report))

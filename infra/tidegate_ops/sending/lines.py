@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from tidegate.errors import UsageError
-from tidegate.observability import logger
 from tidegate.project.values import MB, spell_size
 from tidegate.sources.reading import bytes_of
 
@@ -21,8 +20,9 @@ class Line(NamedTuple):
     body: bytes
 
 
-def read_lines(file: BinaryIO, name: str) -> Iterator[Line]:
+def read_lines(file: BinaryIO, name: str, *, may_be_json: bool) -> Iterator[Line]:
     """Each line that is not blank, without its ending. Bytes that are not UTF-8 pass untouched."""
+    is_first = True
     with io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape") as text:
         for number, line in enumerate(iter(lambda: text.readline(LINE_MAX_BYTES + 1), ""), 1):
             body = bytes_of(line.removesuffix("\n"))
@@ -31,17 +31,20 @@ def read_lines(file: BinaryIO, name: str) -> Iterator[Line]:
                     f"{name}:{number}: the line is over {spell_size(LINE_MAX_BYTES)}, which no "
                     "source delivers; put one payload on each line"
                 )
-            if number == 1:
-                _check_first(body, name)
-            if body.strip():
-                yield Line(number, body)
+            if not body.strip():
+                continue
+            if is_first:
+                _check_first(body, name, may_be_json)
+                is_first = False
+            yield Line(number, body)
 
 
-def _check_first(body: bytes, name: str) -> None:
+def _check_first(body: bytes, name: str, may_be_json: bool) -> None:
     if _UTF_16.match(body):
         raise UsageError(f"{name} is in UTF-16; save it as UTF-8")
-    if body.strip() in (b"{", b"["):
-        logger.warning(
-            f"{name} looks like JSON over several lines, and each line is sent as a payload",
-            detail="`jq -c` puts a value on one line",
+    # Its lines would be stored as text, which no mask looks inside.
+    if may_be_json and b"".join(body.split()) in (b"{", b"[", b"[{"):
+        raise UsageError(
+            f"{name} holds JSON over several lines; put one payload on each line, as `jq -c .` "
+            "does, or `jq -c '.[]'` for the items of an array"
         )
