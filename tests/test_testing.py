@@ -57,3 +57,36 @@ def test_the_warehouse_examples_own_tests_pass(tmp_path):
         [sys.executable, "-m", "pytest", *options, example], capture_output=True, text=True
     )
     assert "3 passed" in done.stdout, done.stdout
+
+
+TAGGED = """
+    name: x
+    pipes:
+      p: {source: {type: sqs}, transform: [{python: "jobs:tag"}], to: [{sink: s}]}
+    sinks:
+      s: {path: s/, content: $.data}
+"""
+
+
+def tagging(root, word):
+    (root / "helpers").mkdir(parents=True, exist_ok=True)
+    (root / "helpers/words.py").write_text(f"WORD = {word!r}")
+    (root / "jobs.py").write_text(
+        "from helpers import words\n\ndef tag(event):\n    return event | {'data': [words.WORD]}\n"
+    )
+    return write(root, TAGGED)
+
+
+def test_each_client_runs_its_own_folders_modules_and_a_new_one_sees_edits(tmp_path):
+    with Client(tagging(tmp_path / "a", "a")) as a, Client(tagging(tmp_path / "b", "b")) as b:
+        for client in (a, b, a, b):
+            client.send("p", [1])
+        with Client(tagging(tmp_path / "b", "c")) as c:
+            c.send("p", [1])
+            for client in (a, b, c):
+                client.advance("6m")
+            assert [client.rows("s") for client in (a, b, c)] == [
+                [["a"], ["a"]],
+                [["b"], ["b"]],
+                [["c"]],
+            ]

@@ -1,5 +1,6 @@
 """Reads `tidegate.yaml` from a folder."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from tidegate.errors import UsageError
@@ -30,6 +31,18 @@ def inspect_text(root: Path, text: str, stack: str | None = None) -> Inspection:
 
 
 def inspect_file(root: Path, stack: str | None = None, *, check_code: bool = True) -> Inspection:
+    return _inspect(root, ProjectFolder(root, check_code=check_code), stack)
+
+
+def named_files(root: Path) -> set[Path]:
+    """The scripts, tables and modules that the project file names, as far as it can be read."""
+    folder = ProjectFolder(root)
+    with suppress(UsageError):
+        _inspect(root, folder, None)
+    return folder.named
+
+
+def _inspect(root: Path, folder: ProjectFolder, stack: str | None) -> Inspection:
     data = _read(root)
     if len(data) > FILE_BYTES_MAX:
         return Inspection(None, [too_large().finding])
@@ -38,7 +51,7 @@ def inspect_file(root: Path, stack: str | None = None, *, check_code: bool = Tru
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         return Inspection(None, [Located(line, "the file is not UTF-8 text", "save it as UTF-8")])
-    return inspect(text, ProjectFolder(root, check_code=check_code), stack)
+    return inspect(text, folder, stack)
 
 
 def spell_finding(found: Located) -> str:

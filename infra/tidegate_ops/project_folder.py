@@ -20,6 +20,7 @@ class ProjectFolder:
         self._root = root
         self._check_code = check_code
         self._modules: dict[Path, set[str] | None] = {}
+        self.named: set[Path] = set()  # the files that were looked for, found or not
 
     def read_script(self, name: str) -> str:
         path = self._file(name)
@@ -52,6 +53,7 @@ class ProjectFolder:
             raise ValueError(
                 f"{name} is outside the project's folder; move it in, and give its path from there"
             )
+        self.named.add(self._root / name)
         if not _is_file(self._root / name):
             raise ValueError(
                 f"the file {name} does not exist; create it, or give its path from the "
@@ -62,7 +64,9 @@ class ProjectFolder:
     def _check_function(self, place: Place, reference: str) -> Iterator[Finding]:
         module, _, function = reference.partition(":")
         stem = self._root.joinpath(*module.split("."))
-        path = next(filter(_is_file, [stem / "__init__.py", stem.with_suffix(".py")]), None)
+        candidates = [stem / "__init__.py", stem.with_suffix(".py")]
+        self.named.update(candidates)
+        path = next(filter(_is_file, candidates), None)
         if path is None:
             yield from self._check_outside_module(place, module)
             return

@@ -14,11 +14,11 @@ from tidegate.operations import backfills, pipes, runs
 from tidegate.project.values import parse_duration
 from tidegate.services import LocalServices
 from tidegate.times import iso, parse_end_time, parse_time
-from tidegate.usercode import forget_modules
 from tidegate.workflows.nodes import lake
 from tidegate_ops.cli.drawing import reason_lines
 from tidegate_ops.cli.following import follow_backfill, follow_run
 from tidegate_ops.cli.session import Session
+from tidegate_ops.local.code import edited_modules, forget_code, use_code
 from tidegate_ops.local.host import Host
 from tidegate_ops.project_file import load_project
 from tidegate_ops.sending.lines import Line
@@ -57,6 +57,8 @@ class Client:
     ) -> None:
         folder = Path(root).resolve()
         project = load_project(folder)
+        if edited_modules():
+            forget_code()
         self._zone = project.zone()
         self._clock = ManualClock(parse_time(now, self._zone))
         self._services = _Services(secrets or {})
@@ -85,6 +87,7 @@ class Client:
         """Bytes and text go as they are, and anything else as JSON. `advance` delivers them."""
         if isinstance(payloads, str | bytes | Mapping):
             raise TypeError("send takes a list of payloads; put this one in a list")
+        use_code(self._host.base.root)
         sender = Sender(self._host.rt, pipe, partition, None)
         sender.send(Line(number, _body(each)) for number, each in enumerate(payloads, 1))
         for refusal in sender.report.refusals:
@@ -92,6 +95,7 @@ class Client:
 
     def advance(self, until: str) -> None:
         """Do all the work that is due within a duration, such as `2h`, or until a time."""
+        use_code(self._host.base.root)
         until_ms = None
         with suppress(ValueError):
             until_ms = self._clock.now_ms() + parse_duration(until)
@@ -118,6 +122,7 @@ class Client:
         input: Any = None,
     ) -> Json:
         """A manual run, to its end. Returns as `show`; a failed run raises nothing."""
+        use_code(self._host.base.root)
         at_ms = None if at is None else self._session.time(at)
         started = runs.start_run(
             self._host.rt, workflow, at_ms=at_ms, params=params, nodes=nodes, input_value=input
@@ -135,6 +140,7 @@ class Client:
         downstream: bool = False,
     ) -> list[Json]:
         """A backfill, to its end. Returns its runs, as `runs`."""
+        use_code(self._host.base.root)
         first_ms, last_ms = self._session.time(first), parse_end_time(last, self._zone)
         request = backfills.Request(workflow, first_ms, last_ms, nodes, downstream)
         started = backfills.start_backfill(self._host.rt, request)
@@ -161,7 +167,7 @@ class Client:
     def close(self) -> None:
         self._host.close()
         self._scratch.cleanup()
-        forget_modules()
+        forget_code()
 
     def __enter__(self) -> Self:
         return self

@@ -4,7 +4,9 @@ import re
 
 import pytest
 
+from tidegate.api.project import ALL_ROUTES
 from tidegate_ops.console.app import ASSETS, Console
+from tidegate_ops.console.designer.routes import designer_routes
 
 DISABLE = "/api/pipes/p/disable"
 
@@ -32,18 +34,29 @@ def test_a_foreign_host_or_origin_is_refused(browser, path, headers):
 
 
 @pytest.mark.parametrize("host", ["localhost:9000", "[::1]:8000", "127.0.0.1"])
-def test_any_name_of_loopback_may_read_without_the_token(browser, host):
-    answer = browser.send("GET", "/api/stats", host=host, origin=None, authorization=None)
-    assert answer.status == 200
+def test_any_name_of_loopback_will_do_and_the_pages_own_files_need_no_token(browser, host):
+    assert browser.send("GET", "/api/stats", host=host, origin=None).status == 200
+    assert browser.send("GET", "/", host=host, origin=None, authorization=None).status == 200
 
 
 @pytest.mark.parametrize("authorization", [None, "Bearer ", "Bearer wrong", "Bearer é"])
-def test_nothing_changes_and_no_file_is_read_without_the_token(browser, authorization):
-    for path in (DISABLE, "/designer/open"):
-        assert browser.send("POST", path, authorization=authorization).status == 403
-    assert browser.send("GET", DISABLE, authorization=authorization).status == 405
-    assert browser.send("GET", "/designer/open", authorization=authorization).status == 405
+def test_no_route_answers_without_the_token(browser, authorization):
+    for route in (*ALL_ROUTES, *designer_routes(browser.bench.host)):
+        path = re.sub(r"\{\w+\}", "p", route.path)
+        for method in ("GET", "HEAD", "POST"):
+            answer = browser.send(method, path, authorization=authorization)
+            assert (answer.status, b"token" in answer.body) == (403, True), (method, path)
     assert state(browser) == "enabled"
+
+
+def test_the_link_for_starting_a_browser_gives_the_token_once(browser):
+    ticket = browser.console.one_time_link("http://127.0.0.1:1").partition("#ticket=")[2]
+    given = {"authorization": f"Bearer {ticket}"}
+    assert browser.send("GET", "/api/stats", **given).status == 403
+    assert browser.send("POST", "/token", authorization=None).status == 403
+    answer = browser.send("POST", "/token", **given)
+    assert json.loads(answer.body) == {"token": browser.console.token}
+    assert browser.send("POST", "/token", **given).status == 403
 
 
 def test_the_token_is_only_in_the_link(browser):
@@ -71,7 +84,7 @@ def test_every_answer_confines_the_browser(browser, path):
 
 
 def test_a_stacks_console_has_no_designer(browser):
-    browser.console = Console(lambda: browser.bench.rt)
+    browser.console = Console(lambda: browser.bench.rt, lambda: None)
     browser.post("/designer/open", 404)
 
 

@@ -1,8 +1,16 @@
 """`dev`'s pick-up of edits. tests/integration/test_dev_process.py runs the command itself."""
 
+import importlib
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.sources.support import one_pipe
+from tests.support.flows import send_unordered
+from tidegate.usercode import find_function
+from tidegate_ops.local.code import forget_code, use_code
 from tidegate_ops.local.dev import Dev
 from tidegate_ops.local.watching import Watcher
 
@@ -44,3 +52,62 @@ def test_only_the_projects_own_code_is_watched(tmp_path, name, is_code):
 def test_dev_has_no_clock_but_the_wall(project):
     printed = project(one_pipe("http")).cli("--now", "2026-01-01", "dev")
     assert (printed.code, "wall clock" in printed.err) == (2, True)
+
+
+DEEP = """
+name: shop
+pipes:
+  in:
+    source: {type: sqs}
+    to: [{function: "jobs:push"}]
+workflows:
+  w: {nodes: {a: {shell: {file: a/b/c/load.bash}}}}
+"""
+DEEP_FILES = {
+    "jobs.py": "from a.b.c import deep\n\ndef push(batch):\n    deep.push()\n",
+    "a/b/c/deep.py": "def push():\n    pass\n",
+    "a/b/c/load.bash": "echo 1",
+}
+
+
+@pytest.mark.parametrize("name", ["a/b/c/deep.py", "a/b/c/load.bash"])
+def test_a_file_at_any_depth_is_watched_once_it_is_named_or_imported(project, name):
+    bench, told = project(DEEP, files=DEEP_FILES), []
+    use_code(bench.root)
+    dev = Dev(bench.host, Watcher(bench.root), told.append)
+    find_function(bench.root, "jobs:push")
+    for edits in range(3):
+        for _ in range(4):
+            dev.beat()
+        assert len(told) == edits
+        find_function(bench.root, "jobs:push")
+        bench.write({name: DEEP_FILES[name] + "\n" * (edits + 1)})
+
+
+def test_a_function_that_was_just_edited_is_called_as_it_is_saved(project):
+    bench = project(DEEP, files=DEEP_FILES)
+    use_code(bench.root)
+    dev = Dev(bench.host, Watcher(bench.root), lambda news: None)
+    find_function(bench.root, "jobs:push")
+    os.mkfifo(called := bench.root / "called")
+    bench.write({"a/b/c/deep.py": f"def push():\n    open('{called}', 'w').write('new')\n"})
+    dev.start()
+    send_unordered(bench, [1], pipe="in")
+    with ThreadPoolExecutor(1) as reader:
+        read = reader.submit(called.read_text)
+        try:
+            assert read.result(timeout=60) == "new"
+        finally:
+            if not read.done():
+                called.write_text("")
+            dev.stop()
+
+
+def test_a_library_in_the_projects_folder_is_not_imported_twice(tmp_path, monkeypatch):
+    (tmp_path / "vendor/vendored-1.0.dist-info").mkdir(parents=True)
+    (tmp_path / "vendor/vendored.py").touch()
+    monkeypatch.syspath_prepend(tmp_path / "vendor")
+    use_code(tmp_path)
+    library = importlib.import_module("vendored")
+    forget_code()
+    assert sys.modules.pop("vendored") is library

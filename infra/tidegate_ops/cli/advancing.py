@@ -5,11 +5,14 @@ from typing import Annotated
 
 import typer
 
+from tidegate.backends.clocks import WallClock
 from tidegate.errors import UsageError
 from tidegate.project.values import parse_duration
 from tidegate.times import iso
 from tidegate_ops.cli.output import print_json, say
 from tidegate_ops.cli.session import AsJson, Session, open_session, options
+from tidegate_ops.local.clock import saved_clock
+from tidegate_ops.local.host import STORE_FOLDER
 
 commands = typer.Typer()
 
@@ -23,10 +26,16 @@ def advance(
     as_json: AsJson = False,
 ) -> None:
     """Do all the work due until then, jumping the local clock."""
-    if options(ctx).stack:
+    given = options(ctx)
+    if given.stack:
         raise UsageError("a deployed stack runs on the wall clock; leave out --stack")
+    folder = given.root / STORE_FOLDER
+    began_ms = None if given.now else (saved_clock(folder) or WallClock()).now_ms()
     with open_session(ctx, advancing=True) as session:
         until_ms = _instant(session, until)
+        if began_ms is not None and began_ms <= until_ms:
+            # Another `advance` may have gone further while this one waited for it.
+            until_ms = max(until_ms, session.rt.now_ms())
         if session.host:
             session.host.advance_to(until_ms)
     if as_json:

@@ -27,7 +27,10 @@ def console(
     is_watched = sys.stdout.isatty() and not as_json
     with open_session(ctx, stack) as session, stop_signals() as stop, Server(port) as server:
         deployed = DeployedStack(session.base)
-        app = Console.local(session.host) if session.host else Console(lambda: deployed.rt)
+        if session.host:
+            app = Console.local(session.host)
+        else:
+            app = Console(lambda: deployed.rt, deployed.reload)
         link = app.link(server.url)
         with server.serving(app):
             if as_json:
@@ -35,7 +38,7 @@ def console(
             else:
                 say(f"The console of {session.base.project.name} is at {link} (Ctrl-C stops it)")
             if is_watched:
-                typer.launch(link)
+                typer.launch(app.one_time_link(server.url))
             if session.host:
                 work_until(stop, session.host, warn)
             else:

@@ -11,7 +11,8 @@ from tidegate.project.model import Project
 from tidegate.times import SECOND_MS, iso
 from tidegate_ops.cli.output import only_answers_on_stdout, print_json, say, warn
 from tidegate_ops.cli.session import AsJson, options
-from tidegate_ops.local.clock import return_to_wall_clock, saved_clock
+from tidegate_ops.local.clock import clock_lock, return_to_wall_clock, saved_clock
+from tidegate_ops.local.code import use_code
 from tidegate_ops.local.host import STORE_FOLDER, Host
 from tidegate_ops.local.presence import dev_running
 from tidegate_ops.local.signals import stop_signals
@@ -39,6 +40,7 @@ def dev(ctx: typer.Context, port: Port = DEFAULT_PORT, as_json: AsJson = False) 
     given = options(ctx)
     if given.now or given.stack:
         raise UsageError("dev runs on this machine, on the wall clock; leave out --now and --stack")
+    use_code(given.root)
     watcher = Watcher(given.root)
     project = load_project(given.root)
     with stop_signals() as stop, Server(port) as server, dev_running(given.root / STORE_FOLDER):
@@ -59,9 +61,11 @@ def dev(ctx: typer.Context, port: Port = DEFAULT_PORT, as_json: AsJson = False) 
 
 
 def _leave_saved_clock(folder: Path) -> None:
-    if clock := saved_clock(folder):
-        warn(f"The local clock was set to {iso(clock.now_ms())}; it is the wall clock from now on.")
+    with clock_lock(folder, to_move=True):
+        clock = saved_clock(folder)
         return_to_wall_clock(folder)
+    if clock:
+        warn(f"The local clock was set to {iso(clock.now_ms())}; it is the wall clock from now on.")
 
 
 def _announce(project: Project, url: str, port: int, console: str, as_json: bool) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +14,8 @@ from tidegate.errors import UsageError
 from tidegate.runtime import Runtime
 from tidegate.times import DAY_MS, iso, parse_time
 from tidegate_ops.cli.output import only_answers_on_stdout, warn
-from tidegate_ops.local.clock import SavedClock, saved_clock, set_clock
+from tidegate_ops.local.clock import SavedClock, clock_lock, saved_clock, set_clock, working_on
+from tidegate_ops.local.code import use_code
 from tidegate_ops.local.host import STORE_FOLDER, Host
 from tidegate_ops.local.presence import is_dev_running
 from tidegate_ops.project_file import load_project
@@ -58,7 +59,8 @@ class Session:
     def work_until(self, ended: Callable[[], bool]) -> None:
         """Work, or watch a stack work, until `ended`. A local clock jumps over the waits."""
         if self.host and isinstance(self.host.clock, ManualClock):
-            self.host.advance_to(self.host.clock.now_ms() + _JUMP_MAX_MS, ended)
+            with working_on(self.host.clock, to_move=True):
+                self.host.advance_to(self.host.clock.now_ms() + _JUMP_MAX_MS, ended)
             return
         self.catch_up()
         while not ended():
@@ -75,13 +77,17 @@ def options(ctx: typer.Context) -> Options:
 def open_session(
     ctx: typer.Context, stack: str | None = None, *, advancing: bool = False
 ) -> Iterator[Session]:
-    """With `advancing`, schedules start, and the wall clock gives way to a local one."""
+    """With `advancing`, schedules start, and the wall clock gives way to a local one.
+
+    Such a session first waits for the other commands that are working on that clock.
+    """
     given = options(ctx)
+    use_code(given.root)
     with only_answers_on_stdout():
         if stack := stack or given.stack:
             yield _deployed_session(given, stack)
         else:
-            with closing(_local_host(given, advancing)) as host:
+            with _local_host(given, advancing) as host:
                 yield Session(host.base, host)
 
 
@@ -94,22 +100,28 @@ def _deployed_session(given: Options, stack: str) -> Session:
     return Session(open_stack(given.root, stack), None)
 
 
-def _local_host(given: Options, advancing: bool) -> Host:
+@contextmanager
+def _local_host(given: Options, advancing: bool) -> Iterator[Host]:
     project = load_project(given.root, check_code=False)
     folder = given.root / STORE_FOLDER
-    if (given.now or advancing) and is_dev_running(folder):
-        raise UsageError("`tidegate dev` is running here on the wall clock; stop it first")
-    clock = saved_clock(folder)
-    if given.now:
-        now_ms = parse_time(given.now, project.zone())
-        if clock and now_ms < clock.now_ms():
+    with clock_lock(folder, to_move=True) if advancing else nullcontext():
+        if (given.now or advancing) and is_dev_running(folder):
+            raise UsageError("`tidegate dev` is running here on the wall clock; stop it first")
+        now_ms = parse_time(given.now, project.zone()) if given.now else None
+        clock = saved_clock(folder) if now_ms is None else _set_now(folder, now_ms)
+        if clock is None and advancing:
+            clock = SavedClock(WallClock().now_ms(), folder)
+        with closing(Host(project, given.root, clock or WallClock())) as host:
+            host.base = replace(host.base, starts_schedules=advancing)
+            yield host
+
+
+def _set_now(folder: Path, now_ms: int) -> SavedClock:
+    # A damaged file is replaced.
+    with suppress(UsageError):
+        if (clock := saved_clock(folder)) and now_ms < clock.now_ms():
             warn(
                 f"The local clock goes back from {iso(clock.now_ms())}, but what was sealed or "
                 f"run until then stays so. To start afresh, remove {folder}."
             )
-        clock = set_clock(folder, now_ms)
-    if clock is None and advancing:
-        clock = SavedClock(WallClock().now_ms(), folder)
-    host = Host(project, given.root, clock or WallClock())
-    host.base = replace(host.base, starts_schedules=advancing)
-    return host
+    return set_clock(folder, now_ms)

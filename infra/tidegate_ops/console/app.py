@@ -1,14 +1,18 @@
 """The console as the local server's app: its pages, the API, and the designer's routes."""
 
+import json
 import secrets
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
+from typing import Any
 
 from tidegate.api.answering import answer
 from tidegate.api.project import ALL_ROUTES
 from tidegate.api.routing import Route
+from tidegate.errors import TidegateError, UsageError
 from tidegate.runtime import Runtime
 from tidegate.sources.webhooks.request import gateway_event
 from tidegate_ops.console import guards
@@ -18,6 +22,7 @@ from tidegate_ops.local.server import Request, Response, error_response
 
 ASSETS = Path(__file__).with_name("assets")
 
+_REDRIVE = "/api/pipes/{pipe}/redrive"
 _TYPES = {
     ".css": "text/css; charset=utf-8",
     ".html": "text/html; charset=utf-8",
@@ -29,34 +34,66 @@ _TYPES = {
 
 class Console:
     def __init__(
-        self, current: Callable[[], Runtime], routes: Sequence[Route] = ALL_ROUTES
+        self,
+        current: Callable[[], Runtime],
+        reload: Callable[[], None],
+        more_routes: Sequence[Route] = (),
     ) -> None:
+        """`reload` brings `current`, and the user's code, up to date."""
         self._current = current
-        self._routes = routes
+        self._reload = reload
+        self._routes = [
+            self._reloading(route) if route.path == _REDRIVE else route
+            for route in (*ALL_ROUTES, *more_routes)
+        ]
         self.token = secrets.token_urlsafe(24)
+        self._tickets: list[str] = []
 
     @classmethod
     def local(cls, host: Host) -> "Console":
         """With the designer, which edits the project that `host` runs."""
-        return cls(lambda: host.base, [*ALL_ROUTES, *designer_routes(host)])
+        return cls(lambda: host.base, host.reload, designer_routes(host))
 
     def link(self, url: str) -> str:
         """A browser keeps the fragment to itself, so the token reaches no log."""
         return f"{url}/#token={self.token}"
 
+    def one_time_link(self, url: str) -> str:
+        """For starting a browser, whose command line any user of the machine can read."""
+        self._tickets.append(ticket := secrets.token_urlsafe(24))
+        return f"{url}/#ticket={ticket}"
+
     def __call__(self, request: Request) -> Response:
-        response = guards.refusal(request, self.token) or self._answer(request)
+        if request.path.startswith(("/api/", "/designer/")):
+            response = guards.refusal(request, self.token) or self._call_route(request)
+        elif request.path == "/token":
+            response = guards.refusal(request, None) or self._redeem(request)
+        else:
+            response = guards.refusal(request, None) or _asset(request)
         return replace(response, headers={**response.headers, **guards.HEADERS})
 
-    def _answer(self, request: Request) -> Response:
-        if request.path.startswith(("/api/", "/designer/")):
-            return self._call_route(request)
-        path = _assets().get(request.path)
-        if path is None:
-            return error_response(404, "the console is at /, and the API under /api/")
-        if request.method not in ("GET", "HEAD"):
-            return error_response(405, "a page takes only GET")
-        return Response(200, path.read_bytes(), {"Content-Type": _TYPES[path.suffix]})
+    def _reloading(self, route: Route) -> Route:
+        """A redrive runs the stages here, and what it writes stays: no edit may be missed."""
+
+        @wraps(route.view)
+        def view(rt: Runtime, **arguments: Any) -> Any:
+            try:
+                self._reload()
+            except UsageError as error:
+                raise TidegateError(
+                    f"nothing is redriven while the project has mistakes: {error}"
+                ) from None
+            return route.view(replace(rt, project=self._current().project), **arguments)
+
+        return replace(route, view=view)
+
+    def _redeem(self, request: Request) -> Response:
+        # Of two requests at once with one ticket, the second fails to remove it.
+        with suppress(StopIteration, ValueError):
+            self._tickets.remove(next(t for t in self._tickets if guards.has_token(request, t)))
+            body = json.dumps({"token": self.token}).encode()
+            return Response(200, body, {"Content-Type": "application/json"})
+        return error_response(403, "this link works once; open the one that the command printed")
 
     def _call_route(self, request: Request) -> Response:
         event = gateway_event(
@@ -69,6 +106,15 @@ class Console:
         )
         response = answer(self._routes, self._current().lasting(), event)
         return Response(response["statusCode"], response["body"].encode(), response["headers"])
+
+
+def _asset(request: Request) -> Response:
+    path = _assets().get(request.path)
+    if path is None:
+        return error_response(404, "the console is at /, and the API under /api/")
+    if request.method not in ("GET", "HEAD"):
+        return error_response(405, "a page takes only GET")
+    return Response(200, path.read_bytes(), {"Content-Type": _TYPES[path.suffix]})
 
 
 @cache

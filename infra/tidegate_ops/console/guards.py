@@ -26,16 +26,18 @@ HEADERS = {
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 
 
-def refusal(request: Request, token: str) -> Response | None:
+def refusal(request: Request, token: str | None) -> Response | None:
+    """`token` is None for the pages' own files, which hold nothing of the project."""
     host = request.header("host")
     if not _LOOPBACK.fullmatch(host):
         return error_response(403, "the console answers only as 127.0.0.1 or localhost")
     if "origin" in request.headers and request.header("origin") != f"http://{host}":
         return error_response(403, "the console takes no requests from other sites")
-    if request.method not in ("GET", "HEAD") and not _has_token(request, token):
+    if token is not None and not has_token(request, token):
         return error_response(
             403,
-            "this needs the console's token; open the link that the command printed, "
+            "this needs the console's token, which is new at each start; "
+            "open the whole link that the command printed, "
             "or send `Authorization: Bearer TOKEN`",
         )
     if request.too_large:
@@ -43,6 +45,6 @@ def refusal(request: Request, token: str) -> Response | None:
     return None
 
 
-def _has_token(request: Request, token: str) -> bool:
+def has_token(request: Request, token: str) -> bool:
     given = request.header("authorization").encode(errors="replace")
     return hmac.compare_digest(given, f"Bearer {token}".encode())

@@ -10,12 +10,12 @@ from tidegate.errors import TidegateError
 from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS
 from tidegate_ops.local.clock import saved_clock
+from tidegate_ops.local.code import forget_code
 from tidegate_ops.local.dev import BEAT_MS, Dev
 from tidegate_ops.local.host import STORE_FOLDER, Host
 from tidegate_ops.local.presence import is_dev_running
 from tidegate_ops.local.signals import Stop
 from tidegate_ops.local.watching import Watcher
-from tidegate_ops.project_file import load_project
 
 _DEPLOYMENT_LOOK_S = 15
 
@@ -30,8 +30,16 @@ class DeployedStack:
         while not stop.wait(_DEPLOYMENT_LOOK_S):
             # The pages show an outage themselves.
             with suppress(TidegateError):
-                if project := deployed.read_project(self.rt.objects):
-                    self.rt = replace(self.rt, project=project)
+                self._follow()
+
+    def reload(self) -> None:
+        """Take the stack's project, and the folder's code, as they are now."""
+        self._follow()
+        forget_code()
+
+    def _follow(self) -> None:
+        if project := deployed.read_project(self.rt.objects):
+            self.rt = replace(self.rt, project=project)
 
 
 def work_until(stop: Stop, host: Host, tell: Callable[[str], None]) -> None:
@@ -48,7 +56,7 @@ def work_until(stop: Stop, host: Host, tell: Callable[[str], None]) -> None:
                 running = None
             if watcher.has_changed():
                 with suppress(TidegateError):
-                    host.base = replace(host.base, project=load_project(root))
+                    host.reload()
         elif running:
             running.beat()
         else:

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from tidegate.backends.embedded.folder import make_private
 from tidegate.environment import CODE_FOLDER, PROJECT_JSON
 from tidegate.errors import TidegateError, UsageError
 from tidegate.events import exact_json
@@ -49,6 +50,7 @@ def build_bundle(
     work = root / BUILD_FOLDER
     out = out or work / "bundle"
     python = find_lambda_python()
+    make_private(root / STORE_FOLDER)
     with _building(work):
         _require_replaceable(out)
         needs = needs_of([project, previous] if previous else [project])

@@ -1,20 +1,22 @@
 """A project kept running on this machine: its workers, its tick, and the pick-up of edits."""
 
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
+from tidegate.backends.ports import Wake
 from tidegate.errors import TidegateError
 from tidegate.observability import logger
 from tidegate.runtime import INVOCATION_MAX_MS, Runtime
 from tidegate.sources import poller
 from tidegate.tick import adopt_project, tick
 from tidegate.times import MINUTE_MS, SECOND_MS
-from tidegate.usercode import forget_modules
 from tidegate.work import wake
 from tidegate_ops.local.host import Host
 from tidegate_ops.local.watching import Watcher
 from tidegate_ops.local.workers import Workers
-from tidegate_ops.project_file import PROJECT_FILE, load_project
+from tidegate_ops.project_file import PROJECT_FILE
 from tidegate_ops.sending.offsets import leave_to_brokers
 
 BEAT_MS = SECOND_MS // 2
@@ -29,7 +31,8 @@ class Dev:
         self._host = host
         self._watcher = watcher
         self._tell = tell
-        self._workers = Workers(host)
+        self._workers = Workers(host, self._before_work)
+        self._reloading = threading.Lock()
         self._expire_at_ms = 0
         self._trouble = ""
 
@@ -45,8 +48,9 @@ class Dev:
 
     def beat(self) -> None:
         try:
-            if self._watcher.has_changed():
-                self._reload()
+            with self._reloading:
+                if self._watcher.has_changed():
+                    self._reload()
             tick(self._host.rt, ahead_ms=BEAT_MS)
             if (now_ms := self._host.clock.now_ms()) >= self._expire_at_ms:
                 self._host.store.table.expire(now_ms)
@@ -62,15 +66,19 @@ class Dev:
         """False if some work is still in hand. The next start takes it up again."""
         return self._workers.stop(_GRACE_S)
 
+    def _before_work(self, task: Wake) -> None:
+        """Another command may redrive to a function as soon as it is mended, before a beat."""
+        if task.kind == "deliver":
+            with self._reloading, suppress(TidegateError):
+                if self._watcher.has_changed_a_module():
+                    self._reload()
+
     def _reload(self) -> None:
-        base = self._host.base
         try:
-            project = load_project(base.root)
+            self._host.reload()
         except TidegateError as error:
             self._tell(f"{error}\nThe project as it was before this edit keeps running.")
             return
-        forget_modules()
-        self._host.base = replace(base, project=project)
         self._tell(f"Reloaded {PROJECT_FILE} and the code beside it.")
         _restart_pollers(self._host.rt)
 

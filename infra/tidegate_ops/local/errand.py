@@ -8,6 +8,7 @@ from tidegate.times import DAY_MS
 from tidegate.work import TICK_MS
 from tidegate.workflows.ids import parse_id
 from tidegate.workflows.store import load_run
+from tidegate_ops.local.clock import working_on
 from tidegate_ops.local.host import Host
 
 _AHEAD_MAX_MS = 366 * DAY_MS
@@ -34,10 +35,16 @@ class Errand:
 
     def settle(self) -> None:
         """Do what is due now, since the runs may need its data, but make no scheduled run."""
-        self._host.settle(lambda task: task.kind != "schedule", self._on_work)
+        with working_on(self._clock, to_move=False):
+            self._host.settle(lambda task: task.kind != "schedule", self._on_work)
 
     def work_ahead(self, has_work: Callable[[], bool]) -> None:
         """Let time pass for these runs alone, over their delays, retry intervals and timeouts."""
+        if has_work():
+            with working_on(self._clock, to_move=True):
+                self._work_ahead(has_work)
+
+    def _work_ahead(self, has_work: Callable[[], bool]) -> None:
         start_ms = self._clock.time_ms
         try:
             while has_work() and (next_ms := self._next_ms()) <= start_ms + _AHEAD_MAX_MS:

@@ -1,6 +1,7 @@
 """Stands in for Lambda on this machine: hands the embedded queues and the tick to the workers."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -15,6 +16,8 @@ from tidegate.services import LocalServices
 from tidegate.tick import tick
 from tidegate.times import iso
 from tidegate.work import QUEUES, TICK_MS, open_envelope
+from tidegate_ops.local.code import forget_code
+from tidegate_ops.project_file import load_project
 
 STORE_FOLDER = ".tidegate"
 
@@ -54,6 +57,12 @@ class Host:
     def rt(self) -> Runtime:
         """The runtime of an invocation that starts now."""
         return self.base.lasting()
+
+    def reload(self) -> None:
+        """Run the project and its code as they are now. With a mistake, nothing changes."""
+        project = load_project(self.base.root)
+        forget_code()
+        self.base = replace(self.base, project=project)
 
     def work_once(
         self,

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tidegate.backends.embedded.folder import locked, make_private
+
 _FILE = "dev.lock"
 
 
 @contextmanager
 def dev_running(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
+    make_private(folder)
     with (folder / _FILE).open("a") as file:
         fcntl.flock(file, fcntl.LOCK_SH)
         yield
@@ -18,7 +20,8 @@ def dev_running(folder: Path) -> Iterator[None]:
 
 def is_dev_running(folder: Path) -> bool:
     try:
-        with (folder / _FILE).open() as file:
+        # One asks at a time, or it would take another's question for `dev`.
+        with locked(folder), (folder / _FILE).open() as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except FileNotFoundError:
         return False

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tidegate.backends.ports import Message, Wake
 from tidegate.dispatch import dispatch
@@ -10,6 +10,7 @@ from tidegate.errors import UnavailableError
 from tidegate.observability import logger
 from tidegate.times import SECOND_MS
 from tidegate.work import QUEUES, open_envelope
+from tidegate_ops.local.clock import working_on
 from tidegate_ops.local.host import Host
 from tidegate_ops.local.pool import Pool
 
@@ -25,8 +26,9 @@ _REST_MS = 5 * SECOND_MS
 
 
 class Workers:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, before_work: Callable[[Wake], None]) -> None:
         self._host = host
+        self._before_work = before_work
         self._pools = {
             queue: Pool(
                 self._work, threads_max=_THREADS_MAX[queue], one_at_a_time=queue in _ONE_AT_A_TIME
@@ -71,9 +73,11 @@ class Workers:
         self._pools[queue].offer(open_envelope(body).wake, body)
 
     def _work(self, wake: Wake, body: str) -> None:
-        rt = self._host.rt
-        if self._resting_until_ms.get(wake, 0) > rt.now_ms():
+        clock = self._host.clock
+        if self._resting_until_ms.get(wake, 0) > clock.now_ms():
             return
         self._resting_until_ms.pop(wake, None)
-        if dispatch(rt, {"message": body}):
-            self._resting_until_ms[wake] = rt.now_ms() + _REST_MS
+        self._before_work(wake)
+        with working_on(clock, to_move=False):
+            if dispatch(self._host.rt, {"message": body}):
+                self._resting_until_ms[wake] = clock.now_ms() + _REST_MS

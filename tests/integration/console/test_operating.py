@@ -3,6 +3,10 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.support.processes import eventually
+from tidegate_ops.console.app import Console
+from tidegate_ops.local.server import Server
+
 PROJECT = """
     name: shop
     timezone: UTC+5:30
@@ -123,14 +127,48 @@ def test_a_backfill_is_previewed_and_run_and_a_sink_lists_its_objects(desk):
     expect(listed).to_contain_text(re.compile(r"orders/2026/03/02/09/\d{13}_"))
 
 
-def test_a_page_without_the_token_only_looks(desk):
+def test_a_page_keeps_its_token_over_a_reload_and_without_it_shows_nothing(desk):
     operate(desk)
-    desk.page.goto(desk.url.replace("127.0.0.1", "localhost") + "/#/pipes/orders")
-    expect(desk.page.locator("#banner")).to_contain_text("can only look")
-    desk.press("Disable…")
-    desk.press("Disable")
-    expect(desk.page.get_by_role("dialog")).to_contain_text("needs the console's token")
-    assert json.loads(desk.run("stats", "--json"))["pipes"]["orders"]["state"] == "enabled"
+    page = desk.page
+    desk.go("orders")
+    page.reload()
+    expect(page.locator("main")).to_contain_text("it is down")
+    page.goto(desk.url.replace("127.0.0.1", "localhost") + "/#/pipes/orders")
+    expect(page.locator("#banner")).to_contain_text("needs the console's token")
+    expect(page.locator("main")).not_to_contain_text("it is down")
+
+
+def test_the_link_for_starting_a_browser_opens_the_pages_once(desk, project):
+    console = Console.local(project("name: shop").host)
+    with Server(0) as server, server.serving(console):
+        link = console.one_time_link(server.url)
+        desk.page.goto(link)
+        expect(desk.page).to_have_title("shop · Tidegate")
+        desk.page.goto(link.replace("127.0.0.1", "localhost"))
+        expect(desk.page.locator("#banner")).to_contain_text("needs the console's token")
+
+
+def test_beside_dev_a_redrive_runs_the_transform_as_it_was_just_saved(desk):
+    text = (
+        "name: shop\nworkflows: {w: {nodes: {a: {virtual: true}}}}\npipes: {p: {source: "
+        "{type: sqs}, transform: [{python: 'jobs:tag'}], to: [{workflow: w, format: raw}]}}"
+    )
+    jobs = "def tag(event):\n    return event | {{'data': ['{}', 1 // {}]}}\n".format
+    desk.write({"tidegate.yaml": text, "jobs.py": jobs("old", 0), "one": "1"})
+    desk.run("send", "p", "one")
+    desk.serve("dev")
+    desk.serve("console")
+    token = desk.page.evaluate("localStorage.getItem('tidegate-token')")
+
+    def redrive():
+        headers = {"Authorization": f"Bearer {token}"}
+        assert desk.page.request.post(f"{desk.url}/api/pipes/p/redrive", headers=headers).ok
+
+    redrive()
+    desk.write({"jobs.py": jobs("new", 1)})
+    redrive()
+    [run] = eventually(lambda: json.loads(desk.run("runs", "w", "--json")), "run")
+    assert json.loads(desk.run("show", run["id"], "--json"))["input"] == [["new", 1]]
 
 
 def test_beside_dev_the_console_records_work_and_dev_does_it(desk):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from tidegate.backends.embedded.folder import locked, make_private, restrict
 from tidegate.backends.stored import FORMAT_VERSION, require_known_format
 from tidegate.errors import UnavailableError
 
@@ -37,16 +38,22 @@ class Database:
         self._path = path
         self._lock = threading.RLock()
         with self._guard():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(
-                path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
-            )
-            self._connection.execute(f"pragma synchronous = {'full' if durable else 'normal'}")
-            [(version,)] = self.read("pragma user_version")
-            require_known_format(version)
-            if not version:
-                self._connection.execute("pragma journal_mode = wal")
-                self._connection.executescript(_SCHEMA)
+            make_private(path.parent)
+            # SQLite fails at once, and does not wait, if two change the journal's mode together.
+            with locked(path.parent):
+                self._open(durable)
+
+    def _open(self, durable: bool) -> None:
+        self._connection = sqlite3.connect(
+            self._path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
+        )
+        restrict(self._path, 0o600)  # SQLite gives its other files the same mode
+        self._connection.execute(f"pragma synchronous = {'full' if durable else 'normal'}")
+        [(version,)] = self.read("pragma user_version")
+        require_known_format(version)
+        if not version:
+            self._connection.execute("pragma journal_mode = wal")
+            self._connection.executescript(_SCHEMA)
 
     def read(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         with self._guard():

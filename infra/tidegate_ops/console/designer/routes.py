@@ -1,7 +1,4 @@
-"""The designer's routes. The page holds the draft, so the server keeps nothing between them.
-
-Each is a POST, which needs the token: they read and write the user's files.
-"""
+"""The designer's routes. The page holds the draft, so the server keeps nothing between them."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,16 +1,23 @@
 // Calls the server's routes.
 
 const TOKEN = "tidegate-token";
+let redeeming;
 
-/** Moves the token from the printed link to this origin's storage. */
+/** Moves the token from the link to this origin's storage. A ticket is exchanged for it first. */
 export function takeToken() {
-  const given = /^#token=([\w-]+)$/.exec(location.hash);
-  if (!given) return;
-  localStorage.setItem(TOKEN, given[1]);
+  const [, kind, given] = /^#(token|ticket)=([\w-]+)$/.exec(location.hash) ?? [];
+  if (!kind) return;
   history.replaceState(null, "", "#/");
+  if (kind === "token") localStorage.setItem(TOKEN, given);
+  else redeeming = redeem(given);
 }
 
-export const hasToken = () => localStorage.getItem(TOKEN) !== null;
+async function redeem(ticket) {
+  // If it fails, the next call says that the token is missing.
+  const answer = await send("/token", { method: "POST" }, ticket).catch(() => null);
+  if (answer) localStorage.setItem(TOKEN, answer.token);
+}
+
 export const keepsDigits = "rawJSON" in JSON;
 
 /** A number that JavaScript would respell stays raw JSON, which `JSON.stringify` writes back. */
@@ -31,10 +38,9 @@ export function get(route, query = {}) {
 }
 
 export function post(route, body = {}, headers = {}) {
-  const token = { Authorization: `Bearer ${localStorage.getItem(TOKEN)}` };
   return call(route, {
     method: "POST",
-    headers: { "Content-Type": "application/json", ...token, ...headers },
+    headers: { "Content-Type": "application/json", ...headers },
     body: JSON.stringify(body),
   });
 }
@@ -51,7 +57,13 @@ export async function getAll(route) {
 }
 
 async function call(route, options) {
-  const response = await fetch(route, options).catch(() => {
+  await redeeming;
+  return send(route, options, localStorage.getItem(TOKEN) ?? "");
+}
+
+async function send(route, options, token) {
+  const headers = { ...options.headers, Authorization: `Bearer ${token}` };
+  const response = await fetch(route, { ...options, headers }).catch(() => {
     throw new Error("the console's server does not answer; start it again");
   });
   const body = parseExactly(await response.text());

@@ -1,6 +1,6 @@
 // Shows the page that the address names.
 
-import { hasToken, keepsDigits, takeToken } from "./api.js";
+import { keepsDigits, takeToken } from "./api.js";
 import { designerPage } from "./designer/page.js";
 import { h } from "./dom.js";
 import { sentence } from "./format.js";
@@ -50,7 +50,6 @@ function entryOf(kind, name = "") {
 }
 
 function standingTrouble() {
-  if (!hasToken()) return "this page can only look; to act, open the link that the command printed";
   return keepsDigits ? null : "this browser rounds large numbers in payloads; use a newer one";
 }
 
