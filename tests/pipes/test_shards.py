@@ -164,7 +164,7 @@ class Stream:
               w: {{nodes: {{done: {{virtual: true}}}}}}
         """
         self.bench = make(text, files={"shop.py": RECEIVER})
-        module = find_function(self.bench.root, "shop:receive").__globals__
+        module = find_function(self.bench.root, "shop:receive").target.__globals__
         self.received, self.refused = module["received"], module["refused"]
 
     def put(self, shard, key, n):
