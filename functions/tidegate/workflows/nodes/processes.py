@@ -13,7 +13,7 @@ _SWEEPS_MAX = 100
 class Process(NamedTuple):
     pid: int
     name: str
-    has_ended: bool
+    state: bytes  # R while it computes, D while it waits for a disk, and Z once it has ended
     parent: int
     group: int
     session: int
@@ -29,7 +29,7 @@ def read_process(pid: int) -> Process | None:
         state, *numbers = tail.split()
         parent, group, session = map(int, numbers[:3])
         name = os.fsdecode(head.partition(b"(")[2])
-        return Process(pid, name, state == b"Z", parent, group, session, int(numbers[29]))
+        return Process(pid, name, state, parent, group, session, int(numbers[29]))
     except (OSError, ValueError):
         return None
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from tidegate.workflows.nodes.processes import Process, family, kill_together, with_descendants
 
-# How long a filter may go without printing, once it has taken all its input.
+# How long a filter may sleep without printing, once it has taken all its input.
 _PATIENCE_S = 5
 _LOOK_AGAIN_S = 0.005
 _PR_SET_CHILD_SUBREAPER = 36
@@ -42,7 +42,7 @@ def finish_script(script: Process, copy_output: Callable[[float], bool]) -> None
         sure = [each for each in roots if each not in jobs and not _has_job_mark(each)]
         has_printed = copy_output(_LOOK_AGAIN_S)
         is_late = time.monotonic() >= gives_up_s
-        if sure and (has_printed or (is_late and _has_input(with_descendants(sure, alive)))):
+        if sure and (has_printed or (is_late and _has_work(with_descendants(sure, alive)))):
             gives_up_s = time.monotonic() + _PATIENCE_S
         elif is_late:
             names = ", ".join(sorted({each.name for each in alive}))
@@ -69,7 +69,7 @@ def _alive() -> list[Process]:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         except ChildProcessError:
             return []  # the usual case, which saves reading all of /proc
-    return [each for each in family(os.getpid()) if not each.has_ended]
+    return [each for each in family(os.getpid()) if each.state != b"Z"]
 
 
 def _roots(alive: list[Process]) -> list[Process]:
@@ -106,8 +106,8 @@ def _reads_pipe(descriptor: Path) -> bool:
         return False
 
 
-def _has_input(processes: list[Process]) -> bool:
-    return any(_input_events(each) & select.POLLIN for each in processes)
+def _has_work(processes: list[Process]) -> bool:
+    return any(each.state in b"RD" or _input_events(each) & select.POLLIN for each in processes)
 
 
 def _input_events(process: Process) -> int:
