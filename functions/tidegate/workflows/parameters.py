@@ -75,10 +75,13 @@ def evaluate(expression: str, scheduled_ms: int, zone: tzinfo) -> str:
 def meant_by(text: str) -> str | None:
     """The time expression that a mistaken one, or a variable that looks like one, stands for."""
     meant = corrected(text) if len(text) <= _EXPRESSION_MAX_CHARS else None
-    return meant if meant and _match(meant) else None
+    found = _match(meant) if meant else None
+    if meant and found and _ends_in_day(found):
+        return f"{meant[:2]}{found['format']}{meant[-1]}{found['offsets']}"
+    return meant if found else None
 
 
-def advice(text: str) -> str:
+def _advice(text: str) -> str:
     if meant := meant_by(text):
         return f"write {meant}, as fields are lower-case and mi is the minute"
     return (
@@ -94,12 +97,16 @@ def _match(expression: str) -> re.Match[str] | None:
     return _PLAIN.fullmatch(body) or _ADD_MONTHS.fullmatch(body)
 
 
+def _ends_in_day(found: re.Match[str]) -> bool:
+    return bool(re.fullmatch(r"-0[0-9]", found["offsets"])) and found["format"].endswith("-mm")
+
+
 def _parse(expression: str) -> re.Match[str]:
     if not (found := _match(expression)):
         raise ExpressionError(
-            f"{expression[:_EXPRESSION_MAX_CHARS]} is not a time expression", advice(expression)
+            f"{expression[:_EXPRESSION_MAX_CHARS]} is not a time expression", _advice(expression)
         )
-    if re.fullmatch(r"-0[0-9]", found["offsets"]) and found["format"].endswith("-mm"):
+    if _ends_in_day(found):
         raise ExpressionError(
             f"{expression} could end in a day of the month or in an offset",
             "put a fixed day outside, as in ${yyyy-mm}-01, or drop the offset's leading zero",

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.checking import assert_marked
 from tidegate.project.checks.nodes import check_nodes
 from tidegate.project.model import Project
 
@@ -80,3 +81,20 @@ def test_a_workflows_parameter_takes_only_sound_time_expressions(text):
     [finding] = findings({"virtual": True}, {"day": text})
     assert finding.place == ("workflows", "daily", "params", "day")
     assert "is not a time expression" in finding.problem
+
+
+def test_a_parameter_without_braces_and_a_variable_in_another_language(tmp_path):
+    assert_marked(
+        tmp_path,
+        """
+        name: x
+        runtime: {env: {MODE: live}}
+        workflows:
+          w:
+            params: {day: "1", MODE: "2"}
+            nodes:
+              a: {shell: 'ls out/$day ${day}'} #! warning: $day is empty
+              b: {shell: 'day=${day}; echo $day $MODE $days'}
+              c: {shell: "\\x23!/usr/bin/env python3\\nprint(${day})"} #! does not name bash
+        """,
+    )

@@ -9,9 +9,11 @@ from tests.support.checking import assert_marked, findings
 from tidegate.workflows.parameters import expand
 
 
-def findings_for(root, text):
-    node = {"virtual": True, "params": {"t": text}}
-    return findings(root, json.dumps({"name": "x", "workflows": {"w": {"nodes": {"a": node}}}}))
+def findings_for(root, text, *, on_node=False):
+    node = {"virtual": True}
+    workflow = {"nodes": {"a": node}}
+    (node if on_node else workflow)["params"] = {"t": text}
+    return findings(root, json.dumps({"name": "x", "workflows": {"w": workflow}}))
 
 
 @pytest.mark.parametrize(
@@ -41,6 +43,7 @@ def findings_for(root, text):
 def test_the_advice_for_a_mistaken_format_gives_what_was_meant(tmp_path, text, meant):
     [found] = findings_for(tmp_path, text)
     assert "warning" not in found
+    assert findings_for(tmp_path, text, on_node=True) == [found]
     advised = re.search(r"\$[\[{][^\]}]*[\]}]", found.partition("; ")[2])[0]
     assert findings_for(tmp_path, advised) == []
     assert expand(advised, at("2026-03-09T14:45:10Z"), UTC) == meant
@@ -69,11 +72,16 @@ def test_expressions_that_mislead_or_stand_outside_a_parameter(tmp_path):
               a: $[hh24:mm] #! mm is the month, not the minute; write $[hh24:mi]
               b: $[yyyymmddhh] #! warning: in $[yyyymmddhh], hh runs from 01 to 12
               c: $[yyyy-mm-ddThh24Z] #! its Z says UTC
+              d: ${yyyy-mm-15} #! warning: in ${yyyy-mm-15}, -15 is an offset
+              e: ${yyyy-mm-12} ${yyyy-mm-1*15}
+              f: $[YYYY-MM-01] #! write $[yyyy-mm]-01
             nodes:
               a: {shell: 'echo out/${yyyy-mm-dd}'} #! add params: {day: "${yyyy-mm-dd}"}
               b: {shell: 'echo $[yyyymmdd] $bizdate'} #! $[yyyymmdd] is a time #! $bizdate is a time
               c: {sql: "select '$[yyyymmdd]' -- $bizdate"} #! works only in a parameter
               d: {wait_for: {object: in/$bizdate/ready}} #! works only in a parameter
+              e: {shell: 'echo ${YYYYMMDD} ${DD}'} #! add params: {day: "${yyyymmdd}"}
+              f: {sql: "select '$[HH:mm]'"} #! add params: {day: "$[hh24:mi]"}
               own: {shell: 'read -r mm dd; echo ${mm} $[dd+1] $${yyyy} \\$bizdate # ${yyyy}'}
               sourced: {shell: '. ./dates.sh; echo $bizdate'}
         """,

@@ -1,7 +1,7 @@
 """Mistakes in the code, variables and settings of nodes."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC
 from typing import Any
@@ -12,17 +12,18 @@ from tidegate.project.checks.writes import check_writes
 from tidegate.project.model import Project
 from tidegate.project.nodes import HttpCall, Job, SinkView
 from tidegate.project.values import HEADER_NAME, LAMBDA_ARN
-from tidegate.project.workflows import Node, each_node, parents_of
+from tidegate.project.workflows import Node, ancestors_of, each_node, parents_of
 from tidegate.workflows import variables
 from tidegate.workflows.nodes import locations
 from tidegate.workflows.nodes.contract import CODE_TIMEOUT_MAX_MS
 from tidegate.workflows.nodes.shell_script import prepare_script
 from tidegate.workflows.nodes.sql_text import Dialect, sql_references
-from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate
+from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate, meant_by
 from tidegate.workflows.variables import VARIABLE, Reference, Scope
 
 _TIME = re.compile(rf"\$\$\{{|({TIME_EXPRESSION})")
 _BASH_EXPANSION = re.compile(r"(?<![$\\])\$\{#?(\w+)[:#%/^,\[]")
+_BARE_VARIABLE = re.compile(r"(?<![$\\])\$([A-Za-z_]\w*)")
 _URL = re.compile(r"https?://[^\s/?#]", re.IGNORECASE)
 _STATE_MACHINE_ARN = re.compile(r"arn:[\w-]+:states:[\w-]+:\d{12}:stateMachine:[^\s:$]+(?::\S+)?")
 # The stack's role is granted these by name, so they must be known before it is deployed.
@@ -51,12 +52,7 @@ def check_nodes(project: Project) -> Iterator[Finding]:
         for param, text in workflow.params.items():
             yield from _check_times(text, (*place, "params", param))
             for reference in variables.references(text, in_param=True):
-                yield Finding(
-                    (*place, "params", param),
-                    f"{reference.text} is not a time expression",
-                    "write lower-case fields, as in ${yyyy-mm-dd}, use the variable in a node's "
-                    "`params`, or write $${ for a literal ${",
-                )
+                yield _not_a_time(reference, (*place, "params", param))
         declared = frozenset(workflow.params) | _passed_by_every_caller(project, name)
         yield from _check_graph(project, workflow.nodes, place, _Visible(declared, declared))
     yield from check_writes(project)
@@ -78,14 +74,17 @@ def _check_graph(
     parents = parents_of(nodes)
     for name, node in nodes.items():
         place = (*owner, "nodes", name)
-        visible = replace(outer, ancestors=outer.ancestors | _ancestors(parents, name))
+        visible = replace(outer, ancestors=outer.ancestors | ancestors_of(parents, name))
         for param, text in node.params.items():
             yield from _check_times(text, (*place, "params", param))
-            found = variables.references(text, in_param=True)
-            yield from _check_references(found, (*place, "params", param), visible)
+            for reference in dict.fromkeys(variables.references(text, in_param=True)):
+                if not visible.holds(reference) and meant_by(reference.text):
+                    yield _not_a_time(reference, (*place, "params", param))
+                else:
+                    yield from _check_references([reference], (*place, "params", param), visible)
         visible = replace(visible, params=visible.params.union(node.params))
         yield from _check_timeout(node, (*place, "timeout"))
-        yield from _check_code(node, place, visible)
+        yield from _check_code(project, node, place, visible)
         yield from _check_objects(project, node, place, visible)
         if node.foreach:
             yield from _check_texts(node.foreach.items, (*place, "foreach", "items"), visible)
@@ -93,14 +92,14 @@ def _check_graph(
             yield from _check_graph(project, node.foreach.nodes, (*place, "foreach"), inner)
 
 
-def _ancestors(parents: Mapping[str, list[str]], name: str) -> set[str]:
-    found: set[str] = set()
-    unvisited = [name]
-    while unvisited:
-        new = set(parents[unvisited.pop()]) - found
-        found |= new
-        unvisited += new
-    return found
+def _not_a_time(reference: Reference, place: Place) -> Finding:
+    fix = (
+        "write lower-case fields, as in ${yyyy-mm-dd} or $[hh24:mi:ss], use the variable in a "
+        "node's `params`, or write $${ for a literal ${"
+    )
+    if meant := meant_by(reference.text):
+        fix = f"write {meant}, as fields are lower-case and mi is the minute"
+    return Finding(place, f"{reference.text} is not a time expression", fix)
 
 
 def _check_times(text: str, place: Place) -> Iterator[Finding]:
@@ -145,9 +144,9 @@ def _check_timeout(node: Node, place: Place) -> Iterator[Finding]:
         yield Finding(place, "the timeout is over 14m, the most that code may take", fix)
 
 
-def _check_code(node: Node, place: Place, visible: _Visible) -> Iterator[Finding]:
+def _check_code(project: Project, node: Node, place: Place, visible: _Visible) -> Iterator[Finding]:
     if isinstance(node.shell, str):
-        yield from _check_shell(node.shell, (*place, "shell"), visible)
+        yield from _check_shell(node.shell, (*place, "shell"), visible, project.runtime.env)
     if isinstance(node.sql, str):
         yield from _check_sql(node.sql, "duckdb", (*place, "sql"), visible)
     if node.http:
@@ -162,7 +161,9 @@ def _check_code(node: Node, place: Place, visible: _Visible) -> Iterator[Finding
         )
 
 
-def _check_shell(text: str, place: Place, visible: _Visible) -> Iterator[Finding]:
+def _check_shell(
+    text: str, place: Place, visible: _Visible, environment: Container[str]
+) -> Iterator[Finding]:
     try:
         _, slots = prepare_script(text, visible.params)
     except ExpressionError as error:
@@ -173,6 +174,11 @@ def _check_shell(text: str, place: Place, visible: _Visible) -> Iterator[Finding
         if f"{name}=" not in text:
             problem = f"bash has no variable {name} to cut or test, since that is a parameter"
             yield Finding(place, problem, f"start with {name}=${{{name}}}", warning=True)
+    for name in sorted(visible.params.intersection(_BARE_VARIABLE.findall(text))):
+        # Where the name also stands alone, the script may set a variable of its own.
+        if name not in environment and not re.search(rf"(?<![\w${{]){name}\b", text):
+            problem = f"${name} is empty, since bash has no variable for the parameter {name}"
+            yield Finding(place, problem, f"write ${{{name}}}", warning=True)
 
 
 def _check_sql(text: str, dialect: Dialect, place: Place, visible: _Visible) -> Iterator[Finding]:

@@ -13,14 +13,19 @@ from tidegate.project.model import Project
 from tidegate.project.values import Model
 from tidegate.project.workflows import Node, each_node
 from tidegate.workflows.nodes.shebang import interpreter_of
-from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate
+from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate, meant_by
 from tidegate.workflows.time_formats import corrected, fields_of, swapped_field
 
 _TIME = re.compile(rf"\$\$\{{|({TIME_EXPRESSION})")
-_IN_SCRIPT = re.compile(rf"(?<!\S)#[^\n]*|\\.|{_TIME.pattern}")
+# Also in capitals, if it starts with a year: `${DD}` may well be the environment's.
+_IN_SCRIPT = re.compile(
+    rf"(?<!\S)#[^\n]*|\\.|\$\$\{{|({TIME_EXPRESSION}|\$\{{(?i:yyyy)[^{{}}$\n]+\}})"
+)
 _IN_SQL = re.compile(rf"--[^\n]*|{_TIME.pattern}")
 _SOURCES_A_FILE = re.compile(r"(?:^|[;&|])\s*(?:source|\.|eval)\s", re.MULTILINE)
 _SWAPS = {"mm": "mm is the month, not the minute", "mi": "mi is the minute, not the month"}
+# Likelier a day of the month than an offset, unless it makes whole years.
+_DAY_OR_OFFSET = re.compile(r"-mm-(?!12|24)([1-3][0-9])[\]}]")
 _WINTER_AND_SUMMER = (datetime(2026, 1, 1), datetime(2026, 7, 1))
 
 
@@ -31,7 +36,7 @@ def check_time_expressions(project: Project, name: str) -> Iterator[Finding]:
     owners = [(top, workflow.params), *((place, node.params) for place, node in nodes)]
     for place, params in owners:
         for param, text in params.items():
-            for expression in _expressions(_TIME, text):
+            for expression in filter(_has_value, _expressions(_TIME, text)):
                 yield from _check_fields(expression, zone, (*place, "params", param))
     names = {*project.runtime.env, *(param for _, params in owners for param in params)}
     for place, node in nodes:
@@ -39,19 +44,23 @@ def check_time_expressions(project: Project, name: str) -> Iterator[Finding]:
             yield Finding(
                 where,
                 f"{expression} is a time expression, which works only in a parameter",
-                f'add params: {{day: "{corrected(expression) or expression}"}} '
+                f'add params: {{day: "{meant_by(expression) or expression}"}} '
                 "and write ${day} here",
             )
 
 
-def _expressions(pattern: re.Pattern[str], text: str) -> Iterator[str]:
-    """Those that have a value. The others are reported where variables are checked."""
-    for expression in dict.fromkeys(filter(None, pattern.findall(text))):
-        try:
-            evaluate(expression, 0, UTC)
-        except ExpressionError:
-            continue
-        yield expression
+def _expressions(pattern: re.Pattern[str], text: str) -> list[str]:
+    found = dict.fromkeys(filter(None, pattern.findall(text)))
+    return [each for each in found if _has_value(each) or meant_by(each)]
+
+
+def _has_value(expression: str) -> bool:
+    """In a parameter, one that has none is reported where variables are checked."""
+    try:
+        evaluate(expression, 0, UTC)
+    except ExpressionError:
+        return False
+    return True
 
 
 def _check_fields(expression: str, zone: tzinfo, place: Place) -> Iterator[Finding]:
@@ -62,6 +71,10 @@ def _check_fields(expression: str, zone: tzinfo, place: Place) -> Iterator[Findi
     elif "Z" in expression and any(zone.utcoffset(each) for each in _WINTER_AND_SUMMER):
         problem = f"{expression} is a time in {zone}, but its Z says UTC"
         yield Finding(place, problem, "remove the Z, or give the workflow timezone: UTC")
+    elif day := _DAY_OR_OFFSET.search(expression):
+        problem = f"in {expression}, -{day[1]} is an offset, not a day of the month"
+        fix = f"put a fixed day outside, as in ${{yyyy-mm}}-{day[1]}, or write -1*{day[1]}"
+        yield Finding(place, problem, fix, warning=True)
     elif "hh" in fields and "dd" in fields:
         problem = f"in {expression}, hh runs from 01 to 12, so 14:00 and 02:00 are the same"
         yield Finding(place, problem, f"write {corrected(expression)}", warning=True)

@@ -35,7 +35,7 @@ Owner = tuple[str, str] | None
 
 _IDLE_MAX = 32
 # Deployed, idle processes take their memory from the node that runs.
-_IDLE_SHARE_OF_MEMORY = 1 / 4
+_IDLE_SHARE_OF_MEMORY = 1 / 6
 _LOCAL_IDLE_MAX_BYTES = 1024 * 1024 * 1024
 # Deep enough to hold an event, and shallow enough to be wrapped when it is stored.
 _OUTPUT_DEPTH_MAX = (exact_json.PAYLOAD_DEPTH_MAX + exact_json.DEPTH_MAX) // 2
@@ -100,10 +100,11 @@ def run_in_child(
 def _take_child(rt: Runtime, owner: Owner) -> "_Child":
     deployed_bytes = rt.project.runtime.memory_bytes * _IDLE_SHARE_OF_MEMORY
     room_bytes = _LOCAL_IDLE_MAX_BYTES if rt.is_local else deployed_bytes
+    root = str(rt.root.absolute())
     with _idle_lock:
-        for dead in [each for each in _idle if not each.is_alive()]:
-            _idle.remove(dead)
-            dead.end(Log())
+        for useless in [each for each in _idle if not each.can_serve(root)]:
+            _idle.remove(useless)
+            useless.end(Log())
         child = next((each for each in reversed(_idle) if each.owner == owner), None)
         if child:
             _idle.remove(child)
@@ -148,6 +149,9 @@ class _Child:
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
+
+    def can_serve(self, root: str) -> bool:
+        return (self.owner is None or self.owner[0] == root) and self.is_alive()
 
     def measure(self) -> None:
         self.size_bytes = resident_bytes(self._process.pid)
