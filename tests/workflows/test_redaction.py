@@ -35,6 +35,12 @@ def test_what_is_found_in_a_value_is_enough_to_mask_it(secret, value, shown):
     assert Secrets(found).mask(value) == shown
 
 
+def test_a_secret_that_was_found_escaped_is_known_once_it_is_parsed():
+    printed = json.dumps({"token": AWKWARD})
+    found = Secrets([AWKWARD]).found_in(exact_json.dumps(printed))
+    assert Secrets(found).mask(json.loads(printed)) == {"token": "***"}
+
+
 def test_a_secret_that_a_message_shortened_is_hidden():
     secrets = Secrets(["0123456789abcdefghij"])
     assert secrets.scrub("near '012345678... or ...cdefghij', so...") == (

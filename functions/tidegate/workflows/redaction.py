@@ -28,18 +28,20 @@ class Secrets:
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self.values: set[str] = set()
-        self._spellings: list[str] = []  # the longest first
+        self._spellings: dict[str, str] = {}  # the longest first, each with what it spells
         self.add(*values)
 
     def add(self, *values: str) -> None:
         if new := {value.encode(errors="replace").decode() for value in values} - self.values:
             self.values |= new
-            found = {text for value in new for part in _parts(value) for text in _spellings(part)}
-            self._spellings = sorted({*self._spellings, *found}, key=lambda s: (-len(s), s))
+            parts = sorted(part for value in new for part in _parts(value))
+            found = {text: part for part in parts for text in _spellings(part)} | self._spellings
+            self._spellings = {s: found[s] for s in sorted(found, key=lambda s: (-len(s), s))}
 
     def found_in(self, data: bytes) -> set[str]:
-        """The spellings that are in this JSON, which `exact_json` wrote."""
-        return {each for each in self._spellings if exact_json.dumps(each)[1:-1] in data}
+        """Those in this JSON, which `exact_json` wrote. Unescaped, as a later node may get them."""
+        spellings = self._spellings.items()
+        return {part for text, part in spellings if exact_json.dumps(text)[1:-1] in data}
 
     def scrub(self, text: str) -> str:
         for spelling in self._spellings:
