@@ -105,7 +105,8 @@ def _for_forward(address: Address) -> Iterator[Grant]:
     if isinstance(address, SqsAddress):
         yield from allow("sqs", "SendMessage* GetQueueUrl", arns.queue(address.queue))
     elif isinstance(address, EventBridgeAddress):
-        yield from allow("events", "PutEvents", arns.named("events", "event-bus/", address.bus))
+        bus = arns.named("events", "event-bus/", address.bus)
+        yield from allow("events", "PutEvents DescribeEventBus", bus)
     elif isinstance(address, KafkaAddress):
         yield from for_cluster(address, "WriteData")
 
