@@ -36,7 +36,7 @@ class Receiver:
 
     def __init__(self, make, target="", pipe="", source=KAFKA):
         self.bench = make(self.text(target, pipe, source), files={"shop.py": RECEIVER})
-        self._module = find_function(self.bench.root, "shop:receive").__globals__
+        self._module = find_function(self.bench.root, "shop:receive").target.__globals__
         began_ms = self.bench.clock.now_ms()
         self._module["clock"] = lambda: (self.bench.clock.now_ms() - began_ms) / 1000
         self.refused = self._module["refused"]
