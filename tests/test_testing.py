@@ -90,3 +90,12 @@ def test_each_client_runs_its_own_folders_modules_and_a_new_one_sees_edits(tmp_p
                 [["b"], ["b"]],
                 [["c"]],
             ]
+
+
+def test_a_python_node_sees_an_edit_to_a_package_with_no_init_file(tmp_path):
+    write(tagging(tmp_path, "a"), "name: x\nworkflows: {w: {nodes: {n: {python: 'node:word'}}}}")
+    (tmp_path / "node.py").write_text("from helpers import words\nword = lambda ctx: words.WORD")
+    with Client(tmp_path) as client:
+        for word in "ab":
+            (tmp_path / "helpers/words.py").write_text(f"WORD = {word!r}")
+            assert client.run("w")["nodes"]["n"]["output"] == word

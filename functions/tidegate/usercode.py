@@ -5,7 +5,7 @@ import importlib
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from types import CoroutineType, ModuleType
@@ -67,18 +67,34 @@ def find_function(root: Path, reference: str) -> UserFunction:
     return UserFunction(target, decimals)
 
 
-def forget_modules() -> None:
-    """Drop the user's modules, so that an edit or another project's are read afresh."""
+def forget_modules(others: Iterable[str] = ()) -> None:
+    """Drop the user's modules, so that an edit or another project's are read afresh.
+
+    `others` are those that were imported from a folder other than the project's own.
+    """
     with _importing:
         _modules.clear()
         _changed_decimals.clear()
+        names = set(others)
         while _imported_from:
             root = _imported_from.pop()
             if str(root) in sys.path:
                 sys.path.remove(str(root))
-            for name in _modules_under(root):
-                del sys.modules[name]
+            names |= _modules_under(root)
+        for name in names:
+            _drop(name)
         importlib.invalidate_caches()
+
+
+def _drop(name: str) -> None:
+    """A package with no __init__.py is no file of the user's, yet holds on to its modules."""
+    sys.modules.pop(name, None)
+    package, _, attribute = name.rpartition(".")
+    parent = sys.modules.get(package)
+    if parent and getattr(parent, "__file__", None) is None:
+        vars(parent).pop(attribute, None)
+        if not any(each.startswith(f"{package}.") for each in list(sys.modules)):
+            _drop(package)
 
 
 def _import(root: Path, name: str) -> tuple[ModuleType, decimal.Context]:

@@ -38,7 +38,7 @@ def use_code(root: Path) -> None:
     global _root
     if root == _root:
         return
-    if any(isinstance(_loader_of(module), _SourceLoader) for module in list(sys.modules.values())):
+    if _own_modules():
         forget_code()
     _root = root
     _marks.clear()
@@ -57,18 +57,7 @@ def edited_modules() -> dict[Path, Mark]:
 def forget_code() -> None:
     """The project's modules are read afresh at their next import."""
     _marks.clear()
-    modules = list(sys.modules.items())
-    own = {name for name, module in modules if isinstance(_loader_of(module), _SourceLoader)}
-    # A package with no __init__.py would go on holding its old modules as attributes.
-    own |= {
-        name
-        for name, module in modules
-        if isinstance(_loader_of(module), machinery.NamespaceLoader)
-        and any(each.startswith(f"{name}.") for each in own)
-    }
-    for name in own:
-        sys.modules.pop(name, None)
-    forget_modules()
+    forget_modules(_own_modules())
 
 
 class _SourceLoader(machinery.SourceFileLoader):
@@ -100,5 +89,9 @@ def _is_the_projects(entry: str) -> bool:
     )
 
 
-def _loader_of(module: object) -> object:
-    return getattr(module, "__dict__", {}).get("__loader__")
+def _own_modules() -> list[str]:
+    return [
+        name
+        for name, module in list(sys.modules.items())
+        if isinstance(getattr(module, "__dict__", {}).get("__loader__"), _SourceLoader)
+    ]

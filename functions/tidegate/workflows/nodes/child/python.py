@@ -142,7 +142,7 @@ class _UserModules:
 def _stamp(file: str) -> tuple[int, int] | None:
     with suppress(OSError):
         status = Path(file).stat()
-        return status.st_mtime_ns, status.st_size
+        return status.st_ctime_ns, status.st_size
     return None
 
 
