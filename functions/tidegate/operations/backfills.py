@@ -6,19 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tidegate.backends import stored
-from tidegate.backends.ports import Wake
+from tidegate.backends.ports import ConflictError, Wake
 from tidegate.backends.stored import Stored
-from tidegate.errors import NotFoundError, UsageError
+from tidegate.errors import NotFoundError, UnavailableError, UsageError
 from tidegate.operations.runs import Json, summaries
 from tidegate.project.workflows import PLACES_MAX
 from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS, iso
-from tidegate.workflows import backfill
+from tidegate.work import wake
+from tidegate.workflows import backfill, waiting_dependants
 from tidegate.workflows.backfill_plan import plan_spans, planned_runs
 from tidegate.workflows.idempotency import backfill_marker, started_by
 from tidegate.workflows.parameters import expand
 from tidegate.workflows.spans import ID_PREFIX, PARTITION, Backfill, Span, load_backfill
-from tidegate.workflows.starting import require_startable
+from tidegate.workflows.starting import history_from, require_startable
 from tidegate.workflows.state import Status
 
 # How long the caller helps with a kill before it is left to a worker.
@@ -42,7 +43,7 @@ def preview_backfill(rt: Runtime, request: Request) -> list[Json]:
     previews = []
     for time_ms, span in planned_runs(_spans(rt, request), reverse=request.reverse):
         workflow = rt.project.workflow(span.workflow)
-        zone = rt.project.zone(workflow)
+        zone = span.history.era_at(time_ms).schedule.zone
         previews.append(
             {
                 "id": None,
@@ -63,7 +64,12 @@ def start_backfill(rt: Runtime, request: Request, *, idempotency_key: str | None
     require_startable(rt, request.workflow)
     marker = backfill_marker(request.workflow, idempotency_key)
     started = started_by(rt, marker) or backfill.start(
-        rt, _spans(rt, request), parallel=request.parallel, reverse=request.reverse, marker=marker
+        rt,
+        _spans(rt, request),
+        parallel=request.parallel,
+        reverse=request.reverse,
+        downstream=request.downstream,
+        marker=marker,
     )
     return _described(find_backfill(rt, started).value)
 
@@ -92,9 +98,14 @@ def list_backfills(rt: Runtime, *, limit: int = 50) -> list[Json]:
 
 def kill_backfill(rt: Runtime, backfill_id: str) -> Json:
     found = find_backfill(rt, backfill_id)
-    backfill.kill(rt, found)
+    backfill.kill(rt, found.value.suffix)
+    task = Wake("backfill", found.value.id)
     briefly = replace(rt, deadline_ms=min(rt.deadline_ms, rt.now_ms() + _KILLING_MS))
-    backfill.advance(briefly, Wake("backfill", found.value.id))
+    try:
+        backfill.advance(briefly, task)
+    except (ConflictError, UnavailableError):
+        # It is killed all the same, and stays due until a worker has ended its runs.
+        wake(rt, task)
     return backfill_progress(rt, backfill_id)
 
 
@@ -110,8 +121,9 @@ def find_backfill(rt: Runtime, backfill_id: str) -> Stored[Backfill]:
 def _spans(rt: Runtime, request: Request) -> list[Span]:
     if not 1 <= request.parallel <= PLACES_MAX:
         raise UsageError(f"a backfill runs 1 to {PLACES_MAX:,} at a time; change `parallel`")
-    return plan_spans(
+    spans = plan_spans(
         rt.project,
+        lambda workflow: history_from(rt, workflow, request.from_ms),
         request.workflow,
         request.from_ms,
         request.to_ms,
@@ -119,6 +131,7 @@ def _spans(rt: Runtime, request: Request) -> list[Span]:
         downstream=request.downstream,
         now_ms=rt.now_ms(),
     )
+    return waiting_dependants.leave_out(rt, spans)
 
 
 def _described(found: Backfill) -> Json:

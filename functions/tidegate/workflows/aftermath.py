@@ -32,6 +32,8 @@ def settle_debts(rt: Runtime, run: Run, graph: Graph) -> None:
         # Its dependants' late runs must stop waiting for one that will not come.
         run.renew, run.owed = False, Owed.NEWS
     if Owed.NEWS in owed and run.kind in COUNTED:
+        if run.is_void:
+            lateness.withdraw(rt, run)
         send_news(rt, run.workflow, compact(run.scheduled_ms))
         if run.stuck or run.status is Status.FAILED:
             warn_readers(rt, run.workflow, run.scheduled_ms)

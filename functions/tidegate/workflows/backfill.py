@@ -1,17 +1,18 @@
 """Carries a backfill out. Its runs have a line of their own, so they take no live run's place."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from tidegate.backends import stored
-from tidegate.backends.ports import Due, Expect, Key, Wake
+from tidegate.backends.ports import ConflictError, Due, Expect, Key, Wake
 from tidegate.backends.stored import Stored
 from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS
 from tidegate.work import wake
-from tidegate.workflows import places, repairs
-from tidegate.workflows.backfill_plan import Planned, planned_runs
+from tidegate.workflows import places, repairs, waiting_dependants
+from tidegate.workflows.backfill_plan import RUNS_MAX, Planned, planned_runs
 from tidegate.workflows.definitions import graph_of, keep_definition
 from tidegate.workflows.idempotency import start_once
 from tidegate.workflows.ids import run_id
@@ -22,18 +23,28 @@ from tidegate.workflows.store import Held, amend, counted_runs, writes_for
 
 # Each takes three of a transaction's hundred writes.
 _RUNS_AT_ONCE = 32
+# A kill loses a race only to a worker that has made some runs, so it cannot lose more.
+_KILL_TRIES_MAX = RUNS_MAX // _RUNS_AT_ONCE + 10
 _SPARE_MS = 5 * SECOND_MS
 
 
 def start(
-    rt: Runtime, spans: Sequence[Span], *, parallel: int, reverse: bool, marker: Key | None
+    rt: Runtime,
+    spans: Sequence[Span],
+    *,
+    parallel: int,
+    reverse: bool,
+    downstream: bool,
+    marker: Key | None,
 ) -> str:
     """Gives the id of the backfill: this one's, or that of the one that took `marker` first."""
     total = len(planned_runs(spans, reverse=reverse))
     kept = [replace(span, definition=keep_definition(rt, span.workflow)) for span in spans]
     serial = next_serial(rt)
     suffix = f"{serial.number:04d}"
-    backfill = Backfill(suffix, kept, parallel, reverse, serial.rank, rt.now_ms(), total)
+    backfill = Backfill(
+        suffix, kept, parallel, reverse, serial.rank, rt.now_ms(), total, downstream=downstream
+    )
     record = stored.put(backfill_key(suffix), backfill, Expect.ANYTHING, _due(rt, backfill))
     # A crash just after leaves it due, and the worker makes its runs.
     started = start_once(rt, marker, backfill.id, record)
@@ -41,9 +52,17 @@ def start(
     return started
 
 
-def kill(rt: Runtime, found: Stored[Backfill]) -> None:
+def kill(rt: Runtime, suffix: str) -> None:
     """From this write on, none of its runs starts. A crash leaves the rest to the worker."""
-    rt.table.write(stored.swap(found, replace(found.value, killed=True), _due(rt, found.value)))
+    for _ in range(_KILL_TRIES_MAX):
+        found = load_backfill(rt, suffix)
+        if found is None or found.value.killed:
+            return
+        with suppress(ConflictError):
+            killed = replace(found.value, killed=True)
+            rt.table.write(stored.swap(found, killed, _due(rt, killed)))
+            return
+    raise ConflictError(f"{ID_PREFIX}{suffix} is changing too quickly; try again")
 
 
 def advance(rt: Runtime, task: Wake) -> None:
@@ -56,6 +75,7 @@ def advance(rt: Runtime, task: Wake) -> None:
     else:
         found = _make_runs(rt, found)
         if is_done := found.value.made == found.value.total:
+            waiting_dependants.hold_back(rt, found.value)
             places.admit(rt, pool_of(found.value))
     if is_done:
         # A crash before this repeats the last part, which changes nothing twice.
@@ -102,9 +122,17 @@ def _make_runs(rt: Runtime, found: Stored[Backfill]) -> Stored[Backfill]:
 
 def _new_run(rt: Runtime, backfill: Backfill, turn: int, planned: Planned) -> Run:
     time_ms, span = planned
-    run = new_run(rt, span.workflow, span.definition, time_ms, "backfill", backfill.suffix)
+    run = new_run(
+        rt,
+        span.workflow,
+        span.definition,
+        time_ms,
+        "backfill",
+        backfill.suffix,
+        history=span.history,
+    )
     run.backfill, run.serial, run.chosen = backfill.suffix, backfill.rank, span.chosen
-    run.pool = pool_of(backfill, turn)
+    run.pool, run.leads = pool_of(backfill, turn), backfill.downstream
     return run
 
 

@@ -15,7 +15,7 @@ from tidegate.workflows.waiters import readers_of
 
 
 def rerun_dependants(rt: Runtime, run: Run) -> None:
-    """Safe to repeat: a dependant that has started since the rerun began is left alone."""
+    """Safe to repeat: a dependant that has used the new result is left alone."""
     waiting: dict[str, set[int]] = defaultdict(set)
     for reader in readers_of(rt, run) if run.kind in COUNTED else ():
         if parse_id(reader.run).kind in COUNTED:
@@ -39,10 +39,13 @@ def _rerun(rt: Runtime, upstream: Run, nodes: set[int], run: Run) -> bool:
 
 
 def _used_old_result(rt: Runtime, upstream: Run, run: Run, node: int) -> bool:
-    started_ms = run.started_ms if node == WHOLE else run.nodes[node].started_ms
+    started_ms = run.started_ms_of(node)
     if run.outside_of(node) is not Outside.MET or not started_ms:
         return False
-    return started_ms < upstream.repair_serial and any(
+    if run.followed.get(node, {}).get(upstream.id) == upstream.repair_serial:
+        return False
+    # One that was let through before the rerun may have started in the middle of it.
+    return started_ms < max(upstream.repair_serial, upstream.ended_ms or 0) and any(
         wait.workflow == upstream.workflow and wait.node in (None, *upstream.cascade)
         for wait in graph_of(rt, run).waits[node]
     )

@@ -13,12 +13,14 @@ from tidegate.runtime import Runtime
 from tidegate.times import MINUTE_MS
 from tidegate.work import wake_when_due
 from tidegate.workflows.state import Freezes
-from tidegate.workflows.timetable import NEVER_MS, Timetable, timetable_of
+from tidegate.workflows.timetable import NEVER_MS, Edit, History, Timetable, fires, timetable_of
 
 PARTITION = "workflows"
 TRIES_MAX = 20
 # A time whose run is made within this long is merely late. Any later, there was an outage.
 ON_TIME_MS = 5 * MINUTE_MS
+# Every step of a run reads the control, so it stays small.
+_EDITS_KEPT = 32
 
 
 class Control(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -31,12 +33,20 @@ class Control(msgspec.Struct, frozen=True, omit_defaults=True):
     freezes: Freezes = Freezes()
     presets: dict[int, Freezes] = {}  # for the runs that are not yet due, by their time
     changed: bool = False  # its open runs, and those that wait on it, must look again
+    edits: tuple[Edit, ...] = ()  # oldest first
+
+    @property
+    def history(self) -> History | None:
+        table = self.timetable
+        return History(table.cron, table.timezone, self.edits) if table else None
 
     def coming(self, first_ms: int = 0, last_ms: int = NEVER_MS) -> Iterator[int]:
         """The times in a range whose scheduled runs are yet to be made."""
-        if self.timetable is None or self.cursor_ms is None:
+        table, history = self.timetable, self.history
+        if table is None or history is None or self.cursor_ms is None:
             return iter(())
-        return self.timetable.between(max(first_ms, self.cursor_ms), last_ms)
+        first_ms = max(first_ms, self.cursor_ms, table.start_ms or 0)
+        return fires(history, first_ms, min(last_ms, table.end_ms))
 
 
 def control_key(workflow: str) -> Key:
@@ -61,18 +71,30 @@ def revised(control: Control, project: Project, workflow: str, now_ms: int) -> C
         assert new is not None
         cursor_ms = now_ms if new.start_ms is None else min(now_ms, new.start_ms)
         return replace(control, timetable=new, cursor_ms=cursor_ms, resumed_ms=now_ms, changed=True)
-    cursor_ms = max(control.cursor_ms, now_ms + 1)
-    owed_ms = next(control.coming(last_ms=now_ms), None)
-    is_same = bool(old and new and old.schedule == new.schedule)
-    if new and owed_ms is not None:
-        # A deployment that lands just after a time of both schedules must not cost its run.
-        is_last = next(new.between(owed_ms + 1, now_ms), None) is None
-        if is_same or (
-            is_last and now_ms - owed_ms < ON_TIME_MS and new.schedule.fires_at(owed_ms)
-        ):
-            cursor_ms = owed_ms
-    edited_ms = control.edited_ms if is_same else now_ms
-    return replace(control, timetable=new, cursor_ms=cursor_ms, edited_ms=edited_ms, changed=True)
+    edit_ms = max(control.cursor_ms, now_ms + 1)
+    # Missed times stay the old schedule's, and `catchup` decides on them.
+    owed_ms = next(control.coming(last_ms=now_ms), edit_ms)
+    changed = replace(control, timetable=new, cursor_ms=owed_ms if new else edit_ms, changed=True)
+    if old and new and old.schedule == new.schedule:
+        return changed
+    edits = _edited(control, edit_ms if new else owed_ms, edit_ms)
+    return replace(changed, edited_ms=now_ms, edits=edits)
+
+
+def _edited(control: Control, ended_ms: int, resumed_ms: int) -> tuple[Edit, ...]:
+    """A schedule that was replaced before it had a time leaves no trace."""
+    # A removal drops the missed times, also those of schedules that were replaced meanwhile.
+    edits = []
+    for edit in control.edits:
+        edits.append(replace(edit, ended_ms=min(edit.ended_ms, ended_ms)))
+        if edit.ended_ms > ended_ms:
+            break
+    old = control.timetable
+    if old and (not edits or (old.schedule.before(ended_ms) or 0) >= edits[-1].resumed_ms):
+        edits.append(Edit(old.cron, old.timezone, ended_ms, resumed_ms))
+    elif edits:
+        edits[-1] = replace(edits[-1], resumed_ms=resumed_ms)
+    return tuple(edits[-_EDITS_KEPT:])
 
 
 def control_write(before: Stored[Control], control: Control, now_ms: int) -> Put:

@@ -54,6 +54,15 @@ def keep_definition(rt: Runtime, name: str) -> str:
     return snapshots.keep(rt.objects, resolved(rt.project, name))
 
 
+def as_scheduled(rt: Runtime, digest: str, cron: str | None, timezone: str | None) -> str:
+    """The definition under an earlier schedule, whose times keep their days and parameters."""
+    workflow = definition(rt, digest)
+    if (workflow.schedule, workflow.timezone) == (cron, timezone):
+        return digest
+    earlier = workflow.model_copy(update={"schedule": cron, "timezone": timezone})
+    return snapshots.keep(rt.objects, earlier)
+
+
 def definition(rt: Runtime, digest: str) -> Workflow:
     return snapshots.recall(rt.objects, digest, Workflow)
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from tidegate.runtime import Runtime
 from tidegate.workflows.control import load_control
-from tidegate.workflows.definitions import keep_definition
+from tidegate.workflows.definitions import as_scheduled, definition, keep_definition
 from tidegate.workflows.ids import COUNTED
 from tidegate.workflows.starting import create, new_run
 from tidegate.workflows.state import Outside, Owed, Run
@@ -15,7 +15,7 @@ from tidegate.workflows.waiters import readers_of
 def mark_stale(rt: Runtime, run: Run, *, renew: bool) -> bool:
     """False if that changes nothing. Only a whole run of a schedule's time is renewed."""
     renew = renew and run.kind in COUNTED and run.chosen is None and _makes_runs(rt, run.workflow)
-    if run.stale and (run.renew or not renew):
+    if run.is_void or (run.stale and (run.renew or not renew)):
         return False
     run.stale, run.renew = True, renew
     run.owed |= Owed.STALENESS
@@ -38,14 +38,34 @@ def renew(rt: Runtime, run: Run) -> bool:
     others = list(counted_runs(rt, run.workflow, run.scheduled_ms, run.scheduled_ms))
     if any(other.replaces(run) for other in others):
         return True
-    if not _makes_runs(rt, run.workflow):
+    if run.is_void or not _makes_runs(rt, run.workflow):
         return False
     number = 1 + max((int(o.id.rpartition("-")[2]) for o in others if o.kind == "late"), default=0)
-    digest = keep_definition(rt, run.workflow)
+    # Today's graph, over the window that `run` had.
+    then = definition(rt, run.definition)
+    digest = as_scheduled(rt, keep_definition(rt, run.workflow), then.schedule, then.timezone)
     late = new_run(rt, run.workflow, digest, run.scheduled_ms, "late", str(number))
     late.serial = max(rt.now_ms(), *(other.rank + 1 for other in [run, *others]))
+    late.interval = run.interval
     create(rt, late)
     return True
+
+
+def withdraw(rt: Runtime, void: Run) -> None:
+    """A run has ended without starting, so it does not renew the stale runs of its time.
+
+    A late run is not made again until more late data comes. One that a backfill had spared is.
+    """
+
+    def reconsider(run: Run) -> bool:
+        run.renew = run.renew and void.kind != "late"
+        run.owed |= Owed.NEWS
+        return True
+
+    others = list(counted_runs(rt, void.workflow, void.scheduled_ms, void.scheduled_ms))
+    for run in others:
+        if run.renew and run.rank < void.rank and not any(each.replaces(run) for each in others):
+            amend(rt, run.id, reconsider)
 
 
 def _makes_runs(rt: Runtime, workflow: str) -> bool:

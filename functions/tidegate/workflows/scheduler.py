@@ -71,14 +71,14 @@ def start_due(rt: Runtime, task: Wake) -> None:
 
 def _caught_up(control: Control, workflow: Workflow, now_ms: int) -> Control:
     """Move the cursor over the missed times that `catchup` drops."""
-    if workflow.catchup == "all" or control.timetable is None:
+    if workflow.catchup == "all" or control.timetable is None or control.history is None:
         return control
     first_ms = next(control.coming(last_ms=now_ms), None)
     if first_ms is None or first_ms >= max(control.resumed_ms, now_ms - ON_TIME_MS):
         return control
     if workflow.catchup == "latest":
         until_ms = min(now_ms, control.timetable.end_ms)
-        cursor_ms = control.timetable.schedule.before(until_ms + 1) or first_ms
+        cursor_ms = control.history.before(until_ms + 1) or first_ms
     else:
         cursor_ms = max(control.resumed_ms, now_ms - TICK_MS + 1)
     if cursor_ms <= first_ms:
@@ -91,7 +91,10 @@ def _make_runs(rt: Runtime, name: str, control: Control, now_ms: int) -> tuple[C
     if not times:
         return control, []
     digest = keep_definition(rt, name)
-    runs = [new_run(rt, name, digest, time_ms, "scheduled") for time_ms in times]
+    runs = [
+        new_run(rt, name, digest, time_ms, "scheduled", history=control.history)
+        for time_ms in times
+    ]
     for run in runs:
         run.freezes = control.presets.get(run.scheduled_ms, Freezes())
     presets = {at_ms: each for at_ms, each in control.presets.items() if at_ms > times[-1]}

@@ -8,7 +8,7 @@ from tidegate.backends import stored
 from tidegate.backends.ports import Key
 from tidegate.backends.stored import Stored
 from tidegate.runtime import Runtime
-from tidegate.workflows.timetable import NEVER_MS, fires, schedule_of
+from tidegate.workflows.timetable import NEVER_MS, Edit, History, fires
 
 PARTITION = "backfills"
 ID_PREFIX = "backfill-"
@@ -22,10 +22,20 @@ class Span(msgspec.Struct, frozen=True):
     last_ms: int
     chosen: tuple[str, ...] | None = None
     definition: str = ""
+    edits: tuple[Edit, ...] = ()  # if its times are those of earlier schedules too
+    left: frozenset[int] = frozenset()  # times whose own runs are waiting, and need no other
+
+    @property
+    def history(self) -> History:
+        return History(self.cron, self.timezone, self.edits)
 
     def times(self, first_ms: int = 0, last_ms: int = NEVER_MS) -> Iterator[int]:
-        schedule = schedule_of(self.cron, self.timezone)
-        return fires(schedule, max(first_ms, self.first_ms), min(last_ms, self.last_ms))
+        every = fires(self.history, max(first_ms, self.first_ms), min(last_ms, self.last_ms))
+        return (time_ms for time_ms in every if time_ms not in self.left)
+
+    def includes(self, node: str | None) -> bool:
+        """Whether it runs that node, or with None, every node."""
+        return self.chosen is None or node in self.chosen
 
 
 class Backfill(msgspec.Struct, frozen=True):
@@ -38,6 +48,7 @@ class Backfill(msgspec.Struct, frozen=True):
     total: int
     made: int = 0  # how many of its runs have been stored
     killed: bool = False
+    downstream: bool = False
 
     @property
     def id(self) -> str:

@@ -12,14 +12,16 @@ from tidegate.events import exact_json
 from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS
 from tidegate.work import wake
-from tidegate.workflows.control import TRIES_MAX, load_control
-from tidegate.workflows.definitions import definition, keep_definition
+from tidegate.workflows.control import TRIES_MAX, current_control
+from tidegate.workflows.definitions import as_scheduled, definition, keep_definition
 from tidegate.workflows.idempotency import run_marker, start_once, started_by
-from tidegate.workflows.ids import Kind, parse_id, run_id
+from tidegate.workflows.ids import COUNTED, Kind, parse_id, run_id
 from tidegate.workflows.places import live_pool
 from tidegate.workflows.state import IN_LINE, NodeState, Run
-from tidegate.workflows.store import Held, commit, hold, writes_for
+from tidegate.workflows.store import Held, commit, counted_runs, hold, writes_for
+from tidegate.workflows.timetable import History
 from tidegate.workflows.values import store_json
+from tidegate.workflows.windows import interval_at
 
 _SERIAL = Key("serial")
 
@@ -45,9 +47,22 @@ def next_serial(rt: Runtime) -> Serial:
 
 
 def new_run(
-    rt: Runtime, workflow: str, digest: str, time_ms: int, kind: Kind, suffix: str = ""
+    rt: Runtime,
+    workflow: str,
+    digest: str,
+    time_ms: int,
+    kind: Kind,
+    suffix: str = "",
+    *,
+    history: History | None = None,
 ) -> Run:
     """A run that is not yet stored, in line for one of its workflow's places."""
+    interval = None
+    if history and history.edits:
+        interval = interval_at(history, time_ms)
+        if kind in COUNTED:
+            era = history.era_at(time_ms)
+            digest = as_scheduled(rt, digest, era.cron, era.timezone)
     settings = definition(rt, digest)
     identity = run_id(workflow, time_ms, kind, suffix)
     deadline_ms = settings.deadline_ms if kind in ("scheduled", "event") else None
@@ -63,7 +78,26 @@ def new_run(
         pool=live_pool(workflow, settings.max_active, parse_id(identity).sort),
         place=IN_LINE,
         deadline_ms=None if deadline_ms is None else time_ms + deadline_ms,
+        interval=interval,
     )
+
+
+def history_from(rt: Runtime, workflow: str, first_ms: int) -> History | None:
+    """The times that people mean from then on: not those of schedules that never had a run."""
+    history = current_control(rt, workflow).history
+    if history and history.edits and first_ms < (edit_ms := history.edits[-1].ended_ms):
+        earlier = counted_runs(rt, workflow, 0, edit_ms - 1, reverse=True)
+        if not any(run.kind == "scheduled" for run in earlier):
+            return history.unedited
+    return history
+
+
+def _history_by_hand(rt: Runtime, workflow: str, time_ms: int) -> History | None:
+    """A past time that only today's schedule has is taken as that schedule means it."""
+    history = history_from(rt, workflow, time_ms)
+    if history and history.edits and history.before(time_ms + 1) != time_ms:
+        return None if history.unedited.before(time_ms + 1) == time_ms else history
+    return history
 
 
 def create(rt: Runtime, run: Run) -> None:
@@ -87,13 +121,15 @@ def require_startable(rt: Runtime, workflow: str) -> None:
 def start_event_run(rt: Runtime, workflow: str, *, at_ms: int, key: str, input_json: bytes) -> str:
     """The same `at_ms` and `key` are the same run, and runs are listed in their order."""
     suffix = f"{at_ms % SECOND_MS:03d}-{key}"
-    if workflow not in rt.project.workflows or not load_control(rt, workflow).value.enabled:
+    control = current_control(rt, workflow)
+    if workflow not in rt.project.workflows or not control.enabled:
         # A push that is repeated after a crash has succeeded, whatever has changed since.
         if hold(rt, identity := run_id(workflow, at_ms, "event", suffix)):
             return identity
         rt.project.workflow(workflow)
         raise TidegateError(f"workflow {workflow} is disabled; run `tidegate enable {workflow}`")
-    run = new_run(rt, workflow, keep_definition(rt, workflow), at_ms, "event", suffix)
+    digest = keep_definition(rt, workflow)
+    run = new_run(rt, workflow, digest, at_ms, "event", suffix, history=control.history)
     run.input = store_json(rt, run.id, "input", input_json)
     create(rt, run)
     return run.id
@@ -115,7 +151,8 @@ def start_manual_run(
         return earlier
     serial = next_serial(rt)
     digest = keep_definition(rt, workflow)
-    run = new_run(rt, workflow, digest, at_ms, "manual", f"{serial.number:04d}")
+    history = _history_by_hand(rt, workflow, at_ms)
+    run = new_run(rt, workflow, digest, at_ms, "manual", f"{serial.number:04d}", history=history)
     run.serial, run.chosen = serial.rank, None if chosen is None else tuple(chosen)
     if params:
         run.params = store_json(rt, run.id, "params", exact_json.dumps(params))

@@ -166,10 +166,21 @@ class Run(msgspec.Struct, omit_defaults=True):
     expired: bool = False  # retention has begun to remove it
     owed: int = 0
     halts: list[AttemptId] = []  # no longer count; their jobs and child runs must be stopped
+    # What `match: interval` means, where an edit may have made it differ from the schedule's own.
+    interval: tuple[int, int] | None = None
+    # It is part of a backfill with `--downstream`, so dependants wait for it while it moves.
+    leads: bool = False
+    # By node: the upstream runs whose `rerun --downstream` it has already waited for.
+    followed: dict[int, dict[str, int]] = {}
 
     @property
     def ended(self) -> bool:
         return self.ended_ms is not None
+
+    @property
+    def is_void(self) -> bool:
+        """It ended without starting a node, so it has no result."""
+        return self.ended and not any(n.attempt or n.cause is Cause.SET for n in self.nodes)
 
     @property
     def rank(self) -> int:
@@ -178,10 +189,14 @@ class Run(msgspec.Struct, omit_defaults=True):
 
     def replaces(self, other: "Run") -> bool:
         """Of two runs for one time: whether this is the newer, and of the whole workflow."""
-        return self.rank > other.rank and self.chosen is None
+        return self.rank > other.rank and self.chosen is None and not self.is_void
 
     def outside_of(self, node: int) -> Outside:
         return self.outside if node == WHOLE else self.nodes[node].outside
+
+    def started_ms_of(self, node: int) -> int:
+        """0 if it has not started."""
+        return (self.started_ms if node == WHOLE else self.nodes[node].started_ms) or 0
 
     def set_outside(self, node: int, outside: Outside) -> None:
         if node == WHOLE:

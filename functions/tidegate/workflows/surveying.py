@@ -35,15 +35,18 @@ def survey(rt: Runtime, run: Run, graph: Graph, node: int, *, listen: bool = Tru
             mark_stale(rt, run, renew=False)  # the nodes that a rerun kept saw older data
         if found.periods:
             run.periods[node] = {sink: as_streaks(used) for sink, used in found.periods.items()}
-        for stale in found.stale:
-            mark_stale(rt, run, renew=stale.renew)
+        if followed := {each.id: each.repair_serial for each in found.used if each.cascade}:
+            run.followed[node] = followed
+        for used in found.used:
+            if used.stale:
+                mark_stale(rt, run, renew=used.renew)
 
 
 class _Survey:
     def __init__(self, rt: Runtime, run: Run, graph: Graph, node: int, listen: bool) -> None:
         self.rt, self.run, self.graph, self.node, self.listen = rt, run, graph, node, listen
         self.periods: dict[str, dict[int, int]] = {}
-        self.stale: list[Run] = []  # upstream runs that count, though their data is out of date
+        self.used: list[Run] = []  # the upstream runs that count
 
     def of_sink(self, wait: Dependency) -> Outside:
         assert wait.sink is not None
@@ -70,7 +73,7 @@ class _Survey:
             standings = upstream.standings(self.rt)
             holding = _holding(standings)
             if holding is None:
-                self.stale += [each.run for each in standings if each.run and each.run.stale]
+                self.used += [each.run for each in standings if each.run]
                 return Outside.MET
             if holding.time_ms == awaited_ms or not self.listen:
                 return holding.outside

@@ -41,7 +41,7 @@ def _foresee(rt: Runtime, run_id: str) -> Run | None:
     if identity.kind != "scheduled" or time_ms not in control.coming(time_ms, time_ms):
         return None
     digest = keep_definition(rt, identity.workflow)
-    run = new_run(rt, identity.workflow, digest, time_ms, "scheduled")
+    run = new_run(rt, identity.workflow, digest, time_ms, "scheduled", history=control.history)
     run.freezes = control.presets.get(time_ms, Freezes())
     graph, freezes = graph_of(rt, run), rules.in_force(run, control.freezes)
     # It is judged as before its time, so that nothing starts or ends.

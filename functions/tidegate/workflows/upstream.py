@@ -8,7 +8,6 @@ from tidegate.project.workflows import Dependency
 from tidegate.runtime import Runtime
 from tidegate.sinks.periods import Period, period_unit, periods_between
 from tidegate.workflows.control import Control, current_control
-from tidegate.workflows.cron import Schedule
 from tidegate.workflows.definitions import graph_of
 from tidegate.workflows.graph import Graph
 from tidegate.workflows.spans import Backfill, Span, load_backfill
@@ -46,18 +45,31 @@ class Upstream:
             found[run.scheduled_ms].append(run)
         own = set(self.backfill[1].times(*self.window)) if self.backfill else set()
         # A past time with no such run was dropped, or lies outside the effective period.
-        made = {at for at, runs in found.items() if any(r.kind != "backfill" for r in runs)}
-        awaited = sorted({*made, *own, *self.control.coming(*self.window)})
-        standings = (self._judge(rt, at, found[at], is_own=at in own) for at in awaited)
+        made = {at for at, runs in found.items() if any(map(_is_awaited, runs))}
+        coming = set(self.control.coming(*self.window))
+        standings = (
+            self._judge(rt, at, found[at], is_own=at in own, is_coming=at in coming)
+            for at in sorted({*made, *own, *coming})
+        )
         return [each for each in standings if each]
 
-    def _judge(self, rt: Runtime, time_ms: int, runs: list[Run], is_own: bool) -> Standing | None:
+    def _judge(
+        self, rt: Runtime, time_ms: int, runs: list[Run], *, is_own: bool, is_coming: bool
+    ) -> Standing | None:
         if is_own and self.backfill:
             runs = [run for run in runs if run.rank >= self.backfill[0].rank]
         candidates = [run for run in runs if self._includes(rt, run, is_own)]
         if not candidates and any(run.kind == "scheduled" for run in runs):
             return None  # it ran before the awaited node was added
         candidates.sort(key=lambda run: -run.rank)
+        # A run that never started speaks for its time only if no other does, or will.
+        if (results := [run for run in candidates if not run.is_void]) or (
+            is_coming and not is_own
+        ):
+            candidates = results
+        for run in candidates:
+            if run.leads and not run.stuck and self._ending(rt, run) is None:
+                return Standing(time_ms, Outside.PENDING, run)
         for run in candidates:
             if (passed := self._ending(rt, run)) is None:
                 continue
@@ -90,14 +102,15 @@ def upstream_of(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> Upstre
     assert wait.workflow is not None and wait.match is not None
     control = current_control(rt, wait.workflow)
     backfill = _own_backfill(rt, run, wait)
-    whole = run_window(wait.match, wait.shift_ms, run.scheduled_ms, graph.zone, _schedule(graph))
+    whole = _window(run, graph, wait)
     window: Window | None = whole
     if wait.match in SINGLE:
-        timetable = control.timetable
-        window = narrowed(wait.match, whole, timetable.schedule) if timetable else None
-        is_own = window and backfill and any(True for _ in backfill[1].times(*window))
-        if not is_own and (window is None or window.last_ms < control.edited_ms):
-            window = _last_made(rt, wait.workflow, whole)
+        window = narrowed(wait.match, whole, backfill[1].history) if backfill else None
+        if not (window and backfill and any(backfill[1].times(*window))):
+            window = narrowed(wait.match, whole, control.history) if control.history else None
+            is_coming = window and any(control.coming(*window))
+            if not is_coming and (window is None or window.last_ms < control.edited_ms):
+                window = _last_made(rt, wait.workflow, whole)
     return Upstream(run, wait, wait.workflow, control, window, backfill) if window else None
 
 
@@ -107,20 +120,27 @@ def awaited_periods(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> li
     sink = rt.project.sinks.get(wait.sink)
     if sink is None or period_unit(sink) is None:
         return None
-    ends = period_ends(wait.match, wait.shift_ms, run.scheduled_ms, graph.zone, _schedule(graph))
+    ends = period_ends(wait.match, _window(run, graph, wait))
     periods = periods_between(sink, rt.project.zone(sink), ends.first_ms - 1, ends.last_ms)
     return [each for each in periods if ends.first_ms <= each.end_ms <= ends.last_ms]
 
 
-def _schedule(graph: Graph) -> Schedule | None:
-    workflow = graph.workflow
-    return schedule_of(workflow.schedule, workflow.timezone or "UTC") if workflow.schedule else None
+def _window(run: Run, graph: Graph, wait: Dependency) -> Window:
+    assert wait.match is not None
+    cron, timezone = graph.workflow.schedule, graph.workflow.timezone or "UTC"
+    schedule = schedule_of(cron, timezone) if cron else None
+    interval = Window(*run.interval) if run.interval else schedule
+    return run_window(wait.match, wait.shift_ms, run.scheduled_ms, graph.zone, interval)
+
+
+def _is_awaited(run: Run) -> bool:
+    return run.kind != "backfill" or (run.leads and not run.ended and not run.stuck)
 
 
 def _own_backfill(rt: Runtime, run: Run, wait: Dependency) -> tuple[Backfill, Span] | None:
     found = load_backfill(rt, run.backfill) if run.backfill else None
     for span in found.value.spans if found else ():
-        is_included = span.chosen is None or wait.node is None or wait.node in span.chosen
+        is_included = wait.node is None or span.includes(wait.node)
         if found and span.workflow == wait.workflow and is_included:
             return found.value, span
     return None

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.faults import intercepted
 from tidegate.errors import UsageError
 from tidegate.operations import backfills, repairs, workflows
 
@@ -150,3 +151,132 @@ def test_one_that_is_killed_at_once_makes_no_runs(desk):
 def test_a_bad_request_is_refused(desk, range_, options, words):
     with pytest.raises(UsageError, match=words):
         preview(desk(WAREHOUSE), "hourly", *range_, **options)
+
+
+CHAIN = """
+    hour: {schedule: "0 * * * *", nodes: {h: {work: h}, tidy: {work: tidy, after: [h]}}}
+    day:
+      schedule: "0 4 * * *"
+      after: [{workflow: hour, match: interval}]
+      nodes: {d: {work: d}}
+    mail:
+      schedule: "0 4 * * *"
+      nodes: {draft: {work: draft}, send: {work: send, after: [{workflow: day}]}}
+"""
+FAILED_HOUR = "hour@20260101T010000Z"
+
+
+def unstarted(d, first, last, **options):
+    """A backfill whose runs are made, and have not been stepped."""
+    started = backfills.start_backfill(d.rt, d.request("hour", first, last, **options))["id"]
+    d.host.work_once(is_wanted=lambda task: task.kind == "backfill")
+    return started
+
+
+@pytest.mark.parametrize("downstream", [False, True])
+def test_a_backfill_killed_before_it_starts_changes_no_times_result(desk, downstream):
+    d = desk(CHAIN, now="2026-01-01T01:30Z")
+    d.advance("1h")
+    backfill = unstarted(d, "2026-01-01 02:00", "2026-01-01 03:00", downstream=downstream)
+    assert repairs.kill(d.rt, backfill)["counts"] == {"failed": 2}
+    d.advance("2h")
+    assert (d.runs("day"), d.work.counts["h"]) == (["succeeded"], 3)
+
+
+def test_one_killed_run_changes_no_result_and_a_time_with_no_other_stays_unmet(desk):
+    d = desk(CHAIN)
+    repairs.set_frozen(d.rt, "hour@20260101T020000Z", True)
+    d.advance("150m")
+    unstarted(d, "2026-01-01 01:00", "2026-01-01 01:00")
+    repairs.kill(d.rt, f"{FAILED_HOUR}.backfill-0001")
+    repairs.kill(d.rt, "hour@20260101T020000Z")
+    d.advance("2h")
+    assert d.why("day@20260101T040000Z").count("it waits for") == 1
+    repairs.rerun(d.rt, "hour@20260101T020000Z")
+    repairs.set_frozen(d.rt, "hour@20260101T020000Z", False)
+    d.settle()
+    assert d.runs("day") == ["succeeded"]
+
+
+def test_a_run_that_failed_behind_its_upstream_changes_no_result(desk):
+    d = desk(CHAIN.replace('"0 4 * * *"\n      nodes', '"0 6 * * *"\n      nodes'))
+    d.advance("5h")
+    d.work.failing.add("h")
+    d.backfill("hour", "2026-01-01 01:00", "2026-01-01 01:00", downstream=True)
+    d.advance("1h")
+    assert (d.runs("day"), d.runs("mail")) == (["succeeded", "failed"], ["succeeded"])
+
+
+def behind_a_failed_hour(desk, text=CHAIN):
+    d = desk(text, now="2026-01-01T00:30Z")
+    d.work.failing.add(("h", FAILED_HOUR))
+    d.advance("4h")
+    d.work.failing.clear()
+    d.work.calls.clear()
+    return d
+
+
+@pytest.mark.parametrize("options", [{}, {"reverse": True}, {"parallel": 8}])
+def test_dependants_that_wait_run_once_after_all_of_the_backfill(desk, options):
+    d = behind_a_failed_hour(desk)
+    range_ = ("hour", "2026-01-01 01:00", "2026-01-01 03:00")
+    assert {name for name, _ in preview(d, *range_, downstream=True)} == {"hour"}
+    d.backfill(*range_, downstream=True, **options)
+    assert (d.work.counts["tidy"], d.work.names[6:]) == (3, ["d", "send"])
+    assert d.runs("day") == d.runs("mail") == ["succeeded"]
+
+
+def test_a_dependant_that_has_run_follows_one_that_was_waiting(desk):
+    d = behind_a_failed_hour(desk)
+    repairs.set_success(d.rt, "mail@20260101T040000Z", "send")
+    d.settle()
+    d.backfill("hour", "2026-01-01 01:00", "2026-01-01 01:00", downstream=True, parallel=4)
+    assert [name for name in d.work.names if name != "draft"] == ["h", "tidy", "d", "send"]
+    assert d.runs("mail") == ["succeeded"] * 2
+
+
+def test_a_dependant_that_falls_due_meanwhile_waits_for_the_backfill_and_runs_once(desk):
+    d = desk(CHAIN, now="2026-01-01T00:30Z")
+    d.advance("3h")
+    d.redeploy(CHAIN.replace("work: tidy", "wait_for: {object: go}"))
+    d.backfill("hour", "2026-01-01 01:00", "2026-01-01 04:00", downstream=True)
+    d.redeploy(CHAIN)
+    d.advance("1h")
+    assert d.runs("day") == ["not_run"]
+    d.put_object("go")
+    d.advance("10m")
+    assert (d.runs("day"), d.work.counts["send"]) == (["succeeded"], 1)
+
+
+@pytest.mark.parametrize("node", ["", "node: h, "])
+def test_a_rerun_downstream_runs_waiting_dependants_once(desk, node):
+    text = CHAIN.replace("match: interval", f"{node}match: interval")
+    d = behind_a_failed_hour(desk, text.replace("work: tidy", "wait_for: {object: go}"))
+    d.put_object("go")
+    d.advance("10m")
+    d.rt.objects.bucket().delete(["go"])
+    repairs.rerun(d.rt, FAILED_HOUR, downstream=True)
+    d.settle()
+    d.put_object("go")
+    d.advance("10m")
+    assert d.work.names == ["h", "d", "send"]
+
+
+@pytest.mark.parametrize("lost", ["the kill", "the last write"])
+def test_a_kill_that_loses_a_race_to_a_worker_succeeds(any_desk, lost):
+    d = any_desk(WAREHOUSE, now=NOW)
+    request = d.request("hourly", "2026-01-01", "2026-01-01 02:00")
+    backfill = backfills.start_backfill(d.rt, request)["id"]
+    writes = []
+
+    def around(name, proceed, arguments):
+        if name == "table.write" and arguments[0].key.partition == "backfills":
+            writes.append(name)
+            if len(writes) == 1 + (lost == "the last write"):
+                d.host.settle(lambda task: task.kind == "backfill")
+        return proceed()
+
+    killed = repairs.kill(intercepted(d.rt, around), backfill)
+    assert (killed["killed"], killed["ended"], len(writes) > 1) == (True, True, True)
+    d.settle()
+    assert d.work.calls == []

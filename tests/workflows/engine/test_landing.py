@@ -254,3 +254,31 @@ def test_a_disabled_workflow_is_marked_but_makes_no_late_run(desk):
     assert (
         d.runs("hour", "kind", "stale") == d.runs("sum", "kind", "stale") == [("scheduled", True)]
     )
+
+
+def test_a_late_run_killed_before_it_starts_blocks_nothing_and_more_late_data_makes_another(desk):
+    d = desk(hours("rerun"), top=lake(), now="2026-01-01T00:30Z")
+    d.advance("40m")
+    workflows.set_frozen(d.rt, "hour", True)
+    send(d, "2026-01-01T00:40:00Z")
+    d.advance("10m")
+    repairs.kill(d.rt, "hour@20260101T010000Z.late-1")
+    workflows.set_frozen(d.rt, "hour", False)
+    d.advance("50m")
+    assert d.runs("sum", "status", "stale") == [("succeeded", True)]
+    send(d, "2026-01-01T00:50:00Z")
+    d.advance("10m")
+    assert d.runs("sum", "status", "stale")[1:] == [("succeeded", False)]
+
+
+def test_a_killed_backfill_does_not_cost_a_stale_run_its_late_run(desk):
+    d = desk(hours("rerun"), top=lake(), now="2026-01-01T00:30Z")
+    d.advance("40m")
+    workflows.set_frozen(d.rt, "hour", True)
+    backfill = d.backfill("hour", "2026-01-01 01:00", "2026-01-01 01:00")
+    send(d, "2026-01-01T00:40:00Z")
+    d.advance("10m")
+    repairs.kill(d.rt, backfill)
+    workflows.set_frozen(d.rt, "hour", False)
+    d.settle()
+    assert d.runs("hour", "kind", "status")[1:] == [("backfill", "failed"), ("late", "succeeded")]
