@@ -9,6 +9,8 @@ from tidegate.project.sinks import Compression, Sink
 
 _SNAPPY_BLOCK_BYTES = 64 * 1024
 _READ_BYTES = 1024 * 1024
+# A byte can stand for 32KB.
+_ZSTD_READ_BYTES = 2048
 _LENGTHS = struct.Struct(">II")
 
 # Each library is imported on first use: a function loads only the one that its sinks name.
@@ -35,7 +37,16 @@ def _zstd(data: bytes) -> bytes:
 def _unzstd(file: IO[bytes]) -> Iterator[bytes]:
     import zstandard
 
-    return _chunks(zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True))
+    # Its `stream_reader` takes a file that is cut short for a whole one.
+    decompressor, frame = zstandard.ZstdDecompressor(), None
+    while packed := file.read(_ZSTD_READ_BYTES):
+        while packed:
+            frame = frame or decompressor.decompressobj()
+            if data := frame.decompress(packed):
+                yield data
+            packed, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+    if frame:
+        raise EOFError("the last frame has no end")
 
 
 def _snappy(data: bytes) -> bytes:

@@ -9,6 +9,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import zstandard
 
 from tests.support.bench import at
 from tests.support.flows import KAFKA, send_kafka
@@ -150,7 +151,7 @@ def test_a_partition_gets_a_type_that_changes_no_value(read, values, expected, s
 @pytest.mark.parametrize(
     ("name", "data"),
     [
-        ("a.jsonl.gz", gzip.compress(b'{"Year": 1998}')),
+        ("a.jsonl.gz", gzip.compress(b'{"Year": 1998}', mtime=0)),
         ("a.json", '[{"year": 1998}]'),
         ("a.csv", "YEAR\n1998\n"),
         ("a.parquet", parquet(year=[1998])),
@@ -202,7 +203,8 @@ def test_numbers_of_several_objects_join_without_rounding(read, first, second, e
         ("b.parquet", parquet(n=[1])[:-3], "cut short"),
         ("b.parquet", b"", "not Parquet"),
         ("b.parquet", b"PAR1\xff\xff\xff\x00PAR1", ""),
-        ("b.csv.gz", gzip.compress(b"n\n1\n" * 99)[:-12], "cut short"),
+        ("b.csv.gz", gzip.compress(b"n\n1\n" * 99, mtime=0)[:-12], "cut short"),
+        ("b.zst", zstandard.compress(b'{"n": 1}\n' * 99)[:-3], "cut short"),
         ("b.snappy", b"\0\0\0\x09\0\0\0\x0b\x09", "cut short"),
         ("notes.txt", b"Do not touch", "line 1 is not JSON"),
     ],
