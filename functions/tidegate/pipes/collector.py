@@ -74,7 +74,10 @@ def _remove_passed(rt: Runtime, pipe: str, head: Head, progress: Mapping[str, Pr
 
 def _sweep(rt: Runtime, pipe: str, head: Head) -> bool:
     """Remove the blobs that crashes and lost races have left. True if any others remain."""
-    listed = list(rt.objects.bucket().list(journal.blob_prefix(pipe)))
+    listed = [
+        *rt.objects.bucket().list(journal.blob_prefix(pipe)),
+        *rt.objects.state.list(inbox.private_prefix(pipe)),
+    ]
     if not listed:
         return False
     try:
@@ -82,7 +85,7 @@ def _sweep(rt: Runtime, pipe: str, head: Head) -> bool:
     except ConflictError:
         return True
     unnamed = blobs.strays(listed, named, rt.now_ms())
-    rt.objects.bucket().delete(unnamed)
+    inbox.delete_blobs(rt, unnamed)
     return len(unnamed) < len(listed)
 
 

@@ -24,8 +24,7 @@ def drain(rt: Runtime, task: Wake) -> None:
     while rt.remaining_ms() > _ROUND_MAX_MS:
         # The last commit's letters must be gone before the shards are read, or they come twice.
         rt.table.delete_many(drained.value.keys)
-        if drained.value.blobs:
-            rt.objects.bucket().delete(drained.value.blobs)
+        inbox.delete_blobs(rt, drained.value.blobs)
         letters = one_round(inbox.letters(rt, pipe, ROUND_MAX_LETTERS))
         if not letters:
             if drained.value.keys:

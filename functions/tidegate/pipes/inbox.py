@@ -6,12 +6,13 @@ Writers do not contend here, as they would on the journal's head.
 import heapq
 import time
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import msgspec
 
 from tidegate.backends import blobs, stored
 from tidegate.backends.blobs import Blob
-from tidegate.backends.ports import Due, Key, Put, Wake
+from tidegate.backends.ports import Bucket, Due, Key, Put, Wake
 from tidegate.backends.stored import Stored
 from tidegate.pipes import journal
 from tidegate.pipes.parcels import Parcel, total
@@ -20,6 +21,8 @@ from tidegate.work import TICK_MS
 
 # Each takes 1,000 KB of writes a second. More may be added later, but none removed.
 SHARDS = 4
+
+_PRIVATE = "inbox/"
 
 
 class Letter(msgspec.Struct, frozen=True):
@@ -39,13 +42,31 @@ class Drained(msgspec.Struct, frozen=True):
 
 def enclose(rt: Runtime, pipe: str, parcels: Sequence[Parcel]) -> Letter:
     data = stored.encode(list(parcels))
+    # A failure holds its record unmasked, so it must not pass through the lake.
+    is_private = any(parcel.failures for parcel in parcels)
+    key = (private_prefix(pipe) if is_private else journal.blob_prefix(pipe)) + rt.unique_name()
     return Letter(
         total(*(parcel.counts for parcel in parcels)),
         len(data),
         sum(len(lane) + 4 for p in parcels for lanes in p.items.values() for lane in lanes),
         min((parcel.dedupe_window_ms for parcel in parcels if parcel.dedupe_key), default=0),
-        journal.stow(rt, pipe, data),
+        blobs.stow(_bucket_of(rt, key), key, data),
     )
+
+
+def private_prefix(pipe: str) -> str:
+    """Where the state bucket has the blobs of letters that hold failures."""
+    return f"{_PRIVATE}{pipe}/"
+
+
+def delete_blobs(rt: Runtime, keys: Sequence[str]) -> None:
+    for _, alike in groupby(sorted(keys), lambda key: key.startswith(_PRIVATE)):
+        group = list(alike)
+        _bucket_of(rt, group[0]).delete(group)
+
+
+def _bucket_of(rt: Runtime, key: str) -> Bucket:
+    return rt.objects.state if key.startswith(_PRIVATE) else rt.objects.bucket()
 
 
 def post(rt: Runtime, pipe: str, letter: Letter, ordered_ms: int | None = None) -> Put:
@@ -68,7 +89,7 @@ def letters(rt: Runtime, pipe: str, limit: int | None = None) -> Iterator[Stored
 
 
 def open_letter(rt: Runtime, letter: Letter) -> list[Parcel]:
-    return stored.decode(blobs.fetch(rt.objects.bucket(), letter.blob), list[Parcel])
+    return stored.decode(blobs.fetch(_bucket_of(rt, letter.blob.key), letter.blob), list[Parcel])
 
 
 def posted_ms(letter: Stored[Letter]) -> int:

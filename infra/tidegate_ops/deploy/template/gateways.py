@@ -58,7 +58,7 @@ def add_operations(stack: Stack) -> None:
             _TIMEOUT_S,
             grants=[
                 *stack.intake(pipes),
-                *policy.state(MANAGE, "failed/", "runs/"),
+                *policy.state(MANAGE, "failed/", "inbox/", "runs/"),
                 *stack.wakes(),
             ],
             events=_routes("OperationsApi", "/api/{proxy+}", ("get", "post")),

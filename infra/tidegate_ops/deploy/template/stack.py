@@ -92,7 +92,7 @@ class Stack:
         return [
             *policy.TABLE,
             *policy.lake(MANAGE, ".tmp/"),
-            *policy.state(WRITE, "settings/", "failed/"),
+            *policy.state(WRITE, "settings/", "failed/", "inbox/"),
             *self.wakes("delivery", "sink"),
             *grants.for_lookups(steps),
             *self.secrets(steps),

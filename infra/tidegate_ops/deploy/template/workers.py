@@ -67,7 +67,7 @@ def _delivery(stack: Stack) -> Function:
         grants=[
             *policy.TABLE,
             *policy.lake(MANAGE, ".tmp/"),
-            *policy.state(MANAGE, "failed/"),
+            *policy.state(MANAGE, "failed/", "inbox/"),
             *policy.state(WRITE, "settings/", "runs/"),
             *stack.wakes("delivery", "sink", "step"),
             *grants.for_targets(stack.project),
