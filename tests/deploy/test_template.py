@@ -147,6 +147,11 @@ def test_no_source_can_drop_what_a_stopped_pipe_refuses(everything):
         assert "RedrivePolicy" not in settings(everything, queue)
 
 
+def test_eventbridge_events_come_through_a_queue_so_that_lambda_parses_no_number(everything):
+    [target] = settings(everything, "BusEventRule")["Targets"]
+    assert target["Arn"] == arn_of("BusFailureQueue")
+
+
 def test_queue_mappings_keep_to_lambda_s_rules(everything):
     batches = {}
     for name, function in of_type(everything, FUNCTION).items():

@@ -120,7 +120,8 @@ def test_what_a_disabled_pipe_was_pushed_is_taken_from_its_failure_queue(aws_pro
         """
     )
     stack = Templated(bench)
-    by_lambda, by_rule = wrap(bench.rt, "p", [b'{"n":1.10}', b'{"n":2}'])
+    exact = b'{"n":1234567890.0123456789}'
+    by_lambda, by_rule = wrap(bench.rt, "p", [b'{"n":1.10}', exact])
     api(stack, "POST", "pipes/p/disable")
     with pytest.raises(PipeStoppedError):
         stack.invoke("PConsumer", by_lambda)
@@ -132,5 +133,5 @@ def test_what_a_disabled_pipe_was_pushed_is_taken_from_its_failure_queue(aws_pro
     assert stack.invoke("PConsumer", queued) == {"batchItemFailures": [{"itemIdentifier": "torn"}]}
     stack.advance_to("2026-01-01T00:03Z")
     [key] = keys(bench)
-    assert sorted(content(bench, key).split()) == [b'{"n":1.10}', b'{"n":2}']
+    assert sorted(content(bench, key).split()) == [b'{"n":1.10}', exact]
     assert stats(bench)["accepted"] == 2

@@ -2,6 +2,7 @@
 
 Lambda tries such an event three times, and then puts it in the pipe's failure queue. That queue
 invokes this function too, so a pipe that was disabled or cut off takes its events in later.
+EventBridge's rule sends straight to that queue, where an event's numbers keep their digits.
 """
 
 import os

@@ -156,26 +156,22 @@ def _add_topic_rule(stack: Stack, pipe: str, source: MqttSource) -> None:
 def _add_event_rule(stack: Stack, pipe: str, source: EventBridgeSource) -> None:
     name, failures = f"{pascal(pipe)}EventRule", failure_queue_id(pipe)
     types: dict[str, Any] = {"detail-type": source.types} if source.types else {}
-    target = {
-        "Id": "Consumer",
-        "Arn": arn_of(consumer_id(pipe)),
-        "DeadLetterConfig": {"Arn": arn_of(failures)},
-    }
+    # In a queue the event is text. Handed to the function, its decimals would arrive as floats.
+    target = {"Id": "Consumer", "Arn": arn_of(failures)}
     properties = {
         "EventBusName": source.bus,
         "EventPattern": {"source": [source.source], **types},
         "Targets": [target],
     }
     stack.template.add(name, "AWS::Events::Rule", properties)
-    _let_invoke(stack, pipe, "events", arn_of(name))
-    undelivered = {
+    from_rule = {
         "Effect": "Allow",
         "Principal": Row(Service="events.amazonaws.com"),
         "Action": "sqs:SendMessage",
         "Resource": arn_of(failures),
         "Condition": {"ArnEquals": {"aws:SourceArn": arn_of(name)}},
     }
-    queue_policy = {"Queues": [ref(failures)], "PolicyDocument": document([undelivered])}
+    queue_policy = {"Queues": [ref(failures)], "PolicyDocument": document([from_rule])}
     stack.template.add(f"{failures}Policy", "AWS::SQS::QueuePolicy", queue_policy)
 
 
