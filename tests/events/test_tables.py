@@ -2,8 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tidegate.events.errors import BadRecordError
 from tidegate.events.exact_json import loads
-from tidegate.events.tables import FILE_MAX_BYTES, TableError, key_text, read_table
+from tidegate.events.paths import MISSING
+from tidegate.events.tables import FILE_MAX_BYTES, Lookup, TableError, key_text, read_table
 
 CLEAN = {"7": {"sku": "7", "name": "Tea, green"}, "b": {"sku": "b", "name": "Café"}}
 
@@ -40,6 +42,31 @@ def test_a_number_is_the_same_key_as_its_text():
     keys = loads('[7, 7.0, " 7", "007", 7.50, 9007199254740993, true, [7]]')
     expected = ["7", "7", "7", "007", "7.50", "9007199254740993", "true", None]
     assert list(map(key_text, keys)) == expected
+
+
+@pytest.mark.parametrize(
+    ("cell", "found", "not_found"),
+    [
+        ("7.0", '[7, 7.0, 7.00, 7e0, "7", "7.0"]', '["07", 70]'),
+        ("7", '[7, 7.0, "7", "7.0"]', '["007", "7e0"]'),
+        ("7,0", '[7, "7"]', "[70]"),
+        ("7.50", '[7.5, 7.50, "7.50"]', '["7.5", 7]'),
+        ("007", '["007"]', '[7, "7"]'),
+        ("1,000", '["1,000"]', "[1, 1000]"),
+        ("9007199254740993.0", "[9007199254740993]", "[9007199254740992]"),
+    ],
+)
+def test_a_key_that_a_spreadsheet_wrote_as_a_decimal_is_found(cell, found, not_found):
+    lookup = Lookup(read_table("x.csv", f"sku;name\n{cell};tea\n".encode(), "sku"))
+    assert {lookup.get(key)["name"] for key in loads(found)} == {"tea"}
+    assert {lookup.get(key) for key in loads(not_found)} == {MISSING}
+
+
+def test_two_spellings_of_one_number_are_told_apart_or_refused():
+    lookup = Lookup({"1.1": "old", "1.10": "new"})
+    assert [lookup.get(key) for key in loads('["1.1", "1.10", 1.10]')] == ["old", "new", "new"]
+    with pytest.raises(BadRecordError, match=r"both 1\.1 and 1\.10"):
+        lookup.get(loads("1.100"))
 
 
 @pytest.mark.parametrize(

@@ -204,7 +204,7 @@ def test_routing_with_when_and_otherwise(project):
 
 
 def test_the_inbox_is_counted_and_keeps_the_order_of_one_sender(any_project):
-    bench = any_project(lake(source="{type: sqs}"))
+    bench = any_project(lake())
     for n in range(20):
         send_unordered(bench, [{"n": n}])
     assert target_counts(bench) == {"routed": 20, "pending": 20}
@@ -231,7 +231,7 @@ DEDUPE = "dedupe: {key: $.data.value.n, window: 1h}"
 
 
 def test_dedupe_drops_repeats_within_its_window(any_project):
-    bench = any_project(lake(DEDUPE, source="{type: sqs}"))
+    bench = any_project(lake(DEDUPE))
     send_unordered(bench, [{"n": 1}, {"n": 1}, {"n": "1"}, {"other": 0}])
     bench.advance("59m")
     send_unordered(bench, [{"n": 1}, {"n": 2}])

@@ -1,5 +1,7 @@
 import hashlib
 
+import pytest
+
 from tests.support.faults import once
 from tests.support.flows import (
     KAFKA,
@@ -141,3 +143,61 @@ def test_a_group_that_the_bucket_has_expired_hides_no_other(project):
     state.delete([info.key for info in state.list("failed/")])
     send_kafka(bench, [b"\xff"], offset=1)
     assert [each["id"] for _, each in failures(bench.rt, "p", Choice())] == ["t-0-1"]
+
+
+def results(found):
+    names = ("accepted", "filtered", "became_invalid", "failing", "remaining")
+    return {name: found[name] for name in names if found[name]}
+
+
+@pytest.mark.parametrize(
+    ("mended", "reason"),
+    [
+        (lake('[{python: "steps:forgetful"}]'), "the transform gives no event"),
+        (lake(more="filter: {data.value.m: [1]}"), "the filter drops it"),
+        (lake().replace("{sink: s}", "{sink: s, when: {data.value.m: [1]}}"), "no target"),
+    ],
+)
+def test_what_todays_pipe_would_drop_is_kept_unless_asked(project, mended, reason):
+    bench = with_a_bug(project)
+    bench.write({"steps.py": STEPS + "def forgetful(event):\n    event['data'] = 1\n"})
+    send_kafka(bench, numbered(0, 30))
+    bench.redeploy(mended)
+    preview = bench.cli("redrive", "p", "--dry-run").out
+    assert "Would redrive 0" in preview and "30 filtered" in preview and reason in preview
+    assert results(bench.cli("redrive", "p", "--json").json) == {"filtered": 30, "remaining": 30}
+    assert [reason in each["reason"] for _, each in failures(bench.rt, "p", Choice())] == [
+        True
+    ] * 30
+
+    assert results(bench.cli("redrive", "p", "--drop-filtered", "--json").json) == {"filtered": 30}
+    bench.advance("5m")
+    assert list(failures(bench.rt, "p", Choice())) == []
+    assert (stats(bench)["received"], stats(bench)["quarantined"]) == (30, 0)
+
+
+def test_the_preview_and_the_result_count_each_outcome_alike(any_project):
+    bench = with_a_bug(any_project)
+    send_kafka(bench, [{"n": 0, "v": [1]}, {"n": 1}, {"n": 2, "v": ["x"]}, {"n": 3, "v": []}])
+    bench.redeploy(lake("[{split: {path: $.data.value.v}}]", "columns: {v: integer}"))
+    preview, done = (redrive(bench.rt, "p", Choice(), dry_run=dry) for dry in (True, False))
+    assert preview == done | {"dry_run": True}
+    expected = {"accepted": 1, "filtered": 1, "became_invalid": 1, "failing": 1, "remaining": 2}
+    assert (results(done), done["redriven"], len(done["reasons"])) == (expected, 2, 3)
+    bench.advance("5m")
+    assert rows(bench) == [{"n": 0, "v": 1}]
+    kept = {each["id"]: each["reason"] for _, each in failures(bench.rt, "p", Choice())}
+    assert (sorted(kept), set(kept.values())) == (
+        ["t-0-1", "t-0-2#0", "t-0-3"],
+        set(done["reasons"]),
+    )
+
+
+def test_an_invalid_record_that_is_filtered_today_is_kept_unless_asked(project):
+    bench = project(lake(sink="time: $.data.value.at"))
+    send_kafka(bench, numbered(0, 1))
+    bench.redeploy(lake(more="filter: {data.value.n: [1]}"))
+    assert results(redrive(bench.rt, "p", Choice())) == {"filtered": 1, "remaining": 1}
+    assert results(redrive(bench.rt, "p", Choice(), drop_filtered=True)) == {"filtered": 1}
+    bench.advance("6m")
+    assert (target_counts(bench), list(failures(bench.rt, "p", Choice()))) == ({}, [])

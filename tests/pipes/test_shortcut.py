@@ -22,7 +22,7 @@ pipes:
       - {{sink: none, when: {{data.value.c: ["a b"]}}}}
       - {{function: "json:dumps", when: {{data: {{value: {{c: [x]}}}}}}}}
 sinks:
-  none: {{path: none/, content: $.data.absent}}
+  none: {{path: none/, content: $.data.headers.absent}}
   whole: {{path: "whole/{{yyyy}}{{MM}}{{dd}}/{{$.data.value.c}}/"}}
   data: {{path: data/, content: $.data.value, time: $.data.value.c, time_unit: s}}
 """

@@ -24,7 +24,7 @@ ENVELOPE = {"specversion": "1.0", "id": "e", "source": "/s", "type": "t", "time"
 
 
 def compiled(bench):
-    transform = compile_steps(bench.rt, bench.rt.project.pipe("orders").transform)
+    transform = compile_steps(bench.rt, bench.rt.project.pipe("orders"))
     return lambda data: transform({**ENVELOPE, "data": loads(data)})
 
 

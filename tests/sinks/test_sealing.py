@@ -99,7 +99,7 @@ def test_a_writer_frozen_across_a_seal_is_stamped_into_the_next_period(project):
 
 
 def test_a_seal_waits_for_the_inbox(project):
-    bench = at_ten(project, source="{type: sqs}")
+    bench = at_ten(project)
     send_unordered(bench, numbered(0, 1))
     bench.host.store.queue.take(["delivery"], 10)
     bench.clock.move_to(at("2026-01-01T11:02Z"))

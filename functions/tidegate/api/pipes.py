@@ -36,6 +36,7 @@ class Redrive(Given, frozen=True):
     start: From | None = msgspec.field(default=None, name="from")
     to: To | None = None
     dry_run: Annotated[bool, Meta(description="Only count.")] = False
+    drop_filtered: Annotated[bool, Meta(description="Discard what the pipe filters out.")] = False
 
 
 @routes.get("/api/stats", shapes.Stats)
@@ -81,7 +82,9 @@ def list_failures(rt: Runtime, pipe: str, given: FailurePaging) -> Any:
 @routes.post("/api/pipes/{pipe}/redrive", shapes.Redriven)
 def redrive_pipe(rt: Runtime, pipe: str, given: Redrive) -> Any:
     """Replay failures. Call it again until `complete` is true."""
-    return failures.redrive(rt, pipe, _choice(rt, given), dry_run=given.dry_run)
+    return failures.redrive(
+        rt, pipe, _choice(rt, given), dry_run=given.dry_run, drop_filtered=given.drop_filtered
+    )
 
 
 def _choice(rt: Runtime, given: FailurePaging | Redrive) -> Choice:

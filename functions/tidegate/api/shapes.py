@@ -84,12 +84,18 @@ class Failure(TypedDict):
 
 
 class Redriven(TypedDict):
+    """`redriven` left the store, counted by kind. From `accepted` on, by what became of each."""
+
     pipe: str
     dry_run: bool
     redriven: int
     dead: int
     quarantined: int
     invalid: int
+    accepted: int
+    filtered: int
+    became_invalid: int
+    failing: int
     remaining: int
     reasons: dict[str, int]
     complete: bool

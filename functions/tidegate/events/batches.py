@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple
 
+from tidegate.events.payloads import UTF_8
 from tidegate.events.record import Record
 from tidegate.events.sheets import plain_values
 
@@ -69,7 +70,9 @@ def columns_of(records: Sequence[Record], field: str) -> Columns:
     payloads = [
         r.payload
         for r in records
-        if r.payload and r.payload_field == field and not (r.problem or r.unwanted or r.attributes)
+        if r.payload
+        and (r.payload_field, r.charset) == (field, UTF_8)
+        and not (r.problem or r.unwanted or r.attributes)
     ]
     if len(payloads) < len(records):
         raise ValueError("a record is not a plain payload")

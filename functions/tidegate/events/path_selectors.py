@@ -58,7 +58,7 @@ def select_places(segments: Sequence[Segment], start: Any, root: Any) -> list[Pl
             (value, key)
             for value in values
             for selector in selectors
-            for key in _selected_keys(selector, value, root)
+            for key in selected_keys(selector, value, root)
         ]
     return places
 
@@ -73,7 +73,7 @@ def has_key(value: Any, key: Key) -> bool:
     return isinstance(value, list) and -len(value) <= key < len(value)
 
 
-def _selected_keys(selector: Selector, value: Any, root: Any) -> Iterable[Key]:
+def selected_keys(selector: Selector, value: Any, root: Any) -> Iterable[Key]:
     if isinstance(selector, str):
         return (selector,) if has_key(value, selector) else ()
     if isinstance(selector, int):

@@ -1,5 +1,8 @@
 """JSONPath: a path means what RFC 9535 says, or it is refused when it is compiled."""
 
+import json
+import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -16,7 +19,7 @@ from tidegate.events.path_selectors import (
     select_places,
 )
 
-__all__ = ["MISSING", "Path", "compile_path"]
+__all__ = ["MISSING", "Path", "compile_path", "spell_path"]
 
 
 class Path:
@@ -27,22 +30,26 @@ class Path:
 
     def __init__(self, text: str, segments: list[Segment]) -> None:
         self.text = text
-        self._segments = segments
+        self.segments = segments
 
     def get(self, value: Any) -> Any:
         """What is there, or `MISSING`. A path that is not singular gives a list of its finds."""
         return self.find(value) or MISSING
 
     def find(self, value: Any) -> list[Any]:
-        return select(self._segments, value, value)
+        return select(self.segments, value, value)
 
     def places(self, value: Any) -> list[Place]:
         """Where the finds are, each once, for changing them in place."""
-        places = select_places(self._segments, value, value)
+        places = select_places(self.segments, value, value)
         return list({(id(holder), key): (holder, key) for holder, key in places}.values())
 
     def put(self, value: Any, new: Any) -> Any:
         """Sets what a singular path names, adding absent objects on the way. Returns the whole."""
+        raise TypeError(f"{self.text} names no single place")
+
+    def only(self, value: Any) -> Any:
+        """What a singular path finds, in its place, with nothing beside it."""
         raise TypeError(f"{self.text} names no single place")
 
 
@@ -87,6 +94,15 @@ class _PlainPath(Path):
         holder[last] = new
         return value
 
+    def only(self, value: Any) -> Any:
+        kept = self.get(value)
+        for step in reversed(self.steps):
+            if isinstance(step, str):
+                kept = {step: kept}
+            else:
+                kept = [*[None] * step, kept] if step >= 0 else [kept, *[None] * (-step - 1)]
+        return kept
+
     def _require(self, holder: Any, step: Key) -> None:
         if not has_key(holder, step):
             raise BadRecordError(
@@ -101,3 +117,13 @@ def compile_path(text: str) -> Path:
     segments = parse_path(text)
     steps = plain_steps(segments)
     return Path(text, segments) if steps is None else _PlainPath(text, segments, steps)
+
+
+def spell_path(steps: Iterable[Key]) -> str:
+    """The path of these names and indexes, as a person would write it."""
+    return "$" + "".join(
+        f".{step}"
+        if isinstance(step, str) and re.fullmatch(r"[^\W\d][\w-]*", step)
+        else f"[{json.dumps(step, ensure_ascii=False)}]"
+        for step in steps
+    )

@@ -28,3 +28,7 @@ class Record(msgspec.Struct, gc=False):
     problem: str | None = None
     # The source's own settings leave it out: it counts as filtered, and moves its lane.
     unwanted: bool = False
+    # The payload's, as its sender declared it.
+    charset: str = "utf-8"
+    # A CloudEvent in binary mode: its source has read `payload` into the whole of `data`.
+    payload_is_data: bool = False

@@ -1,6 +1,5 @@
-"""The transform steps that need nothing but the event: split, map and mask."""
+"""The transform steps that need nothing but the event: split and map."""
 
-import hashlib
 import re
 from collections.abc import Callable
 from itertools import islice
@@ -15,7 +14,6 @@ Event = dict[str, Any]
 # It may change the event that it is given.
 Transform = Callable[[Event], list[Event]]
 
-REDACTED = "[REDACTED]"
 # What one record may grow into.
 EVENTS_MAX = 100_000
 OUTPUT_MAX_BYTES = 64 * 1024 * 1024
@@ -79,46 +77,5 @@ def map_step(path: Path, to: Any) -> Transform:
             # Null in its place would let one misspelt path wipe every record.
             raise BadRecordError(f"{source.text} finds nothing")
         return [path.put(event, found if moves_up else exact_json.clone(found))]
-
-    return replace
-
-
-def mask_step(path: Path, hide: Callable[[Any], Any]) -> Transform:
-    def mask_one(event: Event) -> list[Event]:
-        found = path.get(event)
-        if found is not MISSING and found is not None:
-            path.put(event, hide(found))
-        return [event]
-
-    def mask_each(event: Event) -> list[Event]:
-        for holder, key in path.places(event):
-            if holder[key] is not None:
-                holder[key] = hide(holder[key])
-        return [event]
-
-    return mask_one if path.singular else mask_each
-
-
-def redact(value: Any) -> str:
-    return REDACTED
-
-
-def sha256(value: Any) -> str:
-    return hashlib.sha256(exact_json.as_text(value).encode()).hexdigest()
-
-
-def replacer(regex: str, replacement: str) -> Callable[[Any], Any]:
-    """Replaces within text and within numbers' digits, at any depth."""
-    compiled = re.compile(regex)
-
-    def replace(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: replace(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [replace(item) for item in value]
-        if value is None or isinstance(value, bool):
-            return value
-        text, count = compiled.subn(replacement, exact_json.as_text(value))
-        return text if count else value
 
     return replace

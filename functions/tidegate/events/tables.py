@@ -4,14 +4,19 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from itertools import zip_longest
 from typing import Any
 
 from tidegate.events import exact_json
-from tidegate.events.errors import kind_of, shown
+from tidegate.events.errors import BadRecordError, kind_of, shown
+from tidegate.events.path_selectors import MISSING
 
 FILE_MAX_BYTES = 32 * 1024 * 1024
 _SEPARATORS = ",;\t|"
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]*)(\.0+)?")
+# Spreadsheets in many countries write 7.0 as `7,0`. But `7,000` may be seven thousand.
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+|,[0-9]{1,2})?([eE][-+]?[0-9]{1,3})?")
 
 # Where a row is, for a message, and the row.
 _Rows = Iterable[tuple[str, dict[str, Any]]]
@@ -22,7 +27,7 @@ class TableError(ValueError):
 
 
 def key_text(key: Any) -> str | None:
-    """How a key is looked up: 7, 7.0 and "7" are the same. None if it cannot be a key."""
+    """A key as text, in which the numbers 7 and 7.0 are both "7". None if it cannot be a key."""
     if isinstance(key, str):
         return key.strip()
     if isinstance(key, bool):
@@ -31,6 +36,31 @@ def key_text(key: Any) -> str | None:
         return None
     whole, _, fraction = repr(key).partition(".")
     return repr(key) if fraction.strip("0") else whole
+
+
+class Lookup:
+    """Finds a key's row as it is spelt, or else by its value as a number."""
+
+    def __init__(self, rows: dict[str, Any]) -> None:
+        self._rows = rows
+        self._by_value: dict[Decimal, list[str]] = {}
+        for key in filter(_NUMBER.fullmatch, rows):
+            self._by_value.setdefault(Decimal(key.replace(",", ".")), []).append(key)
+
+    def get(self, key: Any) -> Any:
+        """Raises `BadRecordError` if it could be either of two rows."""
+        text = key_text(key) or ""
+        if text in self._rows:
+            return self._rows[text]
+        # As text, `1.10` and `1.1` may be two versions, and `1e5` a code.
+        if not (_WHOLE if isinstance(key, str) else _NUMBER).fullmatch(text):
+            return MISSING
+        spellings = self._by_value.get(Decimal(text), [])
+        if any(self._rows[each] != self._rows[spellings[0]] for each in spellings):
+            raise BadRecordError(
+                f"its key is both {' and '.join(spellings)} in the table; keep one of those rows"
+            )
+        return self._rows[spellings[0]] if spellings else MISSING
 
 
 def read_table(name: str, data: bytes, key_name: str) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tidegate.events.errors import PathError, kind_of, shown
@@ -48,6 +48,23 @@ def compile_shape(shape: Any, depth: int = 0) -> Build:
 
 def compile_template(text: str) -> Callable[[Any], str]:
     """Raises `PathError`. A path that finds nothing leaves no text."""
+    parts = _template_parts(text)
+    if len(parts) == 1:
+        return lambda event: text
+    return lambda event: "".join([_spell(part, event) for part in parts])
+
+
+def lookups_in(shape: Any) -> Iterator[Path]:
+    if path := as_lookup(shape):
+        yield path
+    elif isinstance(shape, str):
+        yield from (part for part in _template_parts(shape) if isinstance(part, Path))
+    elif isinstance(shape, list | dict):
+        for item in shape.values() if isinstance(shape, dict) else shape:
+            yield from lookups_in(item)
+
+
+def _template_parts(text: str) -> list[str | Path]:
     parts: list[str | Path] = []
     at = 0
     while opening := _OPENING.search(text, at):
@@ -55,10 +72,7 @@ def compile_template(text: str) -> Callable[[Any], str]:
             raise PathError(f"the template {shown(text)} leaves a {{ open; close it with }}")
         parts += [text[at : opening.start()], compile_path(inside[1].rstrip())]
         at = inside.end()
-    if not parts:
-        return lambda event: text
-    parts.append(text[at:])
-    return lambda event: "".join([_spell(part, event) for part in parts])
+    return [*parts, text[at:]]
 
 
 def _spell(part: str | Path, event: Any) -> str:

@@ -8,6 +8,8 @@ import msgspec
 import pybase64
 
 from tidegate.errors import UsageError
+from tidegate.events import credentials
+from tidegate.events.credentials import Redactor
 from tidegate.pipes import failures as store
 from tidegate.pipes import redrive as replaying
 from tidegate.pipes.parcels import Failure, FailureKind
@@ -39,31 +41,42 @@ def failures(
     rt: Runtime, pipe: str, choice: Choice, after: str = ""
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Oldest first, each with the `after` that continues past it."""
-    rt.project.pipe(pipe)
+    source_type = rt.project.pipe(pipe).source.type
     # The group's own key, cut short, sorts just before it.
     for group in store.groups(rt, pipe, after.partition("/")[0][:-1] or None):
         shown = None
         for index, failure in enumerate(store.read(rt, group.value)):
             mark = f"{group.key.sort}/{index:08d}"
             if mark > after and choice.includes(failure):
-                yield mark, _describe(failure, with_record=failure.content is not shown)
+                yield (
+                    mark,
+                    _describe(failure, source_type, with_record=failure.content is not shown),
+                )
                 shown = failure.content
 
 
-def redrive(rt: Runtime, pipe: str, choice: Choice, *, dry_run: bool = False) -> dict[str, Any]:
-    report = replaying.redrive(rt, pipe, choice.includes, dry_run=dry_run)
+def redrive(
+    rt: Runtime, pipe: str, choice: Choice, *, dry_run: bool = False, drop_filtered: bool = False
+) -> dict[str, Any]:
+    report = replaying.redrive(
+        rt, pipe, choice.includes, dry_run=dry_run, drop_filtered=drop_filtered
+    )
     return {
         "pipe": pipe,
         "dry_run": dry_run,
         "redriven": report.redriven.total(),
         **{kind: report.redriven[kind] for kind in ("dead", "quarantined", "invalid")},
-        "remaining": report.remaining.total(),
-        "reasons": dict(report.remaining.most_common(10)),
+        "accepted": report.results["accepted"],
+        "filtered": report.results["filtered"],
+        "became_invalid": report.results["invalid"],
+        "failing": report.results["failing"],
+        "remaining": report.remaining,
+        "reasons": dict(report.reasons.most_common(10)),
         "complete": report.is_complete,
     }
 
 
-def _describe(failure: Failure, *, with_record: bool) -> dict[str, Any]:
+def _describe(failure: Failure, source_type: str, *, with_record: bool) -> dict[str, Any]:
     """The invalid events of one split record show that record only once."""
     found: dict[str, Any] = {
         "kind": failure.kind,
@@ -78,6 +91,8 @@ def _describe(failure: Failure, *, with_record: bool) -> dict[str, Any]:
     if not with_record:
         return found
     record = store.thaw(failure.content)
+    # A failure that release 0.1 stored may still hold credentials.
+    record = Redactor(credentials.find(source_type, record.data, record.attributes)).record(record)
     payload = record.payload
     return found | {
         "partition": record.lane,

@@ -1,59 +1,15 @@
 """Turns a source's record into a CloudEvent."""
 
-from collections.abc import Callable
 from typing import Any
-
-import msgspec
-import pybase64
 
 from tidegate.events import exact_json
 from tidegate.events.batches import Columns
 from tidegate.events.errors import BadRecordError
+from tidegate.events.payloads import DECODERS
 from tidegate.events.record import Record
 from tidegate.events.sheets import Sheet
 from tidegate.project.sources import Decode
 from tidegate.times import iso_exact
-
-
-def _text(payload: bytes) -> str:
-    try:
-        return payload.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise BadRecordError(
-            f"the payload is not UTF-8 (at byte {error.start}); for binary data set decode: binary"
-        ) from None
-
-
-def _json(payload: bytes) -> Any:
-    try:
-        return exact_json.loads_payload(payload)
-    except ValueError:
-        text = _text(payload)
-    try:
-        return exact_json.loads_payload(text)
-    except msgspec.DecodeError as error:
-        raise _NotJsonError(f"the payload is not JSON ({error})") from None
-    except ValueError as over_a_limit:
-        raise BadRecordError(str(over_a_limit)) from None
-
-
-class _NotJsonError(BadRecordError):
-    pass
-
-
-def _auto(payload: bytes) -> Any:
-    try:
-        return _json(payload)
-    except _NotJsonError:
-        return _text(payload)
-
-
-DECODERS: dict[Decode, Callable[[bytes], Any]] = {
-    "auto": _auto,
-    "json": _json,
-    "text": _text,
-    "binary": pybase64.b64encode_as_string,
-}
 
 
 def event_id(record: Record, epoch: int) -> str:
@@ -76,7 +32,7 @@ class EventMaker:
         if self._will_change:
             data, attributes = exact_json.clone(data), exact_json.clone(attributes)
         if record.payload_field and record.payload is not None:
-            data = {**data, record.payload_field: self._decode(record.payload)}
+            data = {**data, record.payload_field: self._decode(record.payload, record.charset)}
         event = self._envelope(
             event_id(record, epoch),
             record.subject,

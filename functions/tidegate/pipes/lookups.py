@@ -9,15 +9,12 @@ from typing import Any
 from tidegate.errors import UnavailableError
 from tidegate.events import exact_json
 from tidegate.events.paths import MISSING, compile_path
-from tidegate.events.tables import FILE_MAX_BYTES, TableError, read_table
+from tidegate.events.tables import FILE_MAX_BYTES, Lookup, TableError, key_text, read_table
 from tidegate.project.transforms import Enrich
 from tidegate.project.values import File
 from tidegate.runtime import Runtime
 from tidegate.sources.dynamodb_values import plain_item
 from tidegate.times import MINUTE_MS
-
-# From a key's text to its value, or `MISSING`. The value is shared: copy it before use.
-Lookup = Callable[[str], Any]
 
 _REMEMBER_MS = MINUTE_MS
 _REMEMBERED_MAX = 1000
@@ -25,18 +22,20 @@ _KEY_MAX_BYTES = 2048
 _DYNAMODB_NUMBERS = Context(prec=38, Emin=-130, Emax=125, traps=[Inexact])
 
 
-def open_lookup(rt: Runtime, step: Enrich) -> Lookup:
-    """Raises `UnavailableError`, as the lookup does: a broken table is no fault of a record."""
+def open_lookup(rt: Runtime, step: Enrich) -> Callable[[Any], Any]:
+    """From a key to its value, or `MISSING`. The value is shared: copy it before use.
+
+    Raises `UnavailableError`, as the lookup does: a broken table is no fault of a record.
+    """
     if not isinstance(step.table, File):
         return _DynamoDbLookup(rt, step.table.dynamodb).get
     try:
-        table = load_file(rt.root, step)
+        return load_file(rt.root, step).get
     except TableError as error:
         raise UnavailableError(str(error)) from None
-    return lambda key: table.get(key, MISSING)
 
 
-def load_file(root: Path, step: Enrich) -> dict[str, Any]:
+def load_file(root: Path, step: Enrich) -> Lookup:
     """The table of a step that reads a file. Raises `TableError`, which `check` reports."""
     assert isinstance(step.table, File)
     path = root / step.table.file
@@ -52,10 +51,10 @@ def load_file(root: Path, step: Enrich) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=32)
-def _read_file(path: Path, key_name: str, version: tuple[int, int]) -> dict[str, Any]:
+def _read_file(path: Path, key_name: str, version: tuple[int, int]) -> Lookup:
     """`version` is there for the cache, so that an edited file is read again."""
     with path.open("rb") as file:
-        return read_table(path.name, file.read(FILE_MAX_BYTES + 1), key_name)
+        return Lookup(read_table(path.name, file.read(FILE_MAX_BYTES + 1), key_name))
 
 
 class _DynamoDbLookup:
@@ -66,8 +65,8 @@ class _DynamoDbLookup:
         self._forget_at_ms = 0
         self._key_name, self._key_type = self._partition_key()
 
-    def get(self, key: str) -> Any:
-        now_ms = self._rt.now_ms()
+    def get(self, given: Any) -> Any:
+        key, now_ms = key_text(given) or "", self._rt.now_ms()
         if now_ms >= self._forget_at_ms or len(self._remembered) >= _REMEMBERED_MAX:
             self._remembered, self._forget_at_ms = {}, now_ms + _REMEMBER_MS
         if key not in self._remembered:

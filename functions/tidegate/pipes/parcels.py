@@ -50,6 +50,10 @@ class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
     index: int = 0
     siblings: int = 1
 
+    @property
+    def needs_dedupe(self) -> bool:
+        return self.kind == "quarantined" and not self.deduped
+
 
 class Parcel(msgspec.Struct, omit_defaults=True):
     """Records that are committed together. One that awaits `dedupe` holds a single record."""

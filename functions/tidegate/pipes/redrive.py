@@ -1,125 +1,177 @@
 """Replays failures. Each leaves the store in the transaction that posts it, so only once."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Literal, NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from tidegate.backends import blobs
-from tidegate.backends.ports import ConflictError, Delete, Wake
+from tidegate.backends.ports import ConflictError, Delete, Wake, Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import Retry
+from tidegate.events import credentials
 from tidegate.events.record import Record
 from tidegate.pipes import failures, inbox
 from tidegate.pipes.failures import Group
 from tidegate.pipes.parcels import Failure, Item, Parcel
+from tidegate.pipes.redacted import why_unfit
 from tidegate.pipes.routing import Output
 from tidegate.pipes.stages import Outcome, Stages, file_outcome, file_output
 from tidegate.runtime import Runtime
+from tidegate.sources import http
 from tidegate.work import wake
+
+Result = Literal["accepted", "filtered", "invalid", "failing"]
+
+
+class Replay(NamedTuple):
+    """What today's pipe makes of one failure."""
+
+    result: Result
+    reason: str = ""
+    # They undo the failure's count and carry it on. With none, it is kept.
+    parcels: Sequence[Parcel] = ()
 
 
 @dataclass
 class Report:
     redriven: Counter[str] = field(default_factory=Counter)  # by kind
-    remaining: Counter[str] = field(default_factory=Counter)  # by the reason that it still fails
+    results: Counter[Result] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=Counter)  # of all that were not accepted
+    remaining: int = 0
     is_complete: bool = True
+
+    def add(self, failure: Failure, replay: Replay) -> None:
+        self.results[replay.result] += 1
+        self.reasons.update([replay.reason] if replay.reason else [])
+        if replay.parcels:
+            self.redriven[failure.kind] += 1
+        else:
+            self.remaining += 1
 
 
 def redrive(
-    rt: Runtime, pipe: str, is_chosen: Callable[[Failure], bool], *, dry_run: bool
+    rt: Runtime,
+    pipe: str,
+    is_chosen: Callable[[Failure], bool],
+    *,
+    dry_run: bool,
+    drop_filtered: bool,
 ) -> Report:
-    replayer = _Replayer(rt, pipe)
+    replayer = _Replayer(rt, pipe, drop_filtered)
     report = Report()
     # Listed first: what fails again is stored as new, and must not be replayed in turn.
     for group in list(failures.groups(rt, pipe)):
         if rt.remaining_ms() <= 0:
             report.is_complete = False
             break
-        parcels: list[Parcel] = []
-        kept: list[Failure] = []
-        kinds: list[str] = []
-        for failure in failures.read(rt, group.value):
-            result = replayer.replay(failure) if is_chosen(failure) else None
-            if isinstance(result, list):
-                parcels += result
-                kinds.append(failure.kind)
-            else:
-                kept.append(msgspec.structs.replace(failure, reason=result or failure.reason))
-                report.remaining.update([result] if result else [])
-        if dry_run or (parcels and _commit(rt, pipe, group, parcels, kept)):
-            report.redriven.update(kinds)
+        failed = failures.read(rt, group.value)
+        replays = [replayer.replay(each) if is_chosen(each) else None for each in failed]
+        if dry_run or _commit(rt, pipe, group, failed, replays):
+            for failure, replay in zip(failed, replays, strict=True):
+                if replay:
+                    report.add(failure, replay)
     return report
 
 
 def _commit(
-    rt: Runtime, pipe: str, group: Stored[Group], parcels: list[Parcel], kept: list[Failure]
+    rt: Runtime,
+    pipe: str,
+    group: Stored[Group],
+    failed: list[Failure],
+    replays: list[Replay | None],
 ) -> bool:
-    rest = failures.keep(rt, pipe, kept, over=group) if kept else Delete(group.key, group.version)
+    """What is kept gets today's reason. False if another redrive has taken the group."""
+    parcels = [parcel for replay in replays if replay for parcel in replay.parcels]
+    kept = [
+        replace(failure, reason=replay.reason) if replay else failure
+        for failure, replay in zip(failed, replays, strict=True)
+        if not (replay and replay.parcels)
+    ]
+    if kept == failed:
+        return True
+    writes: list[Write] = [
+        failures.keep(rt, pipe, kept, over=group) if kept else Delete(group.key, group.version)
+    ]
+    if parcels:
+        writes.append(inbox.post(rt, pipe, inbox.enclose(rt, pipe, parcels)))
     try:
         # A crash just after this leaves the letter due, and the group's old blob as a stray.
-        rt.table.write(inbox.post(rt, pipe, inbox.enclose(rt, pipe, parcels)), rest)
+        rt.table.write(*writes)
     except ConflictError:
-        return False  # Another redrive has taken the group.
+        return False
     wake(rt, Wake("inbox", pipe))
     blobs.discard(rt.objects.state, [group.value.blob])
     return True
 
 
 class _Replayer:
-    def __init__(self, rt: Runtime, pipe: str) -> None:
+    def __init__(self, rt: Runtime, pipe: str, drop_filtered: bool) -> None:
         self._rt = rt
+        self._pipe = rt.project.pipe(pipe)
+        self._drop_filtered = drop_filtered
         self._stages = Stages(rt, pipe)
-        self._targets = {target.name for target in rt.project.pipe(pipe).to}
+        self._targets = {target.name for target in self._pipe.to}
         # The invalid events of one split record come in a row.
         self._run = lru_cache(maxsize=1)(self._run_stages)
 
     def _run_stages(
         self, frozen: bytes, time_ms: int
     ) -> tuple[Record, Outcome, dict[str, list[Output]]]:
-        record = failures.thaw(frozen)
+        record, source = failures.thaw(frozen), self._pipe.source
+        if source.type == "http":
+            record = http.read_again(source, record)
         outcome = self._stages.run(record, 0, time_ms, again=True)
         return record, outcome, outcome.by_target()
 
-    def replay(self, failure: Failure) -> list[Parcel] | str:
-        """The parcels that undo the failure's count and carry it on, or why it still fails."""
+    def replay(self, failure: Failure) -> Replay:
         if failure.target and failure.target not in self._targets:
-            return f"the pipe no longer has the target {failure.target}"
+            return Replay("failing", f"the pipe no longer has the target {failure.target}")
         parcel = Parcel(self._rt.now_ms())
         if failure.kind == "dead":
             parcel.add(f"revived {failure.target}")
             item = Item(failure.id, parcel.arrived_ms, failure.content)
             parcel.items[failure.target] = {failure.lane: [item]}
-            return [parcel]
+            return Replay("accepted", parcels=[parcel])
         try:
             record, outcome, by_target = self._run(failure.content, failure.time_ms)
         except Retry as error:
-            return f"the transform asks for a retry: {error}"
+            return Replay("failing", f"the transform asks for a retry: {error}")
         if outcome.fate == "quarantined":
-            return outcome.reason
+            return Replay("failing", outcome.reason)
+        redacted = credentials.redacted_names(outcome.credentials)
+        if reason := why_unfit(self._pipe, failure, redacted, set(by_target)):
+            return Replay("failing", reason)
         if failure.kind == "invalid":
-            return _replay_invalid(failure, by_target.get(failure.target, []), parcel)
+            return self._replay_invalid(failure, by_target.get(failure.target, []), parcel)
         undo = Parcel(parcel.arrived_ms, {"quarantined": -1})
-        if outcome.dedupe_key and not failure.deduped:
+        if outcome.dedupe_key and failure.needs_dedupe:
             parcel = self._stages.keyed_parcel(outcome, parcel.arrived_ms)
         file_outcome(parcel, outcome, record, 0, failure.time_ms)
-        return [undo, parcel]
+        if not outcome.outputs:
+            return self._filtered(outcome.reason or "no target's `when` matches it", undo, parcel)
+        reason = next((output.invalid for output in outcome.outputs if output.invalid), "")
+        return Replay("invalid" if reason else "accepted", reason, [undo, parcel])
 
+    def _replay_invalid(self, failure: Failure, outputs: list[Output], parcel: Parcel) -> Replay:
+        """Only the one event, and only to the one sink: the rest has been delivered."""
+        if len(outputs) == failure.siblings and outputs[failure.index].event_id == failure.id:
+            outputs = [outputs[failure.index]]
+        elif failure.siblings > 1:
+            outputs = [each for each in outputs if f"{each.event_id}#".startswith(f"{failure.id}#")]
+        parcel.add(f"invalid {failure.target}", -1)
+        parcel.add(f"routed {failure.target}", -1)
+        if not outputs:
+            return self._filtered(f"the pipe does not send it to {failure.target}", parcel)
+        for output in outputs:
+            if output.invalid:
+                return Replay("failing", output.invalid)
+            file_output(parcel, output, None)
+        return Replay("accepted", parcels=[parcel])
 
-def _replay_invalid(failure: Failure, outputs: list[Output], parcel: Parcel) -> list[Parcel] | str:
-    """Only the one event, and only to the one sink: the rest of the record has been delivered."""
-    if len(outputs) == failure.siblings and outputs[failure.index].event_id == failure.id:
-        outputs = [outputs[failure.index]]
-    elif failure.siblings > 1:
-        outputs = [each for each in outputs if f"{each.event_id}#".startswith(f"{failure.id}#")]
-    if not outputs:
-        return f"the pipe no longer sends this event to {failure.target}"
-    for output in outputs:
-        if output.invalid:
-            return output.invalid
-        file_output(parcel, output, None)
-    parcel.add(f"invalid {failure.target}", -1)
-    parcel.add(f"routed {failure.target}", -1)
-    return [parcel]
+    def _filtered(self, reason: str, *parcels: Parcel) -> Replay:
+        """The store holds the only copy, and a mistake in the mend looks just like this."""
+        return Replay("filtered", reason, parcels if self._drop_filtered else ())

@@ -63,7 +63,7 @@ class SinkRoute(Route):
             place = self.placer.place(event, received_ms, pinned=pinned)
             return Output(self, event["id"], self.placer.line(event), place)
         except UnusableError as error:
-            line = exact_json.dumps({"reason": str(error), "event": event})
+            line = exact_json.dumps({"reason": str(error), "event": self.placer.stored_part(event)})
             place = Place(self._invalid_settings.path, None)
             return Output(self, event["id"], line, place, str(error))
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tidegate.errors import Retry, UnavailableError
-from tidegate.events import exact_json
+from tidegate.events import credentials, exact_json
 from tidegate.events.batches import columns_of, payload_field_of
+from tidegate.events.credentials import Credential, Redactor
 from tidegate.events.errors import BadRecordError
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.events.patterns import compile_pattern
@@ -31,7 +32,8 @@ class Outcome(NamedTuple):
     fate: str
     outputs: list[Output]
     dedupe_key: str = ""
-    reason: str = ""
+    reason: str = ""  # why it is quarantined or filtered
+    credentials: frozenset[Credential] = frozenset()  # the record's, which no output holds
 
     def by_target(self) -> dict[str, list[Output]]:
         found: dict[str, list[Output]] = {}
@@ -49,10 +51,12 @@ class Stages:
             pipe.source.decode,
             will_change=bool(pipe.transform),
         )
+        self._source_type = pipe.source.type
         self._dedupe = pipe.dedupe
+        self._dedupe_window_ms = pipe.dedupe_window_ms
         self._passes = compile_pattern(pipe.filter) if pipe.filter else None
         self._transform: Callable[[Event], list[Event]] | None = (
-            compile_steps(rt, pipe.transform) if pipe.transform else None
+            compile_steps(rt, pipe) if pipe.transform else None
         )
         self._router = Router(rt, pipe)
         self._plan = partial(plan_shortcut, rt.project, pipe)
@@ -90,34 +94,41 @@ class Stages:
         if record.unwanted:
             return Outcome("filtered", [])
         key = ""
+        secret = credentials.find(self._source_type, record.data, record.attributes)
         try:
             event = self._maker.make(record, epoch, received_ms)
             if self._dedupe:
                 key = _dedupe_key(event, self._dedupe.key)
             if self._passes and not self._passes(event):
-                return Outcome("filtered", [], key)
+                return Outcome("filtered", [], key, "the filter drops it", secret)
             events = self._transform(event) if self._transform else [event]
+            redacted = list(map(Redactor(secret).copy_of, events)) if secret else events
             outputs = [
-                route.output(each, received_ms, again)
-                for each in events
+                route.output(safe, received_ms, again)
+                for each, safe in zip(events, redacted, strict=True)
                 for route in self._router.routes(each)
             ]
         except (BadRecordError, TypeError, ValueError, OverflowError, RecursionError) as error:
-            return Outcome("quarantined", [], key, str(error)[:REASON_MAX_CHARACTERS])
-        return Outcome("accepted" if events else "filtered", outputs, key)
+            reason = Redactor(secret).in_reason(str(error))[:REASON_MAX_CHARACTERS]
+            return Outcome("quarantined", [], key, reason, secret)
+        if not events:
+            return Outcome("filtered", [], key, "the transform gives no event for it", secret)
+        return Outcome("accepted", outputs, key, "", secret)
 
     def _by_shortcut(self, records: Sequence[Record], epoch: int, now_ms: int) -> Parcel | None:
         field = payload_field_of(records)
         if field and (shortcut := self._plan(field)):
             with suppress(ValueError, TypeError, LookupError, RecursionError):
                 columns = columns_of(records, field)
+                if credentials.any_in_columns(self._source_type, columns.data):
+                    return None
                 if epoch and shortcut.reads_envelope:
                     columns = columns._replace(ids=[event_id(each, epoch) for each in records])
                 return shortcut.take(columns, now_ms, self._maker, self._passes, self._router)
         return None
 
     def keyed_parcel(self, outcome: Outcome, now_ms: int) -> Parcel:
-        window_ms = self._dedupe.window_ms if self._dedupe else 0
+        window_ms = self._dedupe_window_ms
         return Parcel(now_ms, dedupe_key=outcome.dedupe_key, dedupe_window_ms=window_ms)
 
 
@@ -129,6 +140,8 @@ def file_outcome(
         file_output(parcel, output, record.lane)
     if outcome.fate == "quarantined" or any(output.invalid for output in outcome.outputs):
         named = replace(record, id=event_id(record, epoch))
+        if outcome.credentials:
+            named = Redactor(outcome.credentials).record(named)
         first, *rest = _failures(outcome, named.id, received_ms)
         parcel.failures += [replace(first, content=failures.freeze(named)), *rest]
 
@@ -159,6 +172,7 @@ def file_output(parcel: Parcel, output: Output, lane: str | None) -> None:
 
 def _dedupe_key(event: Event, path: str) -> str:
     value = compile_path(path).get(event)
-    if value is MISSING or value is None:
+    # An empty key is a sender's way to leave it out, and would make all such records one.
+    if value in (MISSING, None, "", [], {}):
         raise BadRecordError(f"there is no dedupe key at {path}")
     return hashlib.sha256(exact_json.dumps(value)).hexdigest()[:32]

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from tidegate.errors import Retry, TidegateError, UnavailableError
-from tidegate.events import exact_json, steps
+from tidegate.events import exact_json, masks, steps
 from tidegate.events.errors import BadRecordError, kind_of
+from tidegate.events.layouts import LAYOUTS
+from tidegate.events.mask_guard import MaskGuard
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.events.steps import Event, Transform, check_growth
 from tidegate.events.tables import key_text
 from tidegate.pipes.lookups import open_lookup
+from tidegate.project.pipes import Pipe
 from tidegate.project.transforms import Enrich, Mask, Replacement, Step
 from tidegate.runtime import Runtime
 from tidegate.usercode import load_function
@@ -25,15 +28,15 @@ _RETURNED_DEPTH_MAX = exact_json.PAYLOAD_DEPTH_MAX + 32
 _ERROR_MAX_CHARS = 500
 
 
-def compile_steps(rt: Runtime, declared: list[Step]) -> Transform:
+def compile_steps(rt: Runtime, pipe: Pipe) -> Transform:
     """The result may change its event. It raises `BadRecordError`, `Retry`, `UnavailableError`.
 
     Code, secrets and tables are fetched at first use, so that their outage delays only the
     records that need them.
     """
     compiled = [
-        (f"transform step {count} ({step.label})", _compile_step(rt, step))
-        for count, step in enumerate(declared, 1)
+        (f"transform step {count} ({step.label})", _compile_step(rt, pipe, step))
+        for count, step in enumerate(pipe.transform, 1)
     ]
 
     def transform(event: Event) -> list[Event]:
@@ -59,7 +62,7 @@ def _apply_to_each(step: Transform, events: list[Event]) -> list[Event]:
     return results
 
 
-def _compile_step(rt: Runtime, step: Step) -> Transform:
+def _compile_step(rt: Runtime, pipe: Pipe, step: Step) -> Transform:
     if step.split:
         target = compile_path(step.split.path)
         transform = steps.split_step(target, step.split.separator)
@@ -68,7 +71,9 @@ def _compile_step(rt: Runtime, step: Step) -> Transform:
         transform = steps.map_step(target, step.map.to)
     elif step.mask:
         target = compile_path(step.mask.path)
-        transform = steps.mask_step(target, _hider(rt, step.mask))
+        all_masks = [compile_path(each.mask.path) for each in pipe.transform if each.mask]
+        guard = MaskGuard(target, all_masks, LAYOUTS[pipe.source.type])
+        transform = masks.mask_step(target, _hider(rt, step.mask), guard)
     elif step.enrich:
         target = compile_path(step.enrich.into)
         transform = _enrich_step(rt, step.enrich)
@@ -106,9 +111,9 @@ def _completed(made: Any, before: dict[str, Any]) -> Event:
 
 def _hider(rt: Runtime, mask: Mask) -> Callable[[Any], Any]:
     if isinstance(mask.method, Replacement):
-        return steps.replacer(mask.method.regex, mask.method.replace)
+        return masks.replacer(mask.method.regex, mask.method.replace)
     if mask.key is None:
-        return steps.redact if mask.method == "redact" else steps.sha256
+        return masks.redact if mask.method == "redact" else masks.sha256
     name = mask.key.secret
     key = cache(lambda: rt.services.secret(name).encode(errors="surrogateescape"))
     return lambda value: hmac.digest(key(), exact_json.as_text(value).encode(), "sha256").hex()
@@ -122,9 +127,9 @@ def _enrich_step(rt: Runtime, step: Enrich) -> Transform:
         key = key_path.get(event)
         if key is MISSING or key is None:
             return [event]
-        if (text := key_text(key)) is None:
+        if key_text(key) is None:
             raise BadRecordError(f"{key_path.text} is {kind_of(key)}, which cannot be a key")
-        found = lookup()(text)
+        found = lookup()(key)
         return [event if found is MISSING else into.put(event, exact_json.clone(found))]
 
     return enrich
@@ -149,12 +154,9 @@ def _python_step(rt: Runtime, reference: str) -> Transform:
 def _callable(rt: Runtime, reference: str) -> Callable[..., Any]:
     """Code that does not load says nothing about a record, so its records wait for the mend."""
     try:
-        function = load_function(rt, reference)
+        return load_function(rt, reference)
     except TidegateError as error:
         raise UnavailableError(str(error)) from error
-    if not callable(function):
-        raise UnavailableError(f"{reference} is not a function; name one in tidegate.yaml")
-    return function
 
 
 def _returned_events(returned: Any, before: dict[str, Any]) -> list[Event]:

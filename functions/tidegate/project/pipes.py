@@ -22,6 +22,9 @@ from tidegate.project.values import (
 )
 from tidegate.times import DAY_MS, SECOND_MS
 
+# Providers resend a webhook for up to three days.
+_RESENT_FOR_MS = 4 * DAY_MS
+
 
 def _check_function(function: str) -> None:
     if not function.startswith("arn:"):
@@ -79,8 +82,8 @@ class Dedupe(Model):
 
     key: SinglePath
     """What makes two events the same. An event without it is quarantined."""
-    window_ms: Duration = Field(DAY_MS, alias="window", ge=SECOND_MS)
-    """How long a key is remembered."""
+    window_ms: Duration | None = Field(None, alias="window", ge=SECOND_MS)
+    """How long a key is remembered. By default `24h`, or `4d` for a webhook's own event id."""
 
 
 class Pipe(Model):
@@ -106,6 +109,13 @@ class Pipe(Model):
         Address | Literal["none"] | None, BeforeValidator(unwrapping("forward"))
     ] = None
     """Where dead letters go: by default the built-in store. `none` discards and counts them."""
+
+    @property
+    def dedupe_window_ms(self) -> int:
+        if self.dedupe is None:
+            return 0
+        is_resent = self.source.type == "http" and self.source.is_event_id(self.dedupe.key)
+        return self.dedupe.window_ms or (_RESENT_FOR_MS if is_resent else DAY_MS)
 
     @field_validator("source")
     @classmethod

@@ -1,24 +1,23 @@
 """Decides, for one event, its line, its directory and its period."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from itertools import chain
 from typing import Any
 
 import msgspec
 
 from tidegate.events import exact_json
+from tidegate.events.layouts import ENVELOPE
 from tidegate.events.path_selectors import Key
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.project.model import Project
 from tidegate.project.sinks import Sink
 from tidegate.sinks.columns import compile_fit
+from tidegate.sinks.event_times import event_time_ms
 from tidegate.sinks.paths import INVALID_PREFIX, UnusableError, parse_template
 from tidegate.sinks.periods import STEP_MS, Period, period_at, period_unit
-from tidegate.times import SECOND_MS, iso, to_datetime, to_ms, zone_named
+from tidegate.times import to_datetime, zone_named
 
-# The years 1001 to 9998, which every zone can spell with four digits.
-_EARLIEST_MS, _LATEST_MS = -30_578_688_000_000, 253_370_764_800_000
 _PLACES_CACHED_MAX = 10_000
 
 Values = tuple[str, ...]
@@ -70,6 +69,13 @@ class Placer:
             raise UnusableError(reason)
         return exact_json.dumps(content)
 
+    def stored_part(self, event: dict[str, Any]) -> dict[str, Any]:
+        """The event without the data that `content` keeps out of the lake, if that finds any."""
+        if self._content_path.get(event) is MISSING:
+            return event
+        envelope = {name: event[name] for name in ENVELOPE if name in event}
+        return envelope | dict(self._content_path.only(event))
+
     def lines_by_place(
         self, read: Find, written: Find, received_ms: int
     ) -> dict[Place, list[bytes]]:
@@ -99,7 +105,8 @@ class Placer:
         values = self._as_texts([get(event) for get in self._lookups])
         if self._time_path is None:
             return self.place_at(received_ms, values, movable=not pinned)
-        return self.place_at(self._event_time_ms(self._time_path.get(event), received_ms), values)
+        time_ms = event_time_ms(self._time_path.get(event), self._sink, received_ms)
+        return self.place_at(time_ms, values)
 
     def place_at(self, time_ms: int, values: Values, *, movable: bool = False) -> Place:
         if not self._hour.start_ms <= time_ms < self._hour.end_ms:
@@ -125,44 +132,9 @@ class Placer:
     def _event_times_ms(self, values: list[Any], received_ms: int) -> list[int]:
         if self._sink.time_unit == "ms" and set(map(type, values)) == {int}:
             for extreme in (min(values), max(values)):
-                self._event_time_ms(extreme, received_ms)
+                event_time_ms(extreme, self._sink, received_ms)
             return values
-        return [self._event_time_ms(value, received_ms) for value in values]
-
-    def _event_time_ms(self, value: object, received_ms: int) -> int:
-        sink = self._sink
-        if type(value) is int and sink.time_unit == "ms":
-            time_ms = value
-        else:
-            time_ms = _read_time_ms(value, sink)
-        if not _EARLIEST_MS <= time_ms < _LATEST_MS:
-            raise UnusableError(f"time: {sink.time} is out of range; check time_unit")
-        if limits := sink.time_range:
-            if limits.past_ms is not None and time_ms < received_ms - limits.past_ms:
-                raise UnusableError(f"time: {iso(time_ms)} is older than time_range allows")
-            if limits.future_ms is not None and time_ms > received_ms + limits.future_ms:
-                raise UnusableError(f"time: {iso(time_ms)} is later than time_range allows")
-        return time_ms
-
-
-def _read_time_ms(value: object, sink: Sink) -> int:
-    if value is MISSING or value is None:
-        raise UnusableError(f"time: nothing is at {sink.time}")
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if is_number and not sink.time_unit:
-        raise UnusableError(f"time: {sink.time} is a number; set time_unit to s or ms")
-    text = str(value).strip()
-    try:
-        if is_number or (sink.time_unit and text.replace(".", "", 1).isdecimal()):
-            return int(float(text) * (SECOND_MS if sink.time_unit == "s" else 1))
-        moment = datetime.fromisoformat(text.upper())
-    except (ValueError, OverflowError):
-        raise UnusableError(
-            f"time: {sink.time} is not an RFC 3339 time, such as 2026-11-01T05:00:00Z"
-        ) from None
-    if moment.tzinfo is None:
-        raise UnusableError(f"time: {sink.time} has no offset; end it with Z or one like +08:00")
-    return to_ms(moment)
+        return [event_time_ms(value, self._sink, received_ms) for value in values]
 
 
 def _bad_value(lookup: str, value: object) -> str:

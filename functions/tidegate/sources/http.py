@@ -2,6 +2,10 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
+from tidegate.events.credentials import NEVER_STORED
+from tidegate.events.errors import BadRecordError
 from tidegate.events.record import Record
 from tidegate.project.sources import HttpSource
 from tidegate.project.values import spell_size
@@ -14,8 +18,6 @@ from tidegate.sources.webhooks.request import (
     Request,
     gateway_event,
 )
-
-_NEVER_STORED = {"authorization", "proxy-authorization", "cookie"}
 
 FindSecret = Callable[[str], str]
 
@@ -53,30 +55,48 @@ def records(source: HttpSource, request: Request, spare_id: str) -> list[Record]
     try:
         if cloudevents.is_cloudevent(request.headers):
             return cloudevents.records(request.headers, request.body, request.path, source.decode)
-        content_type = request.headers.get("content-type", "")
-        body, _ = bodies.read_body(request.body, content_type, source.decode)
+        data = {
+            "httpMethod": request.method,
+            "path": request.path,
+            "headers": {n: text for n, text in request.headers.items() if n not in NEVER_STORED},
+            "queryString": request.query,
+        }
+        found = _with_body(source, Record("", request.path, None, data, payload=request.body))
     except ValueError as error:
         raise RefusalError(400, str(error)) from None
     except RecursionError:
         raise RefusalError(400, "the body is nested too deeply") from None
-    data = {
-        "httpMethod": request.method,
-        "path": request.path,
-        "headers": {n: value for n, value in request.headers.items() if n not in _NEVER_STORED},
-        "queryString": request.query,
-        "body": body,
-    }
-    name = signatures.delivery_id(source.signature, request.headers) or request.id or spare_id
-    return [Record(name, request.path, None, data, payload=request.body)]
+    own_id = signatures.delivery_id(source.signature, request.headers, found.data["body"])
+    found.id = own_id or request.id or spare_id
+    return [found]
+
+
+def read_again(source: HttpSource, record: Record) -> Record:
+    """A stored record, with its body read by today's `decode`."""
+    try:
+        if record.attributes:
+            return cloudevents.read_again(record, source.decode)
+        is_request = isinstance(record.data, dict) and "httpMethod" in record.data
+        return _with_body(source, record) if is_request else record
+    except (ValueError, RecursionError) as error:
+        return replace(record, problem=str(error))
+
+
+def _with_body(source: HttpSource, record: Record) -> Record:
+    content_type = record.data["headers"].get("content-type", "")
+    try:
+        body, _ = bodies.read_body(record.payload or b"", content_type, source.decode)
+    except BadRecordError as error:
+        return replace(record, data=record.data | {"body": None}, problem=str(error))
+    return replace(record, data=record.data | {"body": body}, problem=None)
 
 
 def event(source: HttpSource, pipe: str, payload: Payload, find_secret: FindSecret) -> Event:
     """A request for this payload that the pipe's guards let through."""
     cidrs, domains = (source.allow.cidrs, source.allow.domains) if source.allow else (None, None)
-    headers = {
-        "content-type": bodies.guess_content_type(payload.body),
-        "x-forwarded-proto": "https" if "https" in source.protocols else "http",
-    }
+    content_type = bodies.guess_content_type(payload.body)
+    headers = {"content-type": content_type} if content_type else {}
+    headers["x-forwarded-proto"] = "https" if "https" in source.protocols else "http"
     if domains:
         headers["origin"] = f"https://{domains[0].replace('*', 'send')}"
     if signature := source.signature:

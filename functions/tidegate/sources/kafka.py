@@ -9,8 +9,10 @@ import msgspec
 from pybase64 import b64decode
 
 from tidegate.events.batches import Columns, Stretch, Stretches
+from tidegate.events.payloads import UTF_8
 from tidegate.events.record import Record
 from tidegate.project.sources import KafkaSource
+from tidegate.sources.headers import Pairs, as_object, declared_charset, with_list
 from tidegate.sources.reading import (
     MALFORMED,
     YEAR_10000_MS,
@@ -18,6 +20,7 @@ from tidegate.sources.reading import (
     Payload,
     WrongShapeError,
     instant,
+    is_text,
     java_bytes,
     read_each,
     text_of,
@@ -45,19 +48,25 @@ def record(
     value: bytes | None,
     headers: Iterable[tuple[str, object]] | None,
 ) -> Record:
-    """A `value` of None is a tombstone. Of headers that share a name, the last counts."""
+    """A `value` of None is a tombstone."""
     time_ms = instant(timestamp_ms)
+    pairs = list(headers or ())
+    named = as_object(pairs)
     data = {
         "topic": topic,
         "partition": partition,
         "offset": offset,
         "timestamp": time_ms,
-        "headers": _as_object(headers or ()),
+        "headers": named,
+        **with_list("headerList", pairs),
         "key": None if key is None else text_of(key),
+        **({} if is_text(key) else {"keyEncoding": "base64"}),
         "value": None,
     }
     name = f"{topic}-{partition}-{offset}"
-    return Record(name, topic, time_ms, data, "value", value, str(partition), offset)
+    found = Record(name, topic, time_ms, data, "value", value, str(partition), offset)
+    found.charset = declared_charset(named.items())
+    return found
 
 
 def records(source: KafkaSource, event: Any) -> Sequence[Record]:
@@ -83,8 +92,8 @@ def _read_usual(batches: list[list[_UsualEntry]]) -> Stretches:
         "partition": [entry.partition for entry in entries],
         "offset": [entry.offset for entry in entries],
         "timestamp": times_ms,
-        "headers": [_as_object(_pairs(e.headers)) if e.headers else {} for e in entries],
-        "key": _key_texts([entry.key for entry in entries]),
+        "headers": [_usual_headers(e.headers) if e.headers else {} for e in entries],
+        "key": [e.key and b64decode(e.key, None, True).decode() for e in entries],
         "value": [None] * len(entries),
     }
     ids = [f"{entry.topic}-{entry.partition}-{entry.offset}" for entry in entries]
@@ -100,11 +109,12 @@ def _stretch(entries: list[_UsualEntry]) -> tuple[str, Stretch]:
     return str(partition), Stretch(offsets, max([entry.timestamp for entry in entries]))
 
 
-def _key_texts(keys: list[str | None]) -> list[str | None]:
-    try:
-        return [key and b64decode(key, None, True).decode() for key in keys]
-    except ValueError:
-        return [key and text_of(_key(key)) for key in keys]
+def _usual_headers(headers: object) -> dict[str, str]:
+    pairs = _pairs(headers)
+    named = as_object(pairs)
+    if with_list("headerList", pairs) or declared_charset(named.items()) != UTF_8:
+        raise ValueError("the headers need more than an object of text")
+    return named
 
 
 def _read_any(entry: Any) -> Record:
@@ -127,11 +137,7 @@ def _key(encoded: Any) -> bytes | str | None:
         return text_of(encoded)
 
 
-def _as_object(headers: Iterable[tuple[str, object]]) -> dict[str, str]:
-    return {text_of(name): text_of(content) for name, content in headers}
-
-
-def _pairs(headers: object) -> list[tuple[str, object]]:
+def _pairs(headers: object) -> Pairs:
     return [
         (name, java_bytes(value))
         for header in (headers if isinstance(headers, list) else [headers])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tidegate.events.payloads import charset_in
 from tidegate.events.record import Record
 from tidegate.project.sources import MqttSource
 from tidegate.sources.reading import Event, Payload, WrongShapeError, instant, text_of, with_base64
@@ -16,13 +17,14 @@ def record(
     client_id: str | None = None,
     qos: int | None = None,
     retain: bool | None = None,
+    content_type: str = "",
     spare_id: str = "",
 ) -> Record:
     """MQTT has no message id that outlasts a connection, so `spare_id` names the message."""
     time_ms = instant(timestamp_ms)
     props = {"clientId": client_id, "timestamp": time_ms, "qos": qos, "retain": retain}
     data = {"topic": topic, "props": props, "body": None}
-    return Record(spare_id, topic, time_ms, data, "body", body)
+    return Record(spare_id, topic, time_ms, data, "body", body, charset=charset_in(content_type))
 
 
 def records(source: MqttSource, event: Any) -> list[Record]:

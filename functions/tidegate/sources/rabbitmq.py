@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from tidegate.events.payloads import UTF_8, charset_in, known_charset
 from tidegate.events.record import Record
 from tidegate.project.sources import RabbitMqSource
+from tidegate.sources.headers import as_object, with_list
 from tidegate.sources.reading import (
     MALFORMED,
     Event,
@@ -54,7 +56,8 @@ def record(
     time_ms = instant(timestamp_ms)
     known: dict[str, Any] = {name: _plain(props.get(name)) for name in _PROPS}
     known["timestamp"] = time_ms
-    known["headers"] = {text_of(name): text_of(value) for name, value in (headers or {}).items()}
+    pairs = list((headers or {}).items())
+    known |= {"headers": as_object(pairs), **with_list("headerList", pairs)}
     envelope = {
         "queue": queue,
         "vhost": vhost,
@@ -63,7 +66,11 @@ def record(
         "redeliver": redelivered,
     }
     data = {"envelope": envelope, "props": known, "body": None}
-    return Record(text_of(known["messageId"]) or spare_id, queue, time_ms, data, "body", body)
+    found = Record(text_of(known["messageId"]) or spare_id, queue, time_ms, data, "body", body)
+    # Spring and Celery declare the charset as the encoding, where others put `gzip`.
+    encoding = known_charset(text_of(known["contentEncoding"])) or UTF_8
+    found.charset = charset_in(text_of(known["contentType"]), encoding)
+    return found
 
 
 def _plain(value: object) -> object:

@@ -71,6 +71,11 @@ def text_of(value: object) -> str:
     return "" if value is None else json.dumps(value, separators=(",", ":"), default=text_of)
 
 
+def is_text(value: object) -> bool:
+    """Whether `text_of` gives the value itself, and not its base64."""
+    return not isinstance(value, bytes | bytearray) or text_of(value).encode() == value
+
+
 def java_bytes(value: object) -> object:
     """Lambda spells a header's bytes as Java does, in an array of signed integers."""
     if isinstance(value, list) and all(type(byte) is int for byte in value):

@@ -5,6 +5,7 @@ from typing import Any
 
 from tidegate.events.record import Record
 from tidegate.project.sources import RocketMqSource
+from tidegate.sources.headers import as_object, declared_charset
 from tidegate.sources.reading import (
     Event,
     Payload,
@@ -36,13 +37,16 @@ def record(
         "messageGroup": group or None,
         "bornTimestamp": time_ms,
     }
+    named = as_object(list(properties.items()))
     data = {
         "topic": topic,
         "systemProperties": system,
-        "userProperties": {text_of(name): text_of(value) for name, value in properties.items()},
+        "userProperties": named,
         "body": None,
     }
-    return Record(message_id, topic, time_ms, data, "body", body, lane=group or None)
+    found = Record(message_id, topic, time_ms, data, "body", body, lane=group or None)
+    found.charset = declared_charset(named.items())
+    return found
 
 
 def records(source: RocketMqSource, event: Any) -> list[Record]:

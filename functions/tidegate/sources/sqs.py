@@ -5,6 +5,7 @@ from typing import Any
 
 from tidegate.events.record import Record
 from tidegate.project.sources import SqsSource
+from tidegate.sources.headers import declared_charset
 from tidegate.sources.reading import (
     Event,
     Payload,
@@ -27,14 +28,14 @@ def _read(source: SqsSource, entry: Any) -> Record:
     message_id = text_of(entry["messageId"])
     queue = resource_name(entry.get("eventSourceARN") or _queue(source))
     system = {name: text_of(value) for name, value in (entry.get("attributes") or {}).items()}
-    own = {name: _value(value) for name, value in (entry.get("messageAttributes") or {}).items()}
+    own = entry.get("messageAttributes") or {}
     # A standard queue may have groups too, for fairness; they give no order.
     ordered = queue.endswith(".fifo") or source.fifo or "SequenceNumber" in system
     found = Record(
         message_id,
         queue,
         instant(system.get("SentTimestamp")),
-        {"messageId": message_id, "messageBody": None, "attributes": own | system},
+        {"messageId": message_id, "messageBody": None, **_attributes(own, system)},
         "messageBody",
         lane=system.get("MessageGroupId") if ordered else None,
         receipt=message_id,
@@ -45,9 +46,22 @@ def _read(source: SqsSource, entry: Any) -> Record:
     if source.base64:
         # Encoders for mail and the `base64` command break their output into lines.
         with_base64(found, "".join(body.splitlines()))
+        found.charset = declared_charset(found.data["attributes"].items())
     if found.problem or not source.base64:
         found.payload = bytes_of(body)
     return found
+
+
+def _attributes(own: Event, system: dict[str, str]) -> Event:
+    texts = {name: _value(attribute) for name, attribute in own.items()}
+    binary = {name for name, attribute in own.items() if attribute.get("stringValue") is None}
+    if not binary and system.keys().isdisjoint(own):
+        return {"attributes": texts | system}
+    listed = [
+        {"name": name, "value": text} | ({"encoding": "base64"} if name in binary else {})
+        for name, text in texts.items()
+    ]
+    return {"attributes": texts | system, "attributeList": listed}
 
 
 def _value(attribute: Any) -> str:

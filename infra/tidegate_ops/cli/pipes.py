@@ -170,13 +170,18 @@ def redrive(
     start: FromOption = None,
     end: ToOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    drop_filtered: Annotated[
+        bool, typer.Option("--drop-filtered", help="Discard what the pipe filters out, for good.")
+    ] = False,
     as_json: AsJson = False,
     stack: StackName = None,
 ) -> None:
     """Replay failures: dead letters to their target, the rest through today's transform."""
     with open_session(ctx, stack) as session:
         choice = _choice(session, kind, start, end)
-        found = failure_operations.redrive(session.rt, pipe, choice, dry_run=dry_run)
+        found = failure_operations.redrive(
+            session.rt, pipe, choice, dry_run=dry_run, drop_filtered=drop_filtered
+        )
         if not dry_run:
             session.catch_up()
     if as_json:
@@ -184,8 +189,16 @@ def redrive(
         return
     kinds = ", ".join(f"{found[each]:,} {each}" for each in Kind)
     say(f"{'Would redrive' if dry_run else 'Redrove'} {found['redriven']:,}: {kinds}.")
+    say(
+        f"By today's pipe: {found['accepted']:,} accepted, {found['filtered']:,} filtered, "
+        f"{found['became_invalid']:,} invalid, {found['failing']:,} still failing."
+    )
     for reason, amount in found["reasons"].items():
-        say(f"{amount:,} still fail, and are kept: {reason}")
+        say(f"  {amount:,}: {reason}")
+    if found["remaining"]:
+        can_drop = found["filtered"] and not drop_filtered
+        advice = " Add --drop-filtered to discard the filtered ones." if can_drop else ""
+        say(f"{found['remaining']:,} {'would be' if dry_run else 'are'} kept.{advice}")
     if not found["complete"]:
         say("There was no time for them all; run it again.")
 

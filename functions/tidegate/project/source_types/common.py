@@ -42,7 +42,7 @@ class SourceBatch(Model):
 
 class SourceBase(Model):
     decode: Decode = "auto"
-    """How a payload is read. `auto` is JSON where it parses, else text; `binary` gives base64."""
+    """How a payload is read. `auto` is JSON, or text that does not begin as JSON does."""
     batch: SourceBatch = Field(default_factory=SourceBatch)
     """How much one invocation reads."""
 

@@ -5,9 +5,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, field_validator
 
+from tidegate.events.paths import compile_path
 from tidegate.project.addresses import as_list
 from tidegate.project.source_types.common import SourceBase, Texts, lower_case
 from tidegate.project.values import Model, Secret
+
+_ID_HEADER = re.compile(
+    "(delivery|(event|webhook|message|delivery|transmission|svix)-(id|uuid)|idempotency-key)$"
+)
+_ID_IN_BODY = ("stripe", "standard-webhooks")
 
 
 def _upper(value: Any) -> Any:
@@ -60,3 +66,15 @@ class HttpSource(SourceBase):
     """Who may call it. By default, anyone."""
     signature: Signature | None = None
     """Refuse a request that is not signed."""
+
+    def is_event_id(self, path: str) -> bool:
+        """Whether the path names the id that a provider gives each event, and keeps on a resend."""
+        match compile_path(path).steps:
+            case ("id",) | ("data", "body", "event_id" | "eventId"):
+                return True
+            case ("data", "headers", str(name)):
+                return bool(_ID_HEADER.search(name))
+            case ("data", "body", "id"):
+                # From other senders it is as often the id of an order, which may change.
+                return bool(self.signature and self.signature.scheme in _ID_IN_BODY)
+        return False

@@ -141,6 +141,7 @@ class MqttReader(Reader):
             body=bytes(message.payload),
             qos=message.qos,
             retain=bool(message.retain),
+            content_type=getattr(message.properties, "ContentType", ""),
             spare_id=new_id(self._rt),
         )
         record.receipt = f"{message.mid}:{message.qos}"

@@ -1,15 +1,20 @@
-"""Reads a request's body by its content type. A bad one is a `ValueError` that says why."""
+"""Reads a request's body by its content type.
 
+A body that is not what its type says is a `ValueError`, which the caller is told of. One that has
+no fitting type, and cannot be stored as it is, is a `BadRecordError`, and is quarantined.
+"""
+
+import re
 from contextlib import suppress
-from email.message import Message
+from email.message import EmailMessage, Message
 from email.parser import BytesParser
 from email.policy import HTTP
 from typing import Any
 from urllib.parse import parse_qs
 
-import pybase64
-
-from tidegate.events import exact_json
+from tidegate.events import payloads
+from tidegate.events.errors import BadRecordError, shown
+from tidegate.events.payloads import NotTextError, charset_in
 from tidegate.project.sources import Decode
 from tidegate.sources.reading import text_of
 from tidegate.sources.webhooks.request import flatten
@@ -17,6 +22,8 @@ from tidegate.sources.webhooks.request import flatten
 FORM_FIELDS_MAX = 10_000
 
 _TEXT_SUBTYPES = {"xml", "yaml", "x-yaml", "x-ndjson", "jsonl", "javascript", "graphql", "sql"}
+# `curl -d` calls everything a form. No form's first name has a raw brace, quote or zero byte.
+_NO_FORM = re.compile(rb'\s*+\[|[^=&{"\0]*+[{"\0]')
 
 
 def media_type(content_type: str) -> str:
@@ -27,35 +34,48 @@ def read_body(body: bytes, content_type: str, decode: Decode = "auto") -> tuple[
     """The body's value, and whether that is base64 of its bytes. No body is None."""
     if not body:
         return None, False
-    match _kind(body, content_type) if decode == "auto" else decode:
-        case "json":
-            return read_json(body), False
-        case "text":
-            return _text(body, content_type), False
-        case "form":
-            return _form(body), False
-        case "multipart":
-            return _multipart(body, content_type), False
-    return pybase64.b64encode_as_string(body), True
+    charset = charset_in(content_type)
+    try:
+        match _kind(body, content_type) if decode == "auto" else f"as {decode}":
+            case "json" | "as json":
+                return read_json(body, content_type), False
+            case "json or text":
+                return payloads.as_json_or_text(body, charset), False
+            case "text":
+                return payloads.as_plain_text(body, charset), False
+            case "as text":
+                return payloads.as_text(body, charset), False
+            case "form":
+                return _form(body, charset), False
+            case "multipart":
+                return _multipart(body, content_type), False
+    except NotTextError as error:
+        if payloads.framing_of(body):
+            raise
+        raise ValueError(str(error)) from None
+    return payloads.as_base64(body), True
 
 
-def guess_content_type(body: bytes) -> str:
-    with suppress(ValueError):
-        read_json(body)
-        return "application/json"
-    with suppress(ValueError):
-        body.decode()
+def guess_content_type(body: bytes) -> str | None:
+    """What a sender would call it. None if no type would be true of it."""
+    with suppress(BadRecordError):
+        if _kind(body, "") == "binary":
+            return "application/octet-stream"
+        payloads.as_json_or_text(body)
+        with suppress(BadRecordError):
+            payloads.as_json(body)
+            return "application/json"
         return "text/plain"
-    return "application/octet-stream"
+    return None
 
 
 def _kind(body: bytes, content_type: str) -> str:
-    kind, _, subtype = (media_type(content_type) or guess_content_type(body)).partition("/")
+    kind, _, subtype = media_type(content_type).partition("/")
     syntax = subtype.rpartition("+")[2]
+    if not kind:
+        return "json or text" if _may_be_text(body) else "binary"
     if subtype == "x-www-form-urlencoded":
-        # `curl -d` calls everything a form, and no form begins with a bracket.
-        bracketed = body.lstrip()[:1] in (b"{", b"[")
-        return "json" if bracketed and guess_content_type(body) == "application/json" else "form"
+        return "json or text" if _is_no_form(body) else "form"
     if syntax == "json":
         return "json"
     if (kind, subtype) == ("multipart", "form-data"):
@@ -63,65 +83,86 @@ def _kind(body: bytes, content_type: str) -> str:
     return "text" if kind == "text" or syntax in _TEXT_SUBTYPES else "binary"
 
 
-def read_json(body: bytes) -> Any:
+def _is_no_form(body: bytes) -> bool:
+    # PHP and Rails name fields with brackets, but `[a]=1` is no JSON.
+    return bool(_NO_FORM.match(body)) and not re.match(rb"\[\w*\][\[=]", body)
+
+
+def _may_be_text(body: bytes) -> bool:
+    """Also what only begins as JSON or as a framed record does, so that it is quarantined."""
+    text = body.decode(errors="replace")
+    is_utf8 = text.encode() == body
+    return is_utf8 or payloads.begins_as_json(text) or body.startswith(b"\0\0")
+
+
+def read_json(body: bytes, content_type: str) -> Any:
     try:
-        return exact_json.loads_payload(body.decode("utf-8-sig"))
-    except ValueError as error:
-        raise ValueError(f"the body is not JSON in UTF-8 ({error})") from None
+        return payloads.as_json(body, charset_in(content_type))
+    except BadRecordError as error:
+        raise ValueError(f"the body is not JSON ({error.__cause__ or error})") from None
 
 
-def _parameters(content_type: str) -> Message:
-    header = Message()
-    header["content-type"] = content_type
-    return header
-
-
-def _text(body: bytes, content_type: str) -> str:
-    try:
-        text = body.decode(_parameters(content_type).get_content_charset("utf-8"))
-        text.encode()  # Some codecs let half a character through.
-    except (ValueError, LookupError):
-        raise ValueError(
-            "the body is not text in its charset (by default UTF-8); name the charset in "
-            "Content-Type, or send application/octet-stream"
-        ) from None
-    return text
-
-
-def _form(body: bytes) -> dict[str, Any]:
+def _form(body: bytes, charset: str) -> dict[str, Any]:
+    text = payloads.as_characters(body, charset)
     try:
         fields = parse_qs(
-            body.decode(), keep_blank_values=True, errors="strict", max_num_fields=FORM_FIELDS_MAX
+            text,
+            keep_blank_values=True,
+            encoding=charset,
+            errors="strict",
+            max_num_fields=FORM_FIELDS_MAX,
         )
     except ValueError:
         raise ValueError(
-            f"the body is not a form in UTF-8 with at most {FORM_FIELDS_MAX:,} fields"
+            f"the body is not a form in {charset.upper()} with at most {FORM_FIELDS_MAX:,} "
+            "fields; name its charset in Content-Type"
         ) from None
     return flatten(fields)
 
 
+class _Part(EmailMessage):
+    """A form's part keeps its bytes. The parser would take an email or an archive apart."""
+
+    def get_content_type(self) -> str:
+        is_part = "content-disposition" in self
+        return "application/octet-stream" if is_part else super().get_content_type()
+
+
 def _multipart(body: bytes, content_type: str) -> dict[str, Any]:
-    boundary = _parameters(content_type).get_boundary("")
+    header = f"Content-Type: {content_type}\n\n".encode()
+    parser = BytesParser(_Part, policy=HTTP)
+    boundary = parser.parsebytes(header, headersonly=True).get_boundary("")
     if body.count(f"\n--{boundary}".encode()) > FORM_FIELDS_MAX:
         raise ValueError(f"the form has more than {FORM_FIELDS_MAX:,} parts")
-    form = BytesParser(policy=HTTP).parsebytes(f"Content-Type: {content_type}\n\n".encode() + body)
+    form = parser.parsebytes(header + body)
     if form.defects or not form.is_multipart():
         raise ValueError("the body is not a multipart form with the boundary in Content-Type")
+    parts = list(map(_named, form.get_payload()))
+    # RFC 7578 lets a form declare its charset in a field.
+    declared = [content.decode("latin-1") for name, _, content in parts if name == "_charset_"]
+    charset = declared[0] if declared else charset_in(content_type)
     fields: dict[str, list[Any]] = {}
-    for part in form.iter_parts():
-        name = part.get_param("name", header="content-disposition")
-        content = part.get_payload(decode=True)
-        if not isinstance(name, str) or not isinstance(content, bytes):
-            raise ValueError("a part of the form has no name, or holds further parts")
-        fields.setdefault(text_of(name), []).append(_part_value(part, content))
+    for name, part, content in parts:
+        fields.setdefault(name, []).append(_part_value(name, part, content, charset))
     return flatten(fields)
 
 
-def _part_value(part: Message, content: bytes) -> Any:
+def _named(part: Any) -> tuple[str, Message, bytes]:
+    name = part.get_param("name", header="content-disposition")
+    if not isinstance(name, str):
+        raise ValueError("a part of the form has no name; give it one in Content-Disposition")
+    return text_of(name), part, part.get_payload(decode=True)
+
+
+def _part_value(name: str, part: Message, content: bytes, charset: str) -> Any:
+    content_type = str(part.get("content-type", "text/plain"))
     if (filename := part.get_filename()) is None:
-        return _text(content, part.get("content-type", ""))
+        try:
+            return payloads.as_characters(content, charset_in(content_type, charset))
+        except NotTextError as error:
+            raise ValueError(f"in the form's field {shown(name)}, {error}") from None
     return {
         "filename": text_of(filename),
-        "contentType": text_of(part.get_content_type()),
-        "base64": pybase64.b64encode_as_string(content),
+        "contentType": text_of(media_type(content_type)),
+        "base64": payloads.as_base64(content),
     }

@@ -8,8 +8,10 @@ from typing import Any
 from urllib.parse import unquote
 
 import pybase64
+from msgspec.structs import replace
 
 from tidegate.events import exact_json
+from tidegate.events.errors import BadRecordError
 from tidegate.events.record import Record
 from tidegate.project.sources import Decode
 from tidegate.sources.reading import MALFORMED, instant
@@ -40,14 +42,36 @@ def is_batch(headers: Mapping[str, str]) -> bool:
 
 
 def records(headers: Mapping[str, str], body: bytes, path: str, decode: Decode) -> list[Record]:
-    content_type = media_type(headers.get("content-type", ""))
+    declared = headers.get("content-type", "")
+    content_type = media_type(declared)
     if content_type == _BATCH:
-        return _batch(read_json(body), path)
+        return _batch(read_json(body, declared), path)
     if content_type == _STRUCTURED:
-        return [_record(read_json(body), path, body)]
+        return [_record(read_json(body, declared), path, body)]
     if content_type.startswith("application/cloudevents"):
         raise ValueError(f"CloudEvents are read only as JSON; send {_STRUCTURED}")
-    return [_record(_binary(headers, body, decode), path, body)]
+    event = {
+        name.removeprefix("ce-"): unquote(value, errors="strict")
+        for name, value in headers.items()
+        if name.startswith("ce-")
+    }
+    found = _record(event | {"datacontenttype": declared or None}, path, body)
+    return [read_again(replace(found, payload_is_data=True), decode)]
+
+
+def read_again(record: Record, decode: Decode) -> Record:
+    """Reads the body of an event that came in binary mode. The other modes have no `decode`."""
+    if not record.payload_is_data:
+        return record
+    attributes = dict(record.attributes or {})
+    attributes.pop("datacontentencoding", None)
+    content_type = attributes.get("datacontenttype", "")
+    try:
+        data, is_base64 = read_body(record.payload or b"", content_type, decode)
+    except BadRecordError as error:
+        return replace(record, data=None, problem=str(error))
+    attributes |= {"datacontentencoding": "base64"} if is_base64 else {}
+    return replace(record, data=data, attributes=attributes, problem=None)
 
 
 def _batch(events: Any, path: str) -> list[Record]:
@@ -60,18 +84,6 @@ def _batch(events: Any, path: str) -> list[Record]:
         except ValueError as error:
             raise ValueError(f"item {index} of the batch: {error}") from None
     return found
-
-
-def _binary(headers: Mapping[str, str], body: bytes, decode: Decode) -> dict[str, Any]:
-    event: dict[str, Any] = {
-        name.removeprefix("ce-"): unquote(value, errors="strict")
-        for name, value in headers.items()
-        if name.startswith("ce-")
-    }
-    data, is_base64 = read_body(body, headers.get("content-type", ""), decode)
-    event["datacontenttype"] = headers.get("content-type") or None
-    event["data_base64" if is_base64 else "data"] = data
-    return event
 
 
 def _record(event: Any, path: str, payload: bytes) -> Record:

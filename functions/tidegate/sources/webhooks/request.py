@@ -56,7 +56,7 @@ def read_request(event: Event) -> Request:
         id=text_of(context.get("requestId")),
         method=(event.get("httpMethod") or context["httpMethod"]).upper(),
         path=text_of(event.get("path")),
-        headers={name.lower(): ", ".join(values) for name, values in headers.items()},
+        headers=_by_lower_case(headers),
         query=flatten(
             _merged(
                 event.get("queryStringParameters"), event.get("multiValueQueryStringParameters")
@@ -70,6 +70,14 @@ def read_request(event: Event) -> Request:
 def flatten(fields: Mapping[str, list[Any]]) -> dict[str, Any]:
     """A name that is given once has its value, and one that is repeated a list."""
     return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
+
+
+def _by_lower_case(headers: dict[str, list[str]]) -> dict[str, str]:
+    """The gateway keeps `Via` and `via` apart, and they are one header."""
+    joined: dict[str, list[str]] = {}
+    for name, values in headers.items():
+        joined.setdefault(name.lower(), []).extend(values)
+    return {name: ", ".join(values) for name, values in joined.items()}
 
 
 def _merged(single: Event | None, multiple: Event | None) -> dict[str, list[str]]:

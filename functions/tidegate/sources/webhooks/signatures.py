@@ -55,8 +55,13 @@ def sign(
     return dict(zip(_header_names(signature), values, strict=True))
 
 
-def delivery_id(signature: Signature | None, headers: Mapping[str, str]) -> str | None:
+def delivery_id(
+    signature: Signature | None, headers: Mapping[str, str], body: object
+) -> str | None:
     """The provider's own name for the message, which it keeps when it tries again."""
+    if signature and signature.scheme == "stripe":
+        name = body.get("id") if isinstance(body, dict) else None
+        return name if isinstance(name, str) and name.startswith("evt_") else None
     names = {"github": "x-github-delivery", "standard-webhooks": "webhook-id"}
     return headers.get(names.get(signature.scheme, "")) if signature else None
 

@@ -86,7 +86,7 @@ function drawContent(failure) {
 
 function askToRedrive(page, pipe, route, kind) {
   const redrive = (values, isDry) => {
-    const given = Object.entries(values).filter(([, value]) => value.trim());
+    const given = Object.entries(values).filter(([, value]) => String(value).trim());
     return post(`${route}/redrive`, { ...Object.fromEntries(given), dry_run: isDry });
   };
   ask({
@@ -96,21 +96,30 @@ function askToRedrive(page, pipe, route, kind) {
       { name: "kind", label: "Kind", type: "choice", choices: KINDS, value: kind },
       { name: "from", label: "From", hint: "the oldest", half: true },
       { name: "to", label: "To", hint: "the newest", half: true },
+      { name: "drop_filtered", label: "Discard what the pipe filters out", type: "check" },
     ],
     preview: async (values) => drawPreview(await redrive(values, true)),
     verb: "Redrive",
     async act(values) {
-      const { redriven, complete } = await redrive(values, false);
-      toast(`Redrove ${count(redriven)}.${complete ? "" : " There are more: redrive again."}`);
+      const found = await redrive(values, false);
+      const more = found.complete ? "" : " There are more: redrive again.";
+      toast(`Redrove ${count(found.redriven)}. ${results(found)}${more}`);
       await page.refresh();
     },
   });
 }
 
-function drawPreview({ redriven, reasons, complete }) {
+function results({ accepted, filtered, became_invalid, failing, remaining }) {
+  const counts = { accepted, filtered, invalid: became_invalid, "still failing": failing };
+  const parts = Object.entries(counts).map(([name, amount]) => `${count(amount)} ${name}`);
+  return `${parts.join(", ")}; ${count(remaining)} kept.`;
+}
+
+function drawPreview(found) {
+  const { redriven, reasons, complete } = found;
   const total = `${complete ? "" : "At least "}${counted(redriven, "record")} would be redriven.`;
-  const failing = Object.entries(reasons).map(([reason, amount]) =>
-    note("warning", `${count(amount)} would still fail, and be kept: ${reason}`),
+  const others = Object.entries(reasons).map(([reason, amount]) =>
+    note("warning", `${count(amount)}: ${reason}`),
   );
-  return h("div", { class: "stack" }, note("notice", total), failing);
+  return h("div", { class: "stack" }, note("notice", `${total} ${results(found)}`), others);
 }

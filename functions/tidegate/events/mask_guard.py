@@ -1,0 +1,195 @@
+"""Refuses a record that holds what a mask seeks, in a place where its path cannot reach.
+
+A path that finds nothing changes nothing, which is right for an optional field. But the field may
+be inside text, or the payload may be an array where the path expects an object.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import unquote_plus
+
+import pybase64
+
+from tidegate.events.errors import BadRecordError
+from tidegate.events.layouts import PAYLOAD_FIELDS, Layout
+from tidegate.events.path_selectors import Filter, Key, Segment, select_places, selected_keys
+from tidegate.events.paths import Path, spell_path
+from tidegate.events.payloads import begins_as_json
+
+Steps = tuple[Key, ...]
+Segments = Sequence[Segment]
+
+_BASE64 = re.compile(r"[\w+/\r\n-]{12,}+={0,2}\s*\Z", re.ASCII)
+_ESCAPE = re.compile(r"\\++u([0-9a-fA-F]{4})")
+_PACKED = ("H4sI", "KLUv/")  # how gzip and zstd begin, in base64
+_ENCODINGS_MAX = 3
+_PAYLOAD_NAMES = tuple(PAYLOAD_FIELDS)  # a slice cannot be looked up in a set
+
+_IN_TEXT = (
+    "{} is text that holds JSON, in which {} cannot look; if it is the payload set decode: json, "
+    "or else parse it in a python transform before the mask"
+)
+_IN_ARRAY = "{} is an array, in whose items {} does not look; put [*] after it, or split it first"
+_IN_OBJECT = "{} is one object, where {} expects several; add a mask for this shape too"
+_ELSEWHERE = "the payload is at {}, where {} does not look; correct the path, or add a mask there"
+
+
+class _Miss(NamedTuple):
+    where: Steps
+    reason: str
+
+
+class MaskGuard:
+    def __init__(self, path: Path, all_masks: Sequence[Path], layout: Layout) -> None:
+        self.path = path
+        self.payload_field = layout.payload
+        self._source_fields = {
+            layout.payload,
+            *(n.split(".")[0] for n in layout.scalars.split()[:1]),
+        }
+        self.all_masks = all_masks
+        # A form makes a key of whatever it is given. Most keys come again in every record.
+        self.is_sought_in_key = lru_cache(maxsize=1024)(self.holds_sought)
+        named = [[each for each in s.selectors if isinstance(each, str)] for s in path.segments]
+        names = next(filter(None, reversed(named)), [])
+        if names in ([], ["data"]) or (names == [layout.payload] and not named[-1]):
+            self._sought = re.compile(r'\{\s*+\\*+"')  # It seeks whatever the payload holds.
+        else:
+            any_name = "|".join(map(re.escape, names))
+            self._sought = re.compile(rf"""["'](?:{any_name})\\*+["']\s*+:""")
+
+    def check(self, event: dict[str, Any], *, found_any: bool) -> None:
+        for where, reason in _Search(self, event, found_any).misses():
+            raise BadRecordError(reason.format(spell_path(where), self.path.text))
+
+    def is_as_received(self, data: Any) -> bool:
+        """Whether `data` still has the source's fields around the payload."""
+        return isinstance(data, dict) and self._source_fields <= data.keys()
+
+    def holds_sought(self, text: str, layers: int = _ENCODINGS_MAX) -> bool:
+        """Whether the text has the mask's field as a key of JSON, be it cut short or encoded."""
+        if "\\u" in text:
+            text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
+        if self._sought.search(text):
+            return True
+        if layers and "%22" in text:
+            return self.holds_sought(unquote_plus(text), layers - 1)
+        if layers and _BASE64.match(text):
+            digits = "".join(text.split()).rstrip("=").replace("-", "+").replace("_", "/")
+            data = pybase64.b64decode(digits[: len(digits) // 4 * 4])
+            # Without its zero bytes, UTF-16 reads as UTF-8 does.
+            inner = data.replace(b"\0", b"").decode(errors="ignore")
+            is_packed = text.startswith(_PACKED)
+            return is_packed or self.holds_sought(inner, layers - 1)
+        return False
+
+
+class _Search:
+    """Follows the path through one event, and looks around wherever it stops short."""
+
+    def __init__(self, guard: MaskGuard, event: dict[str, Any], found_any: bool) -> None:
+        self._guard = guard
+        self._event = event
+        self._found_any = found_any
+        self._masked: set[tuple[int, Key]] | None = None
+
+    def misses(self) -> Iterator[_Miss]:
+        return self._along(self._guard.path.segments, self._event, ())
+
+    def _along(self, segments: Segments, value: Any, where: Steps) -> Iterator[_Miss]:
+        if not segments:
+            return
+        if isinstance(value, str):
+            if begins_as_json(value) or self._guard.holds_sought(value):
+                yield _Miss(where, _IN_TEXT)
+        elif isinstance(value, dict | list):
+            if segments[0].descends:
+                yield from self._in_all_text(value, where, self._masked_places())
+            else:
+                yield from self._in_container(segments, value, where)
+
+    def _in_container(self, segments: Segments, value: Any, where: Steps) -> Iterator[_Miss]:
+        selectors, rest = segments[0].selectors, segments[1:]
+        keys = [key for each in selectors for key in selected_keys(each, value, self._event)]
+        for key in keys:
+            yield from self._along(rest, value[key], (*where, key))
+        by_name = all(isinstance(each, str) for each in selectors)
+        if by_name and where == ("data",) and not keys:
+            yield from self._in_payload(segments, value)
+        if by_name and isinstance(value, list):
+            for index, item in enumerate(value):
+                if self._finds_unmasked(segments, item):
+                    yield _Miss(where, _IN_ARRAY)
+                yield from self._along(segments, item, (*where, index))
+            return
+        if not keys or any(isinstance(each, Filter) for each in selectors):
+            yield from self._in_own_text(value, where, skipped=keys)
+        expects_several = not (by_name or self._found_any) and isinstance(value, dict)
+        if expects_several and self._finds_unmasked(rest, value):
+            yield _Miss(where, _IN_OBJECT)
+
+    def _in_payload(self, segments: Segments, data: Any) -> Iterator[_Miss]:
+        """A webhook takes both requests and CloudEvents, and a map may have moved the payload."""
+        field = self._guard.payload_field
+        where: Steps
+        if self._guard.is_as_received(data):
+            where, payload, tails = ("data", field), data[field], [segments]
+            tails += [segments[1:]] if segments[0].selectors[0] in _PAYLOAD_NAMES else []
+        elif segments[0].selectors == (field,):
+            where, payload, tails = ("data",), data, [segments[1:]]
+        else:
+            return
+        for tail in tails:
+            if self._finds_unmasked(tail, payload):
+                yield _Miss(where, _ELSEWHERE)
+            yield from self._along(tail, payload, where)
+
+    def _in_own_text(self, value: Any, where: Steps, skipped: list[Key]) -> Iterator[_Miss]:
+        """The field may be one level further in, as it is in SNS's `Message`."""
+        chosen = set(skipped)
+        for key, item in _members(value):
+            if isinstance(key, str) and self._guard.is_sought_in_key(key):
+                yield _Miss(where, _IN_TEXT)
+            is_suspect = isinstance(item, str) and key not in chosen
+            if is_suspect and self._guard.holds_sought(item) and not self._is_masked(value, key):
+                yield _Miss((*where, key), _IN_TEXT)
+
+    def _in_all_text(
+        self, value: Any, where: Steps, masked: set[tuple[int, Key]], in_payload: bool = True
+    ) -> Iterator[_Miss]:
+        # No setting opens a JSON key or header, so there it takes the field itself to refuse.
+        has_payload = where == ("data",) and self._guard.is_as_received(value)
+        for key, item in _members(value):
+            if (id(value), key) in masked:
+                continue
+            is_payload = key == self._guard.payload_field if has_payload else in_payload
+            if isinstance(key, str) and self._guard.is_sought_in_key(key):
+                yield _Miss(where, _IN_TEXT)
+            if isinstance(item, dict | list):
+                yield from self._in_all_text(item, (*where, key), masked, is_payload)
+            elif isinstance(item, str) and (
+                (is_payload and begins_as_json(item)) or self._guard.holds_sought(item)
+            ):
+                yield _Miss((*where, key), _IN_TEXT)
+
+    def _finds_unmasked(self, segments: Segments, value: Any) -> bool:
+        return bool(segments) and any(
+            holder[key] is not None and not self._is_masked(holder, key)
+            for holder, key in select_places(segments, value, self._event)
+        )
+
+    def _is_masked(self, holder: Any, key: Key) -> bool:
+        return (id(holder), key) in self._masked_places()
+
+    def _masked_places(self) -> set[tuple[int, Key]]:
+        """What any of the pipe's masks finds, since a pipe may have a mask for each shape."""
+        if self._masked is None:
+            places = (place for mask in self._guard.all_masks for place in mask.places(self._event))
+            self._masked = {(id(holder), key) for holder, key in places}
+        return self._masked
+
+
+def _members(container: Any) -> Iterable[tuple[Key, Any]]:
+    return container.items() if isinstance(container, dict) else enumerate(container)

@@ -1,0 +1,36 @@
+"""A message's headers: as an object of text, and as a list where an object cannot hold them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tidegate.events.payloads import UTF_8, charset_in
+from tidegate.sources.reading import is_text, text_of
+
+Pairs = list[tuple[Any, object]]
+
+
+def as_object(pairs: Pairs) -> dict[str, str]:
+    """Of headers that share a name, the last counts."""
+    return {text_of(name): text_of(value) for name, value in pairs}
+
+
+def with_list(field: str, pairs: Pairs) -> dict[str, list[dict[str, Any]]]:
+    """The field that lists every header, if `as_object` would lose or disguise one."""
+    is_whole = len({name for name, _ in pairs}) == len(pairs)
+    if is_whole and all(is_text(value) for _, value in pairs):
+        return {}
+    return {
+        field: [
+            {"name": text_of(name), "value": None if value is None else text_of(value)}
+            | ({} if is_text(value) else {"encoding": "base64"})
+            for name, value in pairs
+        ]
+    }
+
+
+def declared_charset(headers: Iterable[tuple[str, str]]) -> str:
+    """From `content-type`, which Spring spells `contentType`."""
+    for name, value in headers:
+        if len(name) in (11, 12) and name.lower() in ("content-type", "contenttype"):
+            return charset_in(value)
+    return UTF_8
