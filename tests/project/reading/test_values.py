@@ -34,13 +34,13 @@ def test_text_is_kept_as_it_was_typed(tmp_path):
 def test_numbers_keep_their_digits_through_storing(tmp_path):
     project = load(
         tmp_path,
-        PIPE + "    source: {type: sqs}\n    filter: {data: {n: [1.10, 9007199254740993]}}\n"
+        PIPE + "    source: {type: sqs}\n    filter: {id: [1.10, 9007199254740993]}\n"
         "    transform: [{map: {to: [1.10, 1e3, .50, +1, 0x10, 010, 1_0, no, 2026-01-01, ~]}}]\n",
     )
     again = Project.model_validate(exact_json.loads(exact_json.dumps(project.stored())))
     assert (again, again.digest) == (project, project.digest)
     pipe = again.pipes["a"]
-    assert exact_json.dumps(pipe.filter) == b'{"data":{"n":[1.10,9007199254740993]}}'
+    assert exact_json.dumps(pipe.filter) == b'{"id":[1.10,9007199254740993]}'
     assert (
         exact_json.dumps(pipe.transform[0].map.to)
         == b'[1.10,1e3,0.50,1,16,10,"1_0","no","2026-01-01",null]'

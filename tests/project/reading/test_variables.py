@@ -15,7 +15,7 @@ stacks:
 pipes:
   a:
     source: {type: sqs, queue: "${var.queue}"}
-    filter: {data: {n: ["${var.count}", "v${var.version}", "$${var.env}"]}}
+    filter: {id: ["${var.count}", "v${var.version}", "$${var.env}"]}
     to: ${var.targets}
 workflows:
   w:
@@ -32,7 +32,7 @@ def test_a_lone_variable_keeps_its_type_and_one_in_text_its_spelling(tmp_path):
     project = load(tmp_path, STACKED, SCRIPTS)
     pipe, workflow = project.pipes["a"], project.workflows["w"]
     assert (project.name, pipe.source.queue, pipe.to[0].batch.count) == ("p-dev", "orders-dev", 5)
-    assert pipe.filter == {"data": {"n": [5, "v1.10", "${var.env}"]}}
+    assert pipe.filter == {"id": [5, "v1.10", "${var.env}"]}
     assert (workflow.schedule, workflow.params) == (None, {"v": "1.10"})
     assert workflow.nodes["a"].shell == "echo dev $${var.env} ${v} $${v}"
     assert workflow.nodes["b"].shell == "echo 5"

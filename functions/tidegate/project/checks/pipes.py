@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from tidegate.project.checks.event_paths import check_event_paths
 from tidegate.project.checks.findings import Finding, Place, suggest
 from tidegate.project.model import Project
 from tidegate.project.pipes import Pipe, Target
@@ -19,6 +20,7 @@ _QUEUE_ADDRESS = re.compile(
 def check_pipes(project: Project) -> Iterator[Finding]:
     yield from _check_logical_ids(project)
     yield from _check_shared_sources(project)
+    yield from check_event_paths(project)
     for name, pipe in project.pipes.items():
         place = ("pipes", name)
         yield from _check_targets(project, pipe, (*place, "to"))

@@ -1,0 +1,172 @@
+"""Refuses a path or a pattern that a pipe's events cannot have.
+
+At run time such a mistake is silent: a mask hides nothing, and a filter drops everything.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from tidegate.events.credentials import NEVER_STORED, is_credential
+from tidegate.events.layouts import LAYOUTS, PAYLOAD_FIELDS
+from tidegate.events.path_selectors import Key, plain_steps
+from tidegate.events.paths import compile_path, spell_path
+from tidegate.events.patterns import pattern_fields
+from tidegate.events.templates import lookups_in
+from tidegate.project.checks import event_shapes
+from tidegate.project.checks.event_shapes import SCALAR, DeadEnd, Shape
+from tidegate.project.checks.findings import Finding, Place, suggest
+from tidegate.project.model import Project
+from tidegate.project.pipes import Pipe
+from tidegate.project.sinks import Sink
+from tidegate.project.transforms import Step
+from tidegate.sinks.paths import parse_template
+
+# What a rule's pattern calls them, for those who bring one along.
+_EVENTBRIDGE_NAMES: dict[Key, str] = {"detail": "data", "detail-type": "type"}
+
+
+class _Read(NamedTuple):
+    place: Place
+    steps: tuple[Key, ...]  # of a path with wildcards, those before the first
+    is_pattern: bool = False
+    is_mask: bool = False
+    tail: str = ""  # what follows those steps
+
+    def spelt(self, steps: Sequence[Key], tail: str = "") -> str:
+        return ".".join(map(str, steps)) if self.is_pattern else spell_path(steps) + tail
+
+
+def check_event_paths(project: Project) -> Iterator[Finding]:
+    for name, pipe in project.pipes.items():
+        for shape, read in _reads(project, pipe, ("pipes", name)):
+            _, end = event_shapes.follow(shape, read.steps)
+            if end and (end.is_certain or not _takes_cloudevents(pipe)):
+                yield _unreachable(name, pipe, read, end)
+            elif reason := _why_withheld(pipe, read):
+                yield Finding(read.place, *reason)
+        if pipe.source.type == "mqtt" and pipe.dedupe and pipe.dedupe.key == "$.id":
+            problem = "MQTT has no message id, so each delivery has a new $.id and none is dropped"
+            fix = "use a key in the payload, as in $.data.body.id"
+            yield Finding(("pipes", name, "dedupe", "key"), problem, fix)
+
+
+def _reads(project: Project, pipe: Pipe, place: Place) -> Iterator[tuple[Shape, _Read]]:
+    """Each path and pattern field, with the shape that the event has there."""
+    shape = event_shapes.of_source(pipe.source)
+    if pipe.dedupe:
+        yield shape, _path((*place, "dedupe", "key"), pipe.dedupe.key)
+    yield from ((shape, read) for read in _pattern((*place, "filter"), pipe.filter))
+    for index, step in enumerate(pipe.transform):
+        yield from ((shape, read) for read in _step((*place, "transform", index), step))
+        shape = event_shapes.after(shape, step)
+    for index, target in enumerate(pipe.to):
+        reads = list(_pattern((*place, "to", index, "when"), target.when))
+        if target.sink in project.sinks:
+            reads += _sink(("sinks", target.sink), project.sinks[target.sink])
+        yield from ((shape, read) for read in reads)
+
+
+def _path(place: Place, text: str) -> _Read:
+    plain = takewhile(lambda segment: plain_steps([segment]), compile_path(text).segments)
+    steps = plain_steps(list(plain)) or ()
+    start = spell_path(steps)
+    return _Read(place, steps, tail=text.removeprefix(start) if text.startswith(start) else "")
+
+
+def _pattern(place: Place, pattern: Any) -> Iterator[_Read]:
+    for field in sorted(pattern_fields(pattern)) if isinstance(pattern, dict) else ():
+        yield _Read(place, field, is_pattern=True)
+
+
+def _step(place: Place, step: Step) -> Iterator[_Read]:
+    if step.mask:
+        yield _path((*place, "mask", "path"), step.mask.path)._replace(is_mask=True)
+    if step.split:
+        yield _path((*place, "split", "path"), step.split.path)
+    if step.enrich:
+        yield _path((*place, "enrich", "key"), step.enrich.key)
+    if step.map:
+        yield from (_path((*place, "map", "to"), path.text) for path in lookups_in(step.map.to))
+
+
+def _sink(place: Place, sink: Sink) -> Iterator[_Read]:
+    yield _path((*place, "content"), sink.content)
+    if sink.time != "processing":
+        yield _path((*place, "time"), sink.time)
+    with suppress(ValueError):  # The sink's own check reports it.
+        yield from (_path((*place, "path"), text) for text, _ in parse_template(sink.path).lookups)
+
+
+def _takes_cloudevents(pipe: Pipe) -> bool:
+    """Only a sender's own CloudEvents differ in `type` or `source`."""
+    fields = pattern_fields(pipe.filter) if pipe.filter else frozenset()
+    return not fields.isdisjoint({("type",), ("source",), ("specversion",)})
+
+
+def _unreachable(name: str, pipe: Pipe, read: _Read, end: DeadEnd) -> Finding:
+    wanted, holder = read.spelt(read.steps, read.tail), read.spelt(read.steps[: end.at])
+    problem = f"the events of pipe {name} have no {wanted} here"
+    if end.shape.is_undecoded:
+        problem += f", as decode: {pipe.source.decode} leaves {holder} as text"
+        # Such a mask leaks nothing: it quarantines the text that holds JSON.
+        return Finding(read.place, problem, "set decode: json", warning=read.is_mask)
+    if not (end.shape.fields or end.shape.others):
+        fix = f"use {holder}, or parse it in a python transform"
+        return Finding(read.place, f"{problem}, as {holder} has nothing inside", fix)
+    mended = _mended(LAYOUTS[pipe.source.type].payload, read.steps, end)
+    choices = ", ".join(end.shape.fields)
+    fix = (
+        f"did you mean {read.spelt(mended, read.tail)}?"
+        if mended
+        else f"use one of {choices} there"
+    )
+    if end.is_certain:
+        return Finding(read.place, problem, fix)
+    problem += ", unless they are sent as CloudEvents (then say so with a filter on `type`)"
+    return Finding(read.place, problem, fix, warning=True)
+
+
+def _mended(payload: str, steps: tuple[Key, ...], end: DeadEnd) -> tuple[Key, ...] | None:
+    before, wrong, rest = steps[: end.at], steps[end.at], steps[end.at + 1 :]
+    fields = end.shape.fields
+    if end.shape.is_http_headers:
+        return (*before, str(wrong).lower(), *rest)
+    near = suggest(wrong, fields).removeprefix("did you mean ").removesuffix("?")
+    inside = rest if wrong in PAYLOAD_FIELDS else (wrong, *rest)
+    if wrong in PAYLOAD_FIELDS and payload in fields:
+        return (*before, payload, *rest)
+    if near in fields and (fields[near] != SCALAR or not rest):
+        return (*before, near, *rest)
+    if not before and not payload and wrong in _EVENTBRIDGE_NAMES:
+        return (_EVENTBRIDGE_NAMES[wrong], *rest)
+    if not before and (data := fields.get("data")):
+        if wrong in data.fields or payload not in data.fields:
+            return ("data", *steps)
+        return ("data", payload, *inside)
+    home = payload if payload in fields else "after" if "operation" in fields else None
+    return (*before, home, *inside) if home else None
+
+
+def _why_withheld(pipe: Pipe, read: _Read) -> tuple[str, str] | None:
+    """A header that the event does have, but not with its value."""
+    if read.is_mask or len(read.steps) < 3 or read.steps[0] != "data":
+        return None
+    field, name = ".".join(map(str, read.steps[1:-1])), str(read.steps[-1])
+    if field not in LAYOUTS[pipe.source.type].headers:
+        return None
+    # After a map or a python step, the name may be the payload's own.
+    if any(
+        step.python or (step.map and step.map.path in ("$", "$.data")) for step in pipe.transform
+    ):
+        return None
+    if pipe.source.type == "http" and field == "headers" and name in NEVER_STORED:
+        return f"the header {name} never reaches an event", "check the sender with a signature"
+    is_masked = any(
+        step.mask and compile_path(step.mask.path).steps == read.steps for step in pipe.transform
+    )
+    if read.place[0] == "sinks" and is_credential(name, field == "queryString") and not is_masked:
+        problem = f"{read.spelt(read.steps)} is a credential, which a sink gets only as [REDACTED]"
+        return problem, "hash it with a mask, or copy it to another name with a map"
+    return None
