@@ -207,6 +207,7 @@ Resources:
                 Resource:
                   - !Sub ${StateBucket.Arn}/settings/*
                   - !Sub ${StateBucket.Arn}/failed/*
+                  - !Sub ${StateBucket.Arn}/inbox/*
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
@@ -274,6 +275,7 @@ Resources:
                 Resource:
                   - !Sub ${StateBucket.Arn}/settings/*
                   - !Sub ${StateBucket.Arn}/failed/*
+                  - !Sub ${StateBucket.Arn}/inbox/*
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
@@ -366,6 +368,7 @@ Resources:
                 Resource:
                   - !Sub ${StateBucket.Arn}/settings/*
                   - !Sub ${StateBucket.Arn}/failed/*
+                  - !Sub ${StateBucket.Arn}/inbox/*
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
@@ -468,6 +471,7 @@ Resources:
                 Resource:
                   - !Sub ${LakeBucket.Arn}/.tmp/*
                   - !Sub ${StateBucket.Arn}/failed/*
+                  - !Sub ${StateBucket.Arn}/inbox/*
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource:
@@ -822,6 +826,7 @@ Resources:
                 Resource:
                   - !Sub ${LakeBucket.Arn}/.tmp/*
                   - !Sub ${StateBucket.Arn}/failed/*
+                  - !Sub ${StateBucket.Arn}/inbox/*
                   - !Sub ${StateBucket.Arn}/runs/*
               - Effect: Allow
                 Action: s3:ListBucket
@@ -835,6 +840,7 @@ Resources:
                 Resource:
                   - !Sub ${StateBucket.Arn}/settings/*
                   - !Sub ${StateBucket.Arn}/failed/*
+                  - !Sub ${StateBucket.Arn}/inbox/*
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:

@@ -1,10 +1,17 @@
 import gzip
+import json
+import re
 import shutil
+from contextlib import closing
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
-from tests.support.bench import run_cli
+from tests.sources.webhooks import call
+from tests.support.bench import Bench, run_cli
+from tests.support.flows import rows
+from tests.support.outside import REPOSITORY
 
 
 def test_the_demo_goes_from_events_to_a_report_and_a_late_rerun():
@@ -38,3 +45,16 @@ def test_init_overwrites_nothing(tmp_path):
     refused = run_cli("init", tmp_path)
     assert (refused.code, "jobs.py already exists" in refused.err) == (2, True)
     assert [path.name for path in tmp_path.iterdir()] == ["jobs.py"]
+
+
+def test_the_manuals_curl_example_reaches_the_lake_of_a_new_project(tmp_path):
+    page = (REPOSITORY / "docs/sources/local.md").read_text("utf-8")
+    [(path, body)] = re.findall(r"curl http://[\d.:]+(/hooks/\w+) --json '(.+)'", page)
+    run_cli("init", tmp_path)
+    with closing(Bench(tmp_path, (tmp_path / "tidegate.yaml").read_text())) as bench:
+        assert call(bench.rt, body.encode(), path=path).status == 202
+        bench.advance("2m")
+        assert rows(bench, "orders/") == [json.loads(body) | {"placed_at": ANY}]
+        assert [run["status"] for run in bench.cli("runs", "review", "--json").json] == [
+            "succeeded"
+        ]
