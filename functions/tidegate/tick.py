@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 import msgspec
 
 from tidegate.backends import stored
-from tidegate.backends.ports import Due, Key, Wake
+from tidegate.backends.ports import Delete, Due, Key, Wake
 from tidegate.observability import count
 from tidegate.runtime import Runtime
 from tidegate.work import TICK_MS, wake_when_due
@@ -16,6 +16,7 @@ _ADOPTED = Key("project")
 # Each takes a Runtime, and makes the due items that the project needs. Each is safe to repeat.
 _ADOPTERS = (
     "tidegate.deployed:adopt",
+    "tidegate.workflows.lineage:adopt",
     "tidegate.sinks.adoption:adopt",
     "tidegate.sources.poller:adopt",
     "tidegate.workflows.scheduler:adopt",
@@ -26,6 +27,7 @@ class _Adopted(msgspec.Struct, frozen=True):
     digest: str = ""
     live: bool = False
     starts_schedules: bool = False
+    adopters: int = 0  # so that a new one sees a project that has not changed
 
 
 def tick(rt: Runtime, *, ahead_ms: int = TICK_MS) -> None:
@@ -37,9 +39,14 @@ def tick(rt: Runtime, *, ahead_ms: int = TICK_MS) -> None:
     count(Ticks=1)
 
 
+def adopt_again(rt: Runtime) -> None:
+    """Have the next tick adopt its project, though it has done so before."""
+    rt.table.write(Delete(_ADOPTED))
+
+
 def adopt_project(rt: Runtime) -> None:
     """Start the schedules, sinks and pollers of a project that is new or has changed."""
-    current = _Adopted(rt.project.digest, rt.live, rt.starts_schedules)
+    current = _Adopted(rt.project.digest, rt.live, rt.starts_schedules, len(_ADOPTERS))
     if stored.load_or(rt.table, _ADOPTED, _Adopted()).value == current:
         return
     for name in _ADOPTERS:

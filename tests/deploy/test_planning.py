@@ -145,3 +145,17 @@ def test_deploy_asks_before_it_takes_a_stack_from_the_old_zstd_suffix(bench, mon
     assert "SAM CLI is not on the PATH" in deploy(Terminal("y\n")).err
     assert "SAM CLI is not on the PATH" in deploy(io.StringIO(), "--yes").err
     assert plan_for(bench, with_sink("compression: zstd, suffix: .zstd")).suffix_changes == []
+
+
+def test_deploy_tells_first_of_a_rename_that_would_split_a_window(bench, monkeypatch):
+    waiting = SHOP.replace("w: {", 'w: {schedule: "0 0 * * *", after: [{sink: kept}], ')
+    bench.redeploy(waiting)
+    send_kafka(bench, numbered(0, 3))
+    bench.advance("6m")
+    renamed = waiting.replace("kept}", "new}").replace("kept:", "new:")
+    bench.write({"tidegate.yaml": renamed})
+    monkeypatch.setenv("PATH", str(bench.root))
+    for stdin, ending in [(Terminal("n\n"), "nothing was deployed"), (io.StringIO(), "SAM CLI")]:
+        monkeypatch.setattr("sys.stdin", stdin)
+        printed = run_cli("-C", bench.root, "deploy", "--stack", "test").err
+        assert printed.index("sink new lacks what sink kept took in") < printed.index(ending)

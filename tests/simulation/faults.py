@@ -1,6 +1,6 @@
 """Workers as coroutines that stop at every call to a port, where a fault may strike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from greenlet import getcurrent, greenlet
 
@@ -45,6 +45,11 @@ class Workers:
     def awake(self):
         now_ms = self._host.clock.now_ms()
         return [worker for worker, until_ms in self._running.items() if until_ms <= now_ms]
+
+    def deploy(self, project):
+        """The workers that are out go on with the project that they began with."""
+        self._host.base = replace(self._host.base, project=project)
+        self._base = replace(self._base, project=project)
 
     def start(self, job):
         """`job(rt)` is one invocation. It may die, or fail with one of our own errors."""

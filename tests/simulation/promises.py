@@ -2,12 +2,14 @@
 
 import json
 from collections import Counter, defaultdict
+from itertools import filterfalse, pairwise
 
-from tests.simulation.world import HOURS
+from tests.simulation.world import BEGINS, HOURS
 from tests.support.bench import at
 from tests.support.flows import content, keys, manifest, rows
-from tidegate.operations import backfills, pipes, runs
+from tidegate.operations import backfills, pipes, runs, workflows
 from tidegate.times import HOUR_MS, MINUTE_MS, compact
+from tidegate.workflows.waiters import readers_from
 
 _PARENTS = {"left": ["first"], "right": ["first"], "last": ["left", "right"]}
 
@@ -57,6 +59,11 @@ def check_all(simulation):
     _check_pushes(simulation)
     _check_counts(simulation)
     _check_runs(simulation)
+    _check_windows(simulation)
+
+
+def is_given_up(run):
+    return run["kind"] == "backfill" and run["status"] == "failed" and not run["started"]
 
 
 def check_clean(simulation):
@@ -129,11 +136,12 @@ def _check_counts(simulation):
 
 def _check_runs(simulation):
     rt = simulation.host.rt
-    for workflow in ("review", "load", "report"):
+    for workflow in ("review", "load", "report", "digest"):
         listed = runs.list_runs(rt, workflow)
         scheduled = [run["scheduled_time"] for run in listed if run["kind"] == "scheduled"]
-        assert workflow == "review" or scheduled == list(HOURS), f"{workflow} ran at {scheduled}"
-        for run in listed:
+        is_hourly = workflow in ("load", "report")
+        assert not is_hourly or scheduled == list(HOURS), f"{workflow} ran at {scheduled}"
+        for run in filterfalse(is_given_up, listed):
             assert run["status"] == "succeeded", f"{run['id']} is {run['status']}"
             if workflow == "load":
                 _check_results(runs.show_run(rt, run["id"]))
@@ -143,6 +151,29 @@ def _check_runs(simulation):
         assert progress["ended"] and (made == each["total"] or each["killed"]), progress
     for time in HOURS:
         _check_newest_is_fresh(simulation, time)
+
+
+def _check_windows(simulation):
+    """However its schedule was edited, `digest` reads each hour once, and its windows abut."""
+    rt = simulation.host.rt
+    listed = runs.list_runs(rt, "digest")
+    windows = {each.run: each.window for each in readers_from(rt, "workflow:load", 0)}
+    scheduled = [run["id"] for run in listed if run["kind"] == "scheduled"]
+    for first in scheduled[:1]:
+        assert windows[first].first_ms <= at(BEGINS), f"{first} leaves out the beginning"
+    coming = workflows.workflow_summary(rt, "digest", latest=0)["next_time"]
+    assert coming is None, f"the run of {coming} was never made"
+    for one, other in pairwise(scheduled):
+        gap_ms = windows[other].first_ms - windows[one].last_ms - 1
+        assert gap_ms == 0, f"{gap_ms / MINUTE_MS:+} minutes lie between {one} and {other}"
+    hours = [at(h) for run in scheduled for h in runs.show_run(rt, run)["periods"].get("lake", ())]
+    assert all(b - a == HOUR_MS for a, b in pairwise(hours)), f"digest read the hours {hours}"
+    for late in (run["id"] for run in listed if run["kind"] == "late"):
+        time = late.partition(".")[0]
+        others = [
+            each for run, each in windows.items() if run.startswith(time) and "late" not in run
+        ]
+        assert windows[late] in others, f"{late} has a window of its own"
 
 
 def _check_results(run):
@@ -160,6 +191,6 @@ def _check_newest_is_fresh(simulation, time):
     used = [
         list(runs.show_run(rt, run["id"])["periods"]["lake"].values())
         for run in runs.list_runs(rt, "load")
-        if run["scheduled_time"] == time
+        if run["scheduled_time"] == time and not is_given_up(run)
     ]
     assert [revision] in used, f"the runs of {time} used {used}, not revision {revision}"

@@ -9,12 +9,20 @@ from types import SimpleNamespace
 from tests.simulation import promises
 from tests.simulation.faults import Odds, Workers
 from tests.simulation.sources import MessageQueue, Orders, Topic
-from tests.simulation.world import BEGINS, HOURS, Functions, Variant, project_for
+from tests.simulation.world import (
+    BEGINS,
+    DIGEST_ENDS,
+    HOURS,
+    SCHEDULES,
+    Functions,
+    Variant,
+    project_for,
+)
 from tests.support.bench import FakeServices, at
 from tidegate.backends.clocks import ManualClock
 from tidegate.dispatch import dispatch
 from tidegate.errors import TidegateError
-from tidegate.operations import backfills, repairs, runs
+from tidegate.operations import backfills, repairs, runs, workflows
 from tidegate.operations.failures import Choice, redrive
 from tidegate.tick import tick
 from tidegate.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
@@ -47,7 +55,7 @@ class Simulation:
         self.clock = ManualClock(at(BEGINS))
         services = FakeServices()
         self.host = Host(
-            project_for(self.variant, _NO_CODE),
+            self._some_project(),
             _NO_CODE,
             self.clock,
             folder=folder,
@@ -85,6 +93,9 @@ class Simulation:
             lambda: self._pass(random.choice([1, 3, 10]) * MINUTE_MS): 4,
             lambda: workers.start(tick): 3,
             lambda: workers.start(self._operate): 1.5,
+            lambda: workers.start(self._kill_backfill): 0.4,
+            lambda: workers.deploy(self._some_project()): 0.5,
+            lambda: workers.start(self._toggle): 0.2,
         }
         for move in random.choices(list(moves), list(moves.values()), k=STEPS):
             if len(workers.awake) >= WORKERS_MAX:
@@ -92,24 +103,39 @@ class Simulation:
             move()
 
     def heal(self):
-        """No help is given but what the promises allow: failed runs are rerun, once."""
+        """No help is given but what the promises allow: failed runs are rerun, once.
+
+        A backfill's runs that never started are left failed, since they must be in nobody's way.
+        """
         host = self.host
         self.functions.failure_chance = 0
         if self.random.random() < 0.5:
             # The world goes on without the workers that are still out, and only then do they wake.
             host.advance_to(self.clock.now_ms() + self.random.choice([20, 55]) * MINUTE_MS)
         self.workers.finish()
+        workflows.set_enabled(host.rt, "digest", True)
         for source in self.sources:
             while not source.is_drained:
                 source.delivery()(host.rt)
-        host.advance_to(max(self.clock.now_ms(), at(HOURS[-1])) + 90 * MINUTE_MS)
+        host.advance_to(max(self.clock.now_ms() + HOUR_MS, at(DIGEST_ENDS)) + 30 * MINUTE_MS)
         for pipe in host.rt.project.pipes:
             redrive(host.rt, pipe, Choice("dead"))
-        for workflow in ("load", "report"):
+        for workflow in ("load", "report", "digest"):
             for run in runs.list_runs(host.rt, workflow):
-                if run["status"] == "failed":
+                if run["status"] == "failed" and not promises.is_given_up(run):
                     repairs.rerun(host.rt, run["id"])
             host.advance_to(self.clock.now_ms() + 10 * MINUTE_MS)
+
+    def _some_project(self):
+        return project_for(self.variant, self.random.choice(SCHEDULES), _NO_CODE)
+
+    def _toggle(self, rt):
+        workflows.set_enabled(rt, "digest", self.random.random() < 0.4)
+
+    def _kill_backfill(self, rt):
+        """At any stage: before its runs are made, while they wait, or while they run."""
+        if started := backfills.list_backfills(rt):
+            repairs.kill(rt, self.random.choice(started)["id"])
 
     def _work(self):
         if awake := self.workers.awake:
@@ -132,13 +158,14 @@ class Simulation:
     def _operate(self, rt):
         """An operator, racing the workers."""
         random = self.random
-        choice = random.choice(["kill", "rerun", "rerun", "redrive", "backfill"])
+        choice = random.choice(["kill", "rerun", "rerun", "redrive", "backfill", "backfill"])
         known = runs.list_runs(rt, "load")
         if choice == "redrive":
             redrive(rt, random.choice(list(rt.project.pipes)), Choice("dead"))
         elif choice == "backfill" and random.random() < 0.5:
             first, last = at(HOURS[0]), min(rt.now_ms(), at(HOURS[1]))
-            request = backfills.Request("load", first, last, downstream=True, parallel=2)
+            downstream, parallel = random.random() < 0.7, random.choice([1, 2])
+            request = backfills.Request("load", first, last, (), downstream, parallel)
             started = backfills.start_backfill(rt, request)
             if random.random() < 0.3:
                 repairs.kill(rt, started["id"])

@@ -11,6 +11,15 @@ from tidegate_ops.project_file import inspect_text
 BEGINS = "2026-01-01T00:40:00Z"
 HOURS = ("2026-01-01T01:00:00Z", "2026-01-01T02:00:00Z", "2026-01-01T03:00:00Z")
 FUNCTION = "arn:aws:lambda:us-east-1:123456789012:function:"
+# What the schedule of `digest` is edited between.
+SCHEDULES = (
+    ("0 * * * *", "UTC"),
+    ("0 */2 * * *", "UTC"),
+    ("0 */2 * * *", "UTC+1:00"),
+    ("20,50 * * * *", "UTC"),
+    ("10 * * * *", "Asia/Kolkata"),
+)
+DIGEST_ENDS = "2026-01-01T04:00:00Z"
 
 
 class Variant(NamedTuple):
@@ -42,7 +51,7 @@ def _pipe(name, source, field, dedupes):
 
 
 @cache
-def project_for(variant, root):
+def project_for(variant, schedule, root):
     text = f"""
 name: shop
 pipes:
@@ -79,6 +88,14 @@ workflows:
     after: [{{workflow: load}}]
     nodes:
       send: {{lambda: "{FUNCTION}send"}}
+  digest:
+    schedule: "{schedule[0]}"
+    timezone: "{schedule[1]}"
+    end: {DIGEST_ENDS}
+    after: [{{sink: lake}}, {{workflow: load, match: interval}}]
+    on_late: rerun
+    nodes:
+      done: {{virtual: true}}
 """
     inspection = inspect_text(root, text, None)
     assert inspection.project, inspection.findings

@@ -8,7 +8,7 @@ from tidegate.errors import NotFoundError, TidegateError, UsageError
 from tidegate.operations import backfills, workflows
 from tidegate.operations.runs import Json, run_summary, summary
 from tidegate.runtime import Runtime
-from tidegate.workflows import repairs, rules
+from tidegate.workflows import lineage, repairs, rules
 from tidegate.workflows.control import Control, amend_control, load_control
 from tidegate.workflows.definitions import graph_of
 from tidegate.workflows.graph import Graph
@@ -67,6 +67,14 @@ def set_success(rt: Runtime, run_id: str, node: str) -> Json:
         repairs.set_success(run, graph, node, rt.now_ms())
 
     return _repair(rt, run_id, change, as_newest=True)
+
+
+def accept_gap(rt: Runtime, sink: str) -> Json:
+    """From now on runs read what the sink has, though it lacks what a rename or a removal cost."""
+    rt.project.sink(sink)
+    if rt.is_local:
+        lineage.adopt(rt)  # no tick may have seen the edit yet
+    return {"sink": sink, "accepted": [lineage.describe(g) for g in lineage.accept_gaps(rt, sink)]}
 
 
 def _repair(

@@ -1,6 +1,7 @@
 """What a sink has published and sealed, as workflows and operators read it."""
 
 from collections.abc import Sequence
+from datetime import UTC
 
 from tidegate.backends import stored
 from tidegate.backends.ports import Delete, Key
@@ -11,9 +12,11 @@ from tidegate.sinks.holds import calendar_clash, calendar_of
 from tidegate.sinks.periods import Period
 from tidegate.sinks.state import Notice, Published, Sealed, WriterState
 from tidegate.sources import probing
-from tidegate.times import iso
+from tidegate.times import iso, parse_time
 
 __all__ = ["Notice", "Published"]
+
+_LAST_MS = 253_402_300_799_000  # the end of the year 9999
 
 
 def writer_state(rt: Runtime, sink: str) -> WriterState:
@@ -50,6 +53,15 @@ def last_object(rt: Runtime, sink: str) -> Published | None:
     """The newest object of the latest period that has any."""
     found = stored.load_all(rt.table, state.objects_of(sink), Published, reverse=True, limit=1)
     return next((each.value for each in found), None)
+
+
+def first_period_ms(rt: Runtime, sink: str, within: Period) -> int | None:
+    """The start of the first period with an object, of those that start in a range."""
+    after = state.period_sort(within)
+    before = state.period_sort(Period(min(within.end_ms, _LAST_MS), 0))
+    for item in rt.table.query(state.objects_of(sink), after=after, before=before, limit=1):
+        return parse_time(item.key.sort.partition("#")[0], UTC)
+    return None
 
 
 def why_unsealed(rt: Runtime, sink: str, period: Period) -> list[str]:

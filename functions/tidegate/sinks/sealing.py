@@ -9,6 +9,7 @@ from tidegate.backends.ports import ConflictError, Delete, Due, Key, Put, Wake, 
 from tidegate.observability import logger
 from tidegate.runtime import Runtime
 from tidegate.sinks import catalog, state
+from tidegate.sinks.drafts import is_sealed
 from tidegate.sinks.holds import Calendar
 from tidegate.sinks.paths import MANIFEST_PREFIX
 from tidegate.sinks.periods import Period
@@ -74,10 +75,12 @@ def finish_announcing(writer: Writer, sealing: Sealed) -> None:
         writes.append(Delete(mark.key))
         if mark.value.timer:
             writes.append(Delete(Key(state.timers_of(writer.sink), mark.value.timer)))
+    is_late = is_sealed(held, period)
+    held.revisions += is_late
     if held.sealed_until_ms == period.start_ms:
         held.sealed_until_ms = period.end_ms
     held.announcing = None
-    _notify(writer, Notice(*period, revision), *writes)
+    _notify(writer, Notice(*period, revision, held.revisions if is_late else 0), *writes)
     logger.info("Sealed a period", period=sort, revision=revision, records=records)
 
 

@@ -86,6 +86,7 @@ class Notice(msgspec.Struct, frozen=True):
     start_ms: int
     end_ms: int
     revision: int
+    late: int = 0  # for late records: the writer's count of `revisions`, with this one
 
 
 class Backlog(msgspec.Struct):
@@ -128,6 +129,7 @@ class WriterState(msgspec.Struct):
     hold: Hold | None = None
     announcing: Sealed | None = None
     sweep_ms: int | None = None
+    revisions: int = 0  # how often late records have revised a period
 
 
 class Writer(Tenure[WriterState]):

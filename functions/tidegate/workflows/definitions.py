@@ -8,6 +8,7 @@ from tidegate.project.model import Project
 from tidegate.project.workflows import Dependency, Node, Workflow, outside_of, waits_of
 from tidegate.runtime import Runtime
 from tidegate.workflows.graph import Graph
+from tidegate.workflows.renames import whole_sinks
 from tidegate.workflows.state import Run
 from tidegate.workflows.windows import match_of
 
@@ -73,6 +74,10 @@ def graph_of(rt: Runtime, run: Run) -> Graph:
         if len(_graphs) >= _CACHED_GRAPHS_MAX:
             _graphs.clear()
         graph = _graphs[key] = Graph(definition(rt, run.definition), run.loop_path, run.chosen)
+        # A node that reads a sink whole waits too, if the sink has a gap.
+        for index in graph.order if not run.loop_path else ():
+            if whole_sinks(graph.nodes[index]):
+                graph.waits.setdefault(index, [])
     return graph
 
 

@@ -8,17 +8,18 @@ from tidegate.project.workflows import Dependency
 from tidegate.runtime import Runtime
 from tidegate.sinks import catalog
 from tidegate.times import iso
-from tidegate.workflows import places, rules
+from tidegate.workflows import lineage, places, rules
 from tidegate.workflows.attempts import Record, current_records
 from tidegate.workflows.children import children_of
 from tidegate.workflows.control import Control, load_control
 from tidegate.workflows.definitions import graph_of
 from tidegate.workflows.graph import CALLERS, Graph
 from tidegate.workflows.ids import COUNTED, run_id
+from tidegate.workflows.lateness import earlier_renewal
 from tidegate.workflows.state import IN_LINE, WHOLE, Cause, NodeState, Outside, Run, Status
 from tidegate.workflows.store import load_run
 from tidegate.workflows.surveying import binding_waits
-from tidegate.workflows.upstream import Standing, awaited_periods, upstream_of
+from tidegate.workflows.upstream import Standing, awaited_periods, gaps_for, upstream_of
 
 # `working`: Tidegate is at it. `time`: nothing happens before `until_ms`.
 # `data`: it is up to something outside. `person`: only a repair, thaw or enable helps.
@@ -165,6 +166,17 @@ class _Explainer:
         return Reason(text, about={"run": run.id}, because=self.run(run))
 
     def _outside(self, run: Run, graph: Graph, index: int) -> Iterator[Reason]:
+        for gap in gaps_for(self.rt, run, graph, index):
+            again = " and rerun it" if run.ended else ""
+            yield Reason(
+                f"it would read only a part of its data, since {lineage.describe(gap)}; to go on "
+                f"without that, run `tidegate accept-gap {gap.sink}`{again}, or else have the node "
+                "`read` the objects by their path, and backfill",
+                "person",
+                about={"sink": gap.sink},
+            )
+        if index == WHOLE and run.waits_its_turn and (earlier := earlier_renewal(self.rt, run)):
+            yield self._other(earlier, "late runs go oldest first, so it waits for ")
         for wait in binding_waits(run, graph, index):
             if wait.sink:
                 yield from self._periods(run, graph, wait, wait.sink)
@@ -198,7 +210,8 @@ class _Explainer:
     def _periods(self, run: Run, graph: Graph, wait: Dependency, sink: str) -> Iterator[Reason]:
         periods = awaited_periods(self.rt, run, graph, wait)
         if periods is None:
-            text = f"it waits for sink {sink}, which is gone or has no periods; kill the run"
+            fix = "kill the run, and backfill its time"
+            text = f"it waits for sink {sink}, which is gone or has no periods; {fix}"
             yield Reason(text, "person", about={"sink": sink})
             return
         sealed = catalog.sealed_revisions(self.rt, sink, periods)

@@ -11,6 +11,8 @@ from tidegate.workflows.state import Outside, Owed, Run
 from tidegate.workflows.store import amend, counted_runs, nudge
 from tidegate.workflows.waiters import readers_of
 
+_NEAR_MAX = 200
+
 
 def mark_stale(rt: Runtime, run: Run, *, renew: bool) -> bool:
     """False if that changes nothing. Only a whole run of a schedule's time is renewed."""
@@ -46,9 +48,25 @@ def renew(rt: Runtime, run: Run) -> bool:
     digest = as_scheduled(rt, keep_definition(rt, run.workflow), then.schedule, then.timezone)
     late = new_run(rt, run.workflow, digest, run.scheduled_ms, "late", str(number))
     late.serial = max(rt.now_ms(), *(other.rank + 1 for other in [run, *others]))
-    late.interval = run.interval
+    late.interval, late.in_turn = run.interval, run.in_turn
     create(rt, late)
     return True
+
+
+def earlier_renewal(rt: Runtime, late: Run) -> Run | None:
+    """The run of the time before, while that time's late run is to come or to end.
+
+    Each late run waits for just that one, so they go oldest first at a constant cost.
+    """
+    near = list(
+        counted_runs(rt, late.workflow, 0, late.scheduled_ms - 1, reverse=True, limit=_NEAR_MAX)
+    )
+    runs = [run for run in near if run.scheduled_ms == near[0].scheduled_ms and not run.is_void]
+    for run in runs:
+        is_owed = run.renew and not any(other.replaces(run) for other in runs)
+        if not run.stuck and (is_owed or (run.kind == "late" and not run.ended)):
+            return run
+    return None
 
 
 def withdraw(rt: Runtime, void: Run) -> None:

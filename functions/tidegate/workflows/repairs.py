@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tidegate.errors import TidegateError
 from tidegate.workflows import rules
-from tidegate.workflows.graph import Graph
+from tidegate.workflows.graph import CALLERS, Graph
 from tidegate.workflows.state import (
     WHOLE,
     AttemptId,
@@ -63,9 +63,7 @@ def rerun(run: Run, graph: Graph, named: Sequence[int], *, downstream: bool) -> 
     if not ran:
         run.started_ms = None
         run.periods.pop(WHOLE, None)
-    users = (
-        graph.included if WHOLE in graph.waits else {*graph.waits, *graph.descendants(graph.waits)}
-    )
+    users = graph.included if WHOLE in graph.waits else _users(run, graph)
     if ran.isdisjoint(users):
         run.stale = run.renew = False
     _reopen(run)
@@ -108,6 +106,14 @@ def included_index(run: Run, graph: Graph, node: str) -> int:
     if (index := graph.find(node)) not in graph.included:
         raise TidegateError(f"{run.id} leaves out node {node}; start a run that includes it")
     return index
+
+
+def _users(run: Run, graph: Graph) -> set[int]:
+    """The nodes that may have used data from outside, or what another made of it."""
+    readers = {*graph.waits}
+    if run.in_turn:
+        readers |= {i for i in graph.order if graph.nodes[i].read or graph.kinds[i] in CALLERS}
+    return readers | graph.descendants(readers)
 
 
 def _may_rerun(run: Run, graph: Graph, index: int) -> bool:

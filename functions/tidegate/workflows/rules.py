@@ -223,7 +223,8 @@ class _Pass:
         return not met or (all(met) if node.require == "all" else any(met))
 
     def _outside(self, index: int) -> Outside:
-        if index not in self.graph.waits:
+        is_in_turn = index == WHOLE and self.run.waits_its_turn
+        if index not in self.graph.waits and not is_in_turn:
             return Outside.MET
         outside = self.run.outside_of(index)
         if outside is Outside.UNKNOWN:

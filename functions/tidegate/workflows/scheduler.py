@@ -10,8 +10,9 @@ from tidegate.backends import stored
 from tidegate.backends.ports import ConflictError, Wake
 from tidegate.project.workflows import Workflow
 from tidegate.runtime import Runtime
+from tidegate.tick import adopt_again
 from tidegate.work import TICK_MS, wake, wake_when_due
-from tidegate.workflows import places
+from tidegate.workflows import lineage, places
 from tidegate.workflows.control import (
     ON_TIME_MS,
     PARTITION,
@@ -35,17 +36,29 @@ _RUNS_AT_ONCE = 32
 def adopt(rt: Runtime) -> None:
     """Start new schedules, and take in edited and removed workflows."""
     known = {each.key.sort: each.value for each in stored.load_all(rt.table, PARTITION, Control)}
+    renames = lineage.current(rt)
     for name in sorted({*known, *rt.project.workflows}):
         control = known.get(name, Control())
         if control.cursor_ms is None and not rt.starts_schedules:
             continue
-        revise = partial(revised, project=rt.project, workflow=name, now_ms=rt.now_ms())
+        earlier = {old: known[old] for old in renames.names_of(name)[1:] if old in known}
+        revise = partial(_adopted, rt, name, earlier)
         if revise(control) != control:
             amend_control(rt, name, revise)
     for name, workflow in rt.project.workflows.items():
         # A raised `max_active` frees places. On a conflict runs are moving, and pass them on.
         with suppress(ConflictError):
             places.admit(rt, places.live_pool(name, workflow.max_active, ""))
+
+
+def _adopted(rt: Runtime, name: str, earlier: dict[str, Control], control: Control) -> Control:
+    """With no `start` of its own, a renamed workflow takes up where it stopped."""
+    workflow, now_ms = rt.project.workflows.get(name), rt.now_ms()
+    if workflow and not workflow.start and control.timetable is None and earlier:
+        ended = (revised(each, rt.project, old, now_ms) for old, each in earlier.items())
+        last = max(ended, key=lambda each: each.cursor_ms or 0)
+        control = replace(control, cursor_ms=last.cursor_ms, edits=last.edits)
+    return revised(control, rt.project, name, now_ms)
 
 
 def start_due(rt: Runtime, task: Wake) -> None:
@@ -58,7 +71,11 @@ def start_due(rt: Runtime, task: Wake) -> None:
     runs: list[Run] = []
     workflow = rt.project.workflows.get(name)
     # While old and new code overlap, times are left to the code that has the adopted schedule.
-    if workflow and control.enabled and control.timetable == timetable_of(rt.project, workflow):
+    if control.timetable != timetable_of(rt.project, workflow):
+        if control.cursor_ms is not None:
+            # A tick of the old code may have put its schedule back, and died before saying so.
+            adopt_again(rt)
+    elif workflow and control.enabled:
         control, runs = _make_runs(rt, name, _caught_up(control, workflow, now_ms), now_ms)
     if control == before.value:
         return

@@ -172,6 +172,8 @@ class Run(msgspec.Struct, omit_defaults=True):
     leads: bool = False
     # By node: the upstream runs whose `rerun --downstream` it has already waited for.
     followed: dict[int, dict[str, int]] = {}
+    # It reads beyond its own window, so its late run goes after that of the time before.
+    in_turn: bool = False
 
     @property
     def ended(self) -> bool:
@@ -181,6 +183,10 @@ class Run(msgspec.Struct, omit_defaults=True):
     def is_void(self) -> bool:
         """It ended without starting a node, so it has no result."""
         return self.ended and not any(n.attempt or n.cause is Cause.SET for n in self.nodes)
+
+    @property
+    def waits_its_turn(self) -> bool:
+        return self.in_turn and self.kind == "late" and self.started_ms is None
 
     @property
     def rank(self) -> int:

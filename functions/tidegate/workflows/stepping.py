@@ -8,7 +8,7 @@ from tidegate.backends.ports import ConflictError, Due, Wake
 from tidegate.runtime import Runtime
 from tidegate.times import MINUTE_MS, SECOND_MS
 from tidegate.work import wake, wake_when_due
-from tidegate.workflows import children, performing, places, repairs, retention, rules
+from tidegate.workflows import children, performing, places, repairs, retention, rules, view_readers
 from tidegate.workflows.aftermath import settle_debts
 from tidegate.workflows.attempts import Record, current_records
 from tidegate.workflows.control import Control, control_key
@@ -163,6 +163,7 @@ class Stepper:
         while True:
             requests = rules.advance(run, graph, freezes, now_ms)
             for index in requests.started:
+                view_readers.register(self.rt, run, graph, index)
                 look_ms = min(look_ms, self._hand_out(index, now_ms))
             for index in requests.surveys:
                 survey(self.rt, run, graph, index)

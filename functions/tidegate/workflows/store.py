@@ -63,13 +63,21 @@ def load_run(rt: Runtime, run_id: str) -> Run | None:
 
 
 def counted_runs(
-    rt: Runtime, workflow: str, first_ms: int, last_ms: int, *, reverse: bool = False
+    rt: Runtime,
+    workflow: str,
+    first_ms: int,
+    last_ms: int,
+    *,
+    reverse: bool = False,
+    limit: int | None = None,
 ) -> Iterator[Run]:
     """The scheduled, backfill and late runs in a range of times, both ends included."""
     after, before = compact(max(0, first_ms - 1)) + PAST_THE_END, compact(last_ms) + PAST_THE_END
     if after < before:
         partition = runs_partition(workflow)
-        for item in rt.table.query(partition, after=after, before=before, reverse=reverse):
+        for item in rt.table.query(
+            partition, after=after, before=before, reverse=reverse, limit=limit
+        ):
             if parse_id(f"{workflow}@{item.key.sort}").kind in COUNTED:
                 yield stored.decode(item.body, Run)
 

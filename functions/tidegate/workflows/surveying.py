@@ -6,9 +6,9 @@ from tidegate.runtime import Runtime
 from tidegate.sinks import catalog
 from tidegate.times import compact
 from tidegate.workflows.graph import Graph
-from tidegate.workflows.lateness import mark_stale
-from tidegate.workflows.state import Outside, Run, as_streaks
-from tidegate.workflows.upstream import Standing, awaited_periods, upstream_of
+from tidegate.workflows.lateness import earlier_renewal, mark_stale
+from tidegate.workflows.state import WHOLE, Outside, Run, as_streaks
+from tidegate.workflows.upstream import Standing, awaited_periods, gaps_for, upstream_of
 from tidegate.workflows.waiters import await_news, register_reader
 from tidegate.workflows.windows import Window
 
@@ -28,6 +28,10 @@ def survey(rt: Runtime, run: Run, graph: Graph, node: int, *, listen: bool = Tru
         found.of_sink(wait) if wait.sink else found.of_workflow(wait)
         for wait in binding_waits(run, graph, node)
     }
+    if gaps_for(rt, run, graph, node):
+        results.add(Outside.BLOCKED)
+    if node == WHOLE and run.waits_its_turn and results <= {Outside.MET}:
+        results.add(found.of_turn())
     outside = next((o for o in (Outside.BLOCKED, Outside.PENDING) if o in results), Outside.MET)
     run.set_outside(node, outside)
     if outside is Outside.MET:
@@ -68,8 +72,8 @@ class _Survey:
             upstream = upstream_of(self.rt, self.run, self.graph, wait)
             if upstream is None:
                 return Outside.MET
-            if round_number == 0:
-                self._register(f"workflow:{upstream.workflow}", upstream.window)
+            for name in upstream.names if round_number == 0 else ():
+                self._register(f"workflow:{name}", upstream.window)
             standings = upstream.standings(self.rt)
             holding = _holding(standings)
             if holding is None:
@@ -78,8 +82,18 @@ class _Survey:
             if holding.time_ms == awaited_ms or not self.listen:
                 return holding.outside
             awaited_ms = holding.time_ms
-            await_news(self.rt, upstream.workflow, compact(awaited_ms), self.run, self.node)
+            for name in upstream.names:
+                await_news(self.rt, name, compact(awaited_ms), self.run, self.node)
         raise ConflictError(f"the runs of {wait.workflow} are changing too quickly; try again")
+
+    def of_turn(self) -> Outside:
+        awaited_ms = None
+        while earlier := earlier_renewal(self.rt, self.run):
+            if earlier.scheduled_ms == awaited_ms or not self.listen:
+                return Outside.PENDING
+            awaited_ms = earlier.scheduled_ms
+            await_news(self.rt, earlier.workflow, compact(awaited_ms), self.run, WHOLE)
+        return Outside.MET
 
     def _register(self, source: str, window: Window) -> None:
         if self.listen:

@@ -2,16 +2,20 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from tidegate.project.workflows import Dependency
 from tidegate.runtime import Runtime
 from tidegate.sinks.periods import Period, period_unit, periods_between
+from tidegate.workflows import lineage
 from tidegate.workflows.control import Control, current_control
 from tidegate.workflows.definitions import graph_of
 from tidegate.workflows.graph import Graph
+from tidegate.workflows.lineage import ALL_TIME
+from tidegate.workflows.renames import Gap, whole_sinks
 from tidegate.workflows.spans import Backfill, Span, load_backfill
-from tidegate.workflows.state import Outside, Run, Status
+from tidegate.workflows.state import WHOLE, Outside, Run, Status
 from tidegate.workflows.store import counted_runs
 from tidegate.workflows.timetable import schedule_of
 from tidegate.workflows.windows import SINGLE, Window, narrowed, period_ends, run_window
@@ -33,16 +37,21 @@ class Upstream:
 
     waiter: Run
     wait: Dependency
-    workflow: str
+    names: list[str]  # the workflow's today, then any that it had before
     control: Control  # read before the runs, so that a time behind its cursor has its run
     window: Window
     # The waiter's own backfill, and its span of this workflow, if that makes what is awaited.
     backfill: tuple[Backfill, Span] | None
 
+    @property
+    def workflow(self) -> str:
+        return self.names[0]
+
     def standings(self, rt: Runtime) -> list[Standing]:
         found: dict[int, list[Run]] = defaultdict(list)
-        for run in counted_runs(rt, self.workflow, *self.window):
-            found[run.scheduled_ms].append(run)
+        for name in self.names:
+            for run in counted_runs(rt, name, *self.window):
+                found[run.scheduled_ms].append(run)
         own = set(self.backfill[1].times(*self.window)) if self.backfill else set()
         # A past time with no such run was dropped, or lies outside the effective period.
         made = {at for at, runs in found.items() if any(map(_is_awaited, runs))}
@@ -100,7 +109,8 @@ class Upstream:
 def upstream_of(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> Upstream | None:
     """None if there is no time to wait for."""
     assert wait.workflow is not None and wait.match is not None
-    control = current_control(rt, wait.workflow)
+    names = lineage.current(rt).names_of(wait.workflow)
+    control = current_control(rt, names[0])
     backfill = _own_backfill(rt, run, wait)
     whole = _window(run, graph, wait)
     window: Window | None = whole
@@ -110,8 +120,8 @@ def upstream_of(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> Upstre
             window = narrowed(wait.match, whole, control.history) if control.history else None
             is_coming = window and any(control.coming(*window))
             if not is_coming and (window is None or window.last_ms < control.edited_ms):
-                window = _last_made(rt, wait.workflow, whole)
-    return Upstream(run, wait, wait.workflow, control, window, backfill) if window else None
+                window = _last_made(rt, names, whole)
+    return Upstream(run, wait, names, control, window, backfill) if window else None
 
 
 def awaited_periods(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> list[Period] | None:
@@ -123,6 +133,18 @@ def awaited_periods(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> li
     ends = period_ends(wait.match, _window(run, graph, wait))
     periods = periods_between(sink, rt.project.zone(sink), ends.first_ms - 1, ends.last_ms)
     return [each for each in periods if ends.first_ms <= each.end_ms <= ends.last_ms]
+
+
+def gaps_for(rt: Runtime, run: Run, graph: Graph, node: int) -> list[Gap]:
+    """The gaps that would have a node, or the whole run, read only a part of its data."""
+    windows = (
+        [] if node == WHOLE else [(s, ALL_TIME) for s in sorted(whole_sinks(graph.nodes[node]))]
+    )
+    for wait in graph.waits.get(node, ()):
+        if wait.sink and (periods := awaited_periods(rt, run, graph, wait)):
+            windows.append((wait.sink, Period(periods[0].start_ms, periods[-1].end_ms)))
+    gaps = (gap for each in windows for gap in lineage.gaps_in(rt, run.workflow, *each))
+    return list(dict.fromkeys(gaps))
 
 
 def _window(run: Run, graph: Graph, wait: Dependency) -> Window:
@@ -146,9 +168,14 @@ def _own_backfill(rt: Runtime, run: Run, wait: Dependency) -> tuple[Backfill, Sp
     return None
 
 
-def _last_made(rt: Runtime, workflow: str, window: Window) -> Window | None:
+def _last_made(rt: Runtime, names: list[str], window: Window) -> Window | None:
     """Before an edit, today's schedule does not say when the last run was."""
-    for run in counted_runs(rt, workflow, *window, reverse=True):
-        if run.kind == "scheduled":
-            return Window(run.scheduled_ms, run.scheduled_ms)
-    return None
+    times = []
+    for name in names:
+        runs = counted_runs(rt, name, *window, reverse=True)
+        times += [run.scheduled_ms for run in islice(filter(_is_scheduled, runs), 1)]
+    return Window(max(times), max(times)) if times else None
+
+
+def _is_scheduled(run: Run) -> bool:
+    return run.kind == "scheduled"

@@ -40,7 +40,7 @@ def await_news(rt: Runtime, workflow: str, subject: str, run: Run, node: int) ->
     """Ask to be nudged once. `subject` is a time as ids spell it, or a child run's sort key."""
     key = Key(f"waiters#{workflow}", f"{subject}#{run.id}#{node}")
     # A crash just after leaves the run due, so it registers and checks again.
-    rt.table.write(stored.put(key, Waiter(run.id, node), expires_ms=_expiry_ms(rt)))
+    rt.table.write(stored.put(key, Waiter(run.id, node), expires_ms=entry_expiry_ms(rt)))
 
 
 def send_news(rt: Runtime, workflow: str, subject: str | None = None) -> None:
@@ -74,7 +74,9 @@ def register_reader(rt: Runtime, source: str, run: Run, node: int, window: Windo
     sort = f"{compact(window.last_ms)}#{compact(window.first_ms)}#{run.id}#{node}"
     # A crash just after leaves the run due, so it registers and checks again.
     reader = Reader(run.id, node, window)
-    rt.table.write(stored.put(Key(f"readers#{source}", sort), reader, expires_ms=_expiry_ms(rt)))
+    rt.table.write(
+        stored.put(Key(f"readers#{source}", sort), reader, expires_ms=entry_expiry_ms(rt))
+    )
 
 
 def readers_of(rt: Runtime, run: Run) -> list[Reader]:
@@ -89,5 +91,5 @@ def readers_from(rt: Runtime, source: str, time_ms: int) -> Iterator[Reader]:
     return (each.value for each in found)
 
 
-def _expiry_ms(rt: Runtime) -> int:
+def entry_expiry_ms(rt: Runtime) -> int:
     return rt.now_ms() + rt.project.retention.runs_ms + _ENTRY_SPARE_MS

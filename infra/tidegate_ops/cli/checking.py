@@ -5,11 +5,16 @@ from typing import Annotated
 
 import typer
 
+from tidegate.project.checks.findings import Finding
 from tidegate.project.checks.workflows import describe_waits
 from tidegate.project.model import Project
+from tidegate.project.reading.syntax import parse
 from tidegate.project.reading.tree import Located
+from tidegate.project.reading.validating import locate
+from tidegate.runtime import Runtime
 from tidegate_ops.cli.output import print_json, say, warn
 from tidegate_ops.cli.session import AsJson, open_session, options
+from tidegate_ops.local.host import STORE_FOLDER
 from tidegate_ops.project_file import PROJECT_FILE, inspect_file, spell_finding
 
 commands = typer.Typer()
@@ -25,21 +30,33 @@ def check(ctx: typer.Context, stack: _Stack = None, as_json: AsJson = False) -> 
     given = options(ctx)
     inspection = inspect_file(given.root, stack or given.stack)
     project = inspection.project
-    if project and given.now:
-        # --now sets the clock whatever the command, and opening the store is what does it.
-        with open_session(ctx):
-            pass
+    findings = list(inspection.findings)
+    has_store = not (stack or given.stack) and (given.root / STORE_FOLDER / "store.sqlite").exists()
+    # --now sets the clock whatever the command, and opening the store is what does it.
+    if project and (given.now or has_store):
+        with open_session(ctx) as session:
+            findings += _against_store(session.rt) if has_store else []
     waits = describe_waits(project) if project else []
-    for found in inspection.findings:
+    for found in findings:
         warn(spell_finding(found))
     if as_json:
-        findings = [_as_json(found) for found in inspection.findings]
-        print_json({"ok": project is not None, "findings": findings, "waits": waits})
+        listed = [_as_json(found) for found in findings]
+        print_json({"ok": project is not None, "findings": listed, "waits": waits})
     elif project:
         for line in [*waits, _summary(project)]:
             say(line)
     if project is None:
         raise typer.Exit(2)
+
+
+def _against_store(rt: Runtime) -> list[Located]:
+    """What the project does to the runs and the data that are here."""
+    from tidegate.workflows.lineage import cautions
+
+    if not (found := cautions(rt)):
+        return []
+    tree = parse((rt.root / PROJECT_FILE).read_text(encoding="utf-8-sig"), [])
+    return [locate(tree, Finding(*each, warning=True)) for each in found]
 
 
 def _as_json(found: Located) -> dict[str, object]:

@@ -68,7 +68,7 @@ def deploy(
         typer.Option(metavar="KIND:NAME", help="Remove this although it holds data. Repeatable."),
     ] = None,
     yes: Annotated[
-        bool, typer.Option("--yes", help="Change a sink's suffix without being asked.")
+        bool, typer.Option("--yes", help="Do not ask about a new suffix or a rename.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -90,8 +90,8 @@ def deploy(
         clients = connect(project, name)
         plan, compared = deployer.fit_to_stack(clients, root, plan, discard or []), True
         _warn_of_changes(plan)
-        if plan.suffix_changes and not yes:
-            _confirm_suffixes()
+        if not yes:
+            _confirm(plan)
         deployer.find_sam()
         bundle = _build(root, project, previous=plan.previous)
         template = deployer.write_template(root, plan)
@@ -132,14 +132,17 @@ def _warn_of_mappings(project: Project) -> None:
 def _warn_of_changes(plan: "Plan") -> None:
     for change in plan.suffix_changes:
         warn(f"warning: {change.describe()}")
+    for each in plan.cautions:
+        warn(f"warning: {each.problem}; {each.fix}")
 
 
-def _confirm_suffixes() -> None:
+def _confirm(plan: "Plan") -> None:
+    """With no terminal, a rename goes ahead: runs only wait for it, and say why."""
     is_watched = sys.stdin is not None and sys.stdin.isatty()
-    if not (is_watched and typer.confirm("Change the suffix?", err=True)):
-        raise TidegateError(
-            "nothing was deployed; keep the suffix as shown above, or add --yes to change it"
-        )
+    if not plan.suffix_changes and not (plan.cautions and is_watched):
+        return
+    if not (is_watched and typer.confirm("Deploy all the same?", err=True)):
+        raise TidegateError("nothing was deployed; do as the warning says, or add --yes to go on")
 
 
 def _build(root: Path, project: Project, **settings: Any) -> "Bundle":
@@ -185,6 +188,7 @@ def _plan_as_json(plan: "Plan") -> dict[str, Any]:
         "removed": plan.removed,
         "discarded": plan.discarded,
         "missing_secrets": plan.missing_secrets,
+        "warnings": [each.problem for each in plan.cautions],
         "suffixes": {each.sink: {"old": each.old, "new": each.new} for each in plan.suffix_changes},
     }
 

@@ -1,4 +1,4 @@
-"""`freeze`, `unfreeze`, `rerun`, `kill` and `set-success`."""
+"""`freeze`, `unfreeze`, `rerun`, `kill`, `set-success` and `accept-gap`."""
 
 from typing import Annotated, Any
 
@@ -85,6 +85,22 @@ def set_success(
     with open_session(ctx, stack) as session:
         result = repairs.set_success(session.rt, run_id, node)
         _conclude(session, result, f"Set {_subject(run_id, node)} to succeeded", as_json)
+
+
+@commands.command("accept-gap")
+def accept_gap(
+    ctx: typer.Context,
+    sink: Annotated[str, typer.Argument(metavar="SINK")],
+    as_json: AsJson = False,
+    stack: StackName = None,
+) -> None:
+    """Let runs read a renamed or removed sink, although it lacks a part of their data."""
+    from tidegate.operations import repairs
+
+    with open_session(ctx, stack) as session:
+        result = repairs.accept_gap(session.rt, sink)
+        lines = [f"Accepted that {each}" for each in result["accepted"]]
+        _conclude(session, result, "\n".join(lines) or f"Sink {sink} has no gap", as_json)
 
 
 def _set_frozen(

@@ -18,6 +18,7 @@ from tidegate.project.model import Project
 from tidegate.runtime import Runtime
 from tidegate.sinks.catalog import writer_state
 from tidegate.sinks.holds import calendar_clash, calendar_of
+from tidegate.workflows.lineage import Caution, cautions
 from tidegate_ops.deploy import removals, usage
 from tidegate_ops.deploy.bundle import BUILD_FOLDER, Bundle, write_zip
 from tidegate_ops.deploy.mapping_rules import refuse_stuck_mappings
@@ -45,6 +46,7 @@ class Plan:
     discarded: dict[str, str] = field(default_factory=dict)
     missing_secrets: list[str] = field(default_factory=list)
     suffix_changes: list[SuffixChange] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
 
 
 def first_plan(project: Project, stack: str) -> Plan:
@@ -80,6 +82,7 @@ def fit_to_stack(clients: Clients, root: Path, plan: Plan, discard: Collection[s
             removed=sorted(before - after),
             discarded=lost,
             suffix_changes=list(suffix_changes(found.rt, plan.project, held)),
+            cautions=cautions(replace(found.rt, project=plan.project)),
         )
     return replace(plan, missing_secrets=list(_missing_secrets(clients, plan)))
 

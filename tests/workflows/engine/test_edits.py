@@ -13,6 +13,7 @@ from tests.workflows.engine.test_landing import lake, send
 from tidegate.operations import repairs, workflows
 from tidegate.project.model import Project
 from tidegate.times import MINUTE_MS
+from tidegate.workflows import scheduler
 from tidegate.workflows.control import Control, revised
 from tidegate.workflows.timetable import fires
 from tidegate.workflows.windows import interval_at
@@ -163,6 +164,15 @@ def test_downstream_reaches_the_run_whose_window_the_edit_stretched(desk):
     d.advance("1d")
     d.backfill("up", "2026-01-02 03:00", "2026-01-02 03:00", downstream=True)
     assert d.times("down") == ["02T02:00", "03T05:00", "03T05:00"]
+
+
+def test_an_old_tick_that_dies_after_putting_its_schedule_back_stops_nothing(desk):
+    d = begun(desk, TWO)
+    old = d.rt
+    edit(d, FIVE)
+    scheduler.adopt(old)
+    d.advance("18h")
+    assert windows(d)[1:] == [("02T02", 27)]
 
 
 @settings(max_examples=60, deadline=None)
