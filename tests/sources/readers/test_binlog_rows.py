@@ -26,5 +26,5 @@ def test_positions_compare_as_places_do_and_give_them_back(one, other):
 def test_mysqls_json_columns_come_as_json():
     """MariaDB has no such column, so the tests against a server never meet one."""
     row = {"doc": {b"tags": [b"\xc3\xa9", 1, None], b"price": Decimal("1.10")}}
-    plain = plain_row(row, [SimpleNamespace(type=FIELD_TYPE.JSON)])
+    plain = plain_row(row, [SimpleNamespace(type=FIELD_TYPE.JSON)], {})
     assert exact_json.dumps(plain).decode() == '{"doc":{"tags":["é",1,null],"price":1.10}}'

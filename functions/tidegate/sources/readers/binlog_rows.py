@@ -2,11 +2,12 @@
 
 import struct
 from base64 import b64encode
+from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple, Self
 
-from pymysqlreplication.constants import FIELD_TYPE
+from pymysqlreplication.constants import FIELD_TYPE, NONE_SOURCE
 
 from tidegate.events import exact_json
 
@@ -42,11 +43,16 @@ def file_number(file_name: str) -> int:
     return int(file_name.rpartition(".")[2])
 
 
-def plain_row(values: dict[str, Any] | None, columns: list[Any]) -> dict[str, Any] | None:
+def plain_row(
+    values: dict[str, Any] | None, columns: list[Any], none_sources: Mapping[str, str]
+) -> dict[str, Any] | None:
+    """`none_sources` says why a value is None: the client gives that for an empty SET too."""
     if values is None:
         return None
     return {
-        name: _column_value(value, column.type)
+        name: []
+        if none_sources.get(name) == NONE_SOURCE.EMPTY_SET
+        else _column_value(value, column.type)
         for (name, value), column in zip(values.items(), columns, strict=True)
     }
 

@@ -134,9 +134,14 @@ class BinlogReader(Reader):
 
     def _record(self, event: Any, number: int, row: dict[str, Any]) -> Record:
         operation = _OPERATIONS[type(event)]
-        before = row.get("values" if operation == "delete" else "before_values")
-        after = row.get("values" if operation == "insert" else "after_values")
-        before, after = plain_row(before, event.columns), plain_row(after, event.columns)
+        prefixes = (
+            "" if operation == "delete" else "before_",
+            "" if operation == "insert" else "after_",
+        )
+        before, after = (
+            plain_row(row.get(f"{each}values"), event.columns, row.get(f"{each}none_sources", {}))
+            for each in prefixes
+        )
         image = after or before or {}
         key = {each.name: image.get(each.name) for each in event.columns if each.is_primary}
         position = self._place._replace(row=number).position
