@@ -42,7 +42,7 @@ def load_file(root: Path, step: Enrich) -> Lookup:
     names = [name for name in compile_path(step.key).steps or () if isinstance(name, str)]
     try:
         status = path.stat()
-        return _read_file(path, names[-1] if names else "", (status.st_mtime_ns, status.st_size))
+        return _read_file(path, names[-1] if names else "", (status.st_ctime_ns, status.st_size))
     except OSError as error:
         problem = f"it cannot be read ({error.strerror}); put it in the project's folder"
     except TableError as error:
