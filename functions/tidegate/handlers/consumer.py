@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tidegate.errors import UnavailableError
+from tidegate.events.record import Record
 from tidegate.observability import about
 from tidegate.pipes.intake import take_in
 from tidegate.runtime import Runtime
@@ -24,11 +25,16 @@ def handler(event: Any, context: Any) -> dict[str, Any]:
 def handle(rt: Runtime, pipe: str, event: Any) -> dict[str, Any]:
     """Returning acknowledges every record that the response does not name. Raising, none."""
     source = rt.project.pipe(pipe).source
-    partial = takes_partial_response(source)
     # Where the whole batch comes again and repeats cannot be told, none of it may stay.
-    all_or_nothing = not partial and not has_positions(source)
+    all_or_nothing = not takes_partial_response(source) and not has_positions(source)
     with about(pipe=pipe), _no_cycle_collection():
         retry = take_in(rt, pipe, records_of(rt, pipe, event), all_or_nothing=all_or_nothing)
+    return response(rt, pipe, retry)
+
+
+def response(rt: Runtime, pipe: str, retry: list[Record]) -> dict[str, Any]:
+    """Names the records that must come again, or raises if the source takes no such answer."""
+    partial = takes_partial_response(rt.project.pipe(pipe).source)
     if retry and not (partial and all(record.receipt for record in retry)):
         raise UnavailableError(
             f"pipe {pipe}: a transform asked to try again, or met an outage; "

@@ -4,13 +4,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from tidegate.errors import UnavailableError
 from tidegate.events import exact_json
 from tidegate.events.record import Record
 from tidegate.handlers import consumer, http
 from tidegate.pipes.intake import ClaimLostError
 from tidegate.runtime import Runtime
-from tidegate.sources.registry import has_positions, records_of, takes_partial_response
+from tidegate.sources.registry import has_positions, records_of
 from tidegate_ops.sending.offsets import Offsets, Taken
 
 
@@ -26,13 +25,7 @@ def invoke(rt: Runtime, pipe: str, event: Any) -> Invoked:
     if not has_positions(source):
         return Invoked(consumer.handle(rt, pipe, event))
     taken = _take_at_offsets(rt, pipe, event)
-    if taken.retry and not takes_partial_response(source):
-        raise UnavailableError(
-            f"pipe {pipe}: a transform asked to try again, or met an outage; "
-            "the batch is not acknowledged, so deliver it again"
-        )
-    failures = [{"itemIdentifier": record.receipt} for record in taken.retry]
-    return Invoked({"batchItemFailures": failures}, taken)
+    return Invoked(consumer.response(rt, pipe, taken.retry), taken)
 
 
 def _take_at_offsets(rt: Runtime, pipe: str, event: Any) -> Taken:
