@@ -15,7 +15,8 @@ from tidegate.events.path_selectors import MISSING
 FILE_MAX_BYTES = 32 * 1024 * 1024
 _SEPARATORS = ",;\t|"
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]*)(\.0+)?")
-# Spreadsheets in many countries write 7.0 as `7,0`. But `7,000` may be seven thousand.
+# A spreadsheet may write 7.0 as `7,0`, and 7000 as `7,000` or `7 000`.
+_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}([,'\s][0-9]{3})+")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+|,[0-9]{1,2})?([eE][-+]?[0-9]{1,3})?")
 
 # Where a row is, for a message, and the row.
@@ -44,8 +45,10 @@ class Lookup:
     def __init__(self, rows: dict[str, Any]) -> None:
         self._rows = rows
         self._by_value: dict[Decimal, list[str]] = {}
-        for key in filter(_NUMBER.fullmatch, rows):
-            self._by_value.setdefault(Decimal(key.replace(",", ".")), []).append(key)
+        for key in rows:
+            digits = re.sub("[^-0-9]", "", key) if _GROUPED.fullmatch(key) else key
+            if _NUMBER.fullmatch(digits):
+                self._by_value.setdefault(Decimal(digits.replace(",", ".")), []).append(key)
 
     def get(self, key: Any) -> Any:
         """Raises `BadRecordError` if it could be either of two rows."""
