@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import hashlib
 import json
 from urllib.parse import quote
 
@@ -159,6 +160,26 @@ def test_a_mask_that_misses_the_payload_quarantines(project):
         "the payload is at $.data.body,",
         "the payload is at $.data, wher",
     ]
+
+
+@pytest.mark.parametrize("before", ["", "{map: {to: $.data.body}}, "])
+def test_so_does_one_that_leaves_out_data(project, before):
+    bench = project(masking("http", "$.email", before=before))
+    call(bench.rt, ORDER)
+    call(bench.rt, b'{"n": 2}')
+    assert ["the payload is at" in reason for reason in reasons(bench)] == [True]
+
+
+@pytest.mark.parametrize("images", [["after"], ["before", "after"], ["key", "after", "before"]])
+def test_a_changes_column_is_masked_once_in_every_image(project, images):
+    text = masking("binlog", *(f"$.data.{image}.email" for image in images))
+    bench = project(text.replace("redact", "sha256"))
+    row = {"email": EMAIL}
+    change = {"operation": "update", "table": "t", "position": 1, "key": row, "before": row}
+    consumer.handle(bench.rt, "in", {"changes": [change | {"after": row}]})
+    [event] = landed(bench)
+    hashed = {"email": hashlib.sha256(EMAIL.encode()).hexdigest()}
+    assert [event["data"][image] for image in ("key", "before", "after")] == [hashed] * 3
 
 
 def test_a_mask_for_each_shape_takes_both(project):

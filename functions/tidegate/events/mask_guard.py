@@ -93,6 +93,7 @@ class _Search:
         self._guard = guard
         self._event = event
         self._found_any = found_any
+        self._has_tried_payload = False
         self._masked: set[tuple[int, Key]] | None = None
 
     def misses(self) -> Iterator[_Miss]:
@@ -116,8 +117,9 @@ class _Search:
         for key in keys:
             yield from self._along(rest, value[key], (*where, key))
         by_name = all(isinstance(each, str) for each in selectors)
-        if by_name and where == ("data",) and not keys:
-            yield from self._in_payload(segments, value)
+        if by_name and where in ((), ("data",)) and not (keys or self._has_tried_payload):
+            self._has_tried_payload = True
+            yield from self._in_payload(segments, self._event.get("data"))
         if by_name and isinstance(value, list):
             for index, item in enumerate(value):
                 if self._finds_unmasked(segments, item):
@@ -139,6 +141,8 @@ class _Search:
             tails += [segments[1:]] if segments[0].selectors[0] in _PAYLOAD_NAMES else []
         elif segments[0].selectors == (field,):
             where, payload, tails = ("data",), data, [segments[1:]]
+        elif len(segments) == len(self._guard.path.segments):
+            where, payload, tails = ("data",), data, [segments]  # The path leaves out `data`.
         else:
             return
         for tail in tails:

@@ -2,14 +2,39 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tidegate.events import exact_json
 from tidegate.events.credentials import REDACTED
 from tidegate.events.mask_guard import MaskGuard
-from tidegate.events.paths import MISSING, Path
+from tidegate.events.path_selectors import Segment, plain_steps
+from tidegate.events.paths import MISSING, Path, path_of
 from tidegate.events.steps import Event, Transform
+
+_ROW_IMAGES = ("before", "after", "key")
+
+
+def in_other_images(path: Path, declared: Sequence[Path]) -> list[Path]:
+    """The same column in a change's other images, where no earlier or explicit mask has it."""
+    image = _image_of(path)
+    alike = [each for each in declared if _image_of(each) and _column(each) == _column(path)]
+    if image is None or alike[0].text != path.text:
+        return []
+    return [
+        path_of(path.text, [path.segments[0], Segment((other,)), *path.segments[2:]])
+        for other in _ROW_IMAGES
+        if other not in map(_image_of, alike)
+    ]
+
+
+def _image_of(path: Path) -> str | None:
+    start = plain_steps(path.segments[:2]) if len(path.segments) > 2 else None
+    return next((image for image in _ROW_IMAGES if start == ("data", image)), None)
+
+
+def _column(path: Path) -> object:
+    return plain_steps(path.segments[2:]) or path.text.partition(_image_of(path) or "$")[2]
 
 
 def mask_step(path: Path, hide: Callable[[Any], Any], guard: MaskGuard) -> Transform:

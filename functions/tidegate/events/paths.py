@@ -19,7 +19,7 @@ from tidegate.events.path_selectors import (
     select_places,
 )
 
-__all__ = ["MISSING", "Path", "compile_path", "spell_path"]
+__all__ = ["MISSING", "Path", "compile_path", "path_of", "spell_path"]
 
 
 class Path:
@@ -114,7 +114,10 @@ class _PlainPath(Path):
 @lru_cache(maxsize=4096)
 def compile_path(text: str) -> Path:
     """Raises `PathError`."""
-    segments = parse_path(text)
+    return path_of(text, parse_path(text))
+
+
+def path_of(text: str, segments: list[Segment]) -> Path:
     steps = plain_steps(segments)
     return Path(text, segments) if steps is None else _PlainPath(text, segments, steps)
 

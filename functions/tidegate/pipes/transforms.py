@@ -13,6 +13,7 @@ from tidegate.events.errors import BadRecordError, kind_of
 from tidegate.events.layouts import LAYOUTS
 from tidegate.events.mask_guard import MaskGuard
 from tidegate.events.paths import MISSING, compile_path
+from tidegate.events.paths import Path as JsonPath
 from tidegate.events.steps import Event, Transform, check_growth
 from tidegate.events.tables import key_text
 from tidegate.pipes.lookups import open_lookup
@@ -71,9 +72,7 @@ def _compile_step(rt: Runtime, pipe: Pipe, step: Step) -> Transform:
         transform = steps.map_step(target, step.map.to)
     elif step.mask:
         target = compile_path(step.mask.path)
-        all_masks = [compile_path(each.mask.path) for each in pipe.transform if each.mask]
-        guard = MaskGuard(target, all_masks, LAYOUTS[pipe.source.type])
-        transform = masks.mask_step(target, _hider(rt, step.mask), guard)
+        transform = _mask_step(pipe, target, _hider(rt, step.mask))
     elif step.enrich:
         target = compile_path(step.enrich.into)
         transform = _enrich_step(rt, step.enrich)
@@ -107,6 +106,23 @@ def _completed(made: Any, before: dict[str, Any]) -> Event:
         if not (isinstance(event[name], str) and event[name]):
             raise BadRecordError(f"the event's `{name}` must be text, and not empty")
     return event
+
+
+def _mask_step(pipe: Pipe, path: JsonPath, hide: Callable[[Any], Any]) -> Transform:
+    declared = [compile_path(step.mask.path) for step in pipe.transform if step.mask]
+    # An update has the old value in `before`, and a delete has no `after`.
+    others = masks.in_other_images(path, declared) if pipe.source.type == "cdc" else []
+    first, *rest = (
+        masks.mask_step(each, hide, MaskGuard(each, declared, LAYOUTS[pipe.source.type]))
+        for each in (path, *others)
+    )
+
+    def mask_each_image(event: Event) -> list[Event]:
+        for mask in rest:
+            mask(event)
+        return first(event)
+
+    return mask_each_image if rest else first
 
 
 def _hider(rt: Runtime, mask: Mask) -> Callable[[Any], Any]:
