@@ -98,7 +98,7 @@ def list_backfills(rt: Runtime, *, limit: int = 50) -> list[Json]:
 
 def kill_backfill(rt: Runtime, backfill_id: str) -> Json:
     found = find_backfill(rt, backfill_id)
-    backfill.kill(rt, found.value.suffix)
+    backfill.kill(rt, found.value)
     task = Wake("backfill", found.value.id)
     briefly = replace(rt, deadline_ms=min(rt.deadline_ms, rt.now_ms() + _KILLING_MS))
     try:

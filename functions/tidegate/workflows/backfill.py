@@ -12,7 +12,8 @@ from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS
 from tidegate.work import wake
 from tidegate.workflows import places, repairs, waiting_dependants
-from tidegate.workflows.backfill_plan import RUNS_MAX, Planned, planned_runs
+from tidegate.workflows.backfill_plan import Planned, planned_runs
+from tidegate.workflows.control import TRIES_MAX
 from tidegate.workflows.definitions import graph_of, keep_definition
 from tidegate.workflows.idempotency import start_once
 from tidegate.workflows.ids import run_id
@@ -23,8 +24,6 @@ from tidegate.workflows.store import Held, amend, counted_runs, writes_for
 
 # Each takes three of a transaction's hundred writes.
 _RUNS_AT_ONCE = 32
-# A kill loses a race only to a worker that has made some runs, so it cannot lose more.
-_KILL_TRIES_MAX = RUNS_MAX // _RUNS_AT_ONCE + 10
 _SPARE_MS = 5 * SECOND_MS
 
 
@@ -52,17 +51,18 @@ def start(
     return started
 
 
-def kill(rt: Runtime, suffix: str) -> None:
-    """From this write on, none of its runs starts. A crash leaves the rest to the worker."""
-    for _ in range(_KILL_TRIES_MAX):
-        found = load_backfill(rt, suffix)
-        if found is None or found.value.killed:
-            return
+def kill(rt: Runtime, backfill: Backfill) -> None:
+    """From this write on, none of its runs starts. A crash leaves the rest to the worker.
+
+    It has no condition, which would keep losing to a worker that is making runs. It may set
+    `made` back, but nothing reads that of a killed backfill.
+    """
+    key, killed = backfill_key(backfill.suffix), replace(backfill, killed=True)
+    for _ in range(TRIES_MAX):
         with suppress(ConflictError):
-            killed = replace(found.value, killed=True)
-            rt.table.write(stored.swap(found, killed, _due(rt, killed)))
+            rt.table.write(stored.put(key, killed, due=_due(rt, killed)))
             return
-    raise ConflictError(f"{ID_PREFIX}{suffix} is changing too quickly; try again")
+    raise ConflictError(f"{backfill.id} is changing too quickly; try again")
 
 
 def advance(rt: Runtime, task: Wake) -> None:

@@ -167,14 +167,12 @@ class _Explainer:
 
     def _outside(self, run: Run, graph: Graph, index: int) -> Iterator[Reason]:
         for gap in gaps_for(self.rt, run, graph, index):
-            again = " and rerun it" if run.ended else ""
-            yield Reason(
-                f"it would read only a part of its data, since {lineage.describe(gap)}; to go on "
-                f"without that, run `tidegate accept-gap {gap.sink}`{again}, or else have the node "
-                "`read` the objects by their path, and backfill",
-                "person",
-                about={"sink": gap.sink},
+            again = ", and then rerun it" if run.ended else ""
+            text = (
+                f"it would read only a part of its data, since {lineage.describe(gap)}; "
+                f"to go on without that, run `tidegate accept-gap {gap.sink}`{again}"
             )
+            yield Reason(text, "person", about={"sink": gap.sink})
         if index == WHOLE and run.waits_its_turn and (earlier := earlier_renewal(self.rt, run)):
             yield self._other(earlier, "late runs go oldest first, so it waits for ")
         for wait in binding_waits(run, graph, index):

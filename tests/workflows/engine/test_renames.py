@@ -79,7 +79,7 @@ def test_whole_windows_go_on_and_the_past_is_not_backfilled_as_empty(desk):
     assert (d.status(NIGHT), d.status(NEXT_NIGHT)) == ("not_run", "succeeded")
     d.backfill("w", "2026-01-01", "2026-01-02")
     assert d.runs()[:3] == ["succeeded", "not_run", "failed"]
-    assert "accept-gap t` and rerun it" in d.why(f"{NIGHT}.backfill-0001")
+    assert "accept-gap t`, and then rerun it" in d.why(f"{NIGHT}.backfill-0001")
 
 
 @pytest.mark.parametrize(
