@@ -46,8 +46,13 @@ def adopt(rt: Runtime) -> None:
         return
     snapshots.keep(rt.objects, rt.project)
     lineage = _brought_up(rt, before.value)
-    # A crash just after this loses an alert; the runs that wait still say why.
-    rt.table.write(stored.swap(before, lineage))
+    try:
+        # A crash just after this loses an alert; the runs that wait still say why.
+        rt.table.write(stored.swap(before, lineage))
+    except ConflictError:
+        if _load(rt).value.project != rt.project.digest:
+            raise
+        return  # another tick or command was first
     for gap in lineage.gaps:
         if gap not in before.value.gaps and _readers(rt, gap) and lacks(rt, lineage, gap, ALL_TIME):
             alert_hourly(rt, f"Sink {gap.sink} has a gap", "; ".join(_caution(rt, gap)[1:]))
