@@ -10,6 +10,7 @@ from tidegate.handlers import consumer, http
 from tidegate.pipes.intake import ClaimLostError
 from tidegate.runtime import Runtime
 from tidegate.sources.registry import has_positions, records_of
+from tidegate.workflows import lineage
 from tidegate_ops.sending.offsets import Offsets, Taken
 
 
@@ -20,6 +21,8 @@ class Invoked(NamedTuple):
 
 def invoke(rt: Runtime, pipe: str, event: Any) -> Invoked:
     source = rt.project.pipe(pipe).source
+    if rt.is_local:
+        lineage.adopt(rt)  # no tick may see this project before its sinks are renamed
     if source.type == "http":
         return Invoked(http.handle(rt, event, default_pipe=pipe))
     if not has_positions(source):

@@ -19,6 +19,7 @@ from tidegate.sources.kinesis import shard_named
 from tidegate.sources.reading import Event, Payload
 from tidegate.sources.registry import has_positions, records_of
 from tidegate.sources.sending import batches, events_for
+from tidegate.workflows import lineage
 from tidegate_ops.sending.lines import Line
 from tidegate_ops.sending.offsets import Offsets
 
@@ -58,6 +59,8 @@ class Sender:
             self.report.partition, self.report.first_offset = self._partition, first
 
     def send(self, lines: Iterable[Line]) -> None:
+        if self._rt.is_local:
+            lineage.adopt(self._rt)  # no tick may see this project before its sinks are renamed
         bodies = self._bodies(lines)
         try:
             for batch in batches(self._rt, self._pipe, bodies, self._partition, self._offset or 0):

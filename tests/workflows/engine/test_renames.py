@@ -132,6 +132,18 @@ def test_a_rename_is_seen_in_a_store_that_has_no_earlier_project(any_desk):
     assert "sink t lacks what sink s" in d.why(NIGHT)
 
 
+def test_a_rename_is_seen_though_only_send_has_used_the_old_name(desk):
+    def queued(sink):
+        return lake(sink).replace(KAFKA, "{type: sqs}").replace(", time: $.data.value.at", "")
+
+    d = desk(nightly("s"), top=queued("s"), now="2026-01-01T06:00Z", files={"one.jsonl": "{}"})
+    d.cli("send", "p", d.root / "one.jsonl")
+    d.jump_to("2026-01-01T12:00Z")
+    edit(d, queued("t"), nightly("t"))
+    d.advance("13h")
+    assert "sink t lacks what sink s" in d.why(NIGHT)
+
+
 def test_a_view_of_all_periods_waits_too(desk):
     node = "{sql: select count(*) as n from v, read: {v: {sink: t, periods: all}}}"
     d = at_noon(desk)
