@@ -115,6 +115,11 @@ class Sink(TypedDict):
     open_periods: list[OpenPeriod]
 
 
+class AcceptedGaps(TypedDict):
+    sink: str
+    accepted: list[str]
+
+
 class Period(TypedDict):
     id: str
     start: str

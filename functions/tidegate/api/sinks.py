@@ -7,7 +7,7 @@ from msgspec import Meta
 from tidegate.api import shapes
 from tidegate.api.paging import Paging, by_id, page_of
 from tidegate.api.routing import Routes
-from tidegate.operations import sinks
+from tidegate.operations import repairs, sinks
 from tidegate.runtime import Runtime
 
 routes = Routes()
@@ -37,3 +37,9 @@ def list_objects(rt: Runtime, sink: str, given: ObjectPaging) -> Any:
         rt, sink, period=given.period, before=given.cursor or None, limit=given.limit + 1
     )
     return page_of(rt, by_id(found), given.limit)
+
+
+@routes.post("/api/sinks/{sink}/accept-gap", shapes.AcceptedGaps)
+def accept_gap(rt: Runtime, sink: str) -> Any:
+    """Let runs read a renamed or removed sink, although it lacks a part of their data."""
+    return repairs.accept_gap(rt, sink)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.api import Api
 from tests.support.flows import KAFKA
 from tests.workflows.engine.test_edits import window
 from tests.workflows.engine.test_landing import send, stale
@@ -207,3 +208,12 @@ def test_a_workflow_that_is_renamed_and_moved_at_once_leaves_no_gap(desk):
     d.redeploy(nightly("s").replace("w:", "v:").replace("0 0 *", "0 2 *"))
     d.advance("1d")
     assert window(d, "v@20260103T020000Z") == ("02T00", 26)
+
+
+def test_the_api_accepts_a_gap_too(desk):
+    d = at_noon(desk)
+    edit(d, lake("t"), nightly("t"))
+    d.advance("13h")
+    [accepted] = Api(d.bench).post("/api/sinks/t/accept-gap")["accepted"]
+    d.settle()
+    assert (accepted.startswith("sink t lacks what sink s"), d.runs()) == (True, ["succeeded"])
