@@ -17,7 +17,7 @@ from tidegate.sinks.periods import Period
 from tidegate.times import DAY_MS, iso
 from tidegate.work import TICK_MS
 from tidegate.workflows.control import TRIES_MAX
-from tidegate.workflows.renames import Gap, Lineage, revised, sinks_of, whole_sinks
+from tidegate.workflows.renames import Gap, Lineage, outline_of, revised, sinks_of, whole_sinks
 from tidegate.workflows.state import WHOLE, Run
 from tidegate.workflows.store import amend, nudge, open_runs
 from tidegate.workflows.timetable import NEVER_MS
@@ -44,8 +44,8 @@ def adopt(rt: Runtime) -> None:
     before = _load(rt)
     if before.value.project == rt.project.digest:
         return
-    snapshots.keep(rt.objects, rt.project)
-    lineage = _brought_up(rt, before.value)
+    outline = snapshots.keep(rt.objects, outline_of(rt.project))
+    lineage = replace(_brought_up(rt, before.value), outline=outline)
     try:
         # A crash just after this loses an alert; the runs that wait still say why.
         rt.table.write(stored.swap(before, lineage))
@@ -150,7 +150,7 @@ def _brought_up(rt: Runtime, lineage: Lineage) -> Lineage:
         return lineage
     if not lineage.project:
         return Lineage(rt.project.digest, list(_first_gaps(rt)))
-    before = snapshots.recall(rt.objects, lineage.project, Project)
+    before = snapshots.recall(rt.objects, lineage.outline, Project)
     return revised(lineage, before, rt.project, rt.now_ms(), partial(_began_ms, rt))
 
 

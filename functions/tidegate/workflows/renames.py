@@ -44,11 +44,22 @@ class Lineage(msgspec.Struct, frozen=True):
     gaps: list[Gap] = []
     retired: dict[str, Feed] = {}  # the sinks that no pipe feeds any more
     renamed: dict[str, str] = {}  # workflows: each old name, and today's
+    outline: str = ""  # the snapshot of that project's outline
 
     def names_of(self, workflow: str) -> list[str]:
         """Today's name for a workflow, then its earlier ones."""
         name = self.renamed.get(workflow, workflow)
         return [name, *(old for old, new in self.renamed.items() if new == name)]
+
+
+def outline_of(project: Project) -> Project:
+    """What `revised` needs of the earlier project. A filter may hold a key, so none is stored."""
+    pipes = {
+        name: {"source": pipe.source.stored(), "to": [{"sink": t.sink} for t in pipe.to if t.sink]}
+        for name, pipe in project.pipes.items()
+    }
+    kept = {key: part for key, part in project.stored().items() if key in ("sinks", "workflows")}
+    return Project.model_validate(kept | {"name": project.name, "pipes": pipes})
 
 
 def revised(
