@@ -63,6 +63,12 @@ def test_a_key_that_a_spreadsheet_wrote_as_a_decimal_is_found(cell, found, not_f
     assert {lookup.get(key) for key in loads(not_found)} == {MISSING}
 
 
+def test_a_comma_is_a_decimal_point_where_any_key_shows_it_to_be():
+    lookup = Lookup({"7,5": "a", "1,234": "b", "0,125": "c"})
+    found = [lookup.get(key) for key in loads("[7.5, 1.234, 0.125, 1234]")]
+    assert found == ["a", "b", "c", MISSING]
+
+
 def test_two_spellings_of_one_number_are_told_apart_or_refused():
     lookup = Lookup({"1.1": "old", "1.10": "new"})
     assert [lookup.get(key) for key in loads('["1.1", "1.10", 1.10]')] == ["old", "new", "new"]

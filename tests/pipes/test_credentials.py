@@ -64,6 +64,8 @@ def test_stages_read_a_credential_and_no_store_holds_it(project):
 
 
 STEPS = """
+import copy
+
 def moved(event):
     data = event["data"]
     event["data"] = {"h": data["headers"], "all": str(data), "size": len(data["headers"]["x-api-key"])}
@@ -71,6 +73,15 @@ def moved(event):
 
 def raising(event):
     raise ValueError("unknown key " + event["data"]["headers"]["x-api-key"])
+
+def labelling(event):
+    event = copy.deepcopy(event)
+    event["data"]["who"] = {"k-1": "acme"}.get(event["data"]["headers"].get("x-api-key"), "none")
+    return event
+
+def blind(event):
+    event["data"]["seen"] = event["data"]["headers"]["content-type"]
+    return copy.deepcopy(event)
 
 def checking(event):
     return event if event["data"]["headers"]["x-api-key"].startswith("k-") else None
@@ -108,6 +119,23 @@ def test_a_hash_or_a_renamed_copy_is_the_users_choice_and_the_body_is_untouched(
     assert (data["who"], len(data["headers"]["x-api-key"]), data["body"]) == ("1", 64, body)
 
 
+@pytest.mark.parametrize("pipe", ["", "transform: [{map: {to: {body: $.data.body}}}]"])
+def test_a_payload_that_has_the_same_name_and_value_is_left_alone(project, pipe):
+    bench = project(one_pipe("http", pipe=pipe))
+    body = {"issue": {"key": "PROJ-1234"}, "text": "The keyboard bug PROJ-1234 is fixed"}
+    call(bench.rt, json.dumps(body).encode(), query={"key": ["PROJ-1234"]})
+    assert [event["data"]["body"] for event in landed(bench)] == [body]
+
+
+def test_a_url_within_a_url_and_a_cloudevents_extension_are_redacted(project):
+    bench = project(one_pipe("http", pipe=BROKEN))
+    post(bench, Referer=f"https://a.test/?next=/x?token={KEY}&u=%2Fx%3Ftoken%3D{KEY}")
+    event = {"specversion": "1.0", "id": "1", "source": "/s", "type": "t", "authtoken": KEY}
+    call(bench.rt, json.dumps(event | {"data": {}}).encode(), "application/cloudevents+json")
+    assert len(set_aside(bench)) == 2
+    assert KEY.encode() not in stored_bytes(bench)
+
+
 @pytest.mark.parametrize("times", [1, 2])
 def test_a_brokers_headers_are_redacted_too(project, times):
     bench = project(one_pipe("kafka"))
@@ -124,10 +152,12 @@ def test_a_brokers_headers_are_redacted_too(project, times):
     [
         (f"filter: {BY_KEY}", "{sink: lake}"),
         ("", f"{{sink: lake, when: {BY_KEY}}}, {{function: 'steps:moved', when: otherwise}}"),
+        ("filter: {data.headers.x-api-key: [{anything-but: revoked}]}", "{sink: lake}"),
         ("transform: [{python: 'steps:checking'}]", "{sink: lake}"),
+        ("transform: [{python: 'steps:labelling'}]", "{sink: lake}"),
         ("transform: [{mask: {path: $.data.headers.x-api-key, with: sha256}}]", "{sink: lake}"),
     ],
-    ids=["filter", "when", "python", "hash"],
+    ids=["filter", "when", "passes", "drops", "computes", "hash"],
 )
 def test_a_redrive_keeps_and_explains_what_needs_a_redacted_field(project, pipe, target):
     bench = project(one_pipe("http", pipe=BROKEN), files={"steps.py": STEPS})
@@ -138,6 +168,7 @@ def test_a_redrive_keeps_and_explains_what_needs_a_redacted_field(project, pipe,
     [failure] = set_aside(bench)
     assert "x-api-key" in failure["reason"] and HIDDEN in failure["reason"]
 
-    bench.redeploy(one_pipe("http", pipe="filter: {data.headers.x-api-key: [{exists: true}]}"))
+    blind = "filter: {data.headers.x-api-key: [{exists: true}]}\n            "
+    bench.redeploy(one_pipe("http", pipe=blind + "transform: [{python: 'steps:blind'}]"))
     assert redrive(bench.rt, "in", Choice())["accepted"] == 1
     assert [event["data"]["body"] for event in landed(bench)] == [{"n": 1}]

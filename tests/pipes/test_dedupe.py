@@ -12,9 +12,11 @@ def send(bench, monkeypatch, *lines):
     assert bench.cli("send", "in", bench.root / "lines").code == 0
 
 
-@pytest.mark.parametrize("key", ["$.data.body.id", "$.id"])
-def test_a_providers_resend_is_dropped_for_four_days(project, monkeypatch, key):
-    bench = project(one_pipe("http", STRIPE, f"dedupe: {{key: {key}}}"))
+@pytest.mark.parametrize(
+    ("source", "key"), [(STRIPE, "$.data.body.id"), (STRIPE, "$.id"), ("", "$.data.body.id")]
+)
+def test_a_providers_resend_is_dropped_for_four_days(project, monkeypatch, source, key):
+    bench = project(one_pipe("http", source, f"dedupe: {{key: {key}}}"))
     accepted = []
     for wait in ("25h", "70h", "2h", "1m"):
         send(bench, monkeypatch, '{"id": "evt_1"}')
@@ -38,7 +40,7 @@ def test_a_providers_resend_is_dropped_for_four_days(project, monkeypatch, key):
 )
 def test_the_default_window(project, kind, source, dedupe, hours):
     pipe = project(one_pipe(kind, source, f"dedupe: {{{dedupe}}}")).rt.project.pipe("in")
-    assert pipe.dedupe_window_ms == hours * 3_600_000
+    assert pipe.dedupe_window_ms("7") == hours * 3_600_000
 
 
 def test_an_empty_key_is_no_key(project, monkeypatch):

@@ -49,6 +49,7 @@ def reasons(bench):
         b'[ [1, null, {"email": "a@b.c"',
         b'["a@b.c", "d@',
         b"[1.5, NaN]",
+        b'["a@b.c"]\n["d@e.f"]',
     ],
 )
 def test_broken_json_is_quarantined_from_a_broker_and_from_send(project, payload):
@@ -170,9 +171,17 @@ def test_so_does_one_that_leaves_out_data(project, before):
     assert ["the payload is at" in reason for reason in reasons(bench)] == [True]
 
 
-@pytest.mark.parametrize("images", [["after"], ["before", "after"], ["key", "after", "before"]])
-def test_a_changes_column_is_masked_once_in_every_image(project, images):
-    text = masking("binlog", *(f"$.data.{image}.email" for image in images))
+@pytest.mark.parametrize(
+    "paths",
+    [
+        ["after.email"],
+        ["before.email", "after.email"],
+        ["after.email", 'before["email","phone"]'],
+        ["after.email", "key.*"],
+    ],
+)
+def test_a_changes_column_is_masked_once_in_every_image(project, paths):
+    text = masking("binlog", *(f"$.data.{path}" for path in paths))
     bench = project(text.replace("redact", "sha256"))
     row = {"email": EMAIL}
     change = {"operation": "update", "table": "t", "position": 1, "key": row, "before": row}
@@ -180,6 +189,31 @@ def test_a_changes_column_is_masked_once_in_every_image(project, images):
     [event] = landed(bench)
     hashed = {"email": hashlib.sha256(EMAIL.encode()).hexdigest()}
     assert [event["data"][image] for image in ("key", "before", "after")] == [hashed] * 3
+
+
+def test_a_mask_of_a_whole_image_spares_the_others(project):
+    bench = project(masking("binlog", "$.data.before.*"))
+    change = {"operation": "update", "table": "t", "position": 1, "before": {"n": 1}}
+    consumer.handle(bench.rt, "in", {"changes": [change | {"after": {"n": 2}}]})
+    [event] = landed(bench)
+    assert (event["data"]["before"], event["data"]["after"]) == ({"n": "[REDACTED]"}, {"n": 2})
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ("$.data.value.email", {"file": base64.b64encode(gzip.compress(b"x", mtime=0)).decode()}),
+        ("$.data.value.email", {"error": "KeyError 'email': missing"}),
+        ("$.data.value.email", {"note": "\\u " + "\\" * 300_000}),
+        ("$.data.value.customer.id", {"settings": '{"id": 5}'}),
+        ("$..email", {"place": "[1.5,2.5]", "tags": '["a","b"]'}),
+    ],
+    ids=range(5),
+)
+def test_an_ordinary_record_without_the_field_passes(project, path, value):
+    bench = project(masking("kafka", path))
+    send_kafka(bench, [value], pipe="in")
+    assert [event["data"]["value"] for event in landed(bench)] == [value]
 
 
 def test_a_mask_for_each_shape_takes_both(project):

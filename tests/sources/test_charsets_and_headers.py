@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.sources.support import landed, one_pipe, set_aside
+from tests.sources.support import landed, one_pipe
 from tests.sources.webhooks import call
 from tests.support.flows import kafka_event
 from tidegate.handlers import consumer, http
@@ -36,7 +36,14 @@ def form(*parts):
         ("application/x-www-form-urlencoded" + LATIN, b"city=K%F6ln", CITY),
         ("application/x-www-form-urlencoded" + LATIN, b"city=K\xf6ln", CITY),
         ("application/x-www-form-urlencoded" + LATIN, LATIN_JSON, CITY),
-        ("application/x-www-form-urlencoded", b"[a]=1&b[c]=2", {"[a]": "1", "b[c]": "2"}),
+        ("application/x-www-form-urlencoded", b"[a b]=1&b[c]=2", {"[a b]": "1", "b[c]": "2"}),
+        ("application/x-www-form-urlencoded", b"[1, 2]", [1, 2]),
+        (
+            "application/x-www-form-urlencoded",
+            b"city=K%F6ln&_charset_=latin1",
+            CITY | {"_charset_": "latin1"},
+        ),
+        ("text/plain; charset=Windows-31J", "①".encode("cp932"), "①"),
         (MULTIPART + LATIN, form((b"city", b"K\xf6ln")), CITY),
         (MULTIPART, form((b"city\r\nContent-Type: text/plain" + LATIN.encode(), b"K\xf6ln")), CITY),
         (
@@ -59,10 +66,15 @@ def test_a_structured_cloudevent_is_too(project):
     assert landed(bench)[0]["data"] == CITY
 
 
-@pytest.mark.parametrize("charset", ["punycode", "base64", "klingon"])
-def test_a_codec_that_is_no_charset_is_refused(project, charset):
-    answer = call(project(one_pipe("http")).rt, b"{}", f"application/json; charset={charset}")
-    assert (answer.status, charset in answer.json["error"]) == (400, True)
+@pytest.mark.parametrize(
+    "label", ["utf8mb4", "binary", "us-ascii", "utf-8, application/json", "punycode", "base64"]
+)
+def test_json_under_a_label_that_names_no_other_charset_is_utf_8(project, label):
+    bench = project(one_pipe("http"))
+    body, content_type = json.dumps(CITY, ensure_ascii=False), f"application/json; charset={label}"
+    assert call(bench.rt, LATIN_JSON, content_type).status == 400
+    assert call(bench.rt, body.encode(), content_type).status == 202
+    assert [event["data"]["body"] for event in landed(bench)] == [CITY]
 
 
 @pytest.mark.parametrize(
@@ -84,8 +96,8 @@ def test_headers_that_differ_only_in_case_are_joined(project):
     assert landed(bench)[0]["data"]["headers"] == {"via": "a, b"}
 
 
-def from_kafka(project, value=b"{}", key=b"k", headers=()):
-    bench = project(one_pipe("kafka"))
+def from_kafka(project, value=b"{}", key=b"k", headers=(), pipe=""):
+    bench = project(one_pipe("kafka", pipe=pipe))
     event = kafka_event([value])
     listed = [{name: list(content)} for name, content in headers]
     event["records"]["t-0"][0] |= {"key": b64(key), "headers": listed}
@@ -94,16 +106,31 @@ def from_kafka(project, value=b"{}", key=b"k", headers=()):
 
 
 def test_kafka_keeps_every_header_and_marks_what_is_base64(project):
-    headers = [("via", b"a"), ("via", b"b"), ("span", b"\xff")]
+    headers = [("via", b"a"), ("via", b"b"), ("span", b"\xff"), ("n", b"1")]
     [event] = landed(from_kafka(project, key=b"\xff", headers=headers))
     data = event["data"]
     assert (data["key"], data["keyEncoding"]) == ("/w==", "base64")
-    assert data["headers"] == {"via": "b", "span": "/w=="}
+    assert data["headers"] == {"via": "b", "span": "/w==", "n": "1"}
     assert data["headerList"] == [
         {"name": "via", "value": "a"},
         {"name": "via", "value": "b"},
         {"name": "span", "value": "/w==", "encoding": "base64"},
     ]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "{mask: {path: $..email, with: sha256}}",
+        "{mask: {path: $.data.headers.email, with: redact}}",
+        "{map: {path: $.data.headers, to: {via: $.data.headers.via}}}",
+    ],
+)
+def test_the_header_list_does_not_show_what_a_step_has_hidden(project, step):
+    headers = [("email", b"a@b.c"), ("email", b"d@e.f"), ("via", b"a"), ("via", b"b")]
+    [event] = landed(from_kafka(project, headers=headers, pipe=f"transform: [{step}]"))
+    listed = [each["value"] for each in event["data"]["headerList"]]
+    assert listed == ["[REDACTED]", "[REDACTED]", "a", "b"]
 
 
 def test_a_plain_kafka_record_has_neither_field(project):
@@ -116,11 +143,6 @@ def test_kafka_is_read_in_the_charset_of_its_content_type(project, value, city):
     headers = [("Content-Type", b"application/json" + LATIN.encode())]
     [event] = landed(from_kafka(project, b'{"city": "%s"}' % value, headers=headers))
     assert event["data"]["value"] == {"city": city}
-
-
-def test_an_unknown_charset_is_quarantined(project):
-    bench = from_kafka(project, headers=[("content-type", b"text/plain; charset=klingon")])
-    assert "klingon" in set_aside(bench)[0]["reason"]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,14 @@
 """Finds the credentials among a record's headers and query fields, and takes them out."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from tidegate.events.layouts import LAYOUTS
+from tidegate.events.layouts import Layout, field_of
 from tidegate.events.record import Record
 
 REDACTED = "[REDACTED]"
@@ -29,13 +29,14 @@ _CURSOR = re.compile(
 )
 # In a header, these are as often a record's own key or a checksum.
 _ONLY_IN_A_QUERY = {"key", "pass", "sig"}
+_URL_FIELD = re.compile(r"(?<=[?&#])([^=?&#\s]++)=([^&#\s]++)")
+_NESTED_URLS_MAX = 2
+# A shorter value may well stand in a text by chance.
 _DISTINCT_CHARS = 8
-_URL_FIELD = re.compile(r"(?<=[?&#])([^=?&#\s]+)=([^&#\s]+)")
+_SOUGHT_IN_TEXT_MAX = 20
 
-
-class Credential(NamedTuple):
-    name: str
-    value: str
+# By a header's name and value, what is stored in place of that value.
+Replacements = dict[tuple[str, str], str]
 
 
 @lru_cache(maxsize=4096)
@@ -46,95 +47,130 @@ def is_credential(name: str, in_query: bool = False) -> bool:
     return bool(_CREDENTIAL.search(plain) and not _CURSOR.search(plain))
 
 
-def find(
-    source_type: str, data: Any, attributes: Mapping[str, Any] | None
-) -> frozenset[Credential]:
-    """With `attributes`, the sender made the CloudEvent, and its `data` holds no headers."""
-    if attributes:
-        return frozenset(_among(attributes, in_query=False))
-    found: set[Credential] = set()
-    for field in LAYOUTS[source_type].headers:
-        headers = data
-        for name in field.split("."):
-            headers = headers.get(name) if isinstance(headers, dict) else None
-        if headers:
-            found.update(_among(headers, in_query=field == "queryString"))
-    return frozenset(found)
+def any_in_columns(layout: Layout, data: Mapping[str, Sequence[Any]]) -> bool:
+    """For a batch with a list for each field of `data`."""
+    tops = {field.partition(".")[0] for field in layout.headers} & data.keys()
+    return any(_in_data(layout, {top: each}) for top in tops for each in filter(None, data[top]))
 
 
-def any_in_columns(source_type: str, data: Mapping[str, Sequence[Any]]) -> bool:
-    """As `find`, for a batch with a list for each field of `data`."""
-    tops = {field.partition(".")[0] for field in LAYOUTS[source_type].headers} & data.keys()
-    return any(
-        find(source_type, {top: each}, None) for top in tops for each in filter(None, data[top])
-    )
+def credentials_of(layout: Layout, record: Record) -> "Credentials | None":
+    # With attributes, the sender made the CloudEvent, and its `data` holds no headers.
+    found = _among(record.attributes) if record.attributes else _in_data(layout, record.data)
+    return Credentials(layout, record, found) if found else None
 
 
-def _among(headers: Any, *, in_query: bool) -> Iterator[Credential]:
+class Credentials:
+    """One record's. A value that a transform has hashed, or given another name, is left alone."""
+
+    def __init__(self, layout: Layout, record: Record, found: Replacements) -> None:
+        self._layout = layout
+        self._record = record
+        self._found = found
+
+    @property
+    def redacted_names(self) -> set[str]:
+        """Those whose values were taken out before, as a stored failure's are."""
+        return {name for name, value in self._found if value == REDACTED}
+
+    def out_of_event(self, event: dict[str, Any], *, may_have_moved: bool) -> dict[str, Any]:
+        event = self._out_of_headers(event)
+        if not may_have_moved:
+            return event
+        # What the payload itself holds is data, and must stay as it is.
+        payload = self._payload() or b""
+        longest = sorted(self._found, key=lambda pair: -len(pair[1]))[:_SOUGHT_IN_TEXT_MAX]
+        moved = {pair: self._found[pair] for pair in longest if pair[1].encode() not in payload}
+        return dict(_replaced(event, moved, in_text=True))
+
+    def out_of_record(self) -> Record:
+        record = self._record
+        event = self._out_of_headers({"data": record.data, **(record.attributes or {})})
+        data = event.pop("data")
+        return replace(record, data=data, attributes=event or None, payload=self._payload())
+
+    def out_of_reason(self, reason: str) -> str:
+        """An exception may quote a value without its name."""
+        for pair in sorted(self._found, key=lambda pair: -len(pair[1])):
+            if pair[1] in reason:
+                word = rf"(?<![^\W_]){re.escape(pair[1])}(?![^\W_])"
+                reason = re.sub(word, REDACTED, reason)
+        return reason
+
+    def _payload(self) -> bytes | None:
+        """A structured CloudEvent's bytes are its whole envelope, which `data` makes needless."""
+        record = self._record
+        return None if record.attributes and not record.payload_is_data else record.payload
+
+    def _out_of_headers(self, event: dict[str, Any]) -> dict[str, Any]:
+        if self._record.attributes:
+            attributes = {name: value for name, value in event.items() if name != "data"}
+            return event | dict(_replaced(attributes, self._found))
+        for field in self._layout.headers:
+            event = self._out_of_field(event, ["data", *field.split(".")])
+        return event
+
+    def _out_of_field(self, value: Any, steps: list[str]) -> Any:
+        if not steps:
+            return _replaced(value, self._found)
+        if not (isinstance(value, dict) and steps[0] in value):
+            return value
+        return value | {steps[0]: self._out_of_field(value[steps[0]], steps[1:])}
+
+
+def _in_data(layout: Layout, data: Any) -> Replacements:
+    found: Replacements = {}
+    for field in layout.headers:
+        if headers := field_of(data, field):
+            found |= _among(headers, in_query=field == "queryString")
+    return found
+
+
+def _among(headers: Any, *, in_query: bool = False) -> Replacements:
     is_list = isinstance(headers, list)
     pairs = ((each["name"], each["value"]) for each in headers) if is_list else headers.items()
+    found: Replacements = {}
     for name, given in pairs:
         for value in given if isinstance(given, list) else [given]:
             if not (value and isinstance(value, str)):
                 continue
             if is_credential(name, in_query):
-                yield Credential(name, value)
-            elif "?" in value or "#" in value:
-                # A Referer, or the address that a proxy was asked for.
-                for field, text in _URL_FIELD.findall(value):
-                    if is_credential(unquote(field), True):
-                        yield Credential(field, text)
+                found[name, value] = REDACTED
+            elif "=" in value and (safe := _redacted_url(value)) != value:
+                found[name, value] = safe
+    return found
 
 
-def redacted_names(credentials: Iterable[Credential]) -> set[str]:
-    """Those whose values were taken out before, as a stored failure's are."""
-    return {name for name, value in credentials if value == REDACTED}
+def _redacted_url(url: str, depth: int = _NESTED_URLS_MAX) -> str:
+    """As a Referer is, or the address that a proxy was asked for. A field may hold another."""
+
+    def field(found: re.Match[str]) -> str:
+        name, value = found[1], unquote(found[2])
+        is_secret = is_credential(unquote(name), True) or (
+            depth and _redacted_url(value, depth - 1) != value
+        )
+        return f"{name}={REDACTED}" if is_secret else found[0]
+
+    return _URL_FIELD.sub(field, url)
 
 
-class Redactor:
-    """Follows each credential to wherever a transform has moved it under its own name.
+def _replaced(value: Any, found: Replacements, name: str = "", *, in_text: bool = False) -> Any:
+    if isinstance(value, str):
+        return found.get((name, value)) or (_replaced_in_text(value, found) if in_text else value)
+    if isinstance(value, list):
+        return [_replaced(item, found, name, in_text=in_text) for item in value]
+    if not isinstance(value, dict):
+        return value
+    # An item of a header list gives its value's name beside it.
+    listed = value["name"] if isinstance(value.get("name"), str) else "value"
+    return {
+        key: _replaced(item, found, listed if key == "value" else key, in_text=in_text)
+        for key, item in value.items()
+    }
 
-    A value that a transform has hashed, or has copied to another name, is left as it is.
-    """
 
-    def __init__(self, credentials: frozenset[Credential]) -> None:
-        self._credentials = credentials
-        self._longest_first = sorted(credentials, key=lambda each: (-len(each.value), each))
-
-    def copy_of(self, value: Any, name: str = "") -> Any:
-        if isinstance(value, str):
-            return REDACTED if (name, value) in self._credentials else self._in_text(value)
-        if isinstance(value, list):
-            return [self.copy_of(item, name) for item in value]
-        if not isinstance(value, dict):
-            return value
-        # An item of a header list gives its value's name beside it.
-        listed = value.get("name")
-        if not isinstance(listed, str):
-            listed = "value"
-        return {
-            key: self.copy_of(item, listed if key == "value" else key)
-            for key, item in value.items()
-        }
-
-    def record(self, record: Record) -> Record:
-        """The payload stays as it came, since it is the only copy."""
-        data, attributes = self.copy_of(record.data), self.copy_of(record.attributes)
-        return replace(record, data=data, attributes=attributes)
-
-    def in_reason(self, reason: str) -> str:
-        """An exception may quote a value without its name."""
-        for _, value in self._longest_first:
-            if value in reason:
-                reason = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", REDACTED, reason)
-        return reason
-
-    def _in_text(self, text: str) -> str:
-        """As in a URL, or in headers that a transform has written as text."""
-        for name, value in self._longest_first:
-            if value in text and name in text:
-                # A short value may well stand elsewhere in the text by chance.
-                after_name = rf"""{re.escape(name)}[\\"']*\s*[:=][\s\[\\"']*"""
-                before = after_name if len(value) < _DISTINCT_CHARS else ""
-                text = re.sub(rf"({before}){re.escape(value)}(?!\w)", rf"\1{REDACTED}", text)
-        return text
+def _replaced_in_text(text: str, found: Replacements) -> str:
+    """Where a transform has written the headers as text."""
+    for (name, value), safe in found.items():
+        if len(value) >= _DISTINCT_CHARS and value in text and name in text:
+            text = text.replace(value, safe)
+    return text

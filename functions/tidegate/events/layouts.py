@@ -1,7 +1,7 @@
 """The fields that each kind of source puts in its events' `data`."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ENVELOPE = ("specversion", "id", "source", "type", "subject", "time", "datacontenttype")
 
@@ -12,7 +12,16 @@ class Layout(NamedTuple):
     payload: str = ""
     scalars: str = ""  # separated by spaces
     containers: str = ""  # objects and arrays whose members the sender names
-    headers: tuple[str, ...] = ()  # those of the containers that may hold a credential
+    headers: tuple[str, ...] = ()  # the same, and each member may be a credential
+    # Where the first of `headers` cannot hold a header as it came, this field lists it.
+    header_list: str = ""
+
+
+def field_of(data: Any, field: str) -> Any:
+    """None if it is absent."""
+    for name in field.split("."):
+        data = data.get(name) if isinstance(data, dict) else None
+    return data
 
 
 _RABBITMQ_PROPS = (
@@ -28,11 +37,17 @@ def _below(parent: str, names: str) -> str:
 # By the source's `type`. EventBridge's `data` is wholly the sender's.
 LAYOUTS: Mapping[str, Layout] = {
     "http": Layout("body", "httpMethod path", headers=("headers", "queryString")),
-    "sqs": Layout("messageBody", "messageId", headers=("attributes", "attributeList")),
+    "sqs": Layout(
+        "messageBody",
+        "messageId",
+        headers=("attributes", "attributeList"),
+        header_list="attributeList",
+    ),
     "kafka": Layout(
         "value",
         "topic partition offset timestamp key keyEncoding",
         headers=("headers", "headerList"),
+        header_list="headerList",
     ),
     "kinesis": Layout("value", "partitionKey sequenceNumber"),
     "cdc": Layout("", "operation database table position sourceTimestamp", "key before after"),
@@ -41,6 +56,7 @@ LAYOUTS: Mapping[str, Layout] = {
         _below("envelope", "queue vhost exchange routingKey redeliver")
         + _below("props", _RABBITMQ_PROPS),
         headers=("props.headers", "props.headerList"),
+        header_list="props.headerList",
     ),
     "rocketmq": Layout(
         "body",

@@ -22,14 +22,14 @@ Steps = tuple[Key, ...]
 Segments = Sequence[Segment]
 
 _BASE64 = re.compile(r"[\w+/\r\n-]{12,}+={0,2}\s*\Z", re.ASCII)
-_ESCAPE = re.compile(r"\\++u([0-9a-fA-F]{4})")
+_ESCAPE = re.compile(r"(?<!\\)\\++u([0-9a-fA-F]{4})")
 _PACKED = ("H4sI", "KLUv/")  # how gzip and zstd begin, in base64
 _ENCODINGS_MAX = 3
 _PAYLOAD_NAMES = tuple(PAYLOAD_FIELDS)  # a slice cannot be looked up in a set
 
 _IN_TEXT = (
-    "{} is text that holds JSON, in which {} cannot look; if it is the payload set decode: json, "
-    "or else parse it in a python transform before the mask"
+    "{} is text that may hold JSON, in which {} cannot look; if it is the payload set "
+    "decode: json, or else parse it in a python transform before the mask"
 )
 _IN_ARRAY = "{} is an array, in whose items {} does not look; put [*] after it, or split it first"
 _IN_OBJECT = "{} is one object, where {} expects several; add a mask for this shape too"
@@ -45,16 +45,13 @@ class MaskGuard:
     def __init__(self, path: Path, all_masks: Sequence[Path], layout: Layout) -> None:
         self.path = path
         self.payload_field = layout.payload
-        self._source_fields = {
-            layout.payload,
-            *(n.split(".")[0] for n in layout.scalars.split()[:1]),
-        }
-        self.all_masks = all_masks
+        self._source_fields = {layout.payload, *layout.scalars.replace(".", " ").split()[:1]}
+        self._all_masks = all_masks
         # A form makes a key of whatever it is given. Most keys come again in every record.
         self.is_sought_in_key = lru_cache(maxsize=1024)(self.holds_sought)
-        named = [[each for each in s.selectors if isinstance(each, str)] for s in path.segments]
-        names = next(filter(None, reversed(named)), [])
-        if names in ([], ["data"]) or (names == [layout.payload] and not named[-1]):
+        named = list(map(_names_in, path.segments))
+        names = next(filter(None, reversed(named)), ())
+        if names in ((), ("data",)) or (names == (layout.payload,) and not named[-1]):
             self._sought = re.compile(r'\{\s*+\\*+"')  # It seeks whatever the payload holds.
         else:
             any_name = "|".join(map(re.escape, names))
@@ -64,26 +61,50 @@ class MaskGuard:
         for where, reason in _Search(self, event, found_any).misses():
             raise BadRecordError(reason.format(spell_path(where), self.path.text))
 
+    def masked_places(self, event: dict[str, Any]) -> set[tuple[int, Key]]:
+        """What any of the pipe's masks finds, since a pipe may have a mask for each shape."""
+        places = (place for mask in self._all_masks for place in mask.places(event))
+        return {(id(holder), key) for holder, key in places}
+
     def is_as_received(self, data: Any) -> bool:
         """Whether `data` still has the source's fields around the payload."""
         return isinstance(data, dict) and self._source_fields <= data.keys()
 
-    def holds_sought(self, text: str, layers: int = _ENCODINGS_MAX) -> bool:
-        """Whether the text has the mask's field as a key of JSON, be it cut short or encoded."""
+    def holds_sought(self, text: str) -> bool:
+        """Whether the text has the mask's field as a key, or is compressed and so might."""
+        return text.startswith(_PACKED) or any(map(self._sought.search, _readings(text)))
+
+
+def _readings(text: str) -> Iterator[str]:
+    """The text, and what it gives with each of its encodings taken off, even if it is cut short."""
+    for _ in range(_ENCODINGS_MAX):
         if "\\u" in text:
             text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
-        if self._sought.search(text):
-            return True
-        if layers and "%22" in text:
-            return self.holds_sought(unquote_plus(text), layers - 1)
-        if layers and _BASE64.match(text):
+        yield text
+        if "%22" in text:
+            text = unquote_plus(text)
+        elif _BASE64.match(text):
             digits = "".join(text.split()).rstrip("=").replace("-", "+").replace("_", "/")
             data = pybase64.b64decode(digits[: len(digits) // 4 * 4])
             # Without its zero bytes, UTF-16 reads as UTF-8 does.
-            inner = data.replace(b"\0", b"").decode(errors="ignore")
-            is_packed = text.startswith(_PACKED)
-            return is_packed or self.holds_sought(inner, layers - 1)
-        return False
+            text = data.replace(b"\0", b"").decode(errors="ignore")
+        else:
+            return
+
+
+def _holds_path(text: str, segments: Segments) -> bool:
+    """Whether the text has each of the path's names as a key of JSON."""
+    keys = [_key_named(names) for names in map(_names_in, segments) if names]
+    return bool(keys) and any(all(key.search(each) for key in keys) for each in _readings(text))
+
+
+def _names_in(segment: Segment) -> tuple[str, ...]:
+    return tuple(each for each in segment.selectors if isinstance(each, str))
+
+
+@lru_cache(maxsize=256)
+def _key_named(names: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile(rf'"(?:{"|".join(map(re.escape, names))})\\*+"\s*+:')
 
 
 class _Search:
@@ -127,7 +148,7 @@ class _Search:
                 yield from self._along(segments, item, (*where, index))
             return
         if not keys or any(isinstance(each, Filter) for each in selectors):
-            yield from self._in_own_text(value, where, skipped=keys)
+            yield from self._in_own_text(segments, value, where, keys)
         expects_several = not (by_name or self._found_any) and isinstance(value, dict)
         if expects_several and self._finds_unmasked(rest, value):
             yield _Miss(where, _IN_OBJECT)
@@ -150,14 +171,16 @@ class _Search:
                 yield _Miss(where, _ELSEWHERE)
             yield from self._along(tail, payload, where)
 
-    def _in_own_text(self, value: Any, where: Steps, skipped: list[Key]) -> Iterator[_Miss]:
+    def _in_own_text(
+        self, segments: Segments, value: Any, where: Steps, skipped: list[Key]
+    ) -> Iterator[_Miss]:
         """The field may be one level further in, as it is in SNS's `Message`."""
         chosen = set(skipped)
         for key, item in _members(value):
             if isinstance(key, str) and self._guard.is_sought_in_key(key):
                 yield _Miss(where, _IN_TEXT)
             is_suspect = isinstance(item, str) and key not in chosen
-            if is_suspect and self._guard.holds_sought(item) and not self._is_masked(value, key):
+            if is_suspect and _holds_path(item, segments) and not self._is_masked(value, key):
                 yield _Miss((*where, key), _IN_TEXT)
 
     def _in_all_text(
@@ -174,7 +197,8 @@ class _Search:
             if isinstance(item, dict | list):
                 yield from self._in_all_text(item, (*where, key), masked, is_payload)
             elif isinstance(item, str) and (
-                (is_payload and begins_as_json(item)) or self._guard.holds_sought(item)
+                (is_payload and "{" in item and begins_as_json(item))
+                or self._guard.holds_sought(item)
             ):
                 yield _Miss((*where, key), _IN_TEXT)
 
@@ -188,10 +212,8 @@ class _Search:
         return (id(holder), key) in self._masked_places()
 
     def _masked_places(self) -> set[tuple[int, Key]]:
-        """What any of the pipe's masks finds, since a pipe may have a mask for each shape."""
         if self._masked is None:
-            places = (place for mask in self._guard.all_masks for place in mask.places(self._event))
-            self._masked = {(id(holder), key) for holder, key in places}
+            self._masked = self._guard.masked_places(self._event)
         return self._masked
 
 

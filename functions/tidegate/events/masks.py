@@ -7,34 +7,13 @@ from typing import Any
 
 from tidegate.events import exact_json
 from tidegate.events.credentials import REDACTED
+from tidegate.events.layouts import Layout, field_of
 from tidegate.events.mask_guard import MaskGuard
 from tidegate.events.path_selectors import Segment, plain_steps
 from tidegate.events.paths import MISSING, Path, path_of
 from tidegate.events.steps import Event, Transform
 
 _ROW_IMAGES = ("before", "after", "key")
-
-
-def in_other_images(path: Path, declared: Sequence[Path]) -> list[Path]:
-    """The same column in a change's other images, where no earlier or explicit mask has it."""
-    image = _image_of(path)
-    alike = [each for each in declared if _image_of(each) and _column(each) == _column(path)]
-    if image is None or alike[0].text != path.text:
-        return []
-    return [
-        path_of(path.text, [path.segments[0], Segment((other,)), *path.segments[2:]])
-        for other in _ROW_IMAGES
-        if other not in map(_image_of, alike)
-    ]
-
-
-def _image_of(path: Path) -> str | None:
-    start = plain_steps(path.segments[:2]) if len(path.segments) > 2 else None
-    return next((image for image in _ROW_IMAGES if start == ("data", image)), None)
-
-
-def _column(path: Path) -> object:
-    return plain_steps(path.segments[2:]) or path.text.partition(_image_of(path) or "$")[2]
 
 
 def mask_step(path: Path, hide: Callable[[Any], Any], guard: MaskGuard) -> Transform:
@@ -55,6 +34,67 @@ def mask_step(path: Path, hide: Callable[[Any], Any], guard: MaskGuard) -> Trans
         return [event]
 
     return mask_one if path.singular else mask_each
+
+
+def other_images(path: Path, declared: Sequence[Path]) -> list[Path]:
+    """A column's path in a change's other images, unless an earlier mask has brought those."""
+    image = _image_of(path)
+    alike = (each for each in declared if _image_of(each) and _column(each) == _column(path))
+    if image is None or next(alike).text != path.text:
+        return []
+    return [
+        path_of(path.text, [path.segments[0], Segment((other,)), *path.segments[2:]])
+        for other in _ROW_IMAGES
+        if other != image
+    ]
+
+
+def _image_of(path: Path) -> str | None:
+    """None unless it names one column. `$.data.before.*` is meant for that image alone."""
+    match plain_steps(path.segments[:3]):
+        case ("data", str(image), str()) if image in _ROW_IMAGES:
+            return image
+    return None
+
+
+def _column(path: Path) -> object:
+    return plain_steps(path.segments[2:]) or path.text.partition(_image_of(path) or "$")[2]
+
+
+def in_every_image(
+    mask: Transform, hide: Callable[[Any], Any], others: Sequence[MaskGuard]
+) -> Transform:
+    """An update has the old value in `before`. A place that has a mask of its own is left to it."""
+
+    def mask_each_image(event: Event) -> list[Event]:
+        for other in others:
+            places = other.path.places(event)
+            other.check(event, found_any=bool(places))
+            spared = other.masked_places(event) if places else set()
+            for holder, key in places:
+                if holder[key] is not None and (id(holder), key) not in spared:
+                    holder[key] = hide(holder[key])
+        return mask(event)
+
+    return mask_each_image if others else mask
+
+
+def listed_headers(layout: Layout, event: Event) -> dict[str, Any]:
+    """Of each header that is in the header list too, its value in the object of headers."""
+    listed = field_of(event["data"], layout.header_list)
+    headers = field_of(event["data"], layout.headers[0]) if listed else {}
+    return {each["name"]: headers.get(each["name"]) for each in listed or ()}
+
+
+def hide_changed_headers(layout: Layout, event: Event, before: dict[str, Any]) -> None:
+    """The list must not show a header that a step has masked or removed."""
+    listed = field_of(event.get("data"), layout.header_list)
+    headers = field_of(event.get("data"), layout.headers[0])
+    for each in listed if isinstance(listed, list) else ():
+        name = str(each.get("name")) if isinstance(each, dict) else None
+        now = headers.get(name) if isinstance(headers, dict) else None
+        if name in before and now != before[name]:
+            each["value"] = REDACTED
 
 
 def redact(value: Any) -> str:

@@ -10,7 +10,7 @@ import msgspec
 import pybase64
 
 from tidegate.events import exact_json
-from tidegate.events.errors import BadRecordError, shown
+from tidegate.events.errors import BadRecordError
 
 UTF_8 = "utf-8"
 
@@ -19,7 +19,7 @@ _SCALAR = r"(?:-?(?:\d++(?:\.\d++)?(?:[eE][-+]?\d++)?|Infinity)|NaN|true|false|n
 _JSON_START = re.compile(
     rf"""[\s\ufeff]*+(?:
         \{{\s*+(?:"|\}}\s*+[\[{{])
-        | (?!\["[^"]*+"\]\s*+\S) \[ (?:[\s\[]|{_SCALAR}\s*+,)*+ [{{"]
+        | (?!\["[^"]*+"\][\ \t]*+\S) \[ (?:[\s\[]|{_SCALAR}\s*+,)*+ [{{"]
         | \[ (?:[\s\[]*+{_SCALAR}\s*+,)++ \s*+ {_SCALAR}? [\s\]]*+ \Z
     )""",
     re.VERBOSE,
@@ -35,6 +35,7 @@ _FRAMINGS = {
 _FOR_BINARY = "set decode: binary, and open it in a python transform"
 # Python has these codecs, but they are no charsets, and some take quadratic time.
 _NOT_CHARSETS = {"idna", "punycode", "raw-unicode-escape", "undefined", "unicode-escape"}
+_OTHER_LABELS = {"windows-31j": "cp932", "windows-874": "cp874"}
 
 
 class NotTextError(BadRecordError):
@@ -55,27 +56,30 @@ def framing_of(payload: bytes) -> str | None:
 
 
 def charset_in(content_type: str, default: str = UTF_8) -> str:
-    """The charset that a media type declares. `utf8` and the like are given as `UTF_8`."""
+    """The charset that a media type declares. A label such as `utf8mb4` or `binary` names none."""
+    return known_charset(charset_label(content_type)) or default
+
+
+def charset_label(content_type: str) -> str:
     if "=" not in content_type:
-        return default
+        return ""
     header = Message()
     header["content-type"] = content_type
-    declared = header.get_content_charset() or default
-    return known_charset(declared) or declared
+    return header.get_content_charset("")
 
 
-def known_charset(name: str) -> str | None:
+def known_charset(label: str) -> str | None:
+    """Python's name for it. ASCII is a part of UTF-8, and is often declared for it."""
+    name = _OTHER_LABELS.get(label.lower(), label)
     try:
         "".encode(name)  # refuses codecs such as base64, which are not for text
     except (LookupError, ValueError):
         return None
     usual = codecs.lookup(name).name
-    return None if usual in _NOT_CHARSETS else usual
+    return None if usual in _NOT_CHARSETS else UTF_8 if usual == "ascii" else usual
 
 
 def as_characters(payload: bytes, charset: str = UTF_8) -> str:
-    if charset != UTF_8 and not known_charset(charset):
-        raise NotTextError(f"the payload's charset, {shown(charset)}, is unknown; name another")
     try:
         text = payload.decode(charset)
         if charset != UTF_8:

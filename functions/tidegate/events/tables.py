@@ -17,7 +17,7 @@ _SEPARATORS = ",;\t|"
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]*)(\.0+)?")
 # A spreadsheet may write 7.0 as `7,0`, and 7000 as `7,000` or `7 000`.
 _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}([,'\s][0-9]{3})+")
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+|,[0-9]{1,2})?([eE][-+]?[0-9]{1,3})?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?([eE][-+]?[0-9]{1,3})?")
 
 # Where a row is, for a message, and the row.
 _Rows = Iterable[tuple[str, dict[str, Any]]]
@@ -45,8 +45,12 @@ class Lookup:
     def __init__(self, rows: dict[str, Any]) -> None:
         self._rows = rows
         self._by_value: dict[Decimal, list[str]] = {}
+        # `1,234` is a whole number, unless another key shows that the comma is a decimal point.
+        grouped = set(filter(_GROUPED.fullmatch, rows))
+        if any("," in key and _NUMBER.fullmatch(key) for key in rows.keys() - grouped):
+            grouped = {key for key in grouped if "," not in key}
         for key in rows:
-            digits = re.sub("[^-0-9]", "", key) if _GROUPED.fullmatch(key) else key
+            digits = re.sub("[^-0-9]", "", key) if key in grouped else key
             if _NUMBER.fullmatch(digits):
                 self._by_value.setdefault(Decimal(digits.replace(",", ".")), []).append(key)
 

@@ -8,8 +8,8 @@ import msgspec
 import pybase64
 
 from tidegate.errors import UsageError
-from tidegate.events import credentials
-from tidegate.events.credentials import Redactor
+from tidegate.events.credentials import credentials_of
+from tidegate.events.layouts import LAYOUTS, Layout
 from tidegate.pipes import failures as store
 from tidegate.pipes import redrive as replaying
 from tidegate.pipes.parcels import Failure, FailureKind
@@ -41,7 +41,7 @@ def failures(
     rt: Runtime, pipe: str, choice: Choice, after: str = ""
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Oldest first, each with the `after` that continues past it."""
-    source_type = rt.project.pipe(pipe).source.type
+    layout = LAYOUTS[rt.project.pipe(pipe).source.type]
     # The group's own key, cut short, sorts just before it.
     for group in store.groups(rt, pipe, after.partition("/")[0][:-1] or None):
         shown = None
@@ -50,7 +50,7 @@ def failures(
             if mark > after and choice.includes(failure):
                 yield (
                     mark,
-                    _describe(failure, source_type, with_record=failure.content is not shown),
+                    _describe(failure, layout, with_record=failure.content is not shown),
                 )
                 shown = failure.content
 
@@ -76,7 +76,7 @@ def redrive(
     }
 
 
-def _describe(failure: Failure, source_type: str, *, with_record: bool) -> dict[str, Any]:
+def _describe(failure: Failure, layout: Layout, *, with_record: bool) -> dict[str, Any]:
     """The invalid events of one split record show that record only once."""
     found: dict[str, Any] = {
         "kind": failure.kind,
@@ -92,7 +92,8 @@ def _describe(failure: Failure, source_type: str, *, with_record: bool) -> dict[
         return found
     record = store.thaw(failure.content)
     # A failure that release 0.1 stored may still hold credentials.
-    record = Redactor(credentials.find(source_type, record.data, record.attributes)).record(record)
+    if credentials := credentials_of(layout, record):
+        record = credentials.out_of_record()
     payload = record.payload
     return found | {
         "partition": record.lane,

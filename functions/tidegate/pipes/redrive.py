@@ -12,14 +12,13 @@ from tidegate.backends import blobs
 from tidegate.backends.ports import ConflictError, Delete, Wake, Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import Retry
-from tidegate.events import credentials
 from tidegate.events.record import Record
 from tidegate.pipes import failures, inbox
 from tidegate.pipes.failures import Group
 from tidegate.pipes.parcels import Failure, Item, Parcel
-from tidegate.pipes.redacted import why_unfit
+from tidegate.pipes.redacted import Watcher, why_unfit
 from tidegate.pipes.routing import Output
-from tidegate.pipes.stages import Outcome, Stages, file_outcome, file_output
+from tidegate.pipes.stages import Outcome, Stages, file_outcome, file_output, keyed_parcel
 from tidegate.runtime import Runtime
 from tidegate.sources import http
 from tidegate.work import wake
@@ -113,7 +112,8 @@ class _Replayer:
         self._rt = rt
         self._pipe = rt.project.pipe(pipe)
         self._drop_filtered = drop_filtered
-        self._stages = Stages(rt, pipe)
+        self._watcher = Watcher()
+        self._stages = Stages(rt, pipe, self._watcher.watched)
         self._targets = {target.name for target in self._pipe.to}
         # The invalid events of one split record come in a row.
         self._run = lru_cache(maxsize=1)(self._run_stages)
@@ -124,6 +124,7 @@ class _Replayer:
         record, source = failures.thaw(frozen), self._pipe.source
         if source.type == "http":
             record = http.read_again(source, record)
+        self._watcher.read.clear()
         outcome = self._stages.run(record, 0, time_ms, again=True)
         return record, outcome, outcome.by_target()
 
@@ -140,16 +141,16 @@ class _Replayer:
             record, outcome, by_target = self._run(failure.content, failure.time_ms)
         except Retry as error:
             return Replay("failing", f"the transform asks for a retry: {error}")
-        if outcome.fate == "quarantined":
-            return Replay("failing", outcome.reason)
-        redacted = credentials.redacted_names(outcome.credentials)
-        if reason := why_unfit(self._pipe, failure, redacted, set(by_target)):
-            return Replay("failing", reason)
+        redacted = outcome.credentials.redacted_names if outcome.credentials else set()
+        is_dropped = outcome.fate == "filtered"
+        unfit = why_unfit(self._pipe, failure, redacted, self._watcher.read, is_dropped=is_dropped)
+        if unfit or outcome.fate == "quarantined":
+            return Replay("failing", unfit or outcome.reason)
         if failure.kind == "invalid":
             return self._replay_invalid(failure, by_target.get(failure.target, []), parcel)
         undo = Parcel(parcel.arrived_ms, {"quarantined": -1})
         if outcome.dedupe_key and failure.needs_dedupe:
-            parcel = self._stages.keyed_parcel(outcome, parcel.arrived_ms)
+            parcel = keyed_parcel(outcome.dedupe_key, parcel.arrived_ms)
         file_outcome(parcel, outcome, record, 0, failure.time_ms)
         if not outcome.outputs:
             return self._filtered(outcome.reason or "no target's `when` matches it", undo, parcel)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tidegate.errors import Retry, UnavailableError
-from tidegate.events import credentials, exact_json
+from tidegate.events import exact_json
 from tidegate.events.batches import columns_of, payload_field_of
-from tidegate.events.credentials import Credential, Redactor
+from tidegate.events.credentials import Credentials, any_in_columns, credentials_of
 from tidegate.events.errors import BadRecordError
+from tidegate.events.layouts import LAYOUTS
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.events.patterns import compile_pattern
 from tidegate.events.record import Record
@@ -22,18 +23,24 @@ from tidegate.pipes.decoding import EventMaker, event_id
 from tidegate.pipes.parcels import Failure, Item, Parcel, lane_name
 from tidegate.pipes.routing import Event, Output, Router
 from tidegate.pipes.shortcut import plan_shortcut
-from tidegate.pipes.transforms import compile_steps
+from tidegate.pipes.transforms import Watch, compile_steps
+from tidegate.project.pipes import Pipe
 from tidegate.runtime import Runtime
 
 REASON_MAX_CHARACTERS = 1000
 
 
+class DedupeKey(NamedTuple):
+    digest: str
+    window_ms: int
+
+
 class Outcome(NamedTuple):
     fate: str
     outputs: list[Output]
-    dedupe_key: str = ""
+    dedupe_key: DedupeKey | None = None
     reason: str = ""  # why it is quarantined or filtered
-    credentials: frozenset[Credential] = frozenset()  # the record's, which no output holds
+    credentials: Credentials | None = None  # the record's, which no output holds
 
     def by_target(self) -> dict[str, list[Output]]:
         found: dict[str, list[Output]] = {}
@@ -43,20 +50,19 @@ class Outcome(NamedTuple):
 
 
 class Stages:
-    def __init__(self, rt: Runtime, name: str) -> None:
-        pipe = rt.project.pipe(name)
+    def __init__(self, rt: Runtime, name: str, watch: Watch | None = None) -> None:
+        self._pipe = pipe = rt.project.pipe(name)
         self._maker = EventMaker(
             f"/tidegate/{rt.project.name}/{name}",
             pipe.source.type,
             pipe.source.decode,
             will_change=bool(pipe.transform),
         )
-        self._source_type = pipe.source.type
-        self._dedupe = pipe.dedupe
-        self._dedupe_window_ms = pipe.dedupe_window_ms
+        self._layout = LAYOUTS[pipe.source.type]
+        self._moves_values = any(step.map or step.python for step in pipe.transform)
         self._passes = compile_pattern(pipe.filter) if pipe.filter else None
         self._transform: Callable[[Event], list[Event]] | None = (
-            compile_steps(rt, pipe) if pipe.transform else None
+            compile_steps(rt, pipe, watch) if pipe.transform else None
         )
         self._router = Router(rt, pipe)
         self._plan = partial(plan_shortcut, rt.project, pipe)
@@ -85,7 +91,7 @@ class Stages:
                 continue
             parcel = shared
             if outcome.dedupe_key:
-                parcels.append(parcel := self.keyed_parcel(outcome, now_ms))
+                parcels.append(parcel := keyed_parcel(outcome.dedupe_key, now_ms))
             file_outcome(parcel, outcome, record, epoch, now_ms)
         return parcels, retry
 
@@ -93,24 +99,27 @@ class Stages:
         """With `again`, a record stays in the period of its first intake."""
         if record.unwanted:
             return Outcome("filtered", [])
-        key = ""
-        secret = credentials.find(self._source_type, record.data, record.attributes)
+        key = None
+        secret = credentials_of(self._layout, record)
         try:
             event = self._maker.make(record, epoch, received_ms)
-            if self._dedupe:
-                key = _dedupe_key(event, self._dedupe.key)
+            if self._pipe.dedupe:
+                key = _dedupe_key(event, self._pipe, self._pipe.dedupe.key)
             if self._passes and not self._passes(event):
                 return Outcome("filtered", [], key, "the filter drops it", secret)
             events = self._transform(event) if self._transform else [event]
-            redacted = list(map(Redactor(secret).copy_of, events)) if secret else events
+            redacted = events
+            if secret:
+                moved = self._moves_values
+                redacted = [secret.out_of_event(each, may_have_moved=moved) for each in events]
             outputs = [
                 route.output(safe, received_ms, again)
                 for each, safe in zip(events, redacted, strict=True)
                 for route in self._router.routes(each)
             ]
         except (BadRecordError, TypeError, ValueError, OverflowError, RecursionError) as error:
-            reason = Redactor(secret).in_reason(str(error))[:REASON_MAX_CHARACTERS]
-            return Outcome("quarantined", [], key, reason, secret)
+            reason = secret.out_of_reason(str(error)) if secret else str(error)
+            return Outcome("quarantined", [], key, reason[:REASON_MAX_CHARACTERS], secret)
         if not events:
             return Outcome("filtered", [], key, "the transform gives no event for it", secret)
         return Outcome("accepted", outputs, key, "", secret)
@@ -120,16 +129,16 @@ class Stages:
         if field and (shortcut := self._plan(field)):
             with suppress(ValueError, TypeError, LookupError, RecursionError):
                 columns = columns_of(records, field)
-                if credentials.any_in_columns(self._source_type, columns.data):
+                if any_in_columns(self._layout, columns.data):
                     return None
                 if epoch and shortcut.reads_envelope:
                     columns = columns._replace(ids=[event_id(each, epoch) for each in records])
                 return shortcut.take(columns, now_ms, self._maker, self._passes, self._router)
         return None
 
-    def keyed_parcel(self, outcome: Outcome, now_ms: int) -> Parcel:
-        window_ms = self._dedupe_window_ms
-        return Parcel(now_ms, dedupe_key=outcome.dedupe_key, dedupe_window_ms=window_ms)
+
+def keyed_parcel(key: DedupeKey, now_ms: int) -> Parcel:
+    return Parcel(now_ms, dedupe_key=key.digest, dedupe_window_ms=key.window_ms)
 
 
 def file_outcome(
@@ -139,9 +148,8 @@ def file_outcome(
     for output in outcome.outputs:
         file_output(parcel, output, record.lane)
     if outcome.fate == "quarantined" or any(output.invalid for output in outcome.outputs):
-        named = replace(record, id=event_id(record, epoch))
-        if outcome.credentials:
-            named = Redactor(outcome.credentials).record(named)
+        safe = outcome.credentials.out_of_record() if outcome.credentials else record
+        named = replace(safe, id=event_id(record, epoch))
         first, *rest = _failures(outcome, named.id, received_ms)
         parcel.failures += [replace(first, content=failures.freeze(named)), *rest]
 
@@ -170,9 +178,10 @@ def file_output(parcel: Parcel, output: Output, lane: str | None) -> None:
         parcel.items.setdefault(route.name, {}).setdefault(lane_name(lane), []).append(item)
 
 
-def _dedupe_key(event: Event, path: str) -> str:
+def _dedupe_key(event: Event, pipe: Pipe, path: str) -> DedupeKey:
     value = compile_path(path).get(event)
     # An empty key is a sender's way to leave it out, and would make all such records one.
     if value in (MISSING, None, "", [], {}):
         raise BadRecordError(f"there is no dedupe key at {path}")
-    return hashlib.sha256(exact_json.dumps(value)).hexdigest()[:32]
+    digest = hashlib.sha256(exact_json.dumps(value)).hexdigest()[:32]
+    return DedupeKey(digest, pipe.dedupe_window_ms(value))

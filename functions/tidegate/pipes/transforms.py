@@ -3,7 +3,7 @@
 import hmac
 import traceback
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,25 +28,33 @@ _ATTRIBUTES = ("specversion", "id", "source", "type", "time")
 _RETURNED_DEPTH_MAX = exact_json.PAYLOAD_DEPTH_MAX + 32
 _ERROR_MAX_CHARS = 500
 
+# Gives the form in which a python step gets its event.
+Watch = Callable[[Event], Event]
 
-def compile_steps(rt: Runtime, pipe: Pipe) -> Transform:
+
+def compile_steps(rt: Runtime, pipe: Pipe, watch: Watch | None = None) -> Transform:
     """The result may change its event. It raises `BadRecordError`, `Retry`, `UnavailableError`.
 
     Code, secrets and tables are fetched at first use, so that their outage delays only the
     records that need them.
     """
     compiled = [
-        (f"transform step {count} ({step.label})", _compile_step(rt, pipe, step))
+        (f"transform step {count} ({step.label})", _compile_step(rt, pipe, step, watch))
         for count, step in enumerate(pipe.transform, 1)
     ]
 
+    layout = LAYOUTS[pipe.source.type]
+
     def transform(event: Event) -> list[Event]:
         events = [event]
+        listed = masks.listed_headers(layout, event) if layout.header_list else None
         for name, step in compiled:
             try:
                 events = step(events[0]) if len(events) == 1 else _apply_to_each(step, events)
             except BadRecordError as error:
                 raise BadRecordError(f"{name}: {error}") from None
+            for each in events if listed else ():
+                masks.hide_changed_headers(layout, each, listed or {})
         return events
 
     return transform
@@ -63,7 +71,7 @@ def _apply_to_each(step: Transform, events: list[Event]) -> list[Event]:
     return results
 
 
-def _compile_step(rt: Runtime, pipe: Pipe, step: Step) -> Transform:
+def _compile_step(rt: Runtime, pipe: Pipe, step: Step, watch: Watch | None) -> Transform:
     if step.split:
         target = compile_path(step.split.path)
         transform = steps.split_step(target, step.split.separator)
@@ -77,7 +85,7 @@ def _compile_step(rt: Runtime, pipe: Pipe, step: Step) -> Transform:
         target = compile_path(step.enrich.into)
         transform = _enrich_step(rt, step.enrich)
     else:
-        return _python_step(rt, str(step.python))
+        return _python_step(rt, str(step.python), watch)
     if target.steps and target.steps[0] not in _ATTRIBUTES:
         return transform
     return _keeping_attributes(transform)
@@ -110,19 +118,11 @@ def _completed(made: Any, before: dict[str, Any]) -> Event:
 
 def _mask_step(pipe: Pipe, path: JsonPath, hide: Callable[[Any], Any]) -> Transform:
     declared = [compile_path(step.mask.path) for step in pipe.transform if step.mask]
-    # An update has the old value in `before`, and a delete has no `after`.
-    others = masks.in_other_images(path, declared) if pipe.source.type == "cdc" else []
-    first, *rest = (
-        masks.mask_step(each, hide, MaskGuard(each, declared, LAYOUTS[pipe.source.type]))
-        for each in (path, *others)
-    )
-
-    def mask_each_image(event: Event) -> list[Event]:
-        for mask in rest:
-            mask(event)
-        return first(event)
-
-    return mask_each_image if rest else first
+    guard = partial(MaskGuard, all_masks=declared, layout=LAYOUTS[pipe.source.type])
+    mask = masks.mask_step(path, hide, guard(path))
+    if pipe.source.type != "cdc":
+        return mask
+    return masks.in_every_image(mask, hide, list(map(guard, masks.other_images(path, declared))))
 
 
 def _hider(rt: Runtime, mask: Mask) -> Callable[[Any], Any]:
@@ -151,13 +151,13 @@ def _enrich_step(rt: Runtime, step: Enrich) -> Transform:
     return enrich
 
 
-def _python_step(rt: Runtime, reference: str) -> Transform:
+def _python_step(rt: Runtime, reference: str, watch: Watch | None) -> Transform:
     load = cache(lambda: _callable(rt, reference))
 
     def call(event: Event) -> list[Event]:
         function, before = load(), _attributes(event)
         try:
-            returned = function(event)
+            returned = function(watch(event) if watch else event)
         except (Retry, UnavailableError):
             raise
         except (Exception, SystemExit) as error:

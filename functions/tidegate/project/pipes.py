@@ -110,12 +110,12 @@ class Pipe(Model):
     ] = None
     """Where dead letters go: by default the built-in store. `none` discards and counts them."""
 
-    @property
-    def dedupe_window_ms(self) -> int:
-        if self.dedupe is None:
-            return 0
-        is_resent = self.source.type == "http" and self.source.is_event_id(self.dedupe.key)
-        return self.dedupe.window_ms or (_RESENT_FOR_MS if is_resent else DAY_MS)
+    def dedupe_window_ms(self, key: object) -> int:
+        assert self.dedupe
+        if self.dedupe.window_ms:
+            return self.dedupe.window_ms
+        is_resent = self.source.type == "http" and self.source.is_event_id(self.dedupe.key, key)
+        return _RESENT_FOR_MS if is_resent else DAY_MS
 
     @field_validator("source")
     @classmethod

@@ -1,5 +1,6 @@
 """A message's headers: as an object of text, and as a list where an object cannot hold them."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,17 +16,16 @@ def as_object(pairs: Pairs) -> dict[str, str]:
 
 
 def with_list(field: str, pairs: Pairs) -> dict[str, list[dict[str, Any]]]:
-    """The field that lists every header, if `as_object` would lose or disguise one."""
-    is_whole = len({name for name, _ in pairs}) == len(pairs)
-    if is_whole and all(is_text(value) for _, value in pairs):
-        return {}
-    return {
-        field: [
-            {"name": text_of(name), "value": None if value is None else text_of(value)}
-            | ({} if is_text(value) else {"encoding": "base64"})
-            for name, value in pairs
-        ]
-    }
+    """The field that lists the headers which `as_object` would lose or disguise, if any."""
+    names = [name for name, _ in pairs]
+    counts = Counter(names) if len(set(names)) < len(names) else {}
+    listed = [
+        {"name": text_of(name), "value": None if value is None else text_of(value)}
+        | ({} if is_text(value) else {"encoding": "base64"})
+        for name, value in pairs
+        if counts.get(name, 1) > 1 or not is_text(value)
+    ]
+    return {field: listed} if listed else {}
 
 
 def declared_charset(headers: Iterable[tuple[str, str]]) -> str:

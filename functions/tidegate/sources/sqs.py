@@ -55,13 +55,12 @@ def _read(source: SqsSource, entry: Any) -> Record:
 def _attributes(own: Event, system: dict[str, str]) -> Event:
     texts = {name: _value(attribute) for name, attribute in own.items()}
     binary = {name for name, attribute in own.items() if attribute.get("stringValue") is None}
-    if not binary and system.keys().isdisjoint(own):
-        return {"attributes": texts | system}
     listed = [
         {"name": name, "value": text} | ({"encoding": "base64"} if name in binary else {})
         for name, text in texts.items()
+        if name in binary or name in system
     ]
-    return {"attributes": texts | system, "attributeList": listed}
+    return {"attributes": texts | system} | ({"attributeList": listed} if listed else {})
 
 
 def _value(attribute: Any) -> str:

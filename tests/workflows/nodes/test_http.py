@@ -156,14 +156,10 @@ def test_a_secret_address_stays_secret_when_it_moves_or_is_quoted(call, url, ben
         ("text/plain; charset=ISO-8859-1", b"K\xf6ln", "Köln"),
         ('application/json; Charset="windows-1252"', b'["\x80"]', ["€"]),
         ("application/json; charset=utf-16", '["Köln"]'.encode("utf-16"), ["Köln"]),
+        ("application/json; charset=utf8mb4", '["Köln"]'.encode(), ["Köln"]),
         ("application/json", '["Köln"]'.encode("utf-8-sig"), ["Köln"]),
     ],
 )
 def test_the_response_is_read_in_its_declared_charset(call, url, content_type, data, body):
     query = urlencode({"type": content_type, "hex": data.hex()})
     assert call(url=f"{url}/?{query}").output["body"] == body
-
-
-def test_an_unknown_charset_is_named(call, url):
-    query = urlencode({"type": "text/plain; charset=klingon"})
-    assert "200 OK in the unknown charset klingon" in call(url=f"{url}/?{query}").error

@@ -67,8 +67,10 @@ class HttpSource(SourceBase):
     signature: Signature | None = None
     """Refuse a request that is not signed."""
 
-    def is_event_id(self, path: str) -> bool:
-        """Whether the path names the id that a provider gives each event, and keeps on a resend."""
+    def is_event_id(self, path: str, value: object) -> bool:
+        """Whether it is the id that a provider gives each event, and keeps on a resend."""
+        if isinstance(value, str) and value.startswith("evt_"):
+            return True
         match compile_path(path).steps:
             case ("id",) | ("data", "body", "event_id" | "eventId"):
                 return True

@@ -23,7 +23,9 @@ FORM_FIELDS_MAX = 10_000
 
 _TEXT_SUBTYPES = {"xml", "yaml", "x-yaml", "x-ndjson", "jsonl", "javascript", "graphql", "sql"}
 # `curl -d` calls everything a form. No form's first name has a raw brace, quote or zero byte.
-_NO_FORM = re.compile(rb'\s*+\[|[^=&{"\0]*+[{"\0]')
+_NO_FORM = re.compile(rb'\s*+\[[^=]*+\Z|[^=&{"\0]*+[{"\0]')
+# HTML lets a form declare its charset in a field.
+_CHARSET_FIELD = re.compile(rb"(?:\A|&)_charset_=([\w-]+)")
 
 
 def media_type(content_type: str) -> str:
@@ -42,6 +44,7 @@ def read_body(body: bytes, content_type: str, decode: Decode = "auto") -> tuple[
             case "json or text":
                 return payloads.as_json_or_text(body, charset), False
             case "text":
+                _require_known_charset(content_type)
                 return payloads.as_plain_text(body, charset), False
             case "as text":
                 return payloads.as_text(body, charset), False
@@ -54,6 +57,12 @@ def read_body(body: bytes, content_type: str, decode: Decode = "auto") -> tuple[
             raise
         raise ValueError(str(error)) from None
     return payloads.as_base64(body), True
+
+
+def _require_known_charset(content_type: str) -> None:
+    """JSON and forms are UTF-8 unless they say otherwise, but text may be in anything."""
+    if (label := payloads.charset_label(content_type)) and not payloads.known_charset(label):
+        raise ValueError(f"the charset {shown(label)} is unknown; send the text as UTF-8")
 
 
 def guess_content_type(body: bytes) -> str | None:
@@ -75,17 +84,12 @@ def _kind(body: bytes, content_type: str) -> str:
     if not kind:
         return "json or text" if _may_be_text(body) else "binary"
     if subtype == "x-www-form-urlencoded":
-        return "json or text" if _is_no_form(body) else "form"
+        return "json or text" if _NO_FORM.match(body) else "form"
     if syntax == "json":
         return "json"
     if (kind, subtype) == ("multipart", "form-data"):
         return "multipart"
     return "text" if kind == "text" or syntax in _TEXT_SUBTYPES else "binary"
-
-
-def _is_no_form(body: bytes) -> bool:
-    # PHP and Rails name fields with brackets, but `[a]=1` is no JSON.
-    return bool(_NO_FORM.match(body)) and not re.match(rb"\[\w*\][\[=]", body)
 
 
 def _may_be_text(body: bytes) -> bool:
@@ -103,6 +107,8 @@ def read_json(body: bytes, content_type: str) -> Any:
 
 
 def _form(body: bytes, charset: str) -> dict[str, Any]:
+    if declared := _CHARSET_FIELD.search(body):
+        charset = payloads.known_charset(declared[1].decode()) or charset
     text = payloads.as_characters(body, charset)
     try:
         fields = parse_qs(
@@ -138,9 +144,10 @@ def _multipart(body: bytes, content_type: str) -> dict[str, Any]:
     if form.defects or not form.is_multipart():
         raise ValueError("the body is not a multipart form with the boundary in Content-Type")
     parts = list(map(_named, form.get_payload()))
-    # RFC 7578 lets a form declare its charset in a field.
     declared = [content.decode("latin-1") for name, _, content in parts if name == "_charset_"]
-    charset = declared[0] if declared else charset_in(content_type)
+    charset = (payloads.known_charset(declared[0]) if declared else None) or charset_in(
+        content_type
+    )
     fields: dict[str, list[Any]] = {}
     for name, part, content in parts:
         fields.setdefault(name, []).append(_part_value(name, part, content, charset))

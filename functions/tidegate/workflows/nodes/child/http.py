@@ -1,6 +1,5 @@
 """Makes an `http` node's call."""
 
-from email.message import Message
 from typing import Any
 from urllib.parse import urljoin
 
@@ -9,6 +8,7 @@ from urllib3.util import parse_url
 
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
+from tidegate.events.payloads import charset_in
 from tidegate.workflows.nodes.child.channel import Channel
 
 RESPONSE_MAX_BYTES = 8 * 1024 * 1024
@@ -28,11 +28,11 @@ def call(_: Channel, task: dict[str, Any]) -> bytes:
             data = response.read(RESPONSE_MAX_BYTES + 1)
     except (urllib3.exceptions.HTTPError, ValueError) as error:
         raise TidegateError(f"the call failed: {error}") from None
-    answered = f"the server answered {response.status} {response.reason}"
-    text = _decode(data, response.headers.get("content-type", ""), answered)
+    charset = charset_in(response.headers.get("content-type", ""))
+    text = data.decode(charset, errors="replace").removeprefix("\ufeff")
     if not 200 <= response.status < 300:
         print(text)  # whole, since the log must find any secret in it before it cuts
-        raise TidegateError(answered)
+        raise TidegateError(f"the server answered {response.status} {response.reason}")
     if len(data) > RESPONSE_MAX_BYTES:
         raise TidegateError(
             f"the response is over {RESPONSE_MAX_BYTES >> 20}MB; fetch it in a `python` node"
@@ -42,18 +42,6 @@ def call(_: Channel, task: dict[str, Any]) -> bytes:
     except ValueError:
         content = text
     return exact_json.dumps({"status": response.status, "body": content})
-
-
-def _decode(data: bytes, content_type: str, answered: str) -> str:
-    header = Message()
-    header["content-type"] = content_type
-    charset = header.get_content_charset() or "utf-8"
-    try:
-        return data.decode(charset, errors="replace").removeprefix("\ufeff")
-    except (LookupError, ValueError):
-        raise TidegateError(
-            f"{answered} in the unknown charset {charset}; call it from a `python` node"
-        ) from None
 
 
 def _follow(pool: urllib3.PoolManager, task: dict[str, Any]) -> urllib3.BaseHTTPResponse:
