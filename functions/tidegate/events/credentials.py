@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 from urllib.parse import unquote
 
@@ -50,7 +51,18 @@ def is_credential(name: str, in_query: bool = False) -> bool:
 def any_in_columns(layout: Layout, data: Mapping[str, Sequence[Any]]) -> bool:
     """For a batch with a list for each field of `data`."""
     tops = {field.partition(".")[0] for field in layout.headers} & data.keys()
-    return any(_in_data(layout, {top: each}) for top in tops for each in filter(None, data[top]))
+    return any(
+        _in_data(layout, {top: each})
+        for top in tops
+        if top != "headers" or _may_hold_any(data[top])
+        for each in filter(None, data[top])
+    )
+
+
+def _may_hold_any(headers: Sequence[dict[str, str]]) -> bool:
+    """A quick look at many objects of text, which mostly have the same names."""
+    values = "".join(chain.from_iterable(map(dict.values, headers)))
+    return "=" in values or any(map(is_credential, set(chain.from_iterable(headers))))
 
 
 def credentials_of(layout: Layout, record: Record) -> "Credentials | None":

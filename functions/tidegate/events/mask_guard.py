@@ -22,6 +22,8 @@ Steps = tuple[Key, ...]
 Segments = Sequence[Segment]
 
 _BASE64 = re.compile(r"[\w+/\r\n-]{12,}+={0,2}\s*\Z", re.ASCII)
+# Most text has no quote, plain or encoded, and needs no closer look. Hex digits are an id.
+_may_hold_key = re.compile(rf"""[^"'%]*+["'%]|(?![0-9a-f-]*+\Z){_BASE64.pattern}""", re.ASCII).match
 _ESCAPE = re.compile(r"(?<!\\)\\++u([0-9a-fA-F]{4})")
 _PACKED = ("H4sI", "KLUv/")  # how gzip and zstd begin, in base64
 _ENCODINGS_MAX = 3
@@ -47,6 +49,7 @@ class MaskGuard:
         self.payload_field = layout.payload
         self._source_fields = {layout.payload, *layout.scalars.replace(".", " ").split()[:1]}
         self._all_masks = all_masks
+        self.first_names = path.leading_steps
         # A form makes a key of whatever it is given. Most keys come again in every record.
         self.is_sought_in_key = lru_cache(maxsize=1024)(self.holds_sought)
         named = list(map(_names_in, path.segments))
@@ -118,7 +121,15 @@ class _Search:
         self._masked: set[tuple[int, Key]] | None = None
 
     def misses(self) -> Iterator[_Miss]:
-        return self._along(self._guard.path.segments, self._event, ())
+        """It starts where the path's first names end, as there is nothing to miss on the way."""
+        value: Any = self._event
+        where = self._guard.first_names
+        for depth, name in enumerate(where):
+            if not (isinstance(value, dict) and name in value):
+                where = where[:depth]
+                break
+            value = value[name]
+        return self._along(self._guard.path.segments[len(where) :], value, where)
 
     def _along(self, segments: Segments, value: Any, where: Steps) -> Iterator[_Miss]:
         if not segments:
@@ -128,7 +139,7 @@ class _Search:
                 yield _Miss(where, _IN_TEXT)
         elif isinstance(value, dict | list):
             if segments[0].descends:
-                yield from self._in_all_text(value, where, self._masked_places())
+                yield from self._in_all_text(value, where)
             else:
                 yield from self._in_container(segments, value, where)
 
@@ -179,28 +190,24 @@ class _Search:
         for key, item in _members(value):
             if isinstance(key, str) and self._guard.is_sought_in_key(key):
                 yield _Miss(where, _IN_TEXT)
-            is_suspect = isinstance(item, str) and key not in chosen
+            is_suspect = isinstance(item, str) and _may_hold_key(item) and key not in chosen
             if is_suspect and _holds_path(item, segments) and not self._is_masked(value, key):
                 yield _Miss((*where, key), _IN_TEXT)
 
-    def _in_all_text(
-        self, value: Any, where: Steps, masked: set[tuple[int, Key]], in_payload: bool = True
-    ) -> Iterator[_Miss]:
+    def _in_all_text(self, value: Any, where: Steps, in_payload: bool = True) -> Iterator[_Miss]:
         # No setting opens a JSON key or header, so there it takes the field itself to refuse.
         has_payload = where == ("data",) and self._guard.is_as_received(value)
         for key, item in _members(value):
-            if (id(value), key) in masked:
-                continue
             is_payload = key == self._guard.payload_field if has_payload else in_payload
             if isinstance(key, str) and self._guard.is_sought_in_key(key):
                 yield _Miss(where, _IN_TEXT)
             if isinstance(item, dict | list):
-                yield from self._in_all_text(item, (*where, key), masked, is_payload)
-            elif isinstance(item, str) and (
-                (is_payload and "{" in item and begins_as_json(item))
-                or self._guard.holds_sought(item)
-            ):
-                yield _Miss((*where, key), _IN_TEXT)
+                misses = self._in_all_text(item, (*where, key), is_payload)
+                yield from (miss for miss in misses if not self._is_masked(value, key))
+            elif isinstance(item, str) and _may_hold_key(item):
+                is_json = is_payload and "{" in item and begins_as_json(item)
+                if (is_json or self._guard.holds_sought(item)) and not self._is_masked(value, key):
+                    yield _Miss((*where, key), _IN_TEXT)
 
     def _finds_unmasked(self, segments: Segments, value: Any) -> bool:
         return bool(segments) and any(
@@ -209,12 +216,9 @@ class _Search:
         )
 
     def _is_masked(self, holder: Any, key: Key) -> bool:
-        return (id(holder), key) in self._masked_places()
-
-    def _masked_places(self) -> set[tuple[int, Key]]:
         if self._masked is None:
             self._masked = self._guard.masked_places(self._event)
-        return self._masked
+        return (id(holder), key) in self._masked
 
 
 def _members(container: Any) -> Iterable[tuple[Key, Any]]:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from tidegate.events.errors import BadRecordError, kind_of
@@ -31,6 +32,11 @@ class Path:
     def __init__(self, text: str, segments: list[Segment]) -> None:
         self.text = text
         self.segments = segments
+
+    @property
+    def leading_steps(self) -> tuple[Key, ...]:
+        """The names and indexes before its first wildcard, slice, union, filter or descent."""
+        return plain_steps(list(takewhile(lambda s: plain_steps([s]), self.segments))) or ()
 
     def get(self, value: Any) -> Any:
         """What is there, or `MISSING`. A path that is not singular gives a list of its finds."""

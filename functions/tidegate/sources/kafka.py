@@ -111,8 +111,8 @@ def _stretch(entries: list[_UsualEntry]) -> tuple[str, Stretch]:
 
 def _usual_headers(headers: object) -> dict[str, str]:
     pairs = _pairs(headers)
-    named = as_object(pairs)
-    if with_list("headerList", pairs) or declared_charset(named.items()) != UTF_8:
+    named = {name: bytes.decode(value) for name, value in pairs}  # type: ignore[arg-type]
+    if len(named) < len(pairs) or declared_charset(named.items()) != UTF_8:
         raise ValueError("the headers need more than an object of text")
     return named
 

@@ -5,12 +5,11 @@ At run time such a mistake is silent: a mask hides nothing, and a filter drops e
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tidegate.events.credentials import NEVER_STORED, is_credential
 from tidegate.events.layouts import LAYOUTS, PAYLOAD_FIELDS
-from tidegate.events.path_selectors import Key, plain_steps
+from tidegate.events.path_selectors import Key
 from tidegate.events.paths import compile_path, spell_path
 from tidegate.events.patterns import pattern_fields
 from tidegate.events.templates import lookups_in
@@ -69,8 +68,7 @@ def _reads(project: Project, pipe: Pipe, place: Place) -> Iterator[tuple[Shape, 
 
 
 def _path(place: Place, text: str) -> _Read:
-    plain = takewhile(lambda segment: plain_steps([segment]), compile_path(text).segments)
-    steps = plain_steps(list(plain)) or ()
+    steps = compile_path(text).leading_steps
     start = spell_path(steps)
     return _Read(place, steps, tail=text.removeprefix(start) if text.startswith(start) else "")
 
