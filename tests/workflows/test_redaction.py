@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 
 import pytest
 
@@ -55,3 +57,12 @@ def test_no_cut_of_the_log_leaves_half_a_secret(before_bytes, after_bytes):
     for data in (b"-" * before_bytes + b"QQQQQQQ", b"ZZZZZZZ" + b"-" * after_bytes):
         log.write(data)
     assert not set(log.text()) & {"Q", "Z"}
+
+
+@pytest.mark.parametrize("script", ['printf %q "$KEY"', "export -p | grep ' KEY='"])
+def test_bashs_own_spellings_are_hidden(script):
+    secret = "pa$$ w0rd&zzz9"
+    environment = {"KEY": secret, "PATH": os.defpath}
+    printed = subprocess.check_output(["bash", "-c", script], env=environment, text=True)
+    assert secret not in printed
+    assert "w0rd" not in Secrets([secret]).mask(printed)

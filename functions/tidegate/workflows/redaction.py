@@ -117,6 +117,8 @@ def _spellings(text: str) -> set[str]:
         repr(text.encode())[2:-1],
         text.replace("'", "''"),  # in SQL
         text.replace("'", "'\\''"),  # in bash's trace
+        re.sub(r"""([\s!"$&'()*,;<>?\[\\\]^`{|}])""", r"\\\1", text),  # by printf %q
+        re.sub(r'(["$\\`])', r"\\\1", text),  # by export -p
         quote(text),
         quote(text, safe=""),
         quote_plus(text),
