@@ -126,7 +126,6 @@ def test_the_response_is_bounded(call, url):
         (303, {"body": "a"}),
         (301, {"method": "POST"}),
         (303, {"method": "PUT", "body": "a"}),
-        (303, {"method": "DELETE"}),
         (303, {"method": "GET", "body": "a"}),
     ],
 )
@@ -140,6 +139,11 @@ def test_a_redirect_that_would_change_the_call_fails(call, url, status, settings
 def test_a_redirect_that_keeps_the_call_is_followed(call, url, status, method):
     request = call(url=f"{url}/?status={status}&to=/moved", method=method, body="a").output["body"]
     assert (request["method"], request["path"], request["body"]) == (method, "/moved", "a")
+
+
+def test_a_303_after_a_call_with_no_body_is_followed(call, url):
+    request = call(url=f"{url}/?status=303&to=/done", method="DELETE").output["body"]
+    assert (request["method"], request["path"]) == ("GET", "/done")
 
 
 def test_a_secret_address_stays_secret_when_it_moves_or_is_quoted(call, url, bench):

@@ -74,6 +74,8 @@ def _follow(pool: urllib3.PoolManager, task: dict[str, Any]) -> urllib3.BaseHTTP
                 f"the server answered {response.status} {response.reason}, and redirects {harm} "
                 f"to {_origin(url)}{path}; {fix}"
             )
+        if response.status == 303 and method != "HEAD":
+            method = "GET"
         if is_elsewhere:
             headers = {name: headers[name] for name in _HARMLESS_HEADERS if name in headers}
     raise TidegateError(f"there were over {_REDIRECTS_MAX} redirects; call the final URL")
@@ -81,8 +83,7 @@ def _follow(pool: urllib3.PoolManager, task: dict[str, Any]) -> urllib3.BaseHTTP
 
 def _harm(status: int, method: str, has_body: bool, is_elsewhere: bool) -> str:
     """Why following a redirect would not make the call that was asked for."""
-    only_reads = method in ("GET", "HEAD") and not has_body
-    if (status == 303 and not only_reads) or (status in (301, 302) and method == "POST"):
+    if (status == 303 and has_body) or (status in (301, 302) and method == "POST"):
         return f"the {method}, as a GET with no body,"
     return "the body" if has_body and is_elsewhere else ""
 
