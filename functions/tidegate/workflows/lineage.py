@@ -21,6 +21,7 @@ from tidegate.workflows.renames import Gap, Lineage, outline_of, revised, sinks_
 from tidegate.workflows.state import WHOLE, Run
 from tidegate.workflows.store import amend, nudge, open_runs
 from tidegate.workflows.timetable import NEVER_MS
+from tidegate.workflows.view_readers import register_earlier
 
 ALL_TIME = Period(0, NEVER_MS)
 
@@ -44,6 +45,8 @@ def adopt(rt: Runtime) -> None:
     before = _load(rt)
     if before.value.project == rt.project.digest:
         return
+    if not before.value.project:
+        register_earlier(rt)
     outline = snapshots.keep(rt.objects, outline_of(rt.project))
     lineage = replace(_brought_up(rt, before.value), outline=outline)
     try:

@@ -25,6 +25,7 @@ class Feed(msgspec.Struct, frozen=True):
     pipes: frozenset[str]
     bucket: str | None
     directory: str
+    is_read: bool  # by any workflow
     ended_ms: int = NEVER_MS
 
 
@@ -78,7 +79,9 @@ def revised(
         for name in new
         if name not in old
         for holder in known
-        if holder != name and _takes_over(new[name], known[holder], new.get(holder))
+        # One that went in an earlier edit, and that nothing read, is not missed.
+        if holder != name and (holder in old or known[holder].is_read)
+        if _takes_over(new[name], known[holder], new.get(holder))
     ]
     for workflow, holder, name in _switches(before, after, sinks_of):
         if (
@@ -125,11 +128,17 @@ def whole_sinks(node: Node) -> set[str]:
 
 
 def _feeds(project: Project) -> dict[str, Feed]:
+    read = set().union(*map(sinks_of, project.workflows.values()))
     return {
-        name: Feed(frozenset(pipes), sink.bucket, sink.path.partition("{")[0].strip("/"))
+        name: Feed(frozenset(pipes), sink.bucket, _directory(sink.path), name in read)
         for name, sink in project.sinks.items()
         if (pipes := project.pipes_into(name))
     }
+
+
+def _directory(path: str) -> str:
+    """Paths that start with a variable have no directory in common."""
+    return path.partition("{")[0].strip("/") or path
 
 
 def _takes_over(feed: Feed, other: Feed, other_today: Feed | None) -> bool:
@@ -160,7 +169,7 @@ def _renamed(renamed: dict[str, str], before: Project, after: Project) -> dict[s
             new: (
                 (old, new) in switched,
                 each.nodes == settings.nodes,
-                set(each.nodes) == set(settings.nodes),
+                set(each.nodes) == set(settings.nodes) and _same_inputs(each, settings),
             )
             for new, each in come.items()
         }
@@ -170,6 +179,11 @@ def _renamed(renamed: dict[str, str], before: Project, after: Project) -> dict[s
             found[old] = best[0]
     every = {old: found.get(new, new) for old, new in renamed.items()} | found
     return {old: new for old, new in every.items() if old not in after.workflows}
+
+
+def _same_inputs(one: Workflow, other: Workflow) -> bool:
+    shared = (sinks_of(one) & sinks_of(other)) or (_upstreams_of(one) & _upstreams_of(other))
+    return bool(shared)
 
 
 def _upstreams_of(workflow: Workflow) -> set[str]:

@@ -19,13 +19,17 @@ from tidegate.runtime import Runtime
 from tidegate.sinks import catalog
 from tidegate.sinks.periods import period_unit
 from tidegate.times import compact
+from tidegate.workflows.definitions import graph_of
 from tidegate.workflows.graph import Graph
 from tidegate.workflows.nodes import locations
 from tidegate.workflows.redaction import Secrets
 from tidegate.workflows.scopes import view_of
 from tidegate.workflows.state import Run
-from tidegate.workflows.store import load_run
+from tidegate.workflows.store import counted_runs, load_run
 from tidegate.workflows.waiters import entry_expiry_ms
+
+# A workflow's newest. Each takes a write, and one tick must get through them all.
+_EARLIER_MAX = 200
 
 
 class ViewReader(msgspec.Struct, frozen=True, array_like=True):
@@ -47,7 +51,7 @@ class ViewReader(msgspec.Struct, frozen=True, array_like=True):
         )
 
 
-def register(rt: Runtime, run: Run, graph: Graph, node: int) -> None:
+def register(rt: Runtime, run: Run, graph: Graph, node: int, read_ms: int | None = None) -> None:
     """Call this before the node's new attempt is committed."""
     views = set(_views(rt, run, graph, node))
     attempt = run.nodes[node].attempt
@@ -55,11 +59,21 @@ def register(rt: Runtime, run: Run, graph: Graph, node: int) -> None:
         run, node, attempt = caller, call.node, call.attempt
     for sink, keys in sorted(views):
         revisions = catalog.writer_state(rt, sink).revisions
-        reader = ViewReader(run.id, node, attempt, rt.now_ms(), revisions, keys)
+        reader = ViewReader(run.id, node, attempt, read_ms or rt.now_ms(), revisions, keys)
         name = hashlib.sha256(stored.encode(reader)).hexdigest()[:24]
         key = Key(_partition(sink), f"{compact(reader.read_ms)}#{name}")
         # A crash just after leaves an entry for an attempt that is made, and registered, again.
         rt.table.write(stored.put(key, reader, expires_ms=entry_expiry_ms(rt)))
+
+
+def register_earlier(rt: Runtime) -> None:
+    """For the runs of release 0.1, which made no entries."""
+    for name, workflow in rt.project.workflows.items():
+        if any(node.read for node in workflow.nodes.values()):
+            for run in counted_runs(rt, name, 0, rt.now_ms(), reverse=True, limit=_EARLIER_MAX):
+                for node, state in enumerate(run.nodes):
+                    if state.started_ms:
+                        register(rt, run, graph_of(rt, run), node, state.started_ms)
 
 
 def readers_since(rt: Runtime, sink: str, time_ms: int) -> Iterator[Stored[ViewReader]]:

@@ -217,3 +217,23 @@ def test_the_api_accepts_a_gap_too(desk):
     [accepted] = Api(d.bench).post("/api/sinks/t/accept-gap")["accepted"]
     d.settle()
     assert (accepted.startswith("sink t lacks what sink s"), d.runs()) == (True, ["succeeded"])
+
+
+def test_a_new_workflow_with_the_same_node_names_is_no_rename(desk):
+    d = desk('beat: {schedule: "0 * * * *", nodes: {a: {virtual: true}}}', top=lake())
+    d.advance("12h")
+    d.redeploy(nightly("s"))
+    d.advance("13h")
+    assert window(d, NIGHT) == ("01T00", 24)
+
+
+def test_a_sink_that_nothing_read_is_not_missed_by_a_later_one(desk):
+    d = desk(nightly("s"), top=lake("su"), now="2026-01-01T09:30Z")
+    send(d, "2026-01-01T09:30:00Z")
+    d.advance("1h")
+    edit(d, lake("s"), nightly("s"))
+    d.advance("1h")
+    node = "{sql: select count(*) from v, read: {v: {sink: t, periods: all}}}"
+    edit(d, lake("st"), nightly("s", node))
+    d.advance("14h")
+    assert d.runs() == ["succeeded"]

@@ -6,6 +6,7 @@ import pytest
 from tests.support.faults import counted
 from tests.support.flows import keys
 from tests.workflows.engine.test_landing import lake, send, stale
+from tidegate.backends.ports import Key
 from tidegate.operations import repairs
 
 WHOLE = "{sql: select count(*) as n from v, read: {v: {sink: s, periods: all}}}"
@@ -110,3 +111,12 @@ def test_late_data_leaves_the_newest_times_state_with_every_record(desk):
     [key] = keys(d, "current/")
     state = duckdb.execute("from read_parquet(?)", [d.rt.objects.bucket().locate(key)])
     assert state.fetchall() == [(20260102, 3)]
+
+
+def test_runs_that_made_no_entries_are_found_after_an_upgrade(desk):
+    d = on_day_three(desk, daily())
+    entries = [item.key for item in d.rt.table.query("viewers#s")]
+    d.rt.table.delete_many([*entries, Key("lineage"), Key("project")])
+    d.advance("1m")
+    send_late(d, day=2)
+    assert (len(entries), stale(d)) == (2, DAYS)
