@@ -102,16 +102,19 @@ def test_only_markers_and_work_folders_are_skipped(read):
 @pytest.mark.parametrize(
     "more",
     [
-        "suffix: .csv",
-        "suffix: .json, compression: gzip",
-        "suffix: .parquet, compression: snappy",
-        "suffix: .gz, compression: zstd",
-        "suffix: .zstd, compression: zstd",
-        "suffix: '', format: parquet",
+        {"suffix": ".csv"},
+        {"suffix": ".json", "compression": "gzip"},
+        {"suffix": ".parquet", "compression": "snappy"},
+        {"suffix": ".gz", "compression": "zstd"},
+        {"suffix": ".zstd", "compression": "zstd"},
+        {"suffix": "", "format": "parquet"},
     ],
 )
 def test_a_sinks_suffix_does_not_mislead(project, run, more):
-    bench = project(shop("in/", more))
+    bench = project(shop("in/"))
+    # `check` refuses some of these, but release 0.1 has stored objects under them.
+    sinks = bench.rt.project.sinks
+    sinks |= {name: sink.model_copy(update=more) for name, sink in sinks.items()}
     send_kafka(bench, [{"n": 1}, {"n": 2}])
     bench.advance("10m")
     settings = {"sql": "from v", "read": {"v": "in/"}}

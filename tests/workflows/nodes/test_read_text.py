@@ -151,6 +151,7 @@ def test_a_malformed_row_fails_with_its_key_and_line(read, seed):
         (["2026-04-03"], "DATE", None),
         (["05:00:00"], "TIME", None),
         (["2026-04-03 05:00"], "TIMESTAMP", ["2026-04-03T05:00:00Z"]),
+        (["2026-04-03 05:00:00 UTC"], "TIMESTAMP WITH TIME ZONE", ["2026-04-03T05:00:00Z"]),
         (["2026-04-03T05:30:00+05:30"], "TIMESTAMP WITH TIME ZONE", ["2026-04-03T00:00:00Z"]),
     ],
 )
@@ -179,10 +180,11 @@ def test_a_late_cell_decides_the_type_too(read):
         ("cells,spool\n1,2\n,\n", [{"cells": 1, "spool": 2}, {"cells": None, "spool": None}]),
         ("tags\na;b\n", [{"tags": "a;b"}]),
         (f"a\n{'x' * 200_000}\n", [{"a": "x" * 200_000}]),
+        ('id, name\n1, "Smith, J"\n', [{"id": 1, "name": "Smith, J"}]),
         ("a,b\n", []),
         ("", []),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_csv_as_people_save_it(read, text, rows):
     assert exact(read({"a.csv": text}, "from v")) == rows

@@ -10,8 +10,9 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
+from tests.support.bench import at
 from tests.support.faults import WRITES, Crash, intercepted, once
-from tests.support.flows import KAFKA, send_kafka
+from tests.support.flows import KAFKA, content, send_kafka
 from tests.support.runs import Desk
 from tidegate.backends.aws.objects import PART_BYTES
 from tidegate.workflows.nodes import execute
@@ -216,7 +217,7 @@ def test_an_older_time_never_overwrites_a_newer(project):
     d.backfill("w", "2026-01-01", "2026-01-01")
     assert d.cli("run", "w", "--at", "2026-01-01 02:00").code == 0
     assert d.runs() == ["succeeded"] * 4
-    assert d.nodes(first, "output")["state"] == {"path": "out/", "rows": 0, "superseded_by": second}
+    assert d.nodes(first, "output")["state"] == {"path": "out/", "rows": 1, "superseded_by": second}
     assert f"holds the result of a newer run, {second}" in d.cli("logs", first, "state").out
     assert (keys(d), stored(d, "out/")) == (["out/part-0.parquet"], ["2026-01-02"])
 
@@ -292,13 +293,72 @@ def test_an_older_event_run_never_overwrites_a_newer(project):
     assert (d.runs(), stored(d, "out/")) == (["succeeded"] * 2, [1])
 
 
-def test_another_times_rows_are_never_stored_as_this_times(project):
-    load = """    load: {sql: from s, read: {s: staging/}, write: "out/${day}/", after: [state]}"""
-    d = Desk(project, DAILY.replace("PATH", "staging/") + "    " + load, now="2026-01-05T00:00Z")
+@pytest.mark.parametrize("path", ["staging/", '"${nodes.state.path}"'])
+def test_a_run_reads_what_it_wrote_though_a_newer_result_stays(any_project, path):
+    load = '    load: {sql: from s, read: {s: READ}, write: "out/${day}/", after: [state]}'
+    load = load.replace("READ", path)
+    d = Desk(
+        any_project, DAILY.replace("PATH", "staging/") + "    " + load, now="2026-01-05T00:00Z"
+    )
     d.advance("3h")
     d.backfill("w", "2026-01-01", "2026-01-01")
-    assert "put the time in that path" in d.nodes(d.runs("w", "id")[0], "error")["load"]
-    assert stored(d, "out/") == ["2026-01-05"]
+    found = {key: pq.read_table(io.BytesIO(content(d, key)))["v"].to_pylist() for key in keys(d)}
+    assert found == {
+        "out/2026-01-01/part-0.parquet": ["2026-01-01"],
+        "out/2026-01-05/part-0.parquet": ["2026-01-05"],
+        "staging/part-0.parquet": ["2026-01-05"],
+    }
+
+
+def test_a_day_is_redone_by_its_date_alone(project):
+    daily = DAILY.replace("PATH", '"out/${day}/"')
+    d = Desk(project, daily)
+    d.advance("3d")
+    d.redeploy(daily.replace('tag: ""', "tag: x"))
+    d.run(at_ms=at("2026-01-02T00:00Z"))
+    assert stored(d, "out/") == ["2026-01-01", "2026-01-02x", "2026-01-03"]
+
+
+def test_a_backfill_takes_the_directories_that_a_mended_parameter_gives_it(project):
+    daily = DAILY.replace("PATH", '"out/${day}/"')
+    d = Desk(project, daily.replace("$[yyyy-mm-dd]", "${yyyy-mm-dd}"))
+    d.advance("3d")
+    d.redeploy(daily.replace('tag: ""', "tag: x"))
+    d.backfill("w", "2026-01-01", "2026-01-03")
+    assert stored(d, "out/") == ["2025-12-31", "2026-01-01x", "2026-01-02x", "2026-01-03x"]
+
+
+def test_a_months_directory_stays_its_newest_days(project):
+    monthly = DAILY.replace("PATH", '"out/${month}/"').replace("tag:", 'month: "$[yyyymm]", tag:')
+    d = Desk(project, monthly)
+    d.advance("3d")
+    d.backfill("w", "2026-01-02", "2026-01-02")
+    d.run(at_ms=at("2026-01-03T00:00Z"))
+    assert stored(d, "out/") == ["2026-01-03"]
+
+
+def test_a_result_with_no_stamp_counts_from_when_it_was_written(project):
+    d = Desk(project, DAILY.replace("PATH", "out/"), now="2026-01-03T02:05Z")
+    put_parts(d, "earlier release")
+    d.backfill("w", "2026-01-02", "2026-01-02")
+    assert stored(d, "out/") == ["earlier release"]
+    d.backfill("w", "2026-01-03", "2026-01-03")
+    assert stored(d, "out/") == ["2026-01-03"]
+
+
+def test_a_renamed_project_keeps_its_directories(project):
+    d = Desk(project, "w: {nodes: {a: {sql: select 1 as v, write: out/}}}")
+    d.run()
+    d.bench.redeploy((d.root / "tidegate.yaml").read_text().replace("name: test", "name: other"))
+    assert d.status(d.run()) == "succeeded"
+
+
+@pytest.mark.parametrize("value", ["hi", 7])
+def test_a_column_of_nulls_joins_any_other(bench, run, value):
+    run({"sql": "select null as v", "write": "out/a/"})
+    run({"sql": f"select {value!r} as v", "write": "out/b/"})
+    assert stored(bench, "out/") == [None, str(value)]
+    assert run({"sql": "from o", "read": {"o": "out/"}}).output == [{"v": None}, {"v": value}]
 
 
 def test_a_result_that_holds_its_partition_column_reads_back(run):

@@ -33,6 +33,7 @@ class Readable(NamedTuple):
     # Its `name=value` directories below the path that was asked for.
     partitions: Mapping[str, str | None] = {}
     compression: Compression = "none"  # known only of what a sink's catalog lists
+    private_key: str = ""  # of the run's own result in the state bucket, which is read instead
 
 
 class Listing(NamedTuple):

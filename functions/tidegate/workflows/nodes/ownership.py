@@ -1,6 +1,6 @@
 """Decides whether a `write` may replace the result that its directory holds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import msgspec
 
@@ -30,7 +30,8 @@ class Stamp(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def rival(project: Project, directory: Location, found: Stamp, own: Stamp) -> str | None:
     """Who else the result belongs to. A node that is gone or writes elsewhere has given it up."""
-    if found.project != own.project:
+    # Only a bucket of the user's own can be shared. In ours, the project has been renamed.
+    if directory.bucket and found.project != own.project:
         return f"project {found.project}"
     if found.node != own.node:
         node = _node_at(project, found.node)
@@ -61,6 +62,27 @@ def is_newer(found: Stamp, own: Stamp, schedule: Schedule | None) -> bool:
     # A manual run at 10:00 stands for the time of 02:00, whose late run may replace its result.
     next_ms = schedule.after(own.time_ms)
     return next_ms is not None and found.time_ms >= next_ms
+
+
+def has_claim(
+    newer: Stamp,
+    own: Stamp,
+    manual_schedule: Schedule | None,
+    writes_here_at: Callable[[int], bool],
+) -> bool:
+    """Whether the directory is still that of the newer result's time, and of that time alone.
+
+    An edit of a parameter may have given it to another day. And a manual run at midnight picks
+    the directory of that day's run at 02:00, so it stands for that run.
+    """
+    if not writes_here_at(newer.time_ms):
+        return False
+    if manual_schedule is None:
+        return True
+    next_ms = manual_schedule.after(own.time_ms) or 0
+    is_next = newer.time_ms < (manual_schedule.after(next_ms) or newer.time_ms + 1)
+    last_ms = manual_schedule.before(next_ms)
+    return not is_next or last_ms is None or writes_here_at(last_ms)
 
 
 def describe(path: NodePath) -> str:

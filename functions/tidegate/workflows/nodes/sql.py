@@ -5,7 +5,6 @@ DuckDB sees only local files, so it needs no extension and no credentials of its
 
 import os
 import shutil
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from tidegate.workflows.nodes.lake import OUTGROWN, Readable
 from tidegate.workflows.nodes.locations import Location, Selection
 from tidegate.workflows.nodes.sql_text import render_sql
 from tidegate.workflows.nodes.supervision import Supervisor
-from tidegate.workflows.variables import VARIABLE, Scope, parse_reference, render_text
+from tidegate.workflows.variables import VARIABLE, parse_reference, render_text
 
 # botocore keeps ten connections.
 _DOWNLOADS_AT_ONCE = 10
@@ -38,18 +37,18 @@ def start(supervisor: Supervisor) -> Outcome:
         with supervisor.scratch() as scratch:
             return Succeeded(_query(supervisor, text, scratch, None))
     directory = locations.write_directory(supervisor.rt.project, attempt.node.write, attempt.scope)
-    try:
-        write = writing.Write(supervisor, directory)
-        with supervisor.scratch() as scratch:
-            result = {"path": str(scratch / "result.parquet"), "stamp": write.footer_text}
-            rows = _query(supervisor, text, scratch, result)
-            write.store(Path(result["path"]))
-    except writing.SupersededError as newer:
-        supervisor.log.say(
-            f"Nothing was written: {directory} holds the result of a newer run, {newer.run}"
-        )
-        return Succeeded({"path": str(directory), "rows": 0, "superseded_by": newer.run})
-    return Succeeded({"path": str(directory), "rows": rows})
+    write = writing.Write(supervisor, directory)
+    with supervisor.scratch() as scratch:
+        result = {"path": str(scratch / "result.parquet"), "stamp": write.footer_text}
+        output = {"path": str(directory), "rows": _query(supervisor, text, scratch, result)}
+        newer = write.store(Path(result["path"]))
+    if newer is None:
+        return Succeeded(output)
+    supervisor.log.say(
+        f"{directory} holds the result of a newer run, {newer}, and is left as it is. "
+        "Only this run's own sql nodes get these rows from it"
+    )
+    return Succeeded(output | {"superseded_by": newer})
 
 
 def _query(supervisor: Supervisor, text: str, scratch: Path, result: dict[str, str] | None) -> Any:
@@ -104,8 +103,7 @@ def _selected(supervisor: Supervisor, view: str, path: str) -> list[Readable]:
     if reference and (reference.source, reference.path) == ("nodes", ".path"):
         givers = [node for name, node in nodes if name == reference.name]
     # The path that `write` or `wait_for` gave is already one, so it is not encoded again.
-    is_result = bool(givers) and all(node.write for node in givers)
-    if is_result:
+    if givers and all(node.write for node in givers):
         selection = locations.written_at(render_text(path, attempt.scope))
     elif givers and all(node.wait_for for node in givers):
         selection = Selection(locations.split_bucket(render_text(path, attempt.scope)))
@@ -115,30 +113,21 @@ def _selected(supervisor: Supervisor, view: str, path: str) -> list[Readable]:
     if skipped:
         shown = ", ".join(skipped[:_SKIPPED_SHOWN]) + ", ..." * (len(skipped) > _SKIPPED_SHOWN)
         supervisor.log.say(f"View {view}: skipped as markers or work files: {shown}")
-    writers = [name for name, node in nodes if node.write or node.foreach or node.subflow]
-    for problem in _unwritten(attempt.scope, writers, objects):
-        if is_result or attempt.node.write:
-            raise NodeError(f"{problem}; put the time in that path, as in staging/day=${{day}}/")
-        supervisor.log.say(problem)
-    return objects
+    return _with_private_results(supervisor, objects)
 
 
-def _unwritten(scope: Scope, writers: list[str], objects: list[Readable]) -> Iterator[str]:
-    """An ancestor that wrote nothing has left another time's rows where this run's should be."""
+def _with_private_results(supervisor: Supervisor, objects: list[Readable]) -> list[Readable]:
+    """A run reads what it wrote, even where a newer run's result has stayed in place."""
     results = {
-        str(Location(each.bucket, each.key.removesuffix(keys.RESULT_NAME)))
+        Location(each.bucket, each.key.removesuffix(keys.RESULT_NAME)): each
         for each in objects
-        if each.key.endswith(keys.RESULT_NAME)
+        if each.key.endswith(f"/{keys.RESULT_NAME}")
     }
-    # The output of a loop or a subflow holds those of its nodes.
-    outputs = [scope.nodes.get(name) for name in writers if results]
-    while outputs:
-        output = outputs.pop()
-        if isinstance(output, dict) and "superseded_by" in output:
-            if (path := str(output.get("path"))) in results:
-                yield f"{path} holds the result of a newer run, {output['superseded_by']}"
-        elif isinstance(output, dict | list):
-            outputs += output.values() if isinstance(output, dict) else output
+    if not results:
+        return objects
+    private = writing.private_results(supervisor.rt, supervisor.attempt.run_id, results)
+    copies = {results[directory].key: key for directory, key in private.items()}
+    return [each._replace(private_key=copies.get(each.key, "")) for each in objects]
 
 
 def _old_parts(objects: list[Readable], folder: Path) -> set[int]:
@@ -169,7 +158,9 @@ def _fetch(supervisor: Supervisor, view: str, objects: list[Readable], folder: P
     buckets = {name: store.bucket(name) for name in {each.bucket for each in objects}}
 
     def download(number: int) -> None:
-        buckets[objects[number].bucket].download(objects[number].key, folder / str(number))
+        each = objects[number]
+        bucket = store.state if each.private_key else buckets[each.bucket]
+        bucket.download(each.private_key or each.key, folder / str(number))
 
     with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
         fetch_all = map if supervisor.rt.is_local else pool.map

@@ -7,7 +7,7 @@ nothing but the result, and deleting the object frees the directory.
 import hashlib
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -19,46 +19,42 @@ from tidegate.backends.ports import Bucket, MissingObjectError, ObjectInfo
 from tidegate.events import exact_json
 from tidegate.project.values import MB
 from tidegate.runtime import Runtime
+from tidegate.times import iso
 from tidegate.workflows.control import TRIES_MAX
 from tidegate.workflows.definitions import graph_of
 from tidegate.workflows.ids import COUNTED
 from tidegate.workflows.nodes import keys
 from tidegate.workflows.nodes.contract import Attempt, NodeError
-from tidegate.workflows.nodes.locations import Location
-from tidegate.workflows.nodes.ownership import Stamp, is_newer, rival
+from tidegate.workflows.nodes.locations import Location, write_directory
+from tidegate.workflows.nodes.ownership import Stamp, has_claim, is_newer, rival
 from tidegate.workflows.nodes.supervision import Supervisor
+from tidegate.workflows.redaction import Secrets
+from tidegate.workflows.scopes import view_of
 from tidegate.workflows.state import Run
 from tidegate.workflows.store import load_run
 from tidegate.workflows.timetable import schedule_of
-from tidegate.workflows.values import read_json
+from tidegate.workflows.values import objects_prefix, read_json
 
 # The footer's metadata comes last, but for the writer's name and three bytes a column.
 _TAIL_BYTES = 256 * 1024
 _STAMP = re.compile(rb"tidegate-stamp\(([A-Za-z0-9+/=]+)\)")
 
 
-class SupersededError(Exception):
-    """The directory holds the result of a newer run."""
-
-    def __init__(self, run: str) -> None:
-        self.run = run
-
-
 class Write:
-    """Making one, and `store`, raise `NodeError` or `SupersededError` unless it may go ahead."""
+    """Making one, and `store`, raise `NodeError` if the directory is another node's."""
 
     def __init__(self, supervisor: Supervisor, directory: Location) -> None:
         rt = supervisor.rt
         self._supervisor, self._directory = supervisor, directory
         self._bucket = rt.objects.bucket(directory.bucket)
         self._key = directory.key + keys.RESULT_NAME
-        runs = _lineage(rt, supervisor.attempt.run_id)
+        self._runs = runs = _lineage(rt, supervisor.attempt.run_id)
         workflow = graph_of(rt, runs[0]).workflow if runs else None
         self._schedule = None
         if workflow and workflow.schedule:
             self._schedule = schedule_of(workflow.schedule, workflow.timezone or "UTC")
         self._own = _stamp(rt, supervisor.attempt, runs)
-        _, found = self._replaceable()
+        _, found = self._current()
         self._old_parts = self._further_parts()
         stamp = replace(self._own, has_old_parts=bool(self._old_parts))
         if runs and runs[0].kind == "manual" and runs[0].params:
@@ -66,10 +62,17 @@ class Write:
             stamp = replace(stamp, time_ms=found.time_ms if found else 0)
         self.footer_text = f"tidegate-stamp({b64encode(msgspec.json.encode(stamp)).decode()})"
 
-    def store(self, result: Path) -> None:
+    def store(self, result: Path) -> str | None:
+        """If a newer run has the directory, names it, and keeps the result for this run alone."""
+        state = self._supervisor.rt.objects.state
+        private_key = _private_prefix(self._own.run) + _digest(self._directory)
         for _ in range(TRIES_MAX):
-            current, _ = self._replaceable()
+            current, found = self._current()
             chunks = self._chunks(result)
+            if found and self._is_superseded_by(found):
+                state.delete([private_key])  # an earlier attempt's
+                state.create(private_key, chunks)
+                return found.run
             if (
                 self._bucket.replace(self._key, chunks, current.etag)
                 if current
@@ -77,22 +80,44 @@ class Write:
             ):
                 # A crash just before this leaves parts that `read` knows to be old.
                 self._bucket.delete(self._old_parts)
-                return
+                state.delete([private_key])
+                return None
         raise NodeError(f"others keep writing to {self._directory}; rerun this node")
 
-    def _replaceable(self) -> tuple[ObjectInfo | None, Stamp | None]:
+    def _current(self) -> tuple[ObjectInfo | None, Stamp | None]:
         """The result that is there now."""
         current = self._bucket.head(self._key)
-        found = stamp_of(self._bucket, self._key, current.size_bytes) if current else None
-        if found:
-            if other := rival(self._supervisor.rt.project, self._directory, found, self._own):
-                raise NodeError(
-                    f"{self._directory} holds the result of {other}, written by {found.run}; "
-                    f"give each a directory of its own, or delete {self._bucket.locate(self._key)}"
-                )
-            if is_newer(found, self._own, self._schedule):
-                raise SupersededError(found.run)
+        if current is None:
+            return None, None
+        found = stamp_of(self._bucket, self._key, current.size_bytes)
+        if found is None and self._schedule:
+            # Release 0.1 left no stamp, so the time of writing stands for the run's.
+            run = f"the one that wrote it at {iso(current.modified_ms)}"
+            return current, replace(self._own, run=run, time_ms=current.modified_ms, rank=0)
+        if found and (
+            other := rival(self._supervisor.rt.project, self._directory, found, self._own)
+        ):
+            raise NodeError(
+                f"{self._directory} holds the result of {other}, written by {found.run}; "
+                f"give each a directory of its own, or delete {self._bucket.locate(self._key)}"
+            )
         return current, found
+
+    def _is_superseded_by(self, found: Stamp) -> bool:
+        is_manual = bool(self._runs) and self._runs[0].kind == "manual"
+        return is_newer(found, self._own, self._schedule) and has_claim(
+            found, self._own, self._schedule if is_manual else None, self._writes_here_at
+        )
+
+    def _writes_here_at(self, time_ms: int) -> bool:
+        """Whether this node, as it is in this run, would have this directory at that time."""
+        rt, attempt = self._supervisor.rt, self._supervisor.attempt
+        if not self._runs:
+            return True
+        run = replace(self._runs[-1], scheduled_ms=time_ms)
+        graph = graph_of(rt, run)
+        scope, _ = view_of(rt, run, graph, graph.index[attempt.name], Secrets())
+        return write_directory(rt.project, str(attempt.node.write), scope) == self._directory
 
     def _further_parts(self) -> list[str]:
         """Those of an earlier result. Nothing else in the directory is ever deleted."""
@@ -125,6 +150,24 @@ class Write:
         # writes later, and then the etag is wrong or the successor replaces this result.
         if self._supervisor.attempt.cancelled():
             raise NodeError("killed")
+
+
+def private_results(
+    rt: Runtime, run_id: str, directories: Iterable[Location]
+) -> dict[Location, str]:
+    """Where the state bucket has what this run would have written there, had it been the newest."""
+    runs = _lineage(rt, run_id)
+    prefix = _private_prefix(runs[0].id if runs else run_id)
+    kept = {info.key for info in rt.objects.state.list(prefix)}
+    return {each: key for each in directories if (key := prefix + _digest(each)) in kept}
+
+
+def _private_prefix(run_id: str) -> str:
+    return f"{objects_prefix(run_id)}results/"
+
+
+def _digest(directory: Location) -> str:
+    return hashlib.sha256(str(directory).encode()).hexdigest()[:32]
 
 
 def stamp_of(bucket: Bucket, key: str, size_bytes: int) -> Stamp | None:

@@ -22,7 +22,7 @@ _KINDS = re.compile(
     | (?P<DATE>{_DAY})
     | (?P<TIME>{_CLOCK})
     | (?P<TIMESTAMP>{_DAY}[T ](?:{_CLOCK}|[0-9]{{2}}:[0-9]{{2}}))
-    | (?P<TIMESTAMPTZ>{_DAY}[T ]{_CLOCK}(?:Z|[+-][01][0-9](?::?[0-5][0-9])?))""",
+    | (?P<TIMESTAMPTZ>{_DAY}[T ]{_CLOCK}(?:Z|\ UTC|[+-][01][0-9](?::?[0-5][0-9])?))""",
     re.VERBOSE,
 )
 _CALENDAR = {
@@ -46,7 +46,7 @@ def kind_of(cell: str) -> str:
     kind = (found and found.lastgroup) or TEXT
     try:
         if kind in _CALENDAR:
-            _CALENDAR[kind](cell)
+            _CALENDAR[kind](cell.removesuffix(" UTC"))
     except ValueError:
         return TEXT
     return kind

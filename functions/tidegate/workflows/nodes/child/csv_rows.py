@@ -16,6 +16,7 @@ from tidegate.workflows.nodes.child.cells import NULL, TEXT, kind_of
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _CELL_MAX_CHARS = 32 * MB
 _SAMPLE_ROWS = 20
+_HEADER_SAMPLE_BYTES = 64 * 1024
 _TITLE_MAX_ROWS = 5
 # Excel's way to name the separator, on a line of its own.
 _DECLARATION = re.compile(r"sep=([^\r\n\"])[\r\n]")
@@ -44,10 +45,14 @@ def read_csv(path: Path, *, tabs: bool) -> Table:
 
 def _rows(path: Path, separator: str) -> Generator[Row, None, None]:
     """From the header on, without blank lines."""
+    with path.open("rb") as start:
+        first = start.readline(_HEADER_SAMPLE_BYTES)
+    # Where a space follows each of the header's separators, it is part of the separator.
+    is_spaced = 0 < first.count(separator.encode()) == first.count(f"{separator} ".encode())
     with path.open(encoding="utf-8", newline="") as file:
         # The limit is the whole process's, and the default refuses a cell of 128KB.
         csv.field_size_limit(_CELL_MAX_CHARS)
-        reader = csv.reader(file, delimiter=separator, strict=True)
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=is_spaced, strict=True)
         line, started = 1, False
         try:
             for cells in reader:

@@ -96,5 +96,7 @@ def _write(database: DuckDBPyConnection, rows: DuckDBPyRelation, path: str, stam
 def _storable(column: str, sql_type: str) -> str:
     """A sum of integers is a HUGEINT, which DuckDB would write as a double."""
     exact = _HUGEINT.sub(lambda found: "DECIMAL(38,0)" if found["type"] else found[0], sql_type)
+    # Other readers cannot join Parquet's null type with any other.
+    exact = "VARCHAR" if exact == '"NULL"' else exact
     name = quote_name(column)
     return name if exact == sql_type else f"{name}::{exact} AS {name}"
