@@ -93,8 +93,23 @@ def test_a_parameter_without_braces_and_a_variable_in_another_language(tmp_path)
           w:
             params: {day: "1", MODE: "2"}
             nodes:
-              a: {shell: 'ls out/$day ${day}'} #! warning: $day is empty
+              a: {shell: 'ls out/$day ${day}'} #! $day is empty
               b: {shell: 'day=${day}; echo $day $MODE $days'}
               c: {shell: "\\x23!/usr/bin/env python3\\nprint(${day})"} #! does not name bash
         """,
     )
+
+
+@pytest.mark.parametrize(
+    ("script", "warnings"),
+    [
+        ("rm -r out/$day", [False]),
+        ("echo ${day:0:4}", [False]),
+        ("source env.sh; echo $day", [True]),
+        ("perl -e 'print $day'", [True]),
+        ("day=${day}; echo $day ${day:0:4}", []),
+        ("for day in a b; do echo $day; done", []),
+    ],
+)
+def test_a_parameter_that_bash_would_find_empty_is_refused(script, warnings):
+    assert [each.warning for each in findings({"shell": script})] == warnings

@@ -24,6 +24,8 @@ from tidegate.workflows.variables import VARIABLE, Reference, Scope
 _TIME = re.compile(rf"\$\$\{{|({TIME_EXPRESSION})")
 _BASH_EXPANSION = re.compile(r"(?<![$\\])\$\{#?(\w+)[:#%/^,\[]")
 _BARE_VARIABLE = re.compile(r"(?<![$\\])\$([A-Za-z_]\w*)")
+# Another file may set a variable, and in quotes or a comment `$name` may not be bash's at all.
+_HIDES_VARIABLES = re.compile(r"(?m)\b(source|eval)\b|(^|[;&|]|\s)\.\s|['\\]|<<|#[^!\n]*\$")
 _URL = re.compile(r"https?://[^\s/?#]", re.IGNORECASE)
 _STATE_MACHINE_ARN = re.compile(r"arn:[\w-]+:states:[\w-]+:\d{12}:stateMachine:[^\s:$]+(?::\S+)?")
 # The stack's role is granted these by name, so they must be known before it is deployed.
@@ -170,15 +172,26 @@ def _check_shell(
         yield Finding(place, error.problem, error.fix)
         return
     yield from _check_references((slot.reference for slot in slots), place, visible)
-    for name in sorted(visible.params.intersection(_BASH_EXPANSION.findall(text))):
-        if f"{name}=" not in text:
-            problem = f"bash has no variable {name} to cut or test, since that is a parameter"
-            yield Finding(place, problem, f"start with {name}=${{{name}}}", warning=True)
-    for name in sorted(visible.params.intersection(_BARE_VARIABLE.findall(text))):
-        # Where the name also stands alone, the script may set a variable of its own.
-        if name not in environment and not re.search(rf"(?<![\w${{]){name}\b", text):
-            problem = f"${name} is empty, since bash has no variable for the parameter {name}"
-            yield Finding(place, problem, f"write ${{{name}}}", warning=True)
+    yield from _check_unset(text, place, visible.params, environment)
+
+
+def _check_unset(
+    text: str, place: Place, params: frozenset[str], environment: Container[str]
+) -> Iterator[Finding]:
+    """A parameter that is used as one of bash's own variables, which would be empty."""
+    # Where the name also stands alone, the script may set a variable of its own.
+    unset = {
+        name
+        for name in params
+        if name not in environment and not re.search(rf"(?<![\w${{#!]){re.escape(name)}\b", text)
+    }
+    is_unsure = bool(_HIDES_VARIABLES.search(text))
+    for name in sorted(unset.intersection(_BASH_EXPANSION.findall(text))):
+        problem = f"bash has no variable {name} to cut or test, since that is a parameter"
+        yield Finding(place, problem, f"start with {name}=${{{name}}}", warning=is_unsure)
+    for name in sorted(unset.intersection(_BARE_VARIABLE.findall(text))):
+        problem = f"${name} is empty, since bash has no variable for the parameter {name}"
+        yield Finding(place, problem, f"write ${{{name}}}", warning=is_unsure)
 
 
 def _check_sql(text: str, dialect: Dialect, place: Place, visible: _Visible) -> Iterator[Finding]:
