@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from functools import partial
 from itertools import filterfalse, pairwise
 
 from tests.simulation.world import BEGINS, HOURS
@@ -62,8 +63,11 @@ def check_all(simulation):
     _check_windows(simulation)
 
 
-def is_given_up(run):
-    return run["kind"] == "backfill" and run["status"] == "failed" and not run["started"]
+def is_given_up(rt, run):
+    """Killed before its first attempt. A rerun clears `started`, so that does not tell."""
+    if (run["kind"], run["status"]) != ("backfill", "failed"):
+        return False
+    return not any(node["attempts"] for node in runs.show_run(rt, run["id"])["nodes"].values())
 
 
 def check_clean(simulation):
@@ -141,7 +145,7 @@ def _check_runs(simulation):
         scheduled = [run["scheduled_time"] for run in listed if run["kind"] == "scheduled"]
         is_hourly = workflow in ("load", "report")
         assert not is_hourly or scheduled == list(HOURS), f"{workflow} ran at {scheduled}"
-        for run in filterfalse(is_given_up, listed):
+        for run in filterfalse(partial(is_given_up, rt), listed):
             assert run["status"] == "succeeded", f"{run['id']} is {run['status']}"
             if workflow == "load":
                 _check_results(runs.show_run(rt, run["id"]))
@@ -191,6 +195,6 @@ def _check_newest_is_fresh(simulation, time):
     used = [
         list(runs.show_run(rt, run["id"])["periods"]["lake"].values())
         for run in runs.list_runs(rt, "load")
-        if run["scheduled_time"] == time and not is_given_up(run)
+        if run["scheduled_time"] == time and not is_given_up(rt, run)
     ]
     assert [revision] in used, f"the runs of {time} used {used}, not revision {revision}"

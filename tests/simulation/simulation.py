@@ -122,7 +122,7 @@ class Simulation:
             redrive(host.rt, pipe, Choice("dead"))
         for workflow in ("load", "report", "digest"):
             for run in runs.list_runs(host.rt, workflow):
-                if run["status"] == "failed" and not promises.is_given_up(run):
+                if run["status"] == "failed" and not promises.is_given_up(host.rt, run):
                     repairs.rerun(host.rt, run["id"])
             host.advance_to(self.clock.now_ms() + 10 * MINUTE_MS)
 
