@@ -152,6 +152,14 @@ def test_a_mask_says_where_it_cannot_look(project, path, payload, words):
     assert words in reasons(bench)[0]
 
 
+def test_a_filter_does_not_drop_json_that_it_cannot_look_into(project):
+    bench = project(one_pipe("http", pipe="filter: {data: {body: {n: [1]}}}"))
+    for body in (ORDER, b"[INFO] started"):
+        call(bench.rt, body, "text/plain")
+    assert ["set decode: json" in reason for reason in reasons(bench)] == [True]
+    assert counts(bench) == {"received": 2, "filtered": 1, "quarantined": 1}
+
+
 def test_a_mask_that_misses_the_payload_quarantines(project):
     hooked = project(masking("http", "$.data.email"))
     call(hooked.rt, ORDER)

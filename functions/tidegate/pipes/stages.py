@@ -13,9 +13,10 @@ from tidegate.events import exact_json
 from tidegate.events.batches import columns_of, payload_field_of
 from tidegate.events.credentials import Credentials, any_in_columns, credentials_of
 from tidegate.events.errors import BadRecordError
-from tidegate.events.layouts import LAYOUTS
+from tidegate.events.layouts import LAYOUTS, field_of
 from tidegate.events.paths import MISSING, compile_path
-from tidegate.events.patterns import compile_pattern
+from tidegate.events.patterns import compile_pattern, pattern_fields
+from tidegate.events.payloads import begins_as_json
 from tidegate.events.record import Record
 from tidegate.observability import logger
 from tidegate.pipes import failures
@@ -106,6 +107,7 @@ class Stages:
             if self._pipe.dedupe:
                 key = _dedupe_key(event, self._pipe, self._pipe.dedupe.key)
             if self._passes and not self._passes(event):
+                self._require_opened(event)
                 return Outcome("filtered", [], key, "the filter drops it", secret)
             events = self._transform(event) if self._transform else [event]
             redacted = events
@@ -123,6 +125,18 @@ class Stages:
         if not events:
             return Outcome("filtered", [], key, "the transform gives no event for it", secret)
         return Outcome("accepted", outputs, key, "", secret)
+
+    def _require_opened(self, event: Event) -> None:
+        """A filter must not drop a record for the lack of a field that lies in its text."""
+        field = self._layout.payload
+        payload = field_of(event["data"], field)
+        if isinstance(payload, str) and begins_as_json(payload):
+            fields = pattern_fields(self._pipe.filter)
+            if any(each[:2] == ("data", field) and each[2:] for each in fields):
+                raise BadRecordError(
+                    f"$.data.{field} is text that begins as JSON does, in which the filter cannot "
+                    "look; set decode: json, or have it sent as JSON"
+                )
 
     def _by_shortcut(self, records: Sequence[Record], epoch: int, now_ms: int) -> Parcel | None:
         field = payload_field_of(records)
