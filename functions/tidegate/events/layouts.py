@@ -24,9 +24,10 @@ def field_of(data: Any, field: str) -> Any:
     return data
 
 
-_RABBITMQ_PROPS = (
+# Those that an event has as the broker gave them.
+RABBITMQ_PROPS = (
     "contentType contentEncoding deliveryMode priority correlationId replyTo expiration "
-    "messageId type userId appId clusterId timestamp"
+    "messageId type userId appId clusterId"
 )
 
 
@@ -54,7 +55,7 @@ LAYOUTS: Mapping[str, Layout] = {
     "rabbitmq": Layout(
         "body",
         _below("envelope", "queue vhost exchange routingKey redeliver")
-        + _below("props", _RABBITMQ_PROPS),
+        + _below("props", f"{RABBITMQ_PROPS} timestamp"),
         headers=("props.headers", "props.headerList"),
         header_list="props.headerList",
     ),

@@ -1,9 +1,9 @@
 """The small types that the project file is made of."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
@@ -20,6 +20,8 @@ LAMBDA_ARN = re.compile(r"arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:[\w.-
 _DURATION_UNITS = {"d": DAY_MS, "h": HOUR_MS, "m": MINUTE_MS, "s": SECOND_MS}
 _SIZE_UNITS = {"GB": 1024 * MB, "MB": MB, "KB": KB, "B": 1}
 
+T = TypeVar("T")
+
 
 class Model(BaseModel):
     """Every model round-trips: `model_validate(model.stored())` gives an equal one."""
@@ -29,6 +31,17 @@ class Model(BaseModel):
     def stored(self) -> dict[str, Any]:
         """Plain data. Write it with `exact_json`, which keeps the digits of its numbers."""
         return self.model_dump(by_alias=True, exclude_unset=True)
+
+
+def within(value: object, kind: type[T]) -> Iterator[T]:
+    """Every value of one kind, at any depth of these settings."""
+    if isinstance(value, kind):
+        yield value
+    if isinstance(value, Model):
+        value = [each for _, each in value]
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from within(each, kind)
 
 
 @dataclass(frozen=True)

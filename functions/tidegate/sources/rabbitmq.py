@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from tidegate.events.layouts import RABBITMQ_PROPS
 from tidegate.events.payloads import UTF_8, charset_in, known_charset
 from tidegate.events.record import Record
 from tidegate.project.sources import RabbitMqSource
@@ -23,20 +24,7 @@ from tidegate.sources.reading import (
 )
 from tidegate.times import to_datetime, to_ms
 
-_PROPS = (
-    "contentType",
-    "contentEncoding",
-    "deliveryMode",
-    "priority",
-    "correlationId",
-    "replyTo",
-    "expiration",
-    "messageId",
-    "type",
-    "userId",
-    "appId",
-    "clusterId",
-)
+_PROPS = RABBITMQ_PROPS.split()
 
 
 def record(

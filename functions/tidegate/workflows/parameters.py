@@ -29,8 +29,9 @@ TIME_EXPRESSION = (
     rf"|\$\{{ *(?:{_FIELD})(?:{_FIELD}|[^A-Za-z{{}}$])*+\}}"
     r"|\$\[ *[A-Za-z][^\]$]*+\]?"
 )
+# Its group is empty for the escape `$${`.
+ESCAPE_OR_TIME = re.compile(rf"\$\$\{{|({TIME_EXPRESSION})")
 
-_ESCAPE_OR_TIME = re.compile(rf"\$\$\{{|{TIME_EXPRESSION}")
 _FORMAT = rf"(?:{_FIELD})(?:[-/:._ T]*(?:{_FIELD}))*+Z?"
 _TERM = r" *([+-]) *([0-9]+(?: *\* *[0-9]+)*)(/24(?:/60)?)?"
 _PLAIN = re.compile(rf"(?P<format>{_FORMAT})(?P<offsets>(?:{_TERM})*)")
@@ -52,7 +53,7 @@ class ExpressionError(UsageError, ValueError):
 
 def expand(text: str, scheduled_ms: int, zone: tzinfo) -> str:
     """A workflow's parameter. A node's may hold variables too: see `variables.render_params`."""
-    return _ESCAPE_OR_TIME.sub(
+    return ESCAPE_OR_TIME.sub(
         lambda found: "${" if found[0] == "$${" else evaluate(found[0], scheduled_ms, zone), text
     )
 

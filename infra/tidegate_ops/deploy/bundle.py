@@ -20,8 +20,7 @@ from tidegate.errors import TidegateError, UsageError
 from tidegate.events import exact_json
 from tidegate.project.model import Project
 from tidegate.project.transforms import Enrich
-from tidegate.project.values import MB, File
-from tidegate_ops.deploy import usage
+from tidegate.project.values import MB, File, within
 from tidegate_ops.deploy.bytecode import compile_folder, find_lambda_python
 from tidegate_ops.deploy.libraries import REQUIREMENTS_FILE, install_libraries, needs_of
 from tidegate_ops.deploy.scaffold import is_deployment_file
@@ -155,7 +154,7 @@ def _user_files(root: Path, below: Path = Path(), within: Sequence[Path] = ()) -
 
 
 def _named_files(project: Project) -> Iterator[Path]:
-    for step in usage.within(project.pipes, Enrich):
+    for step in within(project.pipes, Enrich):
         if isinstance(step.table, File):
             yield Path(os.path.normpath(step.table.file))
 

@@ -1,26 +1,10 @@
 """What a project uses, which decides both its template and its bundle."""
 
-from collections.abc import Iterator
-from typing import TypeVar
-
 from tidegate.project.model import Project
 from tidegate.project.pipes import Pipe
 from tidegate.project.sources import Address, CdcSource, needs_poller, placeholder_of
-from tidegate.project.values import Model, Secret
+from tidegate.project.values import Secret, within
 from tidegate.project.workflows import Node
-
-M = TypeVar("M", bound=Model)
-
-
-def within(value: object, kind: type[M]) -> Iterator[M]:
-    """Every model of one kind, at any depth."""
-    if isinstance(value, kind):
-        yield value
-    if isinstance(value, Model):
-        value = [each for _, each in value]
-    if isinstance(value, dict | list | tuple):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from within(each, kind)
 
 
 def secret_names(*settings: object) -> list[str]:

@@ -15,7 +15,7 @@ from tidegate.events.patterns import pattern_fields
 from tidegate.events.templates import lookups_in
 from tidegate.project.checks import event_shapes
 from tidegate.project.checks.event_shapes import SCALAR, DeadEnd, Shape
-from tidegate.project.checks.findings import Finding, Place, suggest
+from tidegate.project.checks.findings import Finding, Place, nearest
 from tidegate.project.model import Project
 from tidegate.project.pipes import Pipe
 from tidegate.project.sinks import Sink
@@ -131,11 +131,11 @@ def _mended(payload: str, steps: tuple[Key, ...], end: DeadEnd) -> tuple[Key, ..
     fields = end.shape.fields
     if end.shape.is_http_headers:
         return (*before, str(wrong).lower(), *rest)
-    near = suggest(wrong, fields).removeprefix("did you mean ").removesuffix("?")
+    near = nearest(wrong, fields)
     inside = rest if wrong in PAYLOAD_FIELDS else (wrong, *rest)
     if wrong in PAYLOAD_FIELDS and payload in fields:
         return (*before, payload, *rest)
-    if near in fields and (fields[near] != SCALAR or not rest):
+    if near and (fields[near] != SCALAR or not rest):
         return (*before, near, *rest)
     if not before and not payload and wrong in _EVENTBRIDGE_NAMES:
         return (_EVENTBRIDGE_NAMES[wrong], *rest)

@@ -26,12 +26,18 @@ def from_error(place: Place, error: Exception | str) -> Finding:
     return Finding(place, problem, fix) if problem else Finding(place, fix, "correct it")
 
 
+def nearest(wrong: object, known: Iterable[str]) -> str | None:
+    """The name among `known` that a mistyped one most likely means."""
+    by_lower = {name.lower(): name for name in known}
+    near = get_close_matches(str(wrong).lower()[:200], by_lower, n=1, cutoff=0.7)
+    return by_lower[near[0]] if near else None
+
+
 def suggest(wrong: object, known: Iterable[str], otherwise: str = "remove it") -> str:
     """The fix for a name that is not among `known`: the nearest one, or else the choices."""
-    by_lower = {name.lower(): name for name in known}
-    if near := get_close_matches(str(wrong).lower()[:200], by_lower, n=1, cutoff=0.7):
-        return f"did you mean {by_lower[near[0]]}?"
-    names = list(by_lower.values())
+    names = list({name.lower(): name for name in known}.values())
+    if (near := nearest(wrong, names)) is not None:
+        return f"did you mean {near}?"
     if not names:
         return otherwise
     more = ", ..." if len(names) > _CHOICES_SHOWN_MAX else ""

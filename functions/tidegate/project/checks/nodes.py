@@ -18,10 +18,9 @@ from tidegate.workflows.nodes import locations
 from tidegate.workflows.nodes.contract import CODE_TIMEOUT_MAX_MS
 from tidegate.workflows.nodes.shell_script import prepare_script
 from tidegate.workflows.nodes.sql_text import Dialect, sql_references
-from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate, meant_by
+from tidegate.workflows.parameters import ESCAPE_OR_TIME, ExpressionError, evaluate, meant_by
 from tidegate.workflows.variables import VARIABLE, Reference, Scope
 
-_TIME = re.compile(rf"\$\$\{{|({TIME_EXPRESSION})")
 _BASH_EXPANSION = re.compile(r"(?<![$\\])\$\{#?(\w+)[:#%/^,\[]")
 _BARE_VARIABLE = re.compile(r"(?<![$\\])\$([A-Za-z_]\w*)")
 # Another file may set a variable, and in quotes or a comment `$name` may not be bash's at all.
@@ -105,7 +104,7 @@ def _not_a_time(reference: Reference, place: Place) -> Finding:
 
 
 def _check_times(text: str, place: Place) -> Iterator[Finding]:
-    for expression in filter(None, _TIME.findall(text)):
+    for expression in filter(None, ESCAPE_OR_TIME.findall(text)):
         try:
             evaluate(expression, 0, UTC)
         except ExpressionError as error:

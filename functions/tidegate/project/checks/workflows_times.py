@@ -6,22 +6,26 @@ They are refused only here, so a run or a stack that has one already goes on as 
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
-from typing import Any
 
 from tidegate.project.checks.findings import Finding, Place
 from tidegate.project.model import Project
-from tidegate.project.values import Model
+from tidegate.project.values import within
 from tidegate.project.workflows import Node, each_node
 from tidegate.workflows.nodes.shebang import interpreter_of
-from tidegate.workflows.parameters import TIME_EXPRESSION, ExpressionError, evaluate, meant_by
+from tidegate.workflows.parameters import (
+    ESCAPE_OR_TIME,
+    TIME_EXPRESSION,
+    ExpressionError,
+    evaluate,
+    meant_by,
+)
 from tidegate.workflows.time_formats import corrected, fields_of, swapped_field
 
-_TIME = re.compile(rf"\$\$\{{|({TIME_EXPRESSION})")
 # Also in capitals, if it starts with a year: `${DD}` may well be the environment's.
 _IN_SCRIPT = re.compile(
     rf"(?<!\S)#[^\n]*|\\.|\$\$\{{|({TIME_EXPRESSION}|\$\{{(?i:yyyy)[^{{}}$\n]+\}})"
 )
-_IN_SQL = re.compile(rf"--[^\n]*|{_TIME.pattern}")
+_IN_SQL = re.compile(rf"--[^\n]*|{ESCAPE_OR_TIME.pattern}")
 _SOURCES_A_FILE = re.compile(r"(?:^|[;&|])\s*(?:source|\.|eval)\s", re.MULTILINE)
 _SWAPS = {"mm": "mm is the month, not the minute", "mi": "mi is the minute, not the month"}
 # Likelier a day of the month than an offset, unless it makes whole years.
@@ -36,7 +40,7 @@ def check_time_expressions(project: Project, name: str) -> Iterator[Finding]:
     owners = [(top, workflow.params), *((place, node.params) for place, node in nodes)]
     for place, params in owners:
         for param, text in params.items():
-            for expression in filter(_has_value, _expressions(_TIME, text)):
+            for expression in filter(_has_value, _expressions(ESCAPE_OR_TIME, text)):
                 yield from _check_fields(expression, zone, (*place, "params", param))
     names = {*project.runtime.env, *(param for _, params in owners for param in params)}
     for place, node in nodes:
@@ -85,8 +89,8 @@ def _outside_params(node: Node, place: Place, names: set[str]) -> Iterator[tuple
     if isinstance(node.shell, str):
         yield from (((*place, "shell"), each) for each in _in_script(node.shell, names))
     for key in ("sql", "http", "job", "wait_for", "read", "write"):
-        for text in _texts(getattr(node, key)):
-            for expression in _expressions(_IN_SQL if key == "sql" else _TIME, text):
+        for text in within(getattr(node, key), str):
+            for expression in _expressions(_IN_SQL if key == "sql" else ESCAPE_OR_TIME, text):
                 if not expression.startswith("${"):  # that is an undeclared variable
                     yield (*place, key), expression
 
@@ -106,11 +110,3 @@ def _in_script(script: str, names: set[str]) -> Iterator[str]:
         is_format = expression.startswith("${") and rest and not rest[0].isdigit()
         if (is_format or not is_variable) and expression[2:-1] not in names:
             yield expression
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Model | dict | list):
-        for each in value if isinstance(value, list) else dict(value).values():
-            yield from _texts(each)

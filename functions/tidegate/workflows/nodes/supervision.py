@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tidegate.errors import UnavailableError
 from tidegate.project.model import Project
-from tidegate.project.values import Model, Secret, spell_duration
+from tidegate.project.values import Secret, spell_duration, within
 from tidegate.runtime import Runtime
 from tidegate.times import SECOND_MS
 from tidegate.workflows.nodes.contract import (
@@ -46,16 +46,8 @@ def _secret_names(project: Project) -> set[str]:
     """Walking a large project takes longer than a node, so the last answer is kept."""
     global _last_names
     if (last := _last_names) is None or last[0] is not project:
-        last = _last_names = project, set(_names_within(project))
+        last = _last_names = project, {each.secret for each in within(project, Secret)}
     return last[1]
-
-
-def _names_within(value: object) -> Iterator[str]:
-    if isinstance(value, Secret):
-        yield value.secret
-    elif isinstance(value, Model | dict | list):
-        for each in value if isinstance(value, list) else dict(value).values():
-            yield from _names_within(each)
 
 
 class Supervisor:

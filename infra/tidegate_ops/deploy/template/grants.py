@@ -19,6 +19,7 @@ from tidegate.project.sources import (
     SqsSource,
 )
 from tidegate.project.transforms import DynamoDbTable
+from tidegate.project.values import within
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.template import arns
 from tidegate_ops.deploy.template.document import Text, arn_of, sub
@@ -46,7 +47,7 @@ def stream_of(source: Source) -> Text | None:
 
 
 def for_lookups(transforms: object) -> Iterator[Grant]:
-    for table in usage.within(transforms, DynamoDbTable):
+    for table in within(transforms, DynamoDbTable):
         named = arns.named("dynamodb", "table/", table.dynamodb)
         yield from allow("dynamodb", "GetItem DescribeTable", named)
 
