@@ -72,10 +72,12 @@ def take_in(
                 prepared = _prepare(rt, pipe, stages, records, head.value, held)
             if prepared.retry and all_or_nothing:
                 return list(records)
+            if len(prepared.retry) >= len(records):
+                return prepared.retry
             with suppress(ConflictError):
-                if len(prepared.retry) < len(records) and touched:
+                if touched:
                     _commit(rt, pipe, head, prepared, claim.writes(prepared.retry) if claim else ())
-                elif len(prepared.retry) < len(records):
+                else:
                     _post(rt, pipe, prepared.parcels)
                 return prepared.retry
         raise journal.too_busy(pipe)

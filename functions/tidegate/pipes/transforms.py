@@ -47,14 +47,15 @@ def compile_steps(rt: Runtime, pipe: Pipe, watch: Watch | None = None) -> Transf
 
     def transform(event: Event) -> list[Event]:
         events = [event]
-        listed = masks.listed_headers(layout, event) if layout.header_list else None
+        listed = masks.listed_headers(layout, event) if layout.header_list else {}
         for name, step in compiled:
             try:
                 events = step(events[0]) if len(events) == 1 else _apply_to_each(step, events)
             except BadRecordError as error:
                 raise BadRecordError(f"{name}: {error}") from None
-            for each in events if listed else ():
-                masks.hide_changed_headers(layout, each, listed or {})
+            if listed:
+                for each in events:
+                    masks.hide_changed_headers(layout, each, listed)
         return events
 
     return transform

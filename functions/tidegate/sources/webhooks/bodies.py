@@ -70,10 +70,10 @@ def guess_content_type(body: bytes) -> str | None:
     with suppress(BadRecordError):
         if _kind(body, "") == "binary":
             return "application/octet-stream"
-        payloads.as_json_or_text(body)
         with suppress(BadRecordError):
             payloads.as_json(body)
             return "application/json"
+        payloads.as_json_or_text(body)  # refuses broken JSON
         return "text/plain"
     return None
 
@@ -145,9 +145,9 @@ def _multipart(body: bytes, content_type: str) -> dict[str, Any]:
         raise ValueError("the body is not a multipart form with the boundary in Content-Type")
     parts = list(map(_named, form.get_payload()))
     declared = [content.decode("latin-1") for name, _, content in parts if name == "_charset_"]
-    charset = (payloads.known_charset(declared[0]) if declared else None) or charset_in(
-        content_type
-    )
+    charset = charset_in(content_type)
+    if declared:
+        charset = payloads.known_charset(declared[0]) or charset
     fields: dict[str, list[Any]] = {}
     for name, part, content in parts:
         fields.setdefault(name, []).append(_part_value(name, part, content, charset))

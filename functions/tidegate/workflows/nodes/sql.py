@@ -97,11 +97,10 @@ def _view(supervisor: Supervisor, name: str, folder: Path) -> dict[str, Any]:
 def _selected(supervisor: Supervisor, view: str, path: str) -> list[Readable]:
     attempt = supervisor.attempt
     workflow = supervisor.rt.project.workflows.get(attempt.workflow)
-    nodes = [(str(at[-1]), node) for at, node in each_node(workflow.nodes if workflow else {})]
     reference = parse_reference(path) if VARIABLE.fullmatch(path) else None
     givers: list[Node] = []
-    if reference and (reference.source, reference.path) == ("nodes", ".path"):
-        givers = [node for name, node in nodes if name == reference.name]
+    if workflow and reference and (reference.source, reference.path) == ("nodes", ".path"):
+        givers = [node for at, node in each_node(workflow.nodes) if at[-1] == reference.name]
     # The path that `write` or `wait_for` gave is already one, so it is not encoded again.
     if givers and all(node.write for node in givers):
         selection = locations.written_at(render_text(path, attempt.scope))

@@ -48,7 +48,7 @@ class Write:
         self._supervisor, self._directory = supervisor, directory
         self._bucket = rt.objects.bucket(directory.bucket)
         self._key = directory.key + keys.RESULT_NAME
-        self._runs = runs = _lineage(rt, supervisor.attempt.run_id)
+        self._runs = runs = _with_callers(rt, supervisor.attempt.run_id)
         workflow = graph_of(rt, runs[0]).workflow if runs else None
         self._schedule = None
         if workflow and workflow.schedule:
@@ -156,7 +156,7 @@ def private_results(
     rt: Runtime, run_id: str, directories: Iterable[Location]
 ) -> dict[Location, str]:
     """Where the state bucket has what this run would have written there, had it been the newest."""
-    runs = _lineage(rt, run_id)
+    runs = _with_callers(rt, run_id)
     prefix = _private_prefix(runs[0].id if runs else run_id)
     kept = {info.key for info in rt.objects.state.list(prefix)}
     return {each: key for each in directories if (key := prefix + _digest(each)) in kept}
@@ -195,7 +195,7 @@ def has_old_parts(result: Path) -> bool:
     return bool(stamp and stamp.has_old_parts)
 
 
-def _lineage(rt: Runtime, run_id: str) -> list[Run]:
+def _with_callers(rt: Runtime, run_id: str) -> list[Run]:
     """The run and those that called it, outermost first."""
     runs, run = [], load_run(rt, run_id)
     while run:

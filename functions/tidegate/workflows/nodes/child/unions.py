@@ -44,31 +44,27 @@ def joined(
             seen.setdefault(column.lower(), []).append(
                 _Values(sql_type, query, (quote_name(column),))
             )
-    empty = {name: _take_empty_text(database, column) for name, column in seen.items()}
+    empty = {name: _empty_as_text(database, column) for name, column in seen.items()}
+    seen = {name: [each for each in seen[name] if each.source not in empty[name]] for name in seen}
     forms = {column.lower(): f"{{}}::{_braced(t)}" for column, t in declared.items()}
     forms |= {name: _common_form(database, seen[name]) for name in seen.keys() - forms.keys()}
     selects = [no_rows(declared)] if declared else []
     for query, relation in zip(queries, relations, strict=True):
-        picked = (
-            ("NULL" if query in empty[column.lower()] else forms[column.lower()]).format(name)
-            + f" AS {name}"
-            for column, name in zip(
-                relation.columns, map(quote_name, relation.columns), strict=True
-            )
-        )
+        picked = []
+        for column in relation.columns:
+            form = "NULL" if query in empty[column.lower()] else forms[column.lower()]
+            picked.append(f"{form.format(quote_name(column))} AS {quote_name(column)}")
         selects.append(f"SELECT {', '.join(picked)} FROM ({query})")
     return _union(selects)
 
 
-def _take_empty_text(database: DuckDBPyConnection, column: list[_Values]) -> set[str]:
-    """Removes and names the queries with only nulls there, which a `write` stores as text."""
+def _empty_as_text(database: DuckDBPyConnection, column: list[_Values]) -> set[str]:
+    """The queries with only nulls there, which a `write` stores as text."""
     texts = [each for each in column if str(each.type) == TEXT]
     if len(texts) == len(column):
         return set()
     found = "FROM ({}) WHERE v IS NOT NULL LIMIT 1"
-    empty = {t.source for t in texts if not database.execute(found.format(t.query)).fetchall()}
-    column[:] = [each for each in column if each.source not in empty]
-    return empty
+    return {t.source for t in texts if not database.execute(found.format(t.query)).fetchall()}
 
 
 def no_rows(columns: Mapping[str, str]) -> str:
