@@ -2,8 +2,8 @@
 
 from tests.support.faults import counted
 from tests.support.flows import KAFKA, numbered, send_kafka, target_counts
+from tidegate.connectors.lambda_events import wrap
 from tidegate.handlers import http
-from tidegate.sources.sending import wrap
 
 
 def metered_bench(project, source):

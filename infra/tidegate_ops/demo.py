@@ -13,8 +13,8 @@ from tidegate.times import HOUR_MS, iso, parse_time
 from tidegate_ops.local.clock import set_clock
 from tidegate_ops.local.host import STORE_FOLDER, Host
 from tidegate_ops.project_file import load_project
-from tidegate_ops.sending.lines import Line
-from tidegate_ops.sending.sender import Sender
+from tidegate_ops.send.lines import Line
+from tidegate_ops.send.sender import Sender
 
 DAY = "2026-03-02"
 _OPENING_HOURS = (9, 12, 15, 18)

@@ -4,10 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from tidegate.errors import UsageError
+from tidegate.loader.load import Inspection, inspect
+from tidegate.loader.syntax import too_large
+from tidegate.loader.tree import FILE_BYTES_MAX, Located
 from tidegate.project.model import Project
-from tidegate.project.reading.inspecting import Inspection, inspect
-from tidegate.project.reading.syntax import too_large
-from tidegate.project.reading.tree import FILE_BYTES_MAX, Located
 from tidegate_ops.project_folder import ProjectFolder
 
 PROJECT_FILE = "tidegate.yaml"

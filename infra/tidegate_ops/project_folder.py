@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from tidegate.brokers.access import BrokerError, read_authority
-from tidegate.pipes.lookups import load_file
-from tidegate.project.checks.findings import Finding, Place, from_error, suggest
+from tidegate.connectors.access import BrokerError, read_authority
+from tidegate.intake.lookups import load_file
+from tidegate.loader.checks.findings import Finding, from_error, suggest
+from tidegate.loader.tree import FILE_BYTES_MAX
 from tidegate.project.model import Project
-from tidegate.project.reading.tree import FILE_BYTES_MAX
 from tidegate.project.transforms import Enrich
-from tidegate.project.values import File, within
+from tidegate.project.values import File, KeyPath, within
 from tidegate.project.workflows import each_node
 
 
@@ -35,20 +35,20 @@ class ProjectFolder:
             raise ValueError(_unreadable(name, error)) from None
 
     def check_references(self, project: Project) -> Iterator[Finding]:
-        for place, ca in _authorities(project):
+        for key_path, ca in _authorities(project):
             try:
                 self._file(ca.file)
                 read_authority(self._root, ca)
             except (ValueError, BrokerError) as error:
-                yield from_error(place, error)
-        for place, reference in _references(project):
+                yield from_error(key_path, error)
+        for key_path, reference in _references(project):
             try:
                 if isinstance(reference, Enrich):
                     self._check_table(reference)
                 elif self._check_code:
-                    yield from self._check_function(place, reference)
+                    yield from self._check_function(key_path, reference)
             except ValueError as error:
-                yield from_error(place, error)
+                yield from_error(key_path, error)
 
     def _check_table(self, enrich: Enrich) -> None:
         if isinstance(enrich.table, File):
@@ -68,14 +68,14 @@ class ProjectFolder:
             )
         return self._root / name
 
-    def _check_function(self, place: Place, reference: str) -> Iterator[Finding]:
+    def _check_function(self, key_path: KeyPath, reference: str) -> Iterator[Finding]:
         module, _, function = reference.partition(":")
         stem = self._root.joinpath(*module.split("."))
         candidates = [stem / "__init__.py", stem.with_suffix(".py")]
         self.named.update(candidates)
         path = next(filter(_is_file, candidates), None)
         if path is None:
-            yield from self._check_outside_module(place, module)
+            yield from self._check_outside_module(key_path, module)
             return
         shown = path.relative_to(self._root).as_posix()
         if path not in self._modules:
@@ -83,9 +83,9 @@ class ProjectFolder:
         if (names := self._modules[path]) is not None and function not in names:
             fix = suggest(function, sorted(names))
             fix = fix if fix.endswith("?") else f"add `def {function}` at its top level"
-            yield Finding(place, f"{shown} has no function named {function}", fix)
+            yield Finding(key_path, f"{shown} has no function named {function}", fix)
 
-    def _check_outside_module(self, place: Place, module: str) -> Iterator[Finding]:
+    def _check_outside_module(self, key_path: KeyPath, module: str) -> Iterator[Finding]:
         top = module.partition(".")[0]
         is_local = top != module and any(self._root.glob(f"{top}/*.py"))
         if not is_local and self._is_installed(top):
@@ -94,11 +94,11 @@ class ProjectFolder:
         if not is_local and self._has_requirements():
             problem = f"the module {module} is neither in the project's folder nor installed here"
             fix = f"install requirements.txt to run it locally, or create {file}"
-            yield Finding(place, problem, fix, warning=True)
+            yield Finding(key_path, problem, fix, warning=True)
             return
         near = suggest(module, sorted(path.stem for path in self._root.glob("*.py")))
         fix = f"create {file} beside tidegate.yaml, or name its package in requirements.txt"
-        yield Finding(place, f"there is no module {module}", near if near.endswith("?") else fix)
+        yield Finding(key_path, f"there is no module {module}", near if near.endswith("?") else fix)
 
     def _is_installed(self, top: str) -> bool:
         # For a name with no dot, nothing is imported.
@@ -126,28 +126,28 @@ def _unreadable(name: str, error: OSError) -> str:
     return f"{name} cannot be read ({error.strerror}); check its permissions"
 
 
-def _authorities(project: Project) -> Iterator[tuple[Place, File]]:
+def _authorities(project: Project) -> Iterator[tuple[KeyPath, File]]:
     """An address names no file but its `ca`."""
     for name, pipe in project.pipes.items():
-        addresses: dict[Place, object] = {
+        addresses: dict[KeyPath, object] = {
             ("source",): pipe.source,
             ("dead_letter",): pipe.dead_letter,
             **{("to", index, "forward"): each.forward for index, each in enumerate(pipe.to)},
         }
-        for place, address in addresses.items():
+        for key_path, address in addresses.items():
             for ca in within(address, File):
-                yield ("pipes", name, *place, "ca"), ca
+                yield ("pipes", name, *key_path, "ca"), ca
 
 
-def _references(project: Project) -> Iterator[tuple[Place, str | Enrich]]:
+def _references(project: Project) -> Iterator[tuple[KeyPath, str | Enrich]]:
     """Each `module:function` and each lookup, with its place."""
     for name, pipe in project.pipes.items():
         for index, step in enumerate(pipe.transform):
-            place = ("pipes", name, "transform", index)
+            key_path = ("pipes", name, "transform", index)
             if step.python:
-                yield (*place, "python"), step.python
+                yield (*key_path, "python"), step.python
             if step.enrich:
-                yield (*place, "enrich", "from"), step.enrich
+                yield (*key_path, "enrich", "from"), step.enrich
         for index, target in enumerate(pipe.to):
             if target.function and not target.function.startswith("arn:"):
                 yield ("pipes", name, "to", index, "function"), target.function

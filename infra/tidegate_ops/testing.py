@@ -12,17 +12,17 @@ from tidegate.errors import TidegateError
 from tidegate.events import exact_json
 from tidegate.operations import backfills, pipes, runs
 from tidegate.project.values import parse_duration
-from tidegate.services import LocalServices
+from tidegate.runtime.services import LocalServices
 from tidegate.times import iso, parse_end_time, parse_time
 from tidegate.workflows.nodes import lake
-from tidegate_ops.cli.drawing import reason_lines
-from tidegate_ops.cli.following import follow_backfill, follow_run
+from tidegate_ops.cli.follower import follow_backfill, follow_run
+from tidegate_ops.cli.run_views import reason_lines
 from tidegate_ops.cli.session import Session
 from tidegate_ops.local.code import edited_modules, forget_code, use_code
 from tidegate_ops.local.host import Host
 from tidegate_ops.project_file import load_project
-from tidegate_ops.sending.lines import Line
-from tidegate_ops.sending.sender import Sender
+from tidegate_ops.send.lines import Line
+from tidegate_ops.send.sender import Sender
 
 __all__ = ["Client"]
 

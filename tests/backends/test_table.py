@@ -12,8 +12,8 @@ from tidegate.backends.ports import (
     Item,
     Key,
     Put,
+    Task,
     TooLargeError,
-    Wake,
 )
 
 A, B, C = Key("p", "a"), Key("p", "b"), Key("q")
@@ -25,7 +25,7 @@ def table(bench):
 
 
 def test_an_item_comes_back_as_it_was_put(table):
-    due = Due(5, Wake("sink", "lake", 'é "x"'))
+    due = Due(5, Task("sink", "lake", 'é "x"'))
     version = table.write(Put(A, b"\0\xff", Expect.ABSENT, due))
     assert table.get(A) == Item(A, b"\0\xff", version, due)
     again = table.write(Put(A, b"", version))
@@ -99,11 +99,11 @@ def test_a_query_keeps_to_its_bounds(table):
 
 
 def test_an_item_is_due_until_it_is_rewritten_or_deleted(table):
-    dues = {Key("p", str(n)): Due(n * 10, Wake("run", str(n))) for n in range(12)}
+    dues = {Key("p", str(n)): Due(n * 10, Task("run", str(n))) for n in range(12)}
     table.write(*(Put(key, b"", Expect.ABSENT, due) for key, due in dues.items()))
     assert sorted(table.due(100)) == list(dues.values())[:11]
     table.write(Put(Key("p", "0"), b"", Expect.ANYTHING), Delete(Key("p", "1")))
-    assert list(table.due(20)) == [Due(20, Wake("run", "2"))]
+    assert list(table.due(20)) == [Due(20, Task("run", "2"))]
 
 
 def test_an_item_expires(bench, table):

@@ -11,9 +11,9 @@ from tests.support.bench import run_cli
 from tests.support.doctor import answer_with, refuse
 from tests.support.flows import KAFKA, numbered, send_kafka
 from tests.support.templated import publish_outputs
-from tidegate import deployed
 from tidegate.backends.aws.clients import Clients
 from tidegate.errors import TidegateError
+from tidegate.operations import deployed
 from tidegate.operations.pipes import set_enabled, stats
 from tidegate_ops.deploy.destroy import destroy, plan_destroy
 from tidegate_ops.deploy.existence import exists
@@ -90,7 +90,7 @@ class Formation:
 @pytest.fixture
 def stack(aws_project):
     bench = aws_project(SHOP)
-    deployed.adopt(bench.rt)
+    deployed.reconcile(bench.rt)
     return Formation(bench)
 
 

@@ -13,17 +13,17 @@ from botocore.exceptions import ClientError
 from tests.support.doctor import answer_with, results, target_of
 from tests.support.flows import unordered_records
 from tests.support.templated import Templated, stack_outputs
-from tidegate import self_test, stranding
+from tidegate.backends.ports import QUEUES
+from tidegate.connectors.attempts import noting_failure
 from tidegate.errors import UnavailableError
+from tidegate.intake.commit import take_in
+from tidegate.journal import log, watchlist
 from tidegate.operations.pipes import set_enabled
-from tidegate.pipes import journal
-from tidegate.pipes.intake import take_in
-from tidegate.self_test import PROBE
-from tidegate.sources.attempts import noting_failure
-from tidegate.work import QUEUES
+from tidegate.runtime import self_test
+from tidegate.runtime.self_test import PROBE
 from tidegate_ops.deploy.stacks import Described, Found
 from tidegate_ops.deploy.template.stack import FUNCTION
-from tidegate_ops.doctor import running
+from tidegate_ops.doctor import deployed
 from tidegate_ops.doctor.probe import check_probe, request_for
 from tidegate_ops.doctor.target import Deployed
 
@@ -115,9 +115,9 @@ def problems(check, stack):
 
 def test_a_mapping_s_state_and_last_error(stack):
     stack.mappings["SinkFunction"]["LastProcessingResult"] = "No records processed"
-    assert problems(running.check_mappings, stack) == []
+    assert problems(deployed.check_mappings, stack) == []
     stack.mappings["MqConsumer"]["LastProcessingResult"] = "PROBLEM: SASL authentication failed."
-    [found], _ = results(running.check_mappings, stack.look())
+    [found], _ = results(deployed.check_mappings, stack.look())
     assert found.problem.endswith("pipe mq last reported: PROBLEM: SASL authentication failed.")
     assert "login" in found.fix
 
@@ -125,20 +125,20 @@ def test_a_mapping_s_state_and_last_error(stack):
 def test_what_a_stopped_pipe_does_on_purpose_is_no_finding(stack):
     stack.mappings["MqConsumer"]["State"] = "Disabled"
     stack.mappings["QConsumer"]["LastProcessingResult"] = "PROBLEM: Function call failed"
-    assert len(problems(running.check_mappings, stack)) == 2
+    assert len(problems(deployed.check_mappings, stack)) == 2
     set_enabled(stack.bench.rt, "q", False)
-    journal.amend_head(stack.bench.rt, "mq", lambda head: setattr(head, "blocked", "a reason"))
-    assert problems(running.check_mappings, stack) == []
-    assert problems(running.check_pipes, stack) == ["pipe mq is blocked: a reason"]
+    log.amend_head(stack.bench.rt, "mq", lambda head: setattr(head, "blocked", "a reason"))
+    assert problems(deployed.check_mappings, stack) == []
+    assert problems(deployed.check_pipes, stack) == ["pipe mq is blocked: a reason"]
     stack.mappings["QConsumer"]["State"] = "Disabled"
-    assert len(problems(running.check_mappings, stack)) == 1
+    assert len(problems(deployed.check_mappings, stack)) == 1
 
 
 def test_a_failing_source_is_named_with_its_fix(stack):
     rt = replace(stack.bench.rt, live=True)
     with pytest.raises(UnavailableError), noting_failure(rt, "q"):
         raise UnavailableError("the secret KEY is missing; create it")
-    [found], _ = results(running.check_pipes, stack.look())
+    [found], _ = results(deployed.check_pipes, stack.look())
     cause = "pipe q cannot read its source: intake failed: the secret KEY is missing"
     assert (found.problem, found.fix) == (cause, "create it")
 
@@ -148,23 +148,23 @@ def test_stranded_data_is_named_with_the_ways_to_free_it(stack):
     before = bench.rt.project
     take_in(bench.rt, "q", unordered_records([b'{"n": NaN}'], "m"))
     bench.advance("1s")
-    assert problems(running.check_stranded, stack) == []
+    assert problems(deployed.check_stranded, stack) == []
     bench.redeploy(SHOP.replace(" q: {source", " r: {source"))
-    stranding.adopt(bench.rt, before)
-    [found], _ = results(running.check_stranded, stack.look())
+    watchlist.reconcile(bench.rt, before)
+    [found], _ = results(deployed.check_stranded, stack.look())
     assert found.problem == "pipe:q holds 1 failed records, and nothing moves it"
     assert "--discard pipe:q" in found.fix
 
 
 def test_a_silent_tick(stack):
     clock = stack.bench.clock
-    assert "first tick" in results(running.check_tick, stack.look())[1][0]
+    assert "first tick" in results(deployed.check_tick, stack.look())[1][0]
     clock.move_to(clock.now_ms() + 360_000)
-    assert "no tick has ended yet" in problems(running.check_tick, stack)[0]
+    assert "no tick has ended yet" in problems(deployed.check_tick, stack)[0]
     self_test.note_tick(stack.bench.rt)
-    assert problems(running.check_tick, stack) == []
+    assert problems(deployed.check_tick, stack) == []
     clock.move_to(clock.now_ms() + 360_000)
-    assert "no tick has ended since 2026-01-01T00:06" in problems(running.check_tick, stack)[0]
+    assert "no tick has ended since 2026-01-01T00:06" in problems(deployed.check_tick, stack)[0]
 
 
 def test_only_the_stack_s_own_alarms_count(stack):
@@ -177,19 +177,19 @@ def test_only_the_stack_s_own_alarms_count(stack):
             ComparisonOperator="GreaterThanThreshold",
         )
     client.set_alarm_state(AlarmName="theirs", StateValue="ALARM", StateReason="test")
-    assert problems(running.check_alarms, stack) == []
+    assert problems(deployed.check_alarms, stack) == []
     client.set_alarm_state(AlarmName="outages", StateValue="ALARM", StateReason="test")
-    assert problems(running.check_alarms, stack) == ["OutagesAlarm is firing: work is put off"]
+    assert problems(deployed.check_alarms, stack) == ["OutagesAlarm is firing: work is put off"]
 
 
 def test_a_subscription_must_be_confirmed(stack):
     listed = [{"SubscriptionArn": "PendingConfirmation"}]
     sns = stack.target.client("sns")
     answer_with(sns, "ListSubscriptionsByTopic", lambda _: {"Subscriptions": listed})
-    [found], _ = results(running.check_alerts, stack.look())
+    [found], _ = results(deployed.check_alerts, stack.look())
     assert "--notification-endpoint ops@example.com" in found.fix
     listed.append({"SubscriptionArn": f"{stack.topic}:1"})
-    assert problems(running.check_alerts, stack) == []
+    assert problems(deployed.check_alerts, stack) == []
 
 
 def test_lag_is_the_newest_reading(stack):
@@ -204,7 +204,7 @@ def test_lag_is_the_newest_reading(stack):
             for ago, age_s in zip((5, 2), ages_s, strict=True)
         ]
         stack.target.client("cloudwatch").put_metric_data(Namespace="AWS/SQS", MetricData=points)
-    [problem] = problems(running.check_lag, stack)
+    [problem] = problems(deployed.check_lag, stack)
     assert problem.startswith("pipe q is 30 minutes behind")
 
 
@@ -238,7 +238,7 @@ def test_an_earlier_release_is_asked_nothing_that_would_fail(stack):
     assert "earlier release" in problem
     assert sorted(stack.invoked) == sorted(f"{queue.title()}Function" for queue in QUEUES)
     stack.changed_ms = 0
-    found, [skipped] = results(running.check_tick, stack.look())
+    found, [skipped] = results(deployed.check_tick, stack.look())
     assert (found, "does not record" in skipped) == ([], True)
 
 

@@ -9,7 +9,7 @@ import pytest
 from tests.support.bench import run_cli
 from tests.support.doctor import answer_with, refuse, results, target_of
 from tests.support.templated import publish_outputs
-from tidegate import deployed
+from tidegate.operations import deployed
 from tidegate_ops.doctor.account import check_stack
 from tidegate_ops.doctor.brokers import check_brokers
 from tidegate_ops.doctor.checks import BEFORE, check_before
@@ -47,7 +47,7 @@ def test_only_a_new_mapping_s_missing_secret_stops_a_deployment(aws_project):
 
     assert stops() == {"shop/test/KEY": False, "shop/test/LOGIN": True}
     publish_outputs(bench)
-    deployed.adopt(bench.rt)
+    deployed.reconcile(bench.rt)
     assert stops() == {"shop/test/KEY": False, "shop/test/LOGIN": False}
     bench.write({"tidegate.yaml": shop(KAFKA, KAFKA.replace("t,", "u,"))})
     assert stops() == {"shop/test/LOGIN": True}

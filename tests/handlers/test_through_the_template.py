@@ -8,9 +8,9 @@ import pytest
 from tests.support.flows import KAFKA, content, kafka_event, keys, rows, stats
 from tests.support.root_files import EXAMPLE
 from tests.support.templated import Templated
+from tidegate.connectors.lambda_events import wrap
 from tidegate.events.exact_json import dumps
-from tidegate.pipes.intake import PipeStoppedError
-from tidegate.sources.sending import wrap
+from tidegate.journal.stops import PipeStoppedError
 
 
 def send(stack, function, pipe, *values):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.sources.support import published_lines
+from tests.connectors.support import published_lines
 from tests.support.checking import write
 
 TIDEGATE = Path(sys.executable).with_name("tidegate")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.sources.support import published_lines
+from tests.connectors.support import published_lines
 from tests.support import processes
 from tests.support.bench import run_cli
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support.bench import at
 from tests.support.faults import Crash, once, raising
 from tests.support.flows import KAFKA, keys, manifest, send_kafka, stats
-from tidegate.backends.ports import Wake
+from tidegate.backends.ports import Task
 from tidegate.operations.runs import list_runs, show_run
 from tidegate.sinks import writer
 from tidegate.times import HOUR_MS
@@ -73,7 +73,7 @@ def test_the_counts_are_exact(project):
     run_hour(2)
     bench.clock.move_to(at("2026-01-01T13:02Z"))
     with pytest.raises(Crash):
-        writer.write(once(bench.rt, "objects.create", after=raising(Crash)), Wake("sink", "s"))
+        writer.write(once(bench.rt, "objects.create", after=raising(Crash)), Task("sink", "s"))
     bench.advance("1h")
 
     files = [bench.rt.objects.bucket().locate(key) for key in keys(bench, "clicks/")]

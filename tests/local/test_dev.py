@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.sources.support import one_pipe
+from tests.connectors.support import one_pipe
 from tests.support.flows import send_unordered
-from tidegate.usercode import find_function
+from tidegate.runtime.usercode import find_function
 from tidegate_ops.local.code import forget_code, use_code
 from tidegate_ops.local.dev import Dev
-from tidegate_ops.local.watching import Watcher
+from tidegate_ops.local.watcher import Watcher
 
 
 def test_an_edit_is_taken_once_it_is_whole_and_has_no_mistakes(project):

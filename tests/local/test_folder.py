@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.sources.support import one_pipe
+from tests.connectors.support import one_pipe
 from tests.support.bench import at, run_cli
 from tests.support.checking import write
 from tidegate.backends.clocks import WallClock

@@ -3,10 +3,10 @@ from threading import Event
 
 import pytest
 
-from tidegate.backends.ports import Wake
+from tidegate.backends.ports import Task
 from tidegate_ops.local.pool import Pool
 
-SLOW, QUICK = Wake("sink", "slow"), Wake("sink", "quick")
+SLOW, QUICK = Task("sink", "slow"), Task("sink", "quick")
 PATIENCE_S = 60
 
 
@@ -14,9 +14,9 @@ PATIENCE_S = 60
 def test_long_work_holds_up_at_most_its_own_copies(one_at_a_time):
     started, release = SimpleQueue(), Event()
 
-    def work(wake, body):
+    def work(task, body):
         started.put(body)
-        if wake == SLOW:
+        if task == SLOW:
             release.wait(PATIENCE_S)
 
     def next_started():

@@ -8,9 +8,9 @@ from http.client import HTTPConnection
 
 import pytest
 
-from tests.sources.support import counts, landed, one_pipe
+from tests.connectors.support import counts, landed, one_pipe
+from tidegate.connectors.http.request import BODY_MAX_BYTES
 from tidegate.errors import TidegateError
-from tidegate.sources.webhooks.request import BODY_MAX_BYTES
 from tidegate_ops.local.gateway import with_hooks
 from tidegate_ops.local.server import Response, Server
 

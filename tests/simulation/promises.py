@@ -10,7 +10,7 @@ from tests.support.bench import at
 from tests.support.flows import content, keys, manifest, rows
 from tidegate.operations import backfills, pipes, runs, workflows
 from tidegate.times import HOUR_MS, MINUTE_MS, compact
-from tidegate.workflows.waiters import readers_from
+from tidegate.workflows.dependencies.waiters import readers_from
 
 _PARENTS = {"left": ["first"], "right": ["first"], "last": ["left", "right"]}
 

@@ -20,13 +20,13 @@ from tests.simulation.world import (
 )
 from tests.support.bench import FakeServices, at
 from tidegate.backends.clocks import ManualClock
-from tidegate.dispatch import dispatch
+from tidegate.backends.ports import QUEUES
 from tidegate.errors import TidegateError
+from tidegate.handlers import tick
+from tidegate.handlers.dispatch import dispatch
 from tidegate.operations import backfills, repairs, runs, workflows
 from tidegate.operations.failures import Choice, redrive
-from tidegate.tick import tick
 from tidegate.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
-from tidegate.work import QUEUES
 from tidegate_ops.local.host import Host
 
 STEPS = 600
@@ -91,7 +91,7 @@ class Simulation:
             lambda: workers.start(random.choice(self.sources).delivery()): 6,
             lambda: self._pass(random.choice([1, 1, 5, 20]) * SECOND_MS): 4,
             lambda: self._pass(random.choice([1, 3, 10]) * MINUTE_MS): 4,
-            lambda: workers.start(tick): 3,
+            lambda: workers.start(tick.handle): 3,
             lambda: workers.start(self._operate): 1.5,
             lambda: workers.start(self._kill_backfill): 0.4,
             lambda: workers.deploy(self._some_project()): 0.5,

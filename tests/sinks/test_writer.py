@@ -15,7 +15,7 @@ from tests.support.flows import (
     send_kafka,
     target_counts,
 )
-from tidegate.backends.ports import ConflictError, Wake
+from tidegate.backends.ports import ConflictError, Task
 from tidegate.sinks import writer
 
 MB = 1024 * 1024
@@ -147,7 +147,7 @@ def test_a_crash_loses_and_repeats_nothing_and_its_work_files_are_swept(project,
     send_kafka(bench, numbered(0, 999))
     bench.clock.move_to(bench.clock.now_ms() + 300_000)
     with pytest.raises(Crash):
-        writer.write(once(bench.rt, call, after=raising(Crash)), Wake("sink", "s"))
+        writer.write(once(bench.rt, call, after=raising(Crash)), Task("sink", "s"))
     bench.advance("3d")
     assert numbers(bench) == list(range(999))
     assert target_counts(bench) == {"routed": 999, "delivered": 999}
@@ -226,7 +226,7 @@ def test_a_writer_overtaken_before_it_read_the_journal_stops(project):
     bench.clock.move_to(bench.clock.now_ms() + 300_000)
     with pytest.raises(ConflictError):
         overtaken = once(bench.rt, "table.get", after=lambda: bench.advance("1m"))
-        writer.write(overtaken, Wake("sink", "s"))
+        writer.write(overtaken, Task("sink", "s"))
     assert numbers(bench) == [0, 1]
 
 

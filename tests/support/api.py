@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator
 from tests.support.outside import REPOSITORY
 from tidegate.api.openapi import describe
 from tidegate.api.project import ALL_ROUTES
-from tidegate.api.routing import at_path
+from tidegate.api.routes import at_path
 from tidegate.handlers.api import handle
 
 DESCRIPTION = json.loads(json.dumps(describe(ALL_ROUTES)))

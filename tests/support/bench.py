@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tidegate.errors import UnavailableError
 from tidegate.project.values import parse_duration
-from tidegate.services import LocalServices
+from tidegate.runtime.services import LocalServices
 from tidegate.times import parse_time
 from tidegate_ops.local.clock import saved_clock, set_clock
 from tidegate_ops.local.host import STORE_FOLDER, Host

@@ -9,8 +9,8 @@ import zstandard
 
 from tidegate.events.record import Record
 from tidegate.handlers import consumer
+from tidegate.intake.commit import take_in
 from tidegate.operations.pipes import pipe_stats
-from tidegate.pipes.intake import take_in
 
 KAFKA = '{type: kafka, brokers: ["b1.example.com:9092"], topic: t}'
 COUNTS = ("routed", "delivered", "invalid", "dead_lettered", "discarded", "pending")

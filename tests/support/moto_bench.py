@@ -13,11 +13,10 @@ from moto.sqs.models import sqs_backends
 from tests.support.bench import Bench
 from tidegate.backends.aws.clients import Clients
 from tidegate.backends.aws.resources import Resources
-from tidegate.backends.aws.stack import runtime_on
 from tidegate.backends.aws.table import DEFINITION, EXPIRY_ATTRIBUTE
-from tidegate.backends.ports import Due, Key, Message, Wake
+from tidegate.backends.ports import QUEUES, Due, Key, Message, Task
+from tidegate.handlers.bootstrap import runtime_on
 from tidegate.times import to_datetime
-from tidegate.work import QUEUES
 
 REGION = "us-east-1"
 
@@ -79,7 +78,7 @@ class _Foresight:
 
     def due(self, until_ms):
         dues = [
-            Due(int(item["due_ms"].value), Wake(*json.loads(item["wake"].value)))
+            Due(int(item["due_ms"].value), Task(*json.loads(item["wake"].value)))
             for item in self._items_with("due_ms")
         ]
         return iter(sorted(due for due in dues if due.at_ms <= until_ms))

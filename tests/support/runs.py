@@ -116,7 +116,7 @@ class Desk:
         return {name: node[field] for name, node in self.show(run_id)["nodes"].items()}
 
     def why(self, run_id):
-        from tidegate_ops.cli.drawing import reason_lines
+        from tidegate_ops.cli.run_views import reason_lines
 
         return "\n".join(reason_lines(runs.why(self.rt, run_id)["reasons"], 0))
 
@@ -124,7 +124,7 @@ class Desk:
         self.rt.objects.bucket().put(key, b"x")
 
     def due_within(self, duration_ms):
-        return [due.wake for due in self.host.store.table.due(self.clock.now_ms() + duration_ms)]
+        return [due.task for due in self.host.store.table.due(self.clock.now_ms() + duration_ms)]
 
     @property
     def alerts(self):

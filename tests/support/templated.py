@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 
 from tests.support.bench import at
 from tidegate.backends.aws.resources import pascal, variable_for
-from tidegate.work import QUEUES
+from tidegate.backends.ports import QUEUES
 from tidegate_ops.deploy.template.document import Call
 from tidegate_ops.deploy.template.synthesis import synthesize
 
@@ -108,9 +108,9 @@ class Templated:
 
     def _deliver(self, queue):
         for function, resource in self.template.resources.items():
-            wakes = resource["Properties"].get("Events", {}).get("Wakes", {}).get("Properties")
-            if wakes and wakes["Queue"].argument == f"{pascal(queue)}Queue.Arn":
-                taken = self.bench.host.store.queue.take([queue], wakes["BatchSize"])
+            tasks = resource["Properties"].get("Events", {}).get("Wakes", {}).get("Properties")
+            if tasks and tasks["Queue"].argument == f"{pascal(queue)}Queue.Arn":
+                taken = self.bench.host.store.queue.take([queue], tasks["BatchSize"])
                 records = [{"messageId": str(n), "body": m.body} for n, m in enumerate(taken)]
                 assert self.invoke(function, {"Records": records}) == {"batchItemFailures": []}
                 return bool(taken)

@@ -6,11 +6,11 @@ import msgspec
 from msgspec import Meta
 
 from tidegate.api import shapes
-from tidegate.api.paging import Paging, by_offset, offset_of, page_of
-from tidegate.api.routing import From, Given, Routes, To
+from tidegate.api.pages import Paging, by_offset, offset_of, page_of
+from tidegate.api.routes import From, Given, Routes, To
 from tidegate.api.workflows import Nodes
 from tidegate.operations import backfills
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate.times import parse_end_time, parse_time
 
 routes = Routes()

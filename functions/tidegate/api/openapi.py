@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from tidegate.api import shapes
-from tidegate.api.answering import KEY_LENGTH_MAX
-from tidegate.api.routing import Given, Route
+from tidegate.api.app import KEY_LENGTH_MAX
+from tidegate.api.routes import Given, Route
 
 _REFERENCE = "#/components/schemas/{name}"
 _IAM = {

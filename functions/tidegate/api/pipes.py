@@ -6,13 +6,13 @@ import msgspec
 from msgspec import Meta
 
 from tidegate.api import shapes
-from tidegate.api.paging import PAGE_BYTES, Paging, page_of
-from tidegate.api.routing import From, Given, Routes, To
+from tidegate.api.pages import PAGE_BYTES, Paging, page_of
+from tidegate.api.routes import From, Given, Routes, To
 from tidegate.events import exact_json
+from tidegate.journal.prepared import FailureKind
 from tidegate.operations import failures, pipes
 from tidegate.operations.failures import Choice
-from tidegate.pipes.parcels import FailureKind
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso, parse_end_time, parse_time
 
 routes = Routes()

@@ -4,10 +4,10 @@ from typing import Any
 
 from tidegate.api import backfills, pipes, runs, shapes, sinks, workflows
 from tidegate.api.openapi import describe
-from tidegate.api.paging import Paging, by_id, page_of
-from tidegate.api.routing import Routes
+from tidegate.api.pages import Paging, by_id, page_of
+from tidegate.api.routes import Routes
 from tidegate.operations import overview
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso
 
 routes = Routes()

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from tidegate.api import shapes
-from tidegate.api.paging import Paging, by_offset, page_of
-from tidegate.api.routing import Given, Routes
+from tidegate.api.pages import Paging, by_offset, page_of
+from tidegate.api.routes import Given, Routes
 from tidegate.api.workflows import Freeze
 from tidegate.operations import repairs, runs
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 
 routes = Routes()
 

@@ -2,8 +2,8 @@
 
 from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
 
-from tidegate.pipes.parcels import FailureKind
-from tidegate.workflows.ids import Kind
+from tidegate.journal.prepared import FailureKind
+from tidegate.workflows.runs.ids import Kind
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from tidegate.api import shapes
-from tidegate.api.paging import Paging, by_id, page_of
-from tidegate.api.routing import Routes
+from tidegate.api.pages import Paging, by_id, page_of
+from tidegate.api.routes import Routes
 from tidegate.operations import repairs, sinks
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 
 routes = Routes()
 

@@ -6,12 +6,12 @@ import msgspec
 from msgspec import Meta
 
 from tidegate.api import shapes
-from tidegate.api.paging import Paging
-from tidegate.api.routing import Given, Routes
+from tidegate.api.pages import Paging
+from tidegate.api.routes import Given, Routes
 from tidegate.errors import UsageError
 from tidegate.events import exact_json
 from tidegate.operations import runs, workflows
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate.times import parse_time
 
 routes = Routes()

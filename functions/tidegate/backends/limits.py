@@ -23,7 +23,7 @@ def check_writes(writes: Sequence[Write]) -> None:
         size_bytes = partition_bytes + sort_bytes + _ITEM_OVERHEAD_BYTES
         if isinstance(write, Put):
             size_bytes += len(write.body)
-            size_bytes += len("".join(write.due.wake).encode()) if write.due else 0
+            size_bytes += len("".join(write.due.task).encode()) if write.due else 0
         _at_most(f"the bytes of item {write.key.partition}", size_bytes, ports.ITEM_MAX_BYTES)
         total_bytes += size_bytes
     _at_most("a transaction's bytes", total_bytes, ports.TRANSACTION_MAX_BYTES)

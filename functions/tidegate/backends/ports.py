@@ -21,6 +21,8 @@ OBJECT_KEY_MAX_BYTES = 1024
 MESSAGE_MAX_BYTES = 1024 * 1024
 DELAY_MAX_MS = 900_000
 
+QUEUES = ("delivery", "sink", "step", "poller")
+
 
 class ConflictError(TidegateError):
     """A condition failed, or the write lost a race. Read again: it may be your own success."""
@@ -39,8 +41,8 @@ class Key(NamedTuple):
     sort: str = "-"
 
 
-class Wake(NamedTuple):
-    """A hint that there may be work. `kind` picks the worker; see `tidegate.work`."""
+class Task(NamedTuple):
+    """A hint that there may be work. `kind` picks the worker; see `tidegate.runtime.tasks`."""
 
     kind: str
     name: str
@@ -51,7 +53,7 @@ class Due(NamedTuple):
     """From `at_ms` on, each tick sends `wake`, until the item is rewritten or deleted."""
 
     at_ms: int
-    wake: Wake
+    task: Task
 
 
 class Item(NamedTuple):
@@ -176,7 +178,7 @@ class Message(NamedTuple):
 
 class Queue(Protocol):
     def send(self, queue: str, messages: Sequence[Message]) -> None:
-        """Any number of messages, to a queue in `tidegate.work.QUEUES`."""
+        """Any number of messages, to a queue in `tidegate.runtime.tasks.QUEUES`."""
 
 
 class Clock(Protocol):

@@ -22,21 +22,21 @@ class Columns(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """One lane's records in a batch."""
+    """One partition's records in a batch."""
 
     positions: Sequence[int]  # rising
     newest_ms: int
 
 
 class Stretches(Sequence[Record]):
-    """Records, lane after lane, that stay in columns unless one of them is asked for.
+    """Records, partition after partition, that stay in columns unless one of them is asked for.
 
     A change to a record does not reach the columns: to change any, make a list of them all.
     """
 
-    def __init__(self, columns: Columns, by_lane: dict[str, Stretch]) -> None:
+    def __init__(self, columns: Columns, by_partition: dict[str, Stretch]) -> None:
         self.columns = columns
-        self.by_lane = by_lane
+        self.by_partition = by_partition
 
     def __len__(self) -> int:
         return len(self.columns.ids)
@@ -50,11 +50,15 @@ class Stretches(Sequence[Record]):
     @cached_property
     def _records(self) -> list[Record]:
         ids, subjects, times_ms, data, field, payloads = self.columns
-        lanes = [lane for lane, each in self.by_lane.items() for _ in each.positions]
-        positions = [position for each in self.by_lane.values() for position in each.positions]
+        partitions = [
+            partition for partition, each in self.by_partition.items() for _ in each.positions
+        ]
+        positions = [position for each in self.by_partition.values() for position in each.positions]
         datas = plain_values({**data})
         fields = repeat(field)
-        return list(map(Record, ids, subjects, times_ms, datas, fields, payloads, lanes, positions))
+        return list(
+            map(Record, ids, subjects, times_ms, datas, fields, payloads, partitions, positions)
+        )
 
 
 def payload_field_of(records: Sequence[Record]) -> str | None:

@@ -14,8 +14,8 @@ import pybase64
 
 from tidegate.events.errors import BadRecordError
 from tidegate.events.layouts import PAYLOAD_FIELDS, Layout
-from tidegate.events.path_selectors import Filter, Key, Segment, select_places, selected_keys
 from tidegate.events.paths import Path, spell_path
+from tidegate.events.paths.selectors import Filter, Key, Segment, select_places, selected_keys
 from tidegate.events.payloads import begins_as_json
 
 Steps = tuple[Key, ...]

@@ -9,8 +9,8 @@ from tidegate.events import exact_json
 from tidegate.events.credentials import REDACTED
 from tidegate.events.layouts import Layout, field_of
 from tidegate.events.mask_guard import MaskGuard
-from tidegate.events.path_selectors import Segment, plain_steps
 from tidegate.events.paths import MISSING, Path, path_of
+from tidegate.events.paths.selectors import Segment, plain_steps
 from tidegate.events.steps import Event, Transform
 
 _ROW_IMAGES = ("before", "after", "key")

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 
-class Record(msgspec.Struct, gc=False):
+class Record(msgspec.Struct, gc=False, rename={"partition": "lane"}):
     """One source record, not yet decoded. Intake turns it into a CloudEvent."""
 
     # The same on redelivery, wherever the source allows.
@@ -17,8 +17,8 @@ class Record(msgspec.Struct, gc=False):
     payload_field: str | None = None
     payload: bytes | None = None
     # An ordered source's partition, shard or message group. None: the source has no order.
-    lane: str | None = None
-    # Rises within the lane, perhaps with gaps. With it, a redelivery is dropped.
+    partition: str | None = None
+    # Rises within the partition, perhaps with gaps. With it, a redelivery is dropped.
     position: int | None = None
     # Names the record in a partial batch response, or to its broker.
     receipt: str = ""
@@ -26,7 +26,7 @@ class Record(msgspec.Struct, gc=False):
     attributes: dict[str, Any] | None = None
     # Set when the source could not read it: it is quarantined, with `payload` as its bytes.
     problem: str | None = None
-    # The source's own settings leave it out: it counts as filtered, and moves its lane.
+    # The source's own settings leave it out: it counts as filtered, and moves its partition.
     unwanted: bool = False
     # The payload's, as its sender declared it.
     charset: str = "utf-8"

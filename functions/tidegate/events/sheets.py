@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from tidegate.events.path_selectors import Key
+from tidegate.events.paths.selectors import Key
 
 # The values themselves, or the fields of objects that all have the same names.
 Sheet: TypeAlias = "Sequence[Any] | dict[str, Sheet]"

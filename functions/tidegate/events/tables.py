@@ -10,7 +10,7 @@ from typing import Any
 
 from tidegate.events import exact_json
 from tidegate.events.errors import BadRecordError, kind_of, shown
-from tidegate.events.path_selectors import MISSING
+from tidegate.events.paths.selectors import MISSING
 
 FILE_MAX_BYTES = 32 * 1024 * 1024
 _SEPARATORS = ",;\t|"

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from tidegate.api.answering import answer
+from tidegate.api.app import answer
 from tidegate.api.project import ALL_ROUTES
 from tidegate.errors import UsageError
 from tidegate.handlers.doctor import answers_probes
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 
 
 @answers_probes
 def handler(event: Any, context: Any) -> dict[str, Any]:
     # Imported here: the local console calls `handle`, and has no use for boto3.
-    from tidegate.environment import lambda_runtime
+    from tidegate.handlers.bootstrap import lambda_runtime
 
     with lambda_runtime(context) as rt:
         return handle(rt, event)

@@ -7,21 +7,21 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from tidegate.connectors.attempts import noting_failure
+from tidegate.connectors.rabbitmq.amazon_mq import keep_trying
+from tidegate.connectors.registry import has_positions, records_of, takes_partial_response
 from tidegate.errors import UnavailableError
 from tidegate.events.record import Record
 from tidegate.handlers.doctor import answers_probes
+from tidegate.intake.commit import take_in
 from tidegate.observability import about
-from tidegate.pipes.intake import take_in
-from tidegate.runtime import Runtime
-from tidegate.sources.amazon_mq import keep_trying
-from tidegate.sources.attempts import noting_failure
-from tidegate.sources.registry import has_positions, records_of, takes_partial_response
+from tidegate.runtime.invocation import Runtime
 
 
 @answers_probes
 def handler(event: Any, context: Any) -> dict[str, Any]:
     # Imported here: local commands call `handle`, and have no use for boto3.
-    from tidegate.environment import lambda_runtime, require_created
+    from tidegate.handlers.bootstrap import lambda_runtime, require_created
 
     with lambda_runtime(context) as rt:
         require_created()

@@ -1,5 +1,5 @@
 """The delivery function: drains inboxes, and pushes due batches to their targets."""
 
-from tidegate.handlers.queued import handle, handler
+from tidegate.handlers.queue_worker import handle, handler
 
 __all__ = ["handle", "handler"]

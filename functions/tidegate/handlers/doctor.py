@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from tidegate import self_test
 from tidegate.errors import TidegateError
-from tidegate.self_test import PROBE
+from tidegate.runtime import self_test
+from tidegate.runtime.self_test import PROBE
 
 Handler = Callable[[Any, Any], Any]
 
@@ -28,7 +28,7 @@ def answers_probes(handler: Handler) -> Handler:
 
 def _answer(request: self_test.Request, context: Any) -> self_test.Answer:
     # Imported here: local commands import the handlers, and have no use for boto3.
-    from tidegate.environment import lambda_runtime
+    from tidegate.handlers.bootstrap import lambda_runtime
 
     try:
         with lambda_runtime(context) as rt:

@@ -6,25 +6,20 @@ from urllib.parse import unquote
 
 from chalice.app import Chalice, Response
 
+from tidegate.connectors.attempts import noting_failure
+from tidegate.connectors.http import source as http
+from tidegate.connectors.http.cloudevents import is_batch
+from tidegate.connectors.http.request import PATH_PREFIX, ROUTE, RefusalError, Request, read_request
+from tidegate.connectors.registry import new_id
+from tidegate.connectors.source import MALFORMED, Event
 from tidegate.errors import UnavailableError, UsageError
 from tidegate.handlers.doctor import answers_probes
+from tidegate.intake.commit import count_rejected, take_in
+from tidegate.journal.log import read_head
+from tidegate.journal.stops import PipeStoppedError
 from tidegate.observability import about, logger
-from tidegate.pipes.intake import PipeStoppedError, count_rejected, take_in
-from tidegate.pipes.journal import read_head
 from tidegate.project.sources import HttpSource
-from tidegate.runtime import Runtime
-from tidegate.sources import http
-from tidegate.sources.attempts import noting_failure
-from tidegate.sources.reading import MALFORMED, Event
-from tidegate.sources.registry import new_id
-from tidegate.sources.webhooks.cloudevents import is_batch
-from tidegate.sources.webhooks.request import (
-    PATH_PREFIX,
-    ROUTE,
-    RefusalError,
-    Request,
-    read_request,
-)
+from tidegate.runtime.invocation import Runtime
 
 _JSON = {"Content-Type": "application/json"}
 _TRY_AGAIN = {"Retry-After": "5"}
@@ -33,7 +28,7 @@ _TRY_AGAIN = {"Retry-After": "5"}
 @answers_probes
 def handler(event: Any, context: Any) -> dict[str, Any]:
     # Imported here: local commands call `handle`, and have no use for boto3.
-    from tidegate.environment import lambda_runtime
+    from tidegate.handlers.bootstrap import lambda_runtime
 
     with lambda_runtime(context) as rt:
         return handle(rt, event)

@@ -8,13 +8,13 @@ EventBridge's rule sends straight to that queue, where an event's numbers keep t
 import os
 from typing import Any
 
-from tidegate.environment import lambda_runtime, require_created
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
 from tidegate.handlers import consumer
+from tidegate.handlers.bootstrap import lambda_runtime, require_created
 from tidegate.handlers.doctor import answers_probes
 from tidegate.observability import about, logger
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 
 
 @answers_probes

@@ -1,5 +1,5 @@
-"""The sink writer: folds staged pieces, publishes objects and seals periods."""
+"""The sink writer: folds staged blocks, publishes objects and seals periods."""
 
-from tidegate.handlers.queued import handle, handler
+from tidegate.handlers.queue_worker import handle, handler
 
 __all__ = ["handle", "handler"]

@@ -1,5 +1,5 @@
 """The step function: starts scheduled runs, and runs their nodes."""
 
-from tidegate.handlers.queued import handle, handler
+from tidegate.handlers.queue_worker import handle, handler
 
 __all__ = ["handle", "handler"]

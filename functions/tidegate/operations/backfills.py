@@ -6,21 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tidegate.backends import stored
-from tidegate.backends.ports import ConflictError, Wake
+from tidegate.backends.ports import ConflictError, Task
 from tidegate.backends.stored import Stored
 from tidegate.errors import NotFoundError, UnavailableError, UsageError
 from tidegate.operations.runs import Json, summaries
 from tidegate.project.workflows import PLACES_MAX
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
+from tidegate.runtime.tasks import enqueue
 from tidegate.times import SECOND_MS, iso
-from tidegate.work import wake
-from tidegate.workflows import backfill, waiting_dependants
-from tidegate.workflows.backfill_plan import plan_spans, planned_runs
-from tidegate.workflows.idempotency import backfill_marker, started_by
-from tidegate.workflows.parameters import expand
-from tidegate.workflows.spans import ID_PREFIX, PARTITION, Backfill, Span, load_backfill
-from tidegate.workflows.starting import history_from, require_startable
-from tidegate.workflows.state import Status
+from tidegate.workflows.definition.parameters import expand
+from tidegate.workflows.dependencies import waiting_dependants
+from tidegate.workflows.runs.creation import history_from, require_startable
+from tidegate.workflows.runs.idempotency import backfill_marker, started_by
+from tidegate.workflows.runs.spans import ID_PREFIX, PARTITION, Backfill, Span, load_backfill
+from tidegate.workflows.runs.state import Status
+from tidegate.workflows.triggers import backfill
+from tidegate.workflows.triggers.backfill_plan import plan_spans, planned_runs
 
 # How long the caller helps with a kill before it is left to a worker.
 _KILLING_MS = 15 * SECOND_MS
@@ -99,13 +100,13 @@ def list_backfills(rt: Runtime, *, limit: int = 50) -> list[Json]:
 def kill_backfill(rt: Runtime, backfill_id: str) -> Json:
     found = find_backfill(rt, backfill_id)
     backfill.kill(rt, found.value)
-    task = Wake("backfill", found.value.id)
+    task = Task("backfill", found.value.id)
     briefly = replace(rt, deadline_ms=min(rt.deadline_ms, rt.now_ms() + _KILLING_MS))
     try:
         backfill.advance(briefly, task)
     except (ConflictError, UnavailableError):
         # It is killed all the same, and stays due until a worker has ended its runs.
-        wake(rt, task)
+        enqueue(rt, task)
     return backfill_progress(rt, backfill_id)
 
 

@@ -10,10 +10,10 @@ import pybase64
 from tidegate.errors import UsageError
 from tidegate.events.credentials import credentials_of
 from tidegate.events.layouts import LAYOUTS, Layout
-from tidegate.pipes import failures as store
-from tidegate.pipes import redrive as replaying
-from tidegate.pipes.parcels import Failure, FailureKind
-from tidegate.runtime import Runtime
+from tidegate.intake import redrive as replaying
+from tidegate.journal import failures as store
+from tidegate.journal.prepared import Failure, FailureKind
+from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso
 
 
@@ -96,7 +96,7 @@ def _describe(failure: Failure, layout: Layout, *, with_record: bool) -> dict[st
         record = credentials.out_of_record()
     payload = record.payload
     return found | {
-        "partition": record.lane,
+        "partition": record.partition,
         "position": None if record.position is None else str(record.position),
         "data": record.data,
         "payload": None if payload is None else payload.decode(errors="replace"),

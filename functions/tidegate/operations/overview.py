@@ -6,14 +6,14 @@ from itertools import islice
 from typing import Any, Literal
 
 from tidegate.errors import UsageError
+from tidegate.journal import failures
 from tidegate.operations.pipes import pipe_stats
 from tidegate.operations.workflows import workflow_summary
-from tidegate.pipes import failures
 from tidegate.project.model import Project
 from tidegate.project.workflows import each_node, waits_of
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
-from tidegate.sinks.holds import OVERDUE_AFTER_MS, calendar_of
+from tidegate.sinks.watermark import OVERDUE_AFTER_MS, calendar_of
 from tidegate.times import iso
 
 Json = dict[str, Any]

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Collection
 
-from tidegate import stranding
 from tidegate.backends import stored
-from tidegate.backends.ports import Due, Wake
+from tidegate.backends.ports import Due, Task
+from tidegate.journal import failures, watchlist
 from tidegate.operations.pipes import pending_events
 from tidegate.operations.workflows import unfinished_runs
-from tidegate.pipes import failures
-from tidegate.runtime import INVOCATION_MAX_MS, Runtime
+from tidegate.runtime.invocation import INVOCATION_MAX_MS, Runtime
 from tidegate.sinks.catalog import writer_state
 from tidegate.times import DAY_MS
 
@@ -34,14 +33,14 @@ def holdings(rt: Runtime) -> dict[str, str]:
 
     That includes the parts which have left the project, unless they were discarded.
     """
-    watched = stranding.read(rt).value.parts
-    parts = stranding.parts_of(rt.project) | {p for p in watched if not watched[p].discarded}
+    watched = watchlist.read(rt).value.parts
+    parts = watchlist.parts_of(rt.project) | {p for p in watched if not watched[p].discarded}
     return _held_by(rt, parts, watched)
 
 
 def stranded(rt: Runtime) -> dict[str, str]:
     """Those of the `holdings` that stay where they are until a person acts."""
-    present = stranding.parts_of(rt.project)
+    present = watchlist.parts_of(rt.project)
     found = {}
     for part, held in holdings(rt).items():
         kind, _, name = part.partition(":")
@@ -59,14 +58,14 @@ def stranded(rt: Runtime) -> dict[str, str]:
     return found
 
 
-def watch(rt: Runtime, task: Wake) -> None:
+def watch(rt: Runtime, task: Task) -> None:
     """Tell of what is stranded, once a week, and forget the parts that hold nothing."""
-    item, now_ms = stranding.read(rt), rt.now_ms()
+    item, now_ms = watchlist.read(rt), rt.now_ms()
     if item.due is None or item.due.at_ms > now_ms:
         return
     parts = item.value.parts
     # The stack has lost its right to count these, so each is told of once.
-    queues = {part for part in parts if stranding.is_queue(part)}
+    queues = {part for part in parts if watchlist.is_queue(part)}
     found = stranded(rt) | dict.fromkeys(queues, "any messages that were in it")
     ripe = {part for part, each in parts.items() if each.alert_ms <= now_ms}
     told = {part: found[part] for part in ripe & found.keys() if not parts[part].discarded}
@@ -77,22 +76,22 @@ def watch(rt: Runtime, task: Wake) -> None:
     for part in told:
         parts[part].alert_ms = now_ms + _ALERT_EVERY_MS
     # A sink that can publish leaves the list only once it is empty, as it may yet get stuck.
-    held = _held_by(rt, parts.keys() - stranding.parts_of(rt.project), parts)
+    held = _held_by(rt, parts.keys() - watchlist.parts_of(rt.project), parts)
     kept = {
         p: each
         for p, each in parts.items()
         if p in held or p in found.keys() - queues or p not in ripe
     }
-    due = Due(now_ms + stranding.WATCH_EVERY_MS, task) if kept else None
-    rt.table.write(stored.swap(item, stranding.Watchlist(kept), due))
+    due = Due(now_ms + watchlist.WATCH_EVERY_MS, task) if kept else None
+    rt.table.write(stored.swap(item, watchlist.Watchlist(kept), due))
 
 
 def advice_for(rt: Runtime, found: Collection[str]) -> str:
     """How to free these stranded parts."""
-    kinds = {"queue" if stranding.is_queue(part) else part.partition(":")[0] for part in found}
+    kinds = {"queue" if watchlist.is_queue(part) else part.partition(":")[0] for part in found}
     lines = [_ADVICE[kind] for kind in sorted(kinds)]
-    gone = sorted(set(found) - stranding.parts_of(rt.project))
-    if flags := [f"--discard {part}" for part in gone if not stranding.is_queue(part)]:
+    gone = sorted(set(found) - watchlist.parts_of(rt.project))
+    if flags := [f"--discard {part}" for part in gone if not watchlist.is_queue(part)]:
         lines.append(f"To give it up: `tidegate deploy --stack {rt.stack} {' '.join(flags)}`.")
     return " ".join(lines)
 
@@ -125,4 +124,4 @@ def _failed(rt: Runtime, pipe: str) -> str:
 def _cannot_publish(rt: Runtime, sink: str) -> bool:
     """A writer makes no new plan while an older one fails."""
     held = writer_state(rt, sink)
-    return held.plans > 0 and held.last_key_ms <= rt.now_ms() - INVOCATION_MAX_MS
+    return held.pending_files > 0 and held.last_key_ms <= rt.now_ms() - INVOCATION_MAX_MS

@@ -5,16 +5,16 @@ from typing import Any
 
 from tidegate.backends import stored
 from tidegate.backends.ports import Due
+from tidegate.connectors.health import health_of
 from tidegate.errors import TidegateError
-from tidegate.pipes import inbox, journal
-from tidegate.pipes.cursor import Cursor, cursor_key, parked_batches, read_cursor
-from tidegate.pipes.journal import Head
-from tidegate.pipes.parcels import FATES, total
-from tidegate.runtime import Runtime
+from tidegate.journal import inbox, log
+from tidegate.journal.cursors import Cursor, cursor_key, parked_batches, read_cursor
+from tidegate.journal.log import Head
+from tidegate.journal.prepared import OUTCOMES, total
+from tidegate.runtime.invocation import Runtime
+from tidegate.runtime.tasks import enqueue
 from tidegate.sinks.catalog import writer_state
-from tidegate.sources.health import health_of
 from tidegate.times import iso
-from tidegate.work import wake
 
 
 def stats(rt: Runtime) -> dict[str, Any]:
@@ -23,10 +23,10 @@ def stats(rt: Runtime) -> dict[str, Any]:
 
 def pipe_stats(rt: Runtime, pipe: str) -> dict[str, Any]:
     named = [target.name for target in rt.project.pipe(pipe).to]
-    known = dict.fromkeys([*named, *journal.read_head(rt, pipe).value.newest])
+    known = dict.fromkeys([*named, *log.read_head(rt, pipe).value.newest])
     # Read before the counts of what was routed, so that `pending` is never negative.
     cursors = {target: _cursor(rt, pipe, target) for target in known}
-    head = journal.read_head(rt, pipe).value
+    head = log.read_head(rt, pipe).value
     counts = _counts(rt, pipe, head)
     targets = [_target_stats(rt, pipe, name, cursor, counts) for name, cursor in cursors.items()]
     reasons = [head.blocked] if head.blocked else []
@@ -36,12 +36,12 @@ def pipe_stats(rt: Runtime, pipe: str) -> dict[str, Any]:
         for name, cursor in cursors.items()
         if cursor.blocked and not cursor.skip
     ]
-    fates = {fate: counts.get(fate, 0) for fate in FATES}
+    outcomes = {outcome: counts.get(outcome, 0) for outcome in OUTCOMES}
     return {
         "state": "blocked" if reasons and not head.disabled else head.state,
         "rejected": counts.get("rejected", 0),
-        "received": sum(fates.values()),
-        **fates,
+        "received": sum(outcomes.values()),
+        **outcomes,
         "targets": [each for each in targets if each["target"] in named or each["pending"]],
         "health": _health(rt, pipe),
         **({"reason": "; ".join(reasons)} if reasons else {}),
@@ -63,7 +63,7 @@ def _health(rt: Runtime, pipe: str) -> dict[str, Any]:
 def set_enabled(rt: Runtime, pipe: str, enabled: bool) -> dict[str, Any]:
     """A disabled pipe takes nothing in. What it already holds is still delivered."""
     rt.project.pipe(pipe)
-    journal.amend_head(rt, pipe, lambda head: setattr(head, "disabled", not enabled))
+    log.amend_head(rt, pipe, lambda head: setattr(head, "disabled", not enabled))
     return {"pipe": pipe, "state": pipe_stats(rt, pipe)["state"]}
 
 
@@ -71,14 +71,14 @@ def resume(
     rt: Runtime, pipe: str, *, skip: bool = False, new_epoch: bool = False
 ) -> dict[str, Any]:
     rt.project.pipe(pipe)
-    head = journal.read_head(rt, pipe).value
+    head = log.read_head(rt, pipe).value
     if new_epoch and not head.blocked:
         raise TidegateError(
             f"pipe {pipe} is not blocked by a recreated topic, and a new epoch would store "
             "redelivered records twice; leave out --new-epoch"
         )
     if new_epoch:
-        journal.amend_head(rt, pipe, _begin_epoch)
+        log.amend_head(rt, pipe, _begin_epoch)
     resumed = [target for target in head.newest if _resume_target(rt, pipe, target, skip)]
     if head.blocked and not new_epoch and not resumed:
         raise TidegateError(head.blocked)
@@ -87,7 +87,7 @@ def resume(
 
 def _begin_epoch(head: Head) -> None:
     if head.blocked:
-        head.epoch, head.lanes, head.blocked = head.epoch + 1, {}, ""
+        head.epoch, head.partitions, head.blocked = head.epoch + 1, {}, ""
 
 
 def _resume_target(rt: Runtime, pipe: str, target: str, skip: bool) -> bool:
@@ -99,16 +99,16 @@ def _resume_target(rt: Runtime, pipe: str, target: str, skip: bool) -> bool:
     if not skip and cursor.blocked:
         cursor.blocked.attempts = 0
         cursor.sending, cursor.blocked = cursor.blocked, None
-    task = journal.wake_of(pipe, target)
+    task = log.task_of(pipe, target)
     # A crash just after this leaves the cursor due, for the tick.
     rt.table.write(stored.swap(found, cursor, Due(rt.now_ms(), task)))
-    wake(rt, task)
+    enqueue(rt, task)
     return True
 
 
 def pending_events(rt: Runtime, pipe: str) -> dict[str, int]:
     """By target. The project need not have the pipe any more."""
-    counts = _counts(rt, pipe, journal.read_head(rt, pipe).value)
+    counts = _counts(rt, pipe, log.read_head(rt, pipe).value)
     targets = [name.removeprefix("routed ") for name in counts if name.startswith("routed ")]
     found = (_target_stats(rt, pipe, each, _cursor(rt, pipe, each), counts) for each in targets)
     return {each["target"]: each["pending"] for each in found if each["pending"] > 0}
@@ -116,12 +116,12 @@ def pending_events(rt: Runtime, pipe: str) -> dict[str, int]:
 
 def _counts(rt: Runtime, pipe: str, head: Head) -> dict[str, int]:
     drained = set(inbox.read_drained(rt, pipe).value.keys)
-    waiting = (each.value.counts for each in inbox.letters(rt, pipe) if each.key not in drained)
+    waiting = (each.value.counts for each in inbox.items(rt, pipe) if each.key not in drained)
     return total(head.counts, *waiting)
 
 
 def _cursor(rt: Runtime, pipe: str, target: str) -> Cursor:
-    task = journal.wake_of(pipe, target)
+    task = log.task_of(pipe, target)
     if task.kind == "sink":
         return Cursor(delivered=writer_state(rt, task.name).delivered.get(pipe, 0))
     return read_cursor(rt, pipe, target)

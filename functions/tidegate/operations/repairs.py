@@ -7,16 +7,16 @@ from msgspec.structs import replace
 from tidegate.errors import NotFoundError, TidegateError, UsageError
 from tidegate.operations import backfills, workflows
 from tidegate.operations.runs import Json, run_summary, summary
-from tidegate.runtime import Runtime
-from tidegate.workflows import lineage, repairs, rules
-from tidegate.workflows.control import Control, amend_control, load_control
-from tidegate.workflows.definitions import graph_of
-from tidegate.workflows.graph import Graph
-from tidegate.workflows.spans import ID_PREFIX
-from tidegate.workflows.starting import next_serial
-from tidegate.workflows.state import Freezes, Run
-from tidegate.workflows.store import amend
-from tidegate.workflows.upcoming import find_run
+from tidegate.runtime.invocation import Runtime
+from tidegate.workflows.definition.graph import Graph
+from tidegate.workflows.dependencies import lineage
+from tidegate.workflows.runs import repairs, rules
+from tidegate.workflows.runs.control import Control, amend_control, load_control
+from tidegate.workflows.runs.creation import next_serial
+from tidegate.workflows.runs.spans import ID_PREFIX
+from tidegate.workflows.runs.state import Freezes, Run
+from tidegate.workflows.runs.store import amend, graph_of
+from tidegate.workflows.triggers.upcoming import find_run
 
 _PRESETS_MAX = 1000
 
@@ -73,7 +73,7 @@ def accept_gap(rt: Runtime, sink: str) -> Json:
     """From now on runs read what the sink has, though it lacks what a rename or a removal cost."""
     rt.project.sink(sink)
     if rt.is_local:
-        lineage.adopt(rt)  # no tick may have seen the edit yet
+        lineage.reconcile(rt)  # no tick may have seen the edit yet
     return {"sink": sink, "accepted": [lineage.describe(g) for g in lineage.accept_gaps(rt, sink)]}
 
 

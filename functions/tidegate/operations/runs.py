@@ -9,10 +9,16 @@ from tidegate.backends.blobs import Blob
 from tidegate.backends.ports import MissingObjectError
 from tidegate.errors import UsageError
 from tidegate.events import exact_json
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS, iso
-from tidegate.workflows import explaining, starting
-from tidegate.workflows.attempts import (
+from tidegate.workflows.definition.graph import CALLERS, Graph
+from tidegate.workflows.definition.redaction import Secrets
+from tidegate.workflows.definition.versions import resolved
+from tidegate.workflows.engine import explanations
+from tidegate.workflows.engine.child_runs import children_of
+from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES
+from tidegate.workflows.runs import creation
+from tidegate.workflows.runs.attempts import (
     Record,
     all_records,
     current_records,
@@ -21,17 +27,13 @@ from tidegate.workflows.attempts import (
     record_key,
     secrets_of,
 )
-from tidegate.workflows.backfill_plan import chosen_nodes
-from tidegate.workflows.children import children_of
-from tidegate.workflows.definitions import graph_of, resolved
-from tidegate.workflows.graph import CALLERS, Graph
-from tidegate.workflows.ids import is_run_id, parse_id, runs_partition
-from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES
-from tidegate.workflows.redaction import Secrets
-from tidegate.workflows.scopes import outputs_of, params_of
-from tidegate.workflows.state import Cause, NodeState, Run, Status
-from tidegate.workflows.upcoming import find_run
-from tidegate.workflows.values import read_json
+from tidegate.workflows.runs.ids import is_run_id, parse_id, runs_partition
+from tidegate.workflows.runs.scopes import outputs_of, params_of
+from tidegate.workflows.runs.state import Cause, NodeState, Run, Status
+from tidegate.workflows.runs.store import graph_of
+from tidegate.workflows.runs.values import read_json
+from tidegate.workflows.triggers.backfill_plan import chosen_nodes
+from tidegate.workflows.triggers.upcoming import find_run
 
 Json = dict[str, Any]
 
@@ -51,14 +53,14 @@ def start_run(
     idempotency_key: str | None = None,
 ) -> Json:
     """Record a manual run. A key that was used before gives the run that it started."""
-    starting.require_startable(rt, workflow)
+    creation.require_startable(rt, workflow)
     input_json = None if input_value is None else exact_json.dumps(input_value)
     if input_json and len(input_json) > OUTPUT_MAX_BYTES:
         raise UsageError(
             f"the input is over {OUTPUT_MAX_BYTES >> 20}MB; store the data, and pass its path"
         )
     time_ms = rt.now_ms() if at_ms is None else at_ms
-    run_id = starting.start_manual_run(
+    run_id = creation.start_manual_run(
         rt,
         workflow,
         at_ms=time_ms - time_ms % SECOND_MS,
@@ -165,7 +167,7 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> Json:
             "started": _time(state.started_ms),
             "ended": _time(state.ended_ms),
             "output": output(record) if record and has_output else None,
-            "error": explaining.error_of(state, record) if state.ended_ms else None,
+            "error": explanations.error_of(state, record) if state.ended_ms else None,
             "kind": graph.kinds[index],
             "after": [graph.names[parent] for parent in graph.declared_parents[index]],
             "included": index in graph.included,
@@ -209,7 +211,7 @@ def node_logs(rt: Runtime, run_id: str, node: str) -> Json:
 
 def why(rt: Runtime, run_id: str) -> Json:
     run, _ = find_run(rt, run_id)
-    return summary(run) | {"reasons": [_reason(each) for each in explaining.explain(rt, run)]}
+    return summary(run) | {"reasons": [_reason(each) for each in explanations.explain(rt, run)]}
 
 
 def _childrens_log(rt: Runtime, children: Iterable[Run]) -> str:
@@ -236,7 +238,7 @@ def _attempt(state: NodeState, number: int, record: Record | None) -> Json:
     if record and record.phase in ("succeeded", "failed"):
         status, ended_ms, error = str(record.phase), record.at_ms, record.error or None
     elif is_latest:
-        error = explaining.error_of(state, None)
+        error = explanations.error_of(state, None)
         status, ended_ms = "failed" if error else state.status.word, state.ended_ms
     elif record:
         status, ended_ms, error = "failed", 0, "it was lost or killed"
@@ -259,7 +261,7 @@ def _periods(run: Run) -> Json:
     return found
 
 
-def _reason(reason: explaining.Reason) -> Json:
+def _reason(reason: explanations.Reason) -> Json:
     return {
         "text": reason.text,
         **reason.about,

@@ -4,9 +4,9 @@ from itertools import islice
 from typing import Any
 
 from tidegate.backends import stored
-from tidegate.runtime import Runtime
+from tidegate.lake.periods import period_unit
+from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog, state
-from tidegate.sinks.periods import period_unit
 from tidegate.sinks.state import Published, Sealed, Unsealed
 from tidegate.times import iso
 

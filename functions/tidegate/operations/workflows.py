@@ -3,15 +3,15 @@
 from msgspec.structs import replace
 
 from tidegate.operations.runs import Json, page_of_runs
-from tidegate.project.workflows import Dependency, Node, kind_of, outside_of, parents_of
-from tidegate.runtime import Runtime
+from tidegate.project.workflows import Dependency, Node, external_of, kind_of, parents_of
+from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso
-from tidegate.workflows import repairs
-from tidegate.workflows.control import Control, amend_control, current_control
-from tidegate.workflows.definitions import resolved
-from tidegate.workflows.graph import Graph
-from tidegate.workflows.state import Freezes
-from tidegate.workflows.store import open_runs
+from tidegate.workflows.definition.graph import Graph
+from tidegate.workflows.definition.versions import resolved
+from tidegate.workflows.runs import repairs
+from tidegate.workflows.runs.control import Control, amend_control, current_control
+from tidegate.workflows.runs.state import Freezes
+from tidegate.workflows.runs.store import open_runs
 
 
 def set_enabled(rt: Runtime, workflow: str, enabled: bool) -> None:
@@ -72,7 +72,7 @@ def workflow_graph(rt: Runtime, workflow: str) -> Json:
 
 def _body(nodes: dict[str, Node]) -> Json:
     described = [
-        {"name": name, "kind": kind_of(node), "waits": _waits(outside_of(node))}
+        {"name": name, "kind": kind_of(node), "waits": _waits(external_of(node))}
         | ({"subflow": node.subflow} if node.subflow else {})
         | ({"body": _body(node.foreach.nodes)} if node.foreach else {})
         for name, node in nodes.items()

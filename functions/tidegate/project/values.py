@@ -22,6 +22,9 @@ _SIZE_UNITS = {"GB": 1024 * MB, "MB": MB, "KB": KB, "B": 1}
 
 T = TypeVar("T")
 
+# The keys and list indexes that lead from the top of the file to a value.
+KeyPath = tuple[str | int, ...]
+
 
 class Model(BaseModel):
     """Every model round-trips: `model_validate(model.stored())` gives an equal one."""

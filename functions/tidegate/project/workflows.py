@@ -1,7 +1,7 @@
 """A workflow and its nodes."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -11,15 +11,13 @@ from tidegate.project.values import (
     Duration,
     File,
     FunctionName,
+    KeyPath,
     Model,
     Name,
     Pattern,
     TimeText,
     Zone,
 )
-
-if TYPE_CHECKING:  # Lambda never loads the checks
-    from tidegate.project.checks.findings import Place
 
 NODES_MAX = 400
 ITEMS_MAX = 1024
@@ -191,23 +189,23 @@ def ancestors_of(parents: Mapping[str, list[str]], name: str) -> set[str]:
     return found
 
 
-def each_node(nodes: Mapping[str, Node], outer: "Place" = ()) -> Iterator[tuple["Place", Node]]:
+def each_node(nodes: Mapping[str, Node], outer: KeyPath = ()) -> Iterator[tuple[KeyPath, Node]]:
     """Nested ones too. A node's place ends with its name."""
     for name, node in nodes.items():
-        place = (*outer, "nodes", name)
-        yield place, node
+        key_path = (*outer, "nodes", name)
+        yield key_path, node
         if node.foreach:
-            yield from each_node(node.foreach.nodes, (*place, "foreach"))
+            yield from each_node(node.foreach.nodes, (*key_path, "foreach"))
 
 
-def outside_of(node: Node) -> list[Dependency]:
+def external_of(node: Node) -> list[Dependency]:
     """A node's outside dependencies, with those of the nodes nested in it."""
     found = [each for each in node.after if isinstance(each, Dependency)]
     for nested in node.foreach.nodes.values() if node.foreach else ():
-        found += outside_of(nested)
+        found += external_of(nested)
     return found
 
 
 def waits_of(workflow: Workflow) -> list[Dependency]:
     """Every outside dependency of a workflow and its nodes."""
-    return [*workflow.after, *(w for node in workflow.nodes.values() for w in outside_of(node))]
+    return [*workflow.after, *(w for node in workflow.nodes.values() for w in external_of(node))]

@@ -5,16 +5,16 @@ from datetime import UTC
 
 from tidegate.backends import stored
 from tidegate.backends.ports import Delete, Key
-from tidegate.runtime import Runtime
+from tidegate.connectors import health, prober
+from tidegate.lake.periods import Period
+from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import state
-from tidegate.sinks.drafts import is_sealed
-from tidegate.sinks.holds import calendar_clash, calendar_of
-from tidegate.sinks.periods import Period
-from tidegate.sinks.state import Notice, Published, Sealed, WriterState
-from tidegate.sources import health, probing
+from tidegate.sinks.buffers import is_sealed
+from tidegate.sinks.state import Published, Sealed, SealEvent, WriterState
+from tidegate.sinks.watermark import calendar_clash, calendar_of
 from tidegate.times import iso, parse_time
 
-__all__ = ["Notice", "Published"]
+__all__ = ["Published", "SealEvent"]
 
 _LAST_MS = 253_402_300_799_000  # the end of the year 9999
 
@@ -73,18 +73,18 @@ def why_unsealed(rt: Runtime, sink: str, period: Period) -> list[str]:
         return [f"it is open until {iso(due_ms)}"]
     pipes = rt.project.pipes_into(sink)
     probed = pipes if settings.time != "processing" else []
-    reasons = [reason for pipe in probed for reason in probing.holds(rt, pipe)]
+    reasons = [reason for pipe in probed for reason in prober.holds(rt, pipe)]
     return health.failures(rt, pipes) or reasons or ["its records are being published"]
 
 
-def notices(rt: Runtime, sink: str) -> list[Notice]:
-    return [each.value for each in stored.load_all(rt.table, state.notices_of(sink), Notice)]
+def notices(rt: Runtime, sink: str) -> list[SealEvent]:
+    return [each.value for each in stored.load_all(rt.table, state.seal_events_of(sink), SealEvent)]
 
 
-def dismiss(rt: Runtime, sink: str, notice: Notice) -> None:
-    rt.table.write(Delete(notice_key(sink, notice)))
+def dismiss(rt: Runtime, sink: str, notice: SealEvent) -> None:
+    rt.table.write(Delete(seal_event_key(sink, notice)))
 
 
-def notice_key(sink: str, notice: Notice) -> Key:
+def seal_event_key(sink: str, notice: SealEvent) -> Key:
     ended = state.period_sort(Period(notice.end_ms, notice.end_ms))
-    return Key(state.notices_of(sink), f"{ended}#{notice.revision:06d}")
+    return Key(state.seal_events_of(sink), f"{ended}#{notice.revision:06d}")

@@ -6,13 +6,13 @@ import msgspec
 
 from tidegate.backends.blobs import WORK_PREFIX
 from tidegate.backends.ports import Key
-from tidegate.leases import Lease, Tenure
+from tidegate.lake.periods import Period
 from tidegate.project.sinks import Compression
-from tidegate.sinks.periods import Period
+from tidegate.runtime.leases import FencedLease, Lease
 from tidegate.times import compact
 
 
-class Piece(msgspec.Struct, array_like=True, gc=False):
+class Block(msgspec.Struct, array_like=True, gc=False):
     """Compressed lines for one directory, as the journal holds them."""
 
     directory: str
@@ -33,7 +33,7 @@ class Chunk(msgspec.Struct, frozen=True, array_like=True, gc=False):
     raw_bytes: int
 
 
-class Draft(msgspec.Struct):
+class OpenFile(msgspec.Struct):
     """An object to come. Once it has a key it is a plan, and never changes."""
 
     directory: str
@@ -80,7 +80,7 @@ class Published(msgspec.Struct, frozen=True):
     revision: int  # the first manifest that lists it
 
 
-class Notice(msgspec.Struct, frozen=True):
+class SealEvent(msgspec.Struct, frozen=True):
     """Tells workflows of a seal. Revision 0 spans all the empty periods before the sink began."""
 
     start_ms: int
@@ -100,11 +100,11 @@ class Backlog(msgspec.Struct):
     due_ms: int | None = None
 
 
-class Round(msgspec.Struct):
+class Round(msgspec.Struct, rename={"blocks_done": "pieces_done"}):
     """A fold of a pipe's backlog that takes more than one transaction."""
 
     pipe: str
-    pieces_done: int = 0
+    blocks_done: int = 0
 
 
 class Hold(msgspec.Struct, frozen=True):
@@ -114,7 +114,7 @@ class Hold(msgspec.Struct, frozen=True):
     cleared_ms: int
 
 
-class WriterState(msgspec.Struct):
+class WriterState(msgspec.Struct, rename={"pending_files": "plans"}):
     began_ms: int
     lease: Lease | None = None
     backlogs: dict[str, Backlog] = {}
@@ -122,7 +122,7 @@ class WriterState(msgspec.Struct):
     round: Round | None = None
     fullest: dict[str, int] = {}  # the bytes left before the size roll, in the fullest drafts
     drafts: int = 0
-    plans: int = 0
+    pending_files: int = 0
     last_key_ms: int = 0
     sealed_until_ms: int | None = None
     calendar: str = ""  # the unit and zone of the periods sealed so far
@@ -132,10 +132,10 @@ class WriterState(msgspec.Struct):
     revisions: int = 0  # how often late records have revised a period
 
 
-class Writer(Tenure[WriterState]):
+class Writer(FencedLease[WriterState]):
     @property
     def sink(self) -> str:
-        return self._wake.name
+        return self._task.name
 
 
 def writer_key(sink: str) -> Key:
@@ -154,11 +154,11 @@ def chunk_prefix(sink: str) -> str:
     return f"{WORK_PREFIX}sinks/{sink}/"
 
 
-def drafts_of(sink: str) -> str:
+def open_files_of(sink: str) -> str:
     return f"draft#{sink}"
 
 
-def plans_of(sink: str) -> str:
+def pending_files_of(sink: str) -> str:
     return f"plan#{sink}"
 
 
@@ -178,5 +178,5 @@ def objects_of(sink: str) -> str:
     return f"object#{sink}"
 
 
-def notices_of(sink: str) -> str:
+def seal_events_of(sink: str) -> str:
     return f"notice#{sink}"

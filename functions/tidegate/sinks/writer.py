@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from tidegate.backends import blobs, stored
-from tidegate.backends.ports import Delete, Wake
-from tidegate.pipes import journal
+from tidegate.backends.ports import Delete, Task
+from tidegate.journal import log
+from tidegate.lake.periods import Period
 from tidegate.project.sinks import Roll
-from tidegate.runtime import Runtime
-from tidegate.sinks import folding, holds, publishing, sealing, state
-from tidegate.sinks.adoption import ADOPTED, adoption_key
-from tidegate.sinks.drafts import DraftEditor
-from tidegate.sinks.holds import Calendar
-from tidegate.sinks.periods import Period
-from tidegate.sinks.state import Draft, Timer, Writer, WriterState
+from tidegate.runtime.invocation import Runtime
+from tidegate.sinks import buffers, publisher, seals, state, watermark
+from tidegate.sinks.buffers import DraftEditor
+from tidegate.sinks.reconciler import RECONCILED, reconcile_key
+from tidegate.sinks.state import OpenFile, Timer, Writer, WriterState
+from tidegate.sinks.watermark import Calendar
 from tidegate.times import MINUTE_MS
 
 # Enough for the longest step: publishing 1,024 MB.
@@ -23,14 +23,14 @@ _TIMERS_A_STEP = 200
 Steps = Iterator[None]
 
 
-def write(rt: Runtime, task: Wake) -> None:
+def write(rt: Runtime, task: Task) -> None:
     writer = Writer(
-        rt, state.writer_key(task.name), WriterState(rt.now_ms()), Wake("sink", task.name)
+        rt, state.writer_key(task.name), WriterState(rt.now_ms()), Task("sink", task.name)
     )
     if writer.is_taken:
         return
     # A pipe that has left the project names itself, and is drained all the same.
-    named = [task.detail] if task.detail not in ("", ADOPTED) else []
+    named = [task.detail] if task.detail not in ("", RECONCILED) else []
     pipes = sorted({*rt.project.pipes_into(task.name), *writer.state.backlogs, *named})
     comebacks: list[int] = []
     with writer.guarded():
@@ -39,19 +39,19 @@ def write(rt: Runtime, task: Wake) -> None:
                 comebacks.append(rt.now_ms())
                 break
         writer.release(min(comebacks, default=None))
-    if task.detail == ADOPTED:
-        rt.table.write(Delete(adoption_key(task.name)))
+    if task.detail == RECONCILED:
+        rt.table.write(Delete(reconcile_key(task.name)))
 
 
 def _work(writer: Writer, pipes: list[str], comebacks: list[int]) -> Steps:
     held = writer.state
     if held.announcing:
-        sealing.finish_announcing(writer, held.announcing)
+        seals.finish_announcing(writer, held.announcing)
     if held.round:
-        folding.fold(writer, held.round.pipe)
+        buffers.fold(writer, held.round.pipe)
     yield from _publish(writer)
-    if calendar := holds.calendar_of(writer.rt, writer.sink):
-        while (verdict := holds.judge(writer, calendar)).horizon_ms is not None:
+    if calendar := watermark.calendar_of(writer.rt, writer.sink):
+        while (verdict := watermark.judge(writer, calendar)).horizon_ms is not None:
             yield from _seal(writer, pipes, calendar, verdict.horizon_ms)
         comebacks.append(verdict.again_ms)
     # After the seal, whose fold may have set timers.
@@ -67,10 +67,10 @@ def _roll(writer: Writer, pipes: list[str], comebacks: list[int]) -> Steps:
     rt = writer.rt
     sink = rt.project.sinks.get(writer.sink)
     size_bytes = (sink.roll if sink else Roll()).size_bytes
-    newest = {pipe: folding.survey(writer, pipe) for pipe in pipes}
+    newest = {pipe: buffers.survey(writer, pipe) for pipe in pipes}
     timers = _first_timers(writer, 1)
     now_ms = rt.now_ms()
-    if folding.must_fold(writer.state, size_bytes, now_ms) or _any_due(timers, now_ms):
+    if buffers.must_fold(writer.state, size_bytes, now_ms) or _any_due(timers, now_ms):
         yield from _fold_through(writer, newest)
         while _any_due(timers := _first_timers(writer, _TIMERS_A_STEP), now_ms):
             yield
@@ -93,7 +93,7 @@ def _ring(writer: Writer, timers: list[Timer]) -> Steps:
     if len(drafts) < len(names):
         # Only a writer that has been overtaken sees a timer without its draft: this stops it.
         writer.commit()
-    publishing.close_drafts(writer, [(name, drafts[name]) for name in names])
+    publisher.close_drafts(writer, [(name, drafts[name]) for name in names])
     yield from _publish(writer)
     for timer in timers:
         if timer.period:
@@ -106,33 +106,33 @@ def _fold_through(writer: Writer, newest: dict[str, int]) -> Steps:
             yield
             if writer.state.sweep_ms is None:
                 writer.state.sweep_ms = writer.rt.now_ms() + blobs.STRAY_AFTER_MS
-            folding.fold(writer, pipe)
+            buffers.fold(writer, pipe)
             yield from _publish(writer)
             if writer.state.backlogs[pipe].folded_seq < seq:
-                folding.survey(writer, pipe)
+                buffers.survey(writer, pipe)
 
 
 def _publish(writer: Writer) -> Steps:
-    while writer.state.plans:
+    while writer.state.pending_files:
         yield
-        publishing.publish_some(writer)
+        publisher.publish_some(writer)
 
 
 def _seal(writer: Writer, pipes: list[str], calendar: Calendar, horizon_ms: int) -> Steps:
     if not calendar.by_event_time:
         for pipe in pipes:
-            journal.raise_floor(writer.rt, pipe, writer.sink, horizon_ms)
-    yield from _fold_through(writer, {pipe: folding.survey(writer, pipe) for pipe in pipes})
-    for period in sealing.periods_to_seal(writer, calendar, horizon_ms):
+            log.raise_min_ingest(writer.rt, pipe, writer.sink, horizon_ms)
+    yield from _fold_through(writer, {pipe: buffers.survey(writer, pipe) for pipe in pipes})
+    for period in seals.periods_to_seal(writer, calendar, horizon_ms):
         yield from _seal_period(writer, period)
     writer.state.hold = None
 
 
 def _seal_period(writer: Writer, period: Period) -> Steps:
     yield
-    sealing.cut_period(writer, period)
+    seals.cut_period(writer, period)
     yield from _publish(writer)
-    sealing.announce(writer, period)
+    seals.announce(writer, period)
 
 
 def _sweep(writer: Writer) -> None:
@@ -141,7 +141,7 @@ def _sweep(writer: Writer) -> None:
     listed = list(rt.objects.bucket().list(prefix))
     named = {
         prefix + chunk.name
-        for draft in stored.load_all(rt.table, state.drafts_of(writer.sink), Draft)
+        for draft in stored.load_all(rt.table, state.open_files_of(writer.sink), OpenFile)
         for chunk in draft.value.chunks
     }
     unnamed = blobs.strays(listed, named, rt.now_ms())

@@ -12,20 +12,20 @@ import typer
 
 from tidegate.errors import TidegateError, UsageError
 from tidegate.observability import logger
-from tidegate_ops.cli import (
-    advancing,
+from tidegate_ops.cli.commands import (
+    advance,
     backfills,
-    checking,
+    check,
     console,
-    deploying,
-    matching,
+    deploy,
+    dev,
+    init,
+    match,
     pipes,
     repairs,
     runs,
-    sending,
-    serving,
+    send,
     stacks,
-    starting,
 )
 from tidegate_ops.cli.output import say, warn
 from tidegate_ops.cli.session import Options, StackName
@@ -39,17 +39,17 @@ app = typer.Typer(
 )
 
 for _group in (
-    starting,
-    checking,
-    serving,
-    sending,
-    advancing,
-    matching,
+    init,
+    check,
+    dev,
+    send,
+    advance,
+    match,
     pipes,
     runs,
     repairs,
     backfills,
-    deploying,
+    deploy,
     stacks,
     console,
 ):

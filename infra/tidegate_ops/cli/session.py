@@ -11,7 +11,7 @@ import typer
 
 from tidegate.backends.clocks import ManualClock, WallClock
 from tidegate.errors import UsageError
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate.times import DAY_MS, iso, parse_time
 from tidegate_ops.cli.output import only_answers_on_stdout, warn
 from tidegate_ops.local.clock import SavedClock, clock_lock, saved_clock, set_clock, working_on

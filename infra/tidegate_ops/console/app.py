@@ -9,12 +9,12 @@ from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
-from tidegate.api.answering import answer
+from tidegate.api.app import answer
 from tidegate.api.project import ALL_ROUTES
-from tidegate.api.routing import Route
+from tidegate.api.routes import Route
+from tidegate.connectors.http.request import gateway_event
 from tidegate.errors import TidegateError, UsageError
-from tidegate.runtime import Runtime
-from tidegate.sources.webhooks.request import gateway_event
+from tidegate.runtime.invocation import Runtime
 from tidegate_ops.console import guards
 from tidegate_ops.console.designer.routes import designer_routes
 from tidegate_ops.local.host import Host

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tidegate.backends.embedded.folder import make_private
-from tidegate.environment import CODE_FOLDER, PROJECT_JSON
 from tidegate.errors import TidegateError, UsageError
 from tidegate.events import exact_json
+from tidegate.handlers.bootstrap import CODE_FOLDER, PROJECT_JSON
 from tidegate.project.model import Project
 from tidegate.project.values import MB, File, within
 from tidegate_ops.deploy.bytecode import compile_folder, find_lambda_python

@@ -12,16 +12,17 @@ from pathlib import Path
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from tidegate import deployed, stranding
 from tidegate.backends.aws.clients import Clients, as_outage
 from tidegate.backends.aws.services import secret_id
 from tidegate.backends.clocks import WallClock
 from tidegate.errors import TidegateError
+from tidegate.journal import watchlist
+from tidegate.operations import deployed
 from tidegate.project.model import Project
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate.sinks.catalog import writer_state
-from tidegate.sinks.holds import calendar_clash, calendar_of
-from tidegate.workflows.lineage import Caution, cautions
+from tidegate.sinks.watermark import calendar_clash, calendar_of
+from tidegate.workflows.dependencies.lineage import Caution, cautions
 from tidegate_ops.deploy import removals, usage
 from tidegate_ops.deploy.bundle import BUILD_FOLDER, Bundle, write_zip
 from tidegate_ops.deploy.mapping_rules import new_origins, refuse_stuck_mappings
@@ -158,8 +159,8 @@ def carry_out(
     found = find_stack(clients, root, plan.project, plan.stack)
     if found is None:
         raise TidegateError(f"SAM ended, but {plan.cloudformation_name} has no outputs; try again")
-    deployed.adopt(replace(found.rt, project=plan.project))
-    stranding.discard(found.rt, plan.discarded, plan.removed)
+    deployed.reconcile(replace(found.rt, project=plan.project))
+    watchlist.discard(found.rt, plan.discarded, plan.removed)
     return found.outputs
 
 

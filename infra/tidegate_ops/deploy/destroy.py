@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tidegate import deployed
 from tidegate.backends.aws.clients import Clients, as_outage
 from tidegate.backends.aws.resources import Resources
 from tidegate.backends.aws.services import secret_id
-from tidegate.backends.aws.stack import runtime_on
 from tidegate.errors import TidegateError, UnavailableError
+from tidegate.handlers.bootstrap import runtime_on
+from tidegate.journal.log import read_head
+from tidegate.operations import deployed
 from tidegate.operations.pipes import set_enabled
-from tidegate.pipes.journal import read_head
 from tidegate.project.model import Project
 from tidegate_ops.deploy import removals, stacks
 from tidegate_ops.deploy.existence import exists

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from tidegate.errors import TidegateError
-from tidegate.pipes.journal import read_head
-from tidegate.pipes.lanes import position_scope
+from tidegate.journal.log import read_head
+from tidegate.journal.positions import position_scope
 from tidegate.project.model import Project
 from tidegate.project.sources import KafkaSource, Source, group_of, placeholder_of
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate_ops.deploy.template.grants import stream_of
 
 
@@ -61,7 +61,7 @@ def new_origins(rt: Runtime) -> Iterator[str]:
     """`rt` has the project that is about to be deployed."""
     for name, pipe in rt.project.pipes.items():
         head, origin = read_head(rt, name).value, position_scope(pipe.source)
-        if origin and head.lanes and origin != head.origin:
+        if origin and head.partitions and origin != head.origin:
             yield (
                 f"pipe {name} holds positions in {head.origin}, so it will block at the first "
                 f"record of {origin}; `tidegate resume {name} --new-epoch --stack {rt.stack}` "

@@ -3,7 +3,7 @@
 import re
 
 from tidegate.errors import UsageError
-from tidegate.runtime import LOCAL_STACK
+from tidegate.runtime.invocation import LOCAL_STACK
 
 # The stack of a template that `synth` writes without --stack.
 DEFAULT_STACK = "dev"

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from tidegate import stranding
 from tidegate.backends.aws.clients import as_outage
 from tidegate.backends.aws.resources import source_queue_output
 from tidegate.errors import TidegateError, UsageError
+from tidegate.journal import watchlist
 from tidegate.operations.pending import holdings
 from tidegate.project.model import Project
 from tidegate_ops.deploy.stacks import Found
@@ -17,7 +17,7 @@ _QUEUE_COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisib
 
 def parts_of(project: Project, outputs: Collection[str]) -> set[str]:
     """All that could hold something, by the names that --discard takes."""
-    parts = {part for part in stranding.parts_of(project) if not stranding.is_queue(part)}
+    parts = {part for part in watchlist.parts_of(project) if not watchlist.is_queue(part)}
     return parts | {part for part, output in _queues(project).items() if output in outputs}
 
 

@@ -10,14 +10,14 @@ from typing import Any
 import msgspec
 
 from tidegate.backends.clocks import ManualClock
-from tidegate.backends.ports import Wake
+from tidegate.backends.ports import Task
 from tidegate.backends.stored import FORMAT_VERSION
+from tidegate.connectors.lambda_events import wrap
 from tidegate.project.model import Project
-from tidegate.runtime import Runtime
-from tidegate.services import LocalServices
-from tidegate.sources.sending import wrap
+from tidegate.runtime.invocation import Runtime
+from tidegate.runtime.services import LocalServices
+from tidegate.runtime.tasks import Envelope
 from tidegate.times import iso
-from tidegate.work import Envelope
 from tidegate_ops.deploy.template.consumers import consumer_id
 from tidegate_ops.deploy.template.document import Template
 from tidegate_ops.local.host import Host
@@ -47,7 +47,7 @@ def sample_events(project: Project, template: Template) -> dict[str, Any]:
         ("StepFunction", "schedule", [n for n, each in project.workflows.items() if each.schedule]),
         ("PollerFunction", "probe", [*project.pipes]),
     ]:
-        samples[function] = _queued([Wake(kind, name) for name in names[:1]])
+        samples[function] = _queued([Task(kind, name) for name in names[:1]])
     with tempfile.TemporaryDirectory() as folder:
         clock, services = ManualClock(_TIME_MS), _SampleServices()
         host = Host(
@@ -64,8 +64,8 @@ def _deliveries(rt: Runtime) -> Iterator[tuple[str, Any]]:
         yield function, next(wrap(rt, name, [msgspec.json.encode(_ORDER)]))
 
 
-def _queued(wakes: list[Wake]) -> dict[str, Any]:
-    bodies = (msgspec.json.encode(Envelope(FORMAT_VERSION, wake, 1)).decode() for wake in wakes)
+def _queued(tasks: list[Task]) -> dict[str, Any]:
+    bodies = (msgspec.json.encode(Envelope(FORMAT_VERSION, task, 1)).decode() for task in tasks)
     return {"Records": [{"eventSource": "aws:sqs", "messageId": "1", "body": b} for b in bodies]}
 
 

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from botocore.exceptions import BotoCoreError
 
-from tidegate import deployed
 from tidegate.backends.aws import resources
 from tidegate.backends.aws.clients import Clients, as_outage
 from tidegate.backends.aws.resources import Resources, read_outputs
-from tidegate.backends.aws.stack import runtime_on
 from tidegate.errors import TidegateError, UnavailableError, UsageError
+from tidegate.handlers.bootstrap import runtime_on
+from tidegate.operations import deployed
 from tidegate.project.deployment import Stack
 from tidegate.project.model import Project
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate.times import to_ms
 from tidegate_ops.deploy.names import check_stack_name, cloudformation_name
 from tidegate_ops.project_file import load_project

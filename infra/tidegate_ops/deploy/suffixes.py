@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from tidegate.lake.codecs import object_suffix
 from tidegate.project.model import Project
 from tidegate.project.sinks import Sink
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate.sinks.catalog import last_object
-from tidegate.sinks.codecs import object_suffix
 
 _BEFORE_SUFFIX = re.compile(r"(?s).*\d{13}_[A-Za-z0-9]{8}")
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tidegate.errors import UnavailableError
-from tidegate_ops.doctor import account, brokers, limits, probe, resources, running, secrets
+from tidegate_ops.doctor import account, brokers, deployed, limits, probe, resources, secrets
 from tidegate_ops.doctor.findings import NotChecked, Report, Results, attempt
 from tidegate_ops.doctor.target import Deployed, Target
 
@@ -17,13 +17,13 @@ BEFORE: dict[str, Callable[[Target], Results]] = {
 }
 
 AFTER: dict[str, Callable[[Deployed], Results]] = {
-    "mappings": running.check_mappings,
-    "tick": running.check_tick,
-    "alarms": running.check_alarms,
-    "alerts": running.check_alerts,
-    "lag": running.check_lag,
-    "pipes": running.check_pipes,
-    "stranded": running.check_stranded,
+    "mappings": deployed.check_mappings,
+    "tick": deployed.check_tick,
+    "alarms": deployed.check_alarms,
+    "alerts": deployed.check_alerts,
+    "lag": deployed.check_lag,
+    "pipes": deployed.check_pipes,
+    "stranded": deployed.check_stranded,
     "probe": probe.check_probe,
 }
 

@@ -1,4 +1,4 @@
-"""The probe through a stack's functions, queues, table and buckets. See `tidegate.self_test`."""
+"""The probe through a stack's functions, queues, table and buckets. See `runtime.self_test`."""
 
 import json
 from collections.abc import Collection
@@ -10,10 +10,10 @@ import msgspec
 from botocore.exceptions import BotoCoreError, ClientError, ReadTimeoutError
 
 from tidegate.backends.aws.clients import code_of
+from tidegate.backends.ports import QUEUES
 from tidegate.errors import UnavailableError
 from tidegate.project.model import Project
-from tidegate.self_test import PROBE, Answer, Request, partition_of
-from tidegate.work import QUEUES
+from tidegate.runtime.self_test import PROBE, Answer, Request, partition_of
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.template.policy import queue_id
 from tidegate_ops.doctor.findings import Finding, NotChecked, Results, attempt
@@ -43,10 +43,10 @@ _Outcome = Answer | NotChecked | None
 
 def request_for(project: Project, function: str, probe_id: str, queues: Collection[str]) -> Request:
     """`queues` are those that the stack has."""
-    wakes, uses_lake, prefix = _USES.get(function, _INTAKE)
+    tasks, uses_lake, prefix = _USES.get(function, _INTAKE)
     if function == "PollerFunction" and usage.polled_pipes(project):
-        wakes, uses_lake, prefix = ((*_INTAKE[0], "poller"), *_INTAKE[1:])
-    return Request(probe_id, function, [q for q in wakes if q in queues], uses_lake, prefix)
+        tasks, uses_lake, prefix = ((*_INTAKE[0], "poller"), *_INTAKE[1:])
+    return Request(probe_id, function, [q for q in tasks if q in queues], uses_lake, prefix)
 
 
 def is_earlier_release(stack: Deployed) -> bool:
@@ -83,7 +83,7 @@ def check_probe(stack: Deployed) -> Results:
                 yield Finding(
                     f"{name} cannot {outcome.step}: {outcome.error}", _fix(stack, name, outcome)
                 )
-        yield from attempt(_await_wakes(stack, probe_id, outcomes), "the queues")
+        yield from attempt(_await_tasks(stack, probe_id, outcomes), "the queues")
     finally:
         asked = [requests[name] for name, each in outcomes.items() if isinstance(each, Answer)]
         left = _clean_up(stack, probe_id, asked) if asked else None
@@ -140,7 +140,7 @@ def _fix(stack: Deployed, function: str, answer: Answer) -> str:
     return "restore what the error names, and probe again"
 
 
-def _await_wakes(stack: Deployed, probe_id: str, outcomes: dict[str, _Outcome]) -> Results:
+def _await_tasks(stack: Deployed, probe_id: str, outcomes: dict[str, _Outcome]) -> Results:
     """A worker that has failed, or whose mapping is off, is already reported and not awaited."""
     enabled = (each for each in stack.mappings.values() if each and each["State"] == "Enabled")
     woken = set(map(stack.function_of, enabled))

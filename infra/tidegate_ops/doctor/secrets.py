@@ -3,7 +3,7 @@
 import msgspec
 
 from tidegate.backends.aws.services import secret_id
-from tidegate.brokers.access import Authority, Login
+from tidegate.connectors.access import Authority, Login
 from tidegate.project.model import Project
 from tidegate.project.sources import Auth, KafkaSource, is_mapped
 from tidegate.project.values import Model, Secret, within

@@ -13,7 +13,7 @@ from tidegate.errors import UnavailableError
 from tidegate.operations.pipes import stats
 from tidegate.project.model import Project
 from tidegate.project.sources import placeholder_of
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate_ops.deploy import stacks
 from tidegate_ops.deploy.stacks import Described, Found
 from tidegate_ops.deploy.template.consumers import consumer_id

@@ -11,7 +11,7 @@ from types import CodeType
 
 import tidegate
 import tidegate_ops
-from tidegate.usercode import forget_modules
+from tidegate.runtime.usercode import forget_modules
 
 Mark = tuple[int, ...] | None
 

@@ -5,19 +5,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from tidegate.backends.ports import Wake
+from tidegate.backends.ports import Task
 from tidegate.errors import TidegateError
+from tidegate.handlers import tick
+from tidegate.intake import poller
 from tidegate.observability import logger
-from tidegate.runtime import INVOCATION_MAX_MS, Runtime
-from tidegate.sources import poller
-from tidegate.tick import adopt_project, tick
+from tidegate.runtime.invocation import INVOCATION_MAX_MS, Runtime
+from tidegate.runtime.tasks import enqueue
 from tidegate.times import MINUTE_MS, SECOND_MS
-from tidegate.work import wake
 from tidegate_ops.local.host import Host
-from tidegate_ops.local.watching import Watcher
+from tidegate_ops.local.watcher import Watcher
 from tidegate_ops.local.workers import Workers
 from tidegate_ops.project_file import PROJECT_FILE
-from tidegate_ops.sending.offsets import leave_to_brokers
+from tidegate_ops.send.offsets import leave_to_brokers
 
 BEAT_MS = SECOND_MS // 2
 
@@ -40,10 +40,10 @@ class Dev:
         self._host.base = replace(self._host.base, queue=self._workers)
         rt = self._host.rt
         _restart_pollers(rt)
-        adopt_project(rt)
+        tick.reconcile_project(rt)
         # What a killed process had in hand may not be due until its lease ends, though that
-        # lease is free already. A wake that comes early is harmless.
-        wake(rt, *{due.wake for due in rt.table.due(rt.now_ms() + INVOCATION_MAX_MS)})
+        # lease is free already. A task that comes early is harmless.
+        enqueue(rt, *{due.task for due in rt.table.due(rt.now_ms() + INVOCATION_MAX_MS)})
         self._workers.start()
 
     def beat(self) -> None:
@@ -51,7 +51,7 @@ class Dev:
             with self._reloading:
                 if self._watcher.has_changed():
                     self._reload()
-            tick(self._host.rt, ahead_ms=BEAT_MS)
+            tick.handle(self._host.rt, ahead_ms=BEAT_MS)
             if (now_ms := self._host.clock.now_ms()) >= self._expire_at_ms:
                 self._host.store.table.expire(now_ms)
                 self._expire_at_ms = now_ms + MINUTE_MS
@@ -66,7 +66,7 @@ class Dev:
         """False if some work is still in hand. The next start takes it up again."""
         return self._workers.stop(_GRACE_S)
 
-    def _before_work(self, task: Wake) -> None:
+    def _before_work(self, task: Task) -> None:
         """Another command may redrive to a function as soon as it is mended, before a beat."""
         if task.kind == "deliver":
             with self._reloading, suppress(TidegateError):

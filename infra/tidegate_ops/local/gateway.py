@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from tidegate.connectors.http.request import BODY_MAX_BYTES, PATH_PREFIX, gateway_event
 from tidegate.handlers import http
-from tidegate.runtime import Runtime
-from tidegate.sources.webhooks.request import BODY_MAX_BYTES, PATH_PREFIX, gateway_event
+from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
 from tidegate_ops.local.server import App, Request, Response, error_response
 

@@ -7,15 +7,15 @@ from random import Random
 
 from tidegate.backends.clocks import ManualClock
 from tidegate.backends.embedded.store import EmbeddedStore
-from tidegate.backends.ports import Clock, Wake
-from tidegate.dispatch import dispatch
+from tidegate.backends.ports import QUEUES, Clock, Task
 from tidegate.errors import TidegateError, UsageError
+from tidegate.handlers import tick
+from tidegate.handlers.dispatch import dispatch
 from tidegate.project.model import Project
-from tidegate.runtime import LOCAL_STACK, Runtime, Services
-from tidegate.services import LocalServices
-from tidegate.tick import tick
+from tidegate.runtime.invocation import LOCAL_STACK, Runtime, Services
+from tidegate.runtime.services import LocalServices
+from tidegate.runtime.tasks import TICK_MS, open_envelope
 from tidegate.times import iso
-from tidegate.work import QUEUES, TICK_MS, open_envelope
 from tidegate_ops.local.code import forget_code
 from tidegate_ops.project_file import load_project
 
@@ -68,7 +68,7 @@ class Host:
         self,
         queues: Sequence[str] = QUEUES,
         limit: int = _BATCH_MESSAGES,
-        is_wanted: Callable[[Wake], bool] | None = None,
+        is_wanted: Callable[[Task], bool] | None = None,
     ) -> bool:
         """Work on the messages that are visible now. False if there were none.
 
@@ -76,7 +76,7 @@ class Host:
         error is ours, and is raised.
         """
         bodies = [message.body for message in self.store.queue.take(queues, limit)]
-        wanted = [b for b in bodies if is_wanted is None or is_wanted(open_envelope(b).wake)]
+        wanted = [b for b in bodies if is_wanted is None or is_wanted(open_envelope(b).task)]
         for error in dispatch(self.rt, {body: body for body in wanted}).values():
             if not isinstance(error, TidegateError):
                 raise error
@@ -84,14 +84,14 @@ class Host:
 
     def settle(
         self,
-        is_wanted: Callable[[Wake], bool] | None = None,
+        is_wanted: Callable[[Task], bool] | None = None,
         on_work: Callable[[], None] = lambda: None,
     ) -> None:
         """Do all the work that is due now."""
         seen = None
         while (due := list(self.store.table.due(self.clock.now_ms()))) != seen:
             seen = due
-            tick(self.rt, ahead_ms=0)
+            tick.handle(self.rt, ahead_ms=0)
             while self.work_once(is_wanted=is_wanted):
                 on_work()
 

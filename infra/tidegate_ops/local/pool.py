@@ -3,28 +3,28 @@
 import threading
 from collections.abc import Callable
 
-from tidegate.backends.ports import Wake
+from tidegate.backends.ports import Task
 
 
 class Pool:
-    """A wake that is already waiting is not queued twice. Threads start as they are needed."""
+    """A task that is already waiting is not queued twice. Threads start as they are needed."""
 
     def __init__(
-        self, work: Callable[[Wake, str], None], *, threads_max: int, one_at_a_time: bool
+        self, work: Callable[[Task, str], None], *, threads_max: int, one_at_a_time: bool
     ) -> None:
-        """With `one_at_a_time`, a wake waits for its own earlier copy, rather than race it."""
+        """With `one_at_a_time`, a task waits for its own earlier copy, rather than race it."""
         self._work = work
         self._threads_max = threads_max
         self._one_at_a_time = one_at_a_time
         self._changed = threading.Condition()
-        self._waiting: dict[Wake, str] = {}
-        self._running: list[Wake] = []
+        self._waiting: dict[Task, str] = {}
+        self._running: list[Task] = []
         self._threads = 0
         self._closed = False
 
-    def offer(self, wake: Wake, body: str) -> None:
+    def offer(self, task: Task, body: str) -> None:
         with self._changed:
-            self._waiting.setdefault(wake, body)
+            self._waiting.setdefault(task, body)
             wanted = min(len(self._waiting) + len(self._running), self._threads_max)
             if self._threads < wanted and not self._closed:
                 self._threads += 1
@@ -56,12 +56,12 @@ class Pool:
             with self._changed:
                 self._threads -= 1
 
-    def _take(self) -> tuple[Wake, str] | None:
+    def _take(self) -> tuple[Task, str] | None:
         with self._changed:
             while not self._closed:
-                for wake in self._waiting:
-                    if not (self._one_at_a_time and wake in self._running):
-                        self._running.append(wake)
-                        return wake, self._waiting.pop(wake)
+                for task in self._waiting:
+                    if not (self._one_at_a_time and task in self._running):
+                        self._running.append(task)
+                        return task, self._waiting.pop(task)
                 self._changed.wait()
         return None

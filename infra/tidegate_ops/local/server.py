@@ -14,10 +14,10 @@ from urllib.parse import parse_qs
 
 import h11
 
+from tidegate.connectors.http.request import BODY_MAX_BYTES
+from tidegate.connectors.source import text_of
 from tidegate.errors import TidegateError
 from tidegate.observability import logger
-from tidegate.sources.reading import text_of
-from tidegate.sources.webhooks.request import BODY_MAX_BYTES
 
 HOST = "127.0.0.1"
 CONNECTIONS_MAX = 512

@@ -4,19 +4,19 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from tidegate.backends.ports import Message, Wake
-from tidegate.dispatch import dispatch
+from tidegate.backends.ports import QUEUES, Message, Task
 from tidegate.errors import UnavailableError
+from tidegate.handlers.dispatch import dispatch
 from tidegate.observability import logger
+from tidegate.runtime.tasks import open_envelope
 from tidegate.times import SECOND_MS
-from tidegate.work import QUEUES, open_envelope
 from tidegate_ops.local.clock import working_on
 from tidegate_ops.local.host import Host
 from tidegate_ops.local.pool import Pool
 
 # Each queue has its own threads, so a long step or poll holds up no delivery or sink.
 _THREADS_MAX = {"delivery": 8, "sink": 4, "step": 16, "poller": 256}
-# On the other queues one wake may be in hand for minutes, while its next copy has other work.
+# On the other queues one task may be in hand for minutes, while its next copy has other work.
 _ONE_AT_A_TIME = ("delivery", "sink")
 
 _IDLE_S = 0.05
@@ -26,7 +26,7 @@ _REST_MS = 5 * SECOND_MS
 
 
 class Workers:
-    def __init__(self, host: Host, before_work: Callable[[Wake], None]) -> None:
+    def __init__(self, host: Host, before_work: Callable[[Task], None]) -> None:
         self._host = host
         self._before_work = before_work
         self._pools = {
@@ -35,7 +35,7 @@ class Workers:
             )
             for queue in QUEUES
         }
-        self._resting_until_ms: dict[Wake, int] = {}
+        self._resting_until_ms: dict[Task, int] = {}
         self._stopping = threading.Event()
         self._pump = threading.Thread(target=self._hand_out, daemon=True)
 
@@ -70,14 +70,14 @@ class Workers:
                 self._stopping.wait(_REST_MS / SECOND_MS)
 
     def _offer(self, queue: str, body: str) -> None:
-        self._pools[queue].offer(open_envelope(body).wake, body)
+        self._pools[queue].offer(open_envelope(body).task, body)
 
-    def _work(self, wake: Wake, body: str) -> None:
+    def _work(self, task: Task, body: str) -> None:
         clock = self._host.clock
-        if self._resting_until_ms.get(wake, 0) > clock.now_ms():
+        if self._resting_until_ms.get(task, 0) > clock.now_ms():
             return
-        self._resting_until_ms.pop(wake, None)
-        self._before_work(wake)
+        self._resting_until_ms.pop(task, None)
+        self._before_work(task)
         with working_on(clock, to_move=False):
             if dispatch(self._host.rt, {"message": body}):
-                self._resting_until_ms[wake] = clock.now_ms() + _REST_MS
+                self._resting_until_ms[task] = clock.now_ms() + _REST_MS

@@ -10,8 +10,8 @@ from typing import Any
 from annotated_types import Ge, Le
 from pydantic.fields import FieldInfo
 
+from tidegate.loader.forms import Form, keys_of
 from tidegate.project.model import Project
-from tidegate.project.reading.forms import Form, keys_of
 from tidegate.project.values import Model, spell_duration, spell_size
 
 # Keys that mean the same in every model that has them.

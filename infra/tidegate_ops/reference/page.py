@@ -2,7 +2,7 @@
 
 import json
 
-from tidegate.project.reading.forms import Form, form_of, spell_choice
+from tidegate.loader.forms import Form, form_of, spell_choice
 from tidegate.project.values import FunctionName, JsonPath, Model, Name, Pattern, SinglePath
 from tidegate_ops.reference.catalog import Entry, entries_of, models, summary_of
 

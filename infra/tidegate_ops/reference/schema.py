@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
+from tidegate.loader.forms import Form, rewrites_of
 from tidegate.project.model import Project
-from tidegate.project.reading.forms import Form, rewrites_of
 from tidegate.project.values import NAME_PATTERN, Check, Model, check_name
 from tidegate_ops.reference.catalog import Entry, entries_of, models, summary_of
 

@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.flows import KAFKA, numbered, numbers, send_kafka, target_counts
 from tidegate.backends.aws.objects import PART_BYTES
-from tidegate.backends.ports import ConflictError, Due, Expect, Key, Message, Put, Wake
+from tidegate.backends.ports import ConflictError, Due, Expect, Key, Message, Put, Task
 from tidegate.errors import UnavailableError
-from tidegate.tick import tick
+from tidegate.handlers import tick
 
 A, B = Key("p", "a"), Key("p", "b")
 THROTTLED = "ProvisionedThroughputExceededException"
@@ -106,7 +106,7 @@ def test_only_a_failed_condition_is_a_conflict(bench, edge):
 
 
 def test_reading_goes_on_past_short_and_empty_pages(bench, edge):
-    dues = [Due(number, Wake("run", str(number))) for number in range(7)]
+    dues = [Due(number, Task("run", str(number))) for number in range(7)]
     keys = [Key("p", str(number)) for number in range(7)]
     bench.rt.table.write(*map(Put, keys, [b""] * 7, [Expect.ABSENT] * 7, dues))
     for key in keys:
@@ -231,7 +231,7 @@ def test_a_lagging_index_only_delays_work_whose_wakes_were_lost(aws_project, edg
     edge.on("after-call", "dynamodb.Query", lag)
     send_kafka(bench, numbered(0, 5))
     for _ in range(8):
-        tick(bench.rt)
+        tick.handle(bench.rt)
         bench.clock.move_to(bench.clock.now_ms() + 60_000)
         while bench.host.work_once():
             pass

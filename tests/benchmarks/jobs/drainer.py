@@ -6,10 +6,11 @@ from pathlib import Path
 from tests.benchmarks.jobs.hosts import aws_host, embedded_host
 from tests.benchmarks.jobs.usage import reported
 from tests.benchmarks.workload import WEBHOOK_PROJECT, webhook_body
-from tidegate.backends.ports import Wake
+from tidegate.backends.ports import Task
+from tidegate.connectors.lambda_events import wrap
 from tidegate.handlers import http
-from tidegate.pipes import drainer, journal
-from tidegate.sources.sending import wrap
+from tidegate.intake import drainer
+from tidegate.journal import log
 
 
 def main(folder, backend, amount):
@@ -18,8 +19,8 @@ def main(folder, backend, amount):
     for event in wrap(host.rt, "hook", map(webhook_body, range(int(amount)))):
         http.handle(host.rt, event)
     with reported():
-        drainer.drain(host.rt, Wake("inbox", "hook"))
-    assert journal.read_head(host.rt, "hook").value.counts["accepted"] == int(amount)
+        drainer.drain(host.rt, Task("inbox", "hook"))
+    assert log.read_head(host.rt, "hook").value.counts["accepted"] == int(amount)
 
 
 main(*sys.argv[1:])

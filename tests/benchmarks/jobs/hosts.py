@@ -6,10 +6,11 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from tidegate.backends.clocks import ManualClock
+from tidegate.backends.ports import QUEUES
+from tidegate.handlers import tick
 from tidegate.observability import logger, metered
-from tidegate.tick import tick
+from tidegate.runtime.tasks import TICK_MS
 from tidegate.times import SECOND_MS
-from tidegate.work import QUEUES, TICK_MS
 from tidegate_ops.local.host import Host
 from tidegate_ops.project_file import PROJECT_FILE, load_project
 
@@ -32,7 +33,7 @@ def aws_host(folder, text, name):
     since receiving it is the work of Lambda's mapping and not of our process."""
     from tests.benchmarks.jobs.stack import open_resources
     from tidegate.backends.aws.clients import Clients
-    from tidegate.backends.aws.stack import runtime_on
+    from tidegate.handlers.bootstrap import runtime_on
 
     host, clients = embedded_host(folder, text, durable=False), Clients()
     aws = runtime_on(clients, open_resources(clients, name), host.base.project, folder)
@@ -68,7 +69,7 @@ class Lambdas:
         host.clock.move_to(host.clock.now_ms() + duration_ms)
         if host.clock.now_ms() >= self._tick_ms:
             self._tick_ms = host.clock.now_ms() + TICK_MS
-            self.call("tick", lambda: tick(host.rt))
+            self.call("tick", lambda: tick.handle(host.rt))
         while (
             visible_ms := host.store.queue.next_visible_ms()
         ) and visible_ms <= host.clock.now_ms():

@@ -8,8 +8,8 @@ from tests.benchmarks.jobs.hosts import Lambdas, aws_host
 from tests.benchmarks.jobs.meter import Meter
 from tests.benchmarks.jobs.usage import reported
 from tests.support.root_files import EXAMPLE
+from tidegate.runtime.tasks import TICK_MS
 from tidegate.times import DAY_MS
-from tidegate.work import TICK_MS
 
 
 def main(folder):

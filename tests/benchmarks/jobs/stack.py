@@ -2,7 +2,7 @@
 
 from tidegate.backends.aws.resources import Resources
 from tidegate.backends.aws.table import DEFINITION
-from tidegate.work import QUEUES
+from tidegate.backends.ports import QUEUES
 
 
 def open_resources(clients, name):

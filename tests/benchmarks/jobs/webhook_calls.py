@@ -7,9 +7,9 @@ from tests.benchmarks.jobs.hosts import BATCHING_WINDOW_MS, Lambdas, aws_host
 from tests.benchmarks.jobs.meter import Meter
 from tests.benchmarks.jobs.usage import reported
 from tests.benchmarks.workload import WEBHOOK_PROJECT, webhook_body
+from tidegate.connectors.lambda_events import wrap
 from tidegate.handlers import http
 from tidegate.operations.pipes import pipe_stats
-from tidegate.sources.sending import wrap
 from tidegate.times import HOUR_MS
 
 _GAP_MS = 100

@@ -1,16 +1,16 @@
 import pytest
 
-from tests.integration.brokers.kafka_server import _kafka_server, kafka
-from tests.integration.brokers.mosquitto_server import mosquitto
-from tests.integration.brokers.mysql_servers import (
+from tests.integration.brokers.servers.kafka import _kafka_server, kafka
+from tests.integration.brokers.servers.mosquitto import mosquitto
+from tests.integration.brokers.servers.mysql import (
     _mariadb_server,
     _mysql_server,
     database,
     mariadb,
     mysql,
 )
-from tests.integration.brokers.rabbitmq_server import rabbitmq
-from tests.integration.brokers.rocketmq_server import rocketmq
+from tests.integration.brokers.servers.rabbitmq import rabbitmq
+from tests.integration.brokers.servers.rocketmq import rocketmq
 from tests.support.certificates import make_certificates
 
 

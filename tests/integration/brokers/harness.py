@@ -10,7 +10,7 @@ from textwrap import dedent
 
 import paho.mqtt.publish
 
-from tests.integration.brokers.servers import LOOPBACK, PASSWORD, USERNAME, wait_for
+from tests.integration.brokers.servers.common import LOOPBACK, PASSWORD, USERNAME, wait_for
 from tests.support.bench import run_cli
 from tests.support.checking import project_text
 from tidegate.backends.clocks import WallClock

@@ -5,15 +5,16 @@ from functools import partial
 import pytest
 
 from tests.integration.brokers.harness import Dev, is_silent, opened, read
-from tests.integration.brokers.mysql_servers import MySql
-from tests.integration.brokers.servers import wait_for
+from tests.integration.brokers.servers.common import wait_for
+from tests.integration.brokers.servers.mysql import MySql
 from tidegate.backends import stored
-from tidegate.brokers.access import BrokerError
+from tidegate.connectors.access import BrokerError
+from tidegate.connectors.cdc.reader import BinlogReader
 from tidegate.events import exact_json
+from tidegate.intake.commit import take_in
+from tidegate.journal.stops import PipeStoppedError
 from tidegate.operations.pipes import pipe_stats, resume
-from tidegate.pipes.intake import PipeStoppedError, take_in
 from tidegate.project.sources import origin_of
-from tidegate.sources.readers.cdc import BinlogReader
 
 ORDERS = "create table shop.orders (n int primary key)"
 

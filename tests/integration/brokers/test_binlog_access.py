@@ -6,12 +6,12 @@ from contextlib import closing
 import pytest
 
 from tests.integration.brokers.harness import SECRETS, opened, read
-from tests.integration.brokers.mysql_servers import REPLICATION, USER
-from tests.integration.brokers.servers import LOOPBACK, USERNAME
+from tests.integration.brokers.servers.common import LOOPBACK, USERNAME
+from tests.integration.brokers.servers.mysql import REPLICATION, USER
 from tests.support.checking import project_text
-from tidegate.brokers.access import BrokerError
-from tidegate.sources.readers.binlog_server import BinlogServer
-from tidegate.sources.readers.cdc import BinlogReader
+from tidegate.connectors.access import BrokerError
+from tidegate.connectors.cdc.binlog.server import BinlogServer
+from tidegate.connectors.cdc.reader import BinlogReader
 
 ONE_ROW = ("create table shop.orders (n int)", "insert shop.orders values (1)")
 GUEST = f"guest@'{LOOPBACK}'"

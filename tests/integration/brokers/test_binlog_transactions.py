@@ -6,13 +6,14 @@ import pymysql
 import pytest
 
 from tests.integration.brokers.harness import Dev, opened
-from tests.integration.brokers.mysql_servers import MySql
-from tests.integration.brokers.servers import wait_for
+from tests.integration.brokers.servers.common import wait_for
+from tests.integration.brokers.servers.mysql import MySql
 from tests.support.bench import run_cli
+from tidegate.connectors.cdc.binlog.transactions import HELD_MAX_BYTES
+from tidegate.connectors.cdc.reader import BinlogReader
+from tidegate.intake.commit import take_in
+from tidegate.journal.stops import PipeStoppedError
 from tidegate.operations.pipes import pipe_stats, resume
-from tidegate.pipes.intake import PipeStoppedError, take_in
-from tidegate.sources.readers.binlog_transactions import HELD_MAX_BYTES
-from tidegate.sources.readers.cdc import BinlogReader
 
 ORDERS = "create table shop.orders (n int primary key, note longtext)"
 MYISAM = "create table shop.log (n int) engine myisam"

@@ -10,9 +10,9 @@ from random import Random
 import pytest
 
 from tests.integration.brokers.harness import opened, read
-from tests.integration.brokers.mysql_servers import MySql
+from tests.integration.brokers.servers.mysql import MySql
+from tidegate.connectors.cdc.reader import BinlogReader
 from tidegate.events import exact_json
-from tidegate.sources.readers.cdc import BinlogReader
 
 LENIENT = ("set sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00'", "use shop")
 INTEGERS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}

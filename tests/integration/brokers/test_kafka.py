@@ -5,15 +5,16 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from tests.integration.brokers.harness import is_silent, numbered, opened, read
-from tests.integration.brokers.servers import wait_for
+from tests.integration.brokers.servers.common import wait_for
 from tests.support.bench import at
 from tests.support.checking import project_text
 from tidegate.backends.clocks import WallClock
-from tidegate.brokers.access import BrokerError
+from tidegate.connectors.access import BrokerError
+from tidegate.connectors.kafka import source as envelope
+from tidegate.connectors.kafka.reader import KafkaReader
+from tidegate.intake.commit import take_in
+from tidegate.journal.stops import PipeStoppedError
 from tidegate.operations.pipes import pipe_stats, resume
-from tidegate.pipes.intake import PipeStoppedError, take_in
-from tidegate.sources import kafka as envelope
-from tidegate.sources.readers.kafka import KafkaReader
 
 OLD_MS = at("2020-01-01")
 

@@ -6,13 +6,13 @@ import time
 import pytest
 
 from tests.integration.brokers.harness import SECRETS, numbered, opened, read
-from tests.integration.brokers.servers import PASSWORD, USERNAME
+from tests.integration.brokers.servers.common import PASSWORD, USERNAME
 from tests.support.checking import project_text
 from tests.support.flows import send_unordered
-from tidegate.brokers.access import TIMEOUT_S, BrokerError
-from tidegate.pipes.forwarders.send import Outgoing, forward
+from tidegate.connectors.access import TIMEOUT_S, BrokerError
+from tidegate.connectors.kafka.reader import KafkaReader
+from tidegate.connectors.producer import Outgoing, forward
 from tidegate.project.sources import KafkaAddress
-from tidegate.sources.readers.kafka import KafkaReader
 
 CA = "ca: {file: ca.pem}"
 WAYS = ["scram-sha-512", "scram-sha-256", "plain", "no login"]

@@ -8,13 +8,13 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from tests.integration.brokers.harness import numbered
-from tests.integration.brokers.servers import LOOPBACK
+from tests.integration.brokers.servers.common import LOOPBACK
 from tests.support.bench import at
 from tests.support.outside import free_port
+from tidegate.connectors import prober
+from tidegate.connectors.kafka import source as envelope
+from tidegate.intake.commit import take_in
 from tidegate.operations.pipes import pipe_stats, resume
-from tidegate.pipes.intake import take_in
-from tidegate.sources import kafka as envelope
-from tidegate.sources import probing
 
 CLUSTER = "arn:aws:kafka:us-east-1:123456789012:cluster/shop/1"
 HOUR_10 = "_manifests/lake/20260101T100000Z.json"
@@ -82,7 +82,7 @@ def test_a_lagging_partition_holds_its_hour_until_the_backlog_drains(deployed, k
 
     assert manifest(shop) is None
     lag = f"pipe feed: partition 1 of topic {kafka.topic} has a backlog, from offset 2 to 4"
-    assert probing.holds(shop.rt, "feed") == [lag]
+    assert prober.holds(shop.rt, "feed") == [lag]
     assert "partition 1" in shop.cli("why", "hourly@20260101T110000Z").out
 
     # The topic stays busy, and the hour still seals: its ends were fixed at the probe.
@@ -111,7 +111,7 @@ def test_a_partition_that_intake_never_saw_holds_for_what_came_after_the_start(d
     assert manifest(shop) is None
     assert (
         f"partition 3 of topic {kafka.topic} has a backlog, from offset 3"
-        in probing.holds(shop.rt, "feed")[0]
+        in prober.holds(shop.rt, "feed")[0]
     )
 
 
@@ -132,13 +132,13 @@ def test_msk_is_found_by_its_arn(deployed, kafka):
     )
     kafka.produce(kafka.topic, numbered([0]), partition=2)
     shop.advance_to("2026-01-01T10:34Z")
-    assert "partition 2" in probing.holds(shop.rt, "feed")[0]
+    assert "partition 2" in prober.holds(shop.rt, "feed")[0]
 
 
 def test_a_broker_that_does_not_answer_is_named(deployed):
     shop = deployed(f"brokers: '{LOOPBACK}:{free_port()}'")
     shop.advance_to("2026-01-01T10:33Z")
-    (hold,) = probing.holds(shop.rt, "feed")
+    (hold,) = prober.holds(shop.rt, "feed")
     assert "the probe of its source failed" in hold
     assert "Connection refused" in hold
 
@@ -157,7 +157,7 @@ def test_markers_and_aborted_records_are_neither_backlog_nor_loss(deployed, kafk
     kafka.expire(0, before=6)
     kafka.expire(1, before=2)
     shop.advance_to("2026-01-01T12:05Z")
-    assert (probing.holds(shop.rt, "feed"), shop.services.alerts) == ([], [])
+    assert (prober.holds(shop.rt, "feed"), shop.services.alerts) == ([], [])
 
 
 @pytest.mark.parametrize("is_committed", [True, False])
@@ -168,7 +168,7 @@ def test_an_open_transaction_holds_the_seal_until_it_ends(deployed, kafka, is_co
     kafka.produce(kafka.topic, numbered([1]), partition=0)
     shop.advance_to("2026-01-01T11:04Z")
     assert manifest(shop) is None
-    assert "has an open transaction, from offset 0" in probing.holds(shop.rt, "feed")[0]
+    assert "has an open transaction, from offset 0" in prober.holds(shop.rt, "feed")[0]
     (producer.commit_transaction if is_committed else producer.abort_transaction)()
     kafka.wait_until_stable()
     shop.advance_to("2026-01-01T11:06Z")
@@ -196,7 +196,7 @@ def test_a_compacted_topics_gaps_are_neither_backlog_nor_loss(deployed, kafka):
     kafka.produce(kafka.topic, numbered(range(5)), partition=0, key="k")
     take_in(shop.rt, "feed", [record(kafka, 0, 0)])
     shop.advance_to("2026-01-01T11:04Z")
-    assert "from offset 1 to 4" in probing.holds(shop.rt, "feed")[0]
+    assert "from offset 1 to 4" in prober.holds(shop.rt, "feed")[0]
     kafka.compact(numbered([5]))
     shop.advance_to("2026-01-01T11:08Z")
     assert (manifest(shop)["records"], shop.services.alerts) == (1, [])
@@ -210,7 +210,7 @@ def test_records_that_expired_before_the_mapping_read_them_are_reported_once(dep
     shop.advance_to("2026-01-01T10:40Z")
     [(_, message)] = shop.services.alerts
     assert "deleted offsets 1 to 7 of partition 0 before they were read" in message
-    assert "from offset 8 to 9" in probing.holds(shop.rt, "feed")[0]
+    assert "from offset 8 to 9" in prober.holds(shop.rt, "feed")[0]
 
 
 def test_a_recreated_topic_blocks_the_pipe_and_holds_the_seal(deployed, kafka):
@@ -222,11 +222,11 @@ def test_a_recreated_topic_blocks_the_pipe_and_holds_the_seal(deployed, kafka):
     kafka.produce(kafka.topic, numbered(range(3)), partition=0, timestamp=1)
     shop.advance_to("2026-01-01T11:05Z")
     assert (pipe_stats(shop.rt, "feed")["state"], manifest(shop)) == ("blocked", None)
-    assert "was recreated" in probing.holds(shop.rt, "feed")[0]
+    assert "was recreated" in prober.holds(shop.rt, "feed")[0]
     assert len(shop.services.alerts) == 1
     resume(shop.rt, "feed", new_epoch=True)
     shop.advance_to("2026-01-01T11:08Z")
-    assert "from offset 0 to 2" in probing.holds(shop.rt, "feed")[0]
+    assert "from offset 0 to 2" in prober.holds(shop.rt, "feed")[0]
     take_in(shop.rt, "feed", [record(kafka, 0, offset) for offset in range(3)])
     shop.advance_to("2026-01-01T11:12Z")
     assert manifest(shop)["records"] == 6

@@ -14,10 +14,10 @@ from tests.integration.brokers.harness import (
     publish_mqtt,
     read,
 )
-from tests.integration.brokers.servers import LOOPBACK, USERNAME, wait_for
+from tests.integration.brokers.servers.common import LOOPBACK, USERNAME, wait_for
 from tests.support.checking import project_text
-from tidegate.brokers.access import BrokerError
-from tidegate.sources.readers.mqtt import MqttReader
+from tidegate.connectors.access import BrokerError
+from tidegate.connectors.mqtt.reader import MqttReader
 
 
 @pytest.fixture

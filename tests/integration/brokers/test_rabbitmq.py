@@ -12,18 +12,18 @@ from tests.integration.brokers.harness import (
     opened,
     read,
 )
-from tests.integration.brokers.servers import LOOPBACK, USERNAME, wait_for
+from tests.integration.brokers.servers.common import LOOPBACK, USERNAME, wait_for
 from tests.support.checking import project_text
 from tests.support.faults import intercepted
 from tests.support.flows import stats
 from tests.support.outside import free_port
-from tidegate.backends.ports import Wake
-from tidegate.brokers.access import BrokerError
+from tidegate.backends.ports import Task
+from tidegate.connectors.access import BrokerError
+from tidegate.connectors.poller_state import POLLERS, read_poller
+from tidegate.connectors.rabbitmq.probe import AmazonMqProbe
+from tidegate.connectors.rabbitmq.reader import RabbitMqReader
 from tidegate.errors import UnavailableError
-from tidegate.sources import poller
-from tidegate.sources.polled import POLLERS, read_poller
-from tidegate.sources.probes.rabbitmq import AmazonMqProbe
-from tidegate.sources.readers.rabbitmq import RabbitMqReader
+from tidegate.intake import poller
 from tidegate.times import MINUTE_MS, SECOND_MS
 
 
@@ -157,7 +157,7 @@ def test_a_quorum_queue_loses_nothing_through_an_outage_of_intake(project, rabbi
         files={"jobs.py": f"import absent_module\n{jobs}" if fault == "import" else jobs},
         live=True,
     )
-    poller.adopt(shop.rt)
+    poller.reconcile(shop.rt)
     rabbitmq.publish(queue, numbered(range(50)))
     mended_ms = shop.clock.now_ms() + 30 * 2 * MINUTE_MS
 
@@ -173,7 +173,7 @@ def test_a_quorum_queue_loses_nothing_through_an_outage_of_intake(project, rabbi
 
     def poll():
         rt = intercepted(shop.rt, around).lasting(2 * MINUTE_MS)
-        poller.poll(rt, Wake("poll", "feed"), make_reader=OnInjectedClock, sleep=sleep)
+        poller.poll(rt, Task("poll", "feed"), make_reader=OnInjectedClock, sleep=sleep)
         stored = read_poller(shop.rt, "feed").value
         shop.clock.time_ms = max(shop.clock.time_ms, stored.next_ms)
         return stored
@@ -208,7 +208,7 @@ def test_the_probe_of_amazon_mq_counts_what_the_consumer_still_holds(project, be
     rabbitmq.publish("mapped", numbered(range(10)))
     with opened(RabbitMqReader, bench("mapped")) as mapping:
         taken = read(mapping, 10)
-        ends = probe_at(10).fix_ends()
+        ends = probe_at(10).end_offsets()
         assert "holds 10 messages" in probe_at(10).behind(ends, ends)[0]
         rabbitmq.publish("mapped", numbered(range(7)))
         mapping.acknowledge(taken)

@@ -18,15 +18,15 @@ from tests.integration.brokers.harness import (
     opened,
     read,
 )
-from tests.integration.brokers.servers import LOOPBACK, USERNAME, wait_for
+from tests.integration.brokers.servers.common import LOOPBACK, USERNAME, wait_for
 from tests.support.checking import project_text
 from tests.support.outside import free_port
 from tidegate.backends.clocks import WallClock
-from tidegate.brokers.access import BrokerError
-from tidegate.brokers.rocketmq import load_client
-from tidegate.pipes.forwarders.send import Outgoing, forward
+from tidegate.connectors.access import BrokerError
+from tidegate.connectors.producer import Outgoing, forward
+from tidegate.connectors.rocketmq.client import load_client
+from tidegate.connectors.rocketmq.reader import RocketMqReader
 from tidegate.project.sources import RocketMqAddress, origin_of
-from tidegate.sources.readers.rocketmq import RocketMqReader
 from tidegate.times import MINUTE_MS, SECOND_MS, iso
 
 
@@ -69,7 +69,7 @@ def bodies(reader, count):
 
 
 def test_the_client_writes_nothing_at_home(tmp_path):
-    program = "from tidegate.brokers.rocketmq import load_client; load_client()"
+    program = "from tidegate.connectors.rocketmq.client import load_client; load_client()"
     environment = os.environ | {"HOME": str(tmp_path)}
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
     assert list(tmp_path.iterdir()) == []
@@ -151,7 +151,7 @@ def test_a_fifo_group_keeps_its_order_and_is_not_caught_up_while_we_block_it(
             records += read(reader, 1)
             reader.acknowledge(records[-1:])
         wait_for("its end", lambda: reader.read(0.1) or reader.progress().caught_up_ms)
-    assert [(each.payload, each.lane) for each in records] == [
+    assert [(each.payload, each.partition) for each in records] == [
         (body, "lane") for body in numbered(range(100))
     ]
 
@@ -234,7 +234,7 @@ def test_what_is_wrong_with_a_connection_is_named(bench, rocketmq):
 
 
 @pytest.mark.parametrize(("kind", "lane"), [("normal", None), ("fifo", "lane")])
-def test_forward_and_read_over_tls(bench, rocketmq, topic, kind, lane):
+def test_forward_and_read_over_tls(bench, rocketmq, topic, kind, partition):
     https = f"https://{rocketmq.endpoint}"
     shop = bench(f"{AUTH}, ca: {{secret: CA}}", https)
     address = RocketMqAddress(
@@ -250,8 +250,8 @@ def test_forward_and_read_over_tls(bench, rocketmq, topic, kind, lane):
         forward(shop.rt, address, [Outgoing("e1", b"1", "lane"), Outgoing("e2", b"2", "lane")])
         sent = [(each.payload, each.data["systemProperties"]) for each in read(reader, 2)]
     assert sorted((body, s["keys"], s["tag"], s["messageGroup"]) for body, s in sent) == [
-        (b"1", ["e1"], "t", lane),
-        (b"2", ["e2"], "t", lane),
+        (b"1", ["e1"], "t", partition),
+        (b"2", ["e2"], "t", partition),
     ]
     with pytest.raises(BrokerError, match="set ca to the authority"):
         forward(shop.rt, address.model_copy(update={"ca": None}), [Outgoing("e3", b"3", "lane")])

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.integration.brokers.harness import AUTH, Dev, numbered, publish_mqtt
-from tests.integration.brokers.servers import LOOPBACK, wait_for
+from tests.integration.brokers.servers.common import LOOPBACK, wait_for
 
 BATCH = "batch: {count: 100}"
 ALL = list(range(1000))

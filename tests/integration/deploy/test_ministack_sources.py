@@ -12,8 +12,8 @@ from tests.support.bundles import TIDEGATE
 from tests.support.emulators import ministack
 from tests.support.processes import eventually, run
 from tidegate.backends.aws.resources import Resources
-from tidegate.backends.aws.stack import runtime_on
-from tidegate.sources.probing import clearance
+from tidegate.connectors.prober import watermark
+from tidegate.handlers.bootstrap import runtime_on
 from tidegate_ops.project_file import load_project
 
 PROJECT = """
@@ -104,7 +104,7 @@ def test_the_poller_may_probe_the_stack_s_own_queue(stack):
     wanted_ms = rt.now_ms()
 
     def is_clear():
-        found = clearance(rt, "queue", wanted_ms)
+        found = watermark(rt, "queue", wanted_ms)
         assert "failed" not in " ".join(found.holds)
         return found.until_ms >= wanted_ms
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tests.support.faults import counted
+from tidegate.handlers import tick
 from tidegate.project.model import Project
-from tidegate.tick import tick
 
 WORK = {"lambda": "arn:aws:lambda:us-east-1:123456789012:function:a"}
 
@@ -52,7 +52,7 @@ def test_an_idle_tick_costs_the_same_with_a_thousand_workflows(desk):
         calls = counting(d, {f"w{i}": daily for i in range(size)})
         d.settle()
         calls.clear()
-        tick(d.rt)
+        tick.handle(d.rt)
         totals.append(dict(calls))
     assert totals == [{"table.get": 1, "table.due": 1}] * 2
 

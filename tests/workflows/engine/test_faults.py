@@ -6,10 +6,10 @@ from itertools import count
 import pytest
 
 from tests.support.faults import WRITES, Crash, intercepted, once, raising
+from tidegate.backends.ports import QUEUES
 from tidegate.errors import UnavailableError
 from tidegate.operations import backfills, runs, workflows
 from tidegate.times import MINUTE_MS
-from tidegate.work import QUEUES
 
 
 def advance_through_crashes(d, until):

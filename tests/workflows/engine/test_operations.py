@@ -5,7 +5,7 @@ import pytest
 from tests.support.bench import at
 from tidegate.errors import NotFoundError, TidegateError, UsageError
 from tidegate.operations import repairs, runs, workflows
-from tidegate.workflows.starting import start_event_run
+from tidegate.workflows.runs.creation import start_event_run
 
 ONE = "w: {max_active: 1, nodes: {a: {work: a}}}"
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tidegate_ops.sending.lines import Line
-from tidegate_ops.sending.sender import Sender
+from tidegate_ops.send.lines import Line
+from tidegate_ops.send.sender import Sender
 
 
 @pytest.mark.parametrize("body", ["$(touch x)", "'; drop table t --", "../../y"])

@@ -3,7 +3,7 @@
 import decimal
 import json
 
-from tidegate.usercode import find_function
+from tidegate.runtime.usercode import find_function
 from tidegate_ops.testing import Client
 
 JOBS = """

@@ -6,8 +6,8 @@ import pytest
 from tidegate.errors import UnavailableError
 from tidegate.events import exact_json
 from tidegate.times import zone_named
+from tidegate.workflows.definition.variables import Scope
 from tidegate.workflows.nodes.contract import Succeeded
-from tidegate.workflows.variables import Scope
 
 JOBS = """
     import datetime, decimal, os, sys, threading

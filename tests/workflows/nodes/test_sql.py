@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.bench import at
 from tidegate.events import exact_json
+from tidegate.lake.parquet import to_parquet
 from tidegate.project.sinks import Sink
-from tidegate.sinks.parquet import to_parquet
 
 TEN, ELEVEN, NOON = (at(f"2026-01-01T{hour}:00Z") for hour in (10, 11, 12))
 SHOP = """

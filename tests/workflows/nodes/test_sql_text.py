@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tidegate.workflows.nodes.sql_text import render_sql, sql_references
-from tidegate.workflows.parameters import ExpressionError
-from tidegate.workflows.variables import Scope
+from tidegate.workflows.definition.parameters import ExpressionError
+from tidegate.workflows.definition.variables import Scope
+from tidegate.workflows.nodes.sql.literals import render_sql, sql_references
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from urllib3.exceptions import HTTPError
 
-from tidegate import keepalive
+from tidegate.backends import keepalive
 from tidegate.backends.aws.models import model_loader
 from tidegate.errors import UnavailableError
 

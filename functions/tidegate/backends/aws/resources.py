@@ -8,8 +8,8 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from tidegate.backends.aws.clients import Clients, as_outage, code_of
+from tidegate.backends.ports import QUEUES
 from tidegate.errors import TidegateError
-from tidegate.work import QUEUES
 
 
 def pascal(name: str) -> str:
@@ -50,7 +50,7 @@ class Resources:
                 )
             return value
 
-        # A stack that polls nothing has no poller. A wake left from before still has to be cleared.
+        # A stack that polls nothing has no poller. A task left from before still has to be cleared.
         poller_url = variables.get(variable_for("PollerQueue")) or required("DeliveryQueue")
         return cls(
             stack=required("Stack"),

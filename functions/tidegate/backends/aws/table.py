@@ -21,7 +21,7 @@ from tidegate.backends.ports import (
     Item,
     Key,
     Put,
-    Wake,
+    Task,
     Write,
 )
 from tidegate.times import SECOND_MS
@@ -240,7 +240,7 @@ def _attributes(put: Put, version: str) -> Attributes:
     if put.due:
         attributes["due_shard"] = {"N": str(zlib.crc32("".join(put.key).encode()) % DUE_SHARDS)}
         attributes["due_ms"] = {"N": str(put.due.at_ms)}
-        attributes["wake"] = {"S": json.dumps(put.due.wake, ensure_ascii=False)}
+        attributes["wake"] = {"S": json.dumps(put.due.task, ensure_ascii=False)}
     if put.expires_ms is not None:
         attributes[EXPIRY_ATTRIBUTE] = {"N": str(-(-put.expires_ms // SECOND_MS))}
     return attributes
@@ -268,7 +268,7 @@ def _key_condition(
 
 
 def _due(attributes: Attributes) -> Due:
-    return Due(int(attributes["due_ms"]["N"]), Wake(*json.loads(attributes["wake"]["S"])))
+    return Due(int(attributes["due_ms"]["N"]), Task(*json.loads(attributes["wake"]["S"])))
 
 
 def _item(attributes: Attributes) -> Item:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tidegate.backends.embedded.database import Database
 from tidegate.backends.limits import check_writes
-from tidegate.backends.ports import ConflictError, Delete, Due, Expect, Item, Key, Put, Wake, Write
+from tidegate.backends.ports import ConflictError, Delete, Due, Expect, Item, Key, Put, Task, Write
 
 _PAGE_ITEMS = 100
 _SELECT = "select partition, sort, body, version, due_ms, wake from items"
@@ -35,7 +35,7 @@ class EmbeddedTable:
                 _require(connection, write)
                 if isinstance(write, Put):
                     due = (
-                        (write.due.at_ms, json.dumps(write.due.wake)) if write.due else (None,) * 2
+                        (write.due.at_ms, json.dumps(write.due.task)) if write.due else (None,) * 2
                     )
                     connection.execute(
                         "replace into items values (?, ?, ?, ?, ?, ?, ?)",
@@ -104,10 +104,10 @@ def _require(connection: sqlite3.Connection, write: Write) -> None:
         raise ConflictError(f"{write.key.partition} was changed by another writer; try again")
 
 
-def _due(due_ms: int, wake: str) -> Due:
-    return Due(due_ms, Wake(*json.loads(wake)))
+def _due(due_ms: int, task: str) -> Due:
+    return Due(due_ms, Task(*json.loads(task)))
 
 
 def _item(row: Sequence[Any]) -> Item:
-    partition, sort, body, version, due_ms, wake = row
-    return Item(Key(partition, sort), body, version, None if wake is None else _due(due_ms, wake))
+    partition, sort, body, version, due_ms, task = row
+    return Item(Key(partition, sort), body, version, None if task is None else _due(due_ms, task))

@@ -8,7 +8,7 @@ from typing import Any
 from tidegate.errors import TidegateError
 from tidegate.project.workflows import Node
 from tidegate.times import MINUTE_MS
-from tidegate.workflows.variables import Scope
+from tidegate.workflows.definition.variables import Scope
 
 CODE_TIMEOUT_MAX_MS = 14 * MINUTE_MS
 OUTPUT_MAX_BYTES = 32 * 1024 * 1024

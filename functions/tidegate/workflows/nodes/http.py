@@ -5,10 +5,7 @@ import re
 from tidegate.events import exact_json
 from tidegate.project.nodes import HttpCall
 from tidegate.project.values import Secret
-from tidegate.workflows.nodes.children import run_in_child
-from tidegate.workflows.nodes.contract import NodeError, Outcome, Succeeded
-from tidegate.workflows.nodes.supervision import Supervisor
-from tidegate.workflows.variables import (
+from tidegate.workflows.definition.variables import (
     VARIABLE,
     Scope,
     render_text,
@@ -16,6 +13,9 @@ from tidegate.workflows.variables import (
     render_url,
     render_value,
 )
+from tidegate.workflows.nodes.child_pool import run_in_child
+from tidegate.workflows.nodes.contract import NodeError, Outcome, Succeeded
+from tidegate.workflows.nodes.supervision import Supervisor
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 

@@ -4,9 +4,9 @@ import re
 from typing import Literal
 from urllib.parse import unquote
 
+from tidegate.lake.paths import HIVE_NULL, RESERVED_PREFIXES, parse_template
+from tidegate.lake.shapes import column_names
 from tidegate.project.model import Project
-from tidegate.sinks.paths import HIVE_NULL, RESERVED_PREFIXES, parse_template
-from tidegate.sinks.shapes import column_names
 
 Format = Literal["jsonl", "json", "csv", "tsv", "parquet"]
 

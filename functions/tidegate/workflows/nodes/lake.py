@@ -7,13 +7,13 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, cast
 
+from tidegate.lake.codecs import CODECS
+from tidegate.lake.parquet import connect, quote_path, whole_lines
 from tidegate.project.sinks import Compression
 from tidegate.project.values import MB
 from tidegate.project.workflows import each_node
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
-from tidegate.sinks.codecs import CODECS
-from tidegate.sinks.parquet import connect, quote_path, whole_lines
 from tidegate.workflows.nodes import keys
 from tidegate.workflows.nodes.contract import Attempt, NodeError
 from tidegate.workflows.nodes.locations import Location, Selection, can_write
@@ -107,7 +107,7 @@ def lines_of(rt: Runtime, published: Readable) -> Iterator[bytes]:
     if published.format == "jsonl":
         yield from whole_lines(CODECS[published.compression].decompress(bucket.stream(key)))
         return
-    from tidegate.workflows.nodes.sql_rows import json_rows
+    from tidegate.workflows.nodes.sql.rows import json_rows
 
     with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
         path = Path(scratch, "object.parquet")

@@ -3,11 +3,11 @@
 import re
 from typing import NamedTuple
 
+from tidegate.lake.paths import RESERVED_PREFIXES, SEGMENT_MAX_BYTES
 from tidegate.project.model import Project
-from tidegate.sinks.paths import RESERVED_PREFIXES, SEGMENT_MAX_BYTES
+from tidegate.workflows.definition.parameters import ExpressionError
+from tidegate.workflows.definition.variables import VARIABLE, Scope, render_path
 from tidegate.workflows.nodes.keys import PART_NAME
-from tidegate.workflows.parameters import ExpressionError
-from tidegate.workflows.variables import VARIABLE, Scope, render_path
 
 _IN_BUCKET = re.compile(r"s3://(?P<bucket>[^/]*)/?(?P<key>.*)", re.DOTALL)
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}

@@ -1,6 +1,6 @@
 """An attempt's log: bounded, and without secrets."""
 
-from tidegate.workflows.redaction import Secrets
+from tidegate.workflows.definition.redaction import Secrets
 
 HEAD_BYTES = 256 * 1024
 TAIL_BYTES = 768 * 1024

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from tidegate.events import exact_json
 from tidegate.times import to_datetime
-from tidegate.workflows.nodes.children import run_in_child
+from tidegate.workflows.nodes.child_pool import run_in_child
 from tidegate.workflows.nodes.contract import Outcome, Succeeded
 from tidegate.workflows.nodes.supervision import Supervisor
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from tidegate.errors import UnavailableError
 from tidegate.project.model import Project
 from tidegate.project.values import Secret, spell_duration, within
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
 from tidegate.workflows.nodes.contract import (
     CODE_TIMEOUT_MAX_MS,

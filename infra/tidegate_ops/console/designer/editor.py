@@ -4,8 +4,8 @@ import re
 from typing import Any, NamedTuple
 
 from tidegate.errors import UsageError
-from tidegate.project.checks.findings import Place
-from tidegate.project.reading.tree import Value
+from tidegate.loader.tree import Value
+from tidegate.project.values import KeyPath
 from tidegate_ops.console.designer import snippets
 from tidegate_ops.console.designer.spans import (
     LINE_BREAK,
@@ -53,30 +53,30 @@ class Editor:
         self._meant = self.value.plain()
         self._splices: list[_Splice] = []
 
-    def find(self, place: Place) -> Value | None:
+    def find(self, key_path: KeyPath) -> Value | None:
         """The value that the text had there before any change."""
-        along = list(self.value.along(place))
-        return along[-1] if len(along) > len(place) else None
+        along = list(self.value.along(key_path))
+        return along[-1] if len(along) > len(key_path) else None
 
-    def snippet(self, place: Place) -> str | None:
+    def snippet(self, key_path: KeyPath) -> str | None:
         """None if it is not written there, but comes through an alias or a merge."""
-        parent = self._span(place[:-1])
-        entry = parent and parent.entries.get(str(place[-1]))
+        parent = self._span(key_path[:-1])
+        entry = parent and parent.entries.get(str(key_path[-1]))
         return snippets.of_entry(self._text, entry) if entry else None
 
-    def set_text(self, place: Place, text: str) -> None:
-        old = self._span(place)
-        self.set(place, snippets.of_text(text, old.style if old else ""))
+    def set_text(self, key_path: KeyPath, text: str) -> None:
+        old = self._span(key_path)
+        self.set(key_path, snippets.of_text(text, old.style if old else ""))
 
-    def set(self, place: Place, snippet: str) -> None:
+    def set(self, key_path: KeyPath, snippet: str) -> None:
         """Replace or add a mapping's entry, or replace a list's item."""
-        *above, key = place
+        *above, key = key_path
         found = self.find(tuple(above))
         if _is_empty(found) and not self._is_inside_flow(tuple(above)):
             self.set(tuple(above), _block_entry(_key(key), snippet, 0, self._file_step()))
             return
         parent = self._own(tuple(above), key)
-        self._container(place)[key] = parse(f"{snippet}\n").value.plain()
+        self._container(key_path)[key] = parse(f"{snippet}\n").value.plain()
         if isinstance(key, int):
             item = parent.items[key]
             self._splice(item.start, item.end, snippets.in_flow(snippet))
@@ -85,14 +85,14 @@ class Editor:
         else:
             self._add(parent, _key(key), snippet)
 
-    def append(self, place: Place, snippet: str) -> None:
+    def append(self, key_path: KeyPath, snippet: str) -> None:
         """Add an item to a list, or start the list with it."""
-        item, found = snippets.in_flow(snippet), self.find(place)
+        item, found = snippets.in_flow(snippet), self.find(key_path)
         if _is_empty(found):
-            self.set(place, f"[{item}]")
+            self.set(key_path, f"[{item}]")
             return
-        parent = self._own(place, 0)
-        self._container(place)[place[-1]].append(parse(item).value.plain())
+        parent = self._own(key_path, 0)
+        self._container(key_path)[key_path[-1]].append(parse(item).value.plain())
         last = parent.items[-1]
         if parent.is_flow:
             self._splice(last.end, last.end, f", {item}")
@@ -100,15 +100,15 @@ class Editor:
             at = line_end(self._text, last.end)
             self._splice(at, at, f"\n{' ' * column(self._text, self._dash(last))}- {item}")
 
-    def remove(self, place: Place) -> None:
-        *above, key = place
+    def remove(self, key_path: KeyPath) -> None:
+        *above, key = key_path
         parent = self._own(tuple(above), key)
         if isinstance(key, str) and key not in parent.entries:
-            raise _by_hand(place)
+            raise _by_hand(key_path)
         if len(parent.entries) + len(parent.items) == 1:
             self.set(tuple(above), "[]" if parent.items else "{}")
             return
-        del self._container(place)[key]
+        del self._container(key_path)[key]
         extents = [(entry.key.start, entry.value.end) for entry in parent.entries.values()]
         extents += [(item.start, item.end) for item in parent.items]
         index = key if isinstance(key, int) else list(parent.entries).index(key)
@@ -119,12 +119,12 @@ class Editor:
             start = self._dash(parent.items[index]) if parent.items else start
             self._splice(line_start(self._text, start), next_line(self._text, end), "")
 
-    def rename(self, place: Place, name: str) -> None:
-        entry = self._own(place[:-1], place[-1]).entries.get(str(place[-1]))
+    def rename(self, key_path: KeyPath, name: str) -> None:
+        entry = self._own(key_path[:-1], key_path[-1]).entries.get(str(key_path[-1]))
         if entry is None:
-            raise _by_hand(place)
-        container = self._container(place)
-        container[name] = container.pop(place[-1])
+            raise _by_hand(key_path)
+        container = self._container(key_path)
+        container[name] = container.pop(key_path[-1])
         self._splice(entry.key.start, entry.key.end, _key(name))
 
     def result(self) -> str:
@@ -206,9 +206,9 @@ class Editor:
     def _dash(self, item: Span) -> int:
         return self._text.rindex("-", 0, item.start)
 
-    def _span(self, place: Place) -> Span | None:
+    def _span(self, key_path: KeyPath) -> Span | None:
         span = self._root
-        for key in place:
+        for key in key_path:
             if isinstance(key, int) and key < len(span.items):
                 span = span.items[key]
             elif key in span.entries:
@@ -217,20 +217,20 @@ class Editor:
                 return None
         return span
 
-    def _own(self, place: Place, key: str | int) -> Span:
+    def _own(self, key_path: KeyPath, key: str | int) -> Span:
         """The mapping or list that is written there, whichever takes such a key."""
-        span = self._span(place)
+        span = self._span(key_path)
         if span is None or span.kind != ("list" if isinstance(key, int) else "mapping"):
-            raise _by_hand(place)
+            raise _by_hand(key_path)
         return span
 
-    def _is_inside_flow(self, place: Place) -> bool:
-        span, parent = self._span(place), self._span(place[:-1])
-        return not place or bool(span and span.is_flow and parent and parent.is_flow)
+    def _is_inside_flow(self, key_path: KeyPath) -> bool:
+        span, parent = self._span(key_path), self._span(key_path[:-1])
+        return not key_path or bool(span and span.is_flow and parent and parent.is_flow)
 
-    def _container(self, place: Place) -> Any:
+    def _container(self, key_path: KeyPath) -> Any:
         found = self._meant
-        for key in place[:-1]:
+        for key in key_path[:-1]:
             found = found[key]
         return found
 
@@ -274,8 +274,8 @@ def _means(text: str, meant: Any) -> bool:
         return False
 
 
-def _by_hand(place: Place) -> UsageError:
+def _by_hand(key_path: KeyPath) -> UsageError:
     return UsageError(
-        f"{'.'.join(map(str, place))} comes from an alias, a merge or a variable, or has the wrong "
-        "shape; change it in a text editor"
+        f"{'.'.join(map(str, key_path))} comes from an alias, a merge or a variable, or has the "
+        "wrong shape; change it in a text editor"
     )

@@ -5,9 +5,8 @@ from itertools import count
 import msgspec
 
 from tidegate.errors import NotFoundError, UsageError
-from tidegate.project.checks.findings import Place
-from tidegate.project.reading.tree import Value
-from tidegate.project.values import check_name
+from tidegate.loader.tree import Value
+from tidegate.project.values import KeyPath, check_name
 from tidegate_ops.console.designer import snippets
 from tidegate_ops.console.designer.editor import Editor
 from tidegate_ops.console.designer.kinds import STARTERS, kind_of
@@ -62,7 +61,7 @@ def apply_edit(text: str, workflow: str, edit: Edit) -> str:
     draft = _Workflow(text, workflow, is_new=isinstance(edit, AddWorkflow))
     match edit:
         case AddWorkflow():
-            draft.editor.set(draft.place, "nodes: {}")
+            draft.editor.set(draft.key_path, "nodes: {}")
         case AddNode(kind, parent):
             name = draft.add_node(kind)
             if parent is not None:
@@ -83,8 +82,8 @@ def apply_edit(text: str, workflow: str, edit: Edit) -> str:
 class _Workflow:
     def __init__(self, text: str, name: str, *, is_new: bool) -> None:
         self.editor = Editor(text)
-        self.place: Place = ("workflows", name)
-        found = self.editor.find(self.place)
+        self.key_path: KeyPath = ("workflows", name)
+        found = self.editor.find(self.key_path)
         if is_new:
             _require_free("workflow", name, found)
         elif found is None:
@@ -102,7 +101,7 @@ class _Workflow:
 
     def remove_node(self, name: str) -> None:
         self._node(name)
-        self.unlink([link for link in self.links if link.named == name != link.place[0]])
+        self.unlink([link for link in self.links if link.named == name != link.key_path[0]])
         self.editor.remove(self._at(name))
 
     def rename_node(self, old: str, new: str) -> None:
@@ -110,10 +109,10 @@ class _Workflow:
         self._node(old)
         _require_free("node", new, self._nodes.get(new))
         for link in self.links:
-            if link.named == old and link.place[1] == "merge":
-                self.editor.rename(self._at(*link.place), new)
+            if link.named == old and link.key_path[1] == "merge":
+                self.editor.rename(self._at(*link.key_path), new)
             elif link.named == old:
-                self.editor.set_text(self._at(*link.place), new)
+                self.editor.set_text(self._at(*link.key_path), new)
         self.editor.rename(self._at(old), new)
 
     def link(self, parent: str, child: str) -> None:
@@ -126,37 +125,37 @@ class _Workflow:
             self.editor.set(self._at(child, "merge", parent), "[succeeded]")
         elif arms:
             empty = (n for n, arm in enumerate(arms) if not (arm.child("then") or arm).children)
-            place = self._at(parent, "branch", next(empty, len(arms) - 1), "then")
-            self.editor.append(place, snippets.of_text(child))
+            key_path = self._at(parent, "branch", next(empty, len(arms) - 1), "then")
+            self.editor.append(key_path, snippets.of_text(child))
         else:
             self.editor.append(self._at(child, "after"), snippets.of_text(parent))
 
     def unlink(self, links: list[Link]) -> None:
         for link in reversed(links):
-            owner, key, *_ = link.place
+            owner, key, *_ = link.key_path
             is_last = key == "after" and len(self._node(str(owner)).entries[key].children) == 1
-            self.editor.remove(self._at(owner, key) if is_last else self._at(*link.place))
+            self.editor.remove(self._at(owner, key) if is_last else self._at(*link.key_path))
 
     def set_value(self, edit: SetValue) -> None:
-        place = (*self.place, edit.key)
+        key_path = (*self.key_path, edit.key)
         if edit.node is not None:
             self._node(edit.node)
-            place = self._at(edit.node, edit.key)
+            key_path = self._at(edit.node, edit.key)
         if not edit.value.strip():
-            if self.editor.find(place):
-                self.editor.remove(place)
+            if self.editor.find(key_path):
+                self.editor.remove(key_path)
         elif edit.is_yaml:
-            self.editor.set(place, edit.value.strip("\n").rstrip())
+            self.editor.set(key_path, edit.value.strip("\n").rstrip())
         else:
-            self.editor.set_text(place, edit.value)
+            self.editor.set_text(key_path, edit.value)
 
     def _node(self, name: str) -> Value:
         if name not in self._nodes:
             raise NotFoundError(f"there is no node named {name!r}; reload the page")
         return self._nodes[name]
 
-    def _at(self, *keys: str | int) -> Place:
-        return (*self.place, "nodes", *keys)
+    def _at(self, *keys: str | int) -> KeyPath:
+        return (*self.key_path, "nodes", *keys)
 
 
 def _require_free(kind: str, name: str, holder: Value | None) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tidegate.errors import TidegateError, UsageError
-from tidegate.project.reading.tree import FILE_BYTES_MAX
+from tidegate.loader.tree import FILE_BYTES_MAX
 from tidegate_ops.console.designer.editor import BOM, newline_of
 from tidegate_ops.console.designer.spans import LINE_BREAK
 

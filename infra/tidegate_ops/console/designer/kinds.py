@@ -1,6 +1,6 @@
 """The kinds of node, and what a new one of each starts as."""
 
-from tidegate.project.reading.tree import Value
+from tidegate.loader.tree import Value
 
 STARTERS = {
     "python": "jobs:main",

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tidegate.project.checks.findings import Place
-from tidegate.project.reading.tree import Value
+from tidegate.loader.tree import Value
+from tidegate.project.values import KeyPath
 
 
 class Link(NamedTuple):
     parent: str
     child: str
-    place: Place  # of the name that makes it, from the workflow's `nodes`
+    key_path: KeyPath  # of the name that makes it, from the workflow's `nodes`
 
     @property
     def named(self) -> str:
-        """The node whose name is written at `place`."""
-        return self.child if self.place[1] == "branch" else self.parent
+        """The node whose name is written at `key_path`."""
+        return self.child if self.key_path[1] == "branch" else self.parent
 
 
 def links_of(nodes: Mapping[str, Value]) -> Iterator[Link]:

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from tidegate.api.routing import Given, Routes
+from tidegate.api.routes import Given, Routes
 from tidegate.api.workflows import Start, start_run
 from tidegate.errors import UsageError
 from tidegate.project.model import Project
-from tidegate.runtime import Runtime
+from tidegate.runtime.invocation import Runtime
 from tidegate_ops.console.designer.edits import Edit, apply_edit
 from tidegate_ops.console.designer.files import as_saved, as_typed, open_file, save_file
 from tidegate_ops.console.designer.view import view_of
@@ -17,7 +17,7 @@ from tidegate_ops.project_file import PROJECT_FILE, inspect_file, inspect_text, 
 _routes = Routes()
 
 
-class Draft(Given, frozen=True):
+class OpenFile(Given, frozen=True):
     text: str
     workflow: str
     edit: Edit | None = None
@@ -73,7 +73,7 @@ def open_project(rt: Runtime) -> Any:
 
 
 @_routes.post("/designer/view")
-def view(rt: Runtime, given: Draft) -> Any:
+def view(rt: Runtime, given: OpenFile) -> Any:
     text = apply_edit(given.text, given.workflow, given.edit) if given.edit else given.text
     return view_of(rt.root, text, given.workflow)
 

@@ -5,7 +5,7 @@ import re
 from textwrap import dedent
 
 from tidegate.errors import UsageError
-from tidegate.project.reading.scalars import meaning
+from tidegate.loader.scalars import meaning
 from tidegate_ops.console.designer.spans import (
     LINE_BREAK,
     Entry,

@@ -11,8 +11,8 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from tidegate.errors import UsageError
-from tidegate.project.reading.composing import compose
-from tidegate.project.reading.tree import StopReading, Value
+from tidegate.loader.composer import compose
+from tidegate.loader.tree import StopReading, Value
 
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from tidegate.errors import UsageError
 from tidegate.events import exact_json
-from tidegate.project.checks.findings import Place
-from tidegate.project.reading.tree import Located, Value
+from tidegate.loader.tree import Located, Value
+from tidegate.project.values import KeyPath
 from tidegate_ops.console.designer.editor import Editor
 from tidegate_ops.console.designer.files import as_typed, open_file
 from tidegate_ops.console.designer.kinds import kind_of
@@ -38,21 +38,21 @@ def _contents(root: Path, text: str, name: str) -> dict[str, Any]:
 
 
 def _workflow(root: Path, editor: Editor, name: str, workflow: Value) -> dict[str, Any]:
-    place, nodes = ("workflows", name), workflow.under("nodes")
+    key_path, nodes = ("workflows", name), workflow.under("nodes")
     parents: dict[str, dict[str, None]] = defaultdict(dict)
     for link in links_of(nodes):
         if link.parent in nodes:
             parents[link.child][link.parent] = None
     return {
         "name": name,
-        "settings": _settings(editor, place, workflow),
+        "settings": _settings(editor, key_path, workflow),
         "params": {key: value.text for key, value in workflow.under("params").items()},
         "nodes": [
             {
                 "name": each,
                 "kind": kind_of(node),
                 "parents": list(parents[each]),
-                "settings": _settings(editor, (*place, "nodes", each), node),
+                "settings": _settings(editor, (*key_path, "nodes", each), node),
                 "file": _code_file(root, node),
             }
             for each, node in nodes.items()
@@ -60,11 +60,11 @@ def _workflow(root: Path, editor: Editor, name: str, workflow: Value) -> dict[st
     }
 
 
-def _settings(editor: Editor, place: Place, owner: Value) -> dict[str, dict[str, str | None]]:
+def _settings(editor: Editor, key_path: KeyPath, owner: Value) -> dict[str, dict[str, str | None]]:
     """Each as YAML, and as text too if it is a scalar."""
     return {
         key: {
-            "yaml": _yaml(editor, (*place, key), value),
+            "yaml": _yaml(editor, (*key_path, key), value),
             "text": value.text if value.is_scalar else None,
         }
         for key, value in owner.entries.items()
@@ -72,8 +72,8 @@ def _settings(editor: Editor, place: Place, owner: Value) -> dict[str, dict[str,
     }
 
 
-def _yaml(editor: Editor, place: Place, value: Value) -> str:
-    written = editor.snippet(place)
+def _yaml(editor: Editor, key_path: KeyPath, value: Value) -> str:
+    written = editor.snippet(key_path)
     if written is None or written.startswith("*"):
         return exact_json.dumps(value.plain()).decode()
     return written
@@ -91,8 +91,8 @@ def _code_file(root: Path, node: Value) -> str | None:
 
 def _finding(found: Located, workflow: str) -> dict[str, Any]:
     """`node` and `key` say where in the workflow it is, as far as it is there at all."""
-    is_here = found.place[:2] == ("workflows", workflow)
-    rest = [*found.place[2:], None, None, None] if is_here else [None]
+    is_here = found.key_path[:2] == ("workflows", workflow)
+    rest = [*found.key_path[2:], None, None, None] if is_here else [None]
     node, key = rest[1:3] if rest[0] == "nodes" else (None, rest[0])
     return {
         "line": found.line,

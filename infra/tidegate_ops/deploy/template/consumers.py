@@ -16,9 +16,9 @@ from tidegate.project.sources import (
 )
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.template import grants, policy
+from tidegate_ops.deploy.template.alarms import add_backlog_alarm
 from tidegate_ops.deploy.template.document import Row, Text, arn_of, ref
 from tidegate_ops.deploy.template.mappings import Facts, add_mapping, window_s
-from tidegate_ops.deploy.template.monitoring import add_backlog_alarm
 from tidegate_ops.deploy.template.policy import document
 from tidegate_ops.deploy.template.stack import Function, Stack
 from tidegate_ops.deploy.template.stores import (
@@ -62,7 +62,7 @@ def add_consumer(stack: Stack, name: str, facts: Facts) -> None:
         grants=[*stack.intake([pipe]), *policy.OWN_STACK],
         variables={"TIDEGATE_PIPE": name},
         runs_user_code=usage.has_python_step(pipe),
-        # A forward may lead back here within one chain of wakes.
+        # A forward may lead back here within one chain of tasks.
         on_a_cycle=bool(usage.destinations(stack.project)),
     )
     if isinstance(source, SqsSource):

@@ -59,7 +59,7 @@ def add_operations(stack: Stack) -> None:
             grants=[
                 *stack.intake(pipes),
                 *policy.state(MANAGE, "failed/", "inbox/", "runs/"),
-                *stack.wakes(),
+                *stack.tasks(),
             ],
             events=_routes("OperationsApi", "/api/{proxy+}", ("get", "post")),
             runs_user_code=any(map(usage.has_python_step, pipes)),

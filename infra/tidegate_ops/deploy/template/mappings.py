@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tidegate.backends.aws.resources import consumer_output, pascal
-from tidegate.brokers.access import read_authority
+from tidegate.connectors.access import read_authority
 from tidegate.errors import UsageError
 from tidegate.project.sources import (
     Auth,
@@ -27,12 +27,12 @@ from tidegate.project.sources import (
 from tidegate.project.values import File, Secret
 from tidegate.times import SECOND_MS
 from tidegate_ops.deploy.template import grants, policy
+from tidegate_ops.deploy.template.alarms import add_lag_alarm
 from tidegate_ops.deploy.template.document import Row, Text, ref, sub
 from tidegate_ops.deploy.template.history import MAPPING, History, start_parameter
-from tidegate_ops.deploy.template.monitoring import add_lag_alarm
-from tidegate_ops.deploy.template.pinning import pin
 from tidegate_ops.deploy.template.policy import Grant, allow
 from tidegate_ops.deploy.template.stack import Function, Stack
+from tidegate_ops.deploy.template.start_positions import pin
 
 _KAFKA_LOGINS = {
     "plain": "BASIC_AUTH",

@@ -101,7 +101,7 @@ def queue_id(queue: str) -> str:
     return f"{pascal(queue)}Queue"
 
 
-def wakes(*queues: str) -> list[Grant]:
+def tasks(*queues: str) -> list[Grant]:
     # On AWS the * adds nothing. Emulators take SendMessageBatch for an action of its own.
     return allow("sqs", "SendMessage*", *(arn_of(queue_id(queue)) for queue in queues))
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tidegate.backends.aws.services import secret_id
-from tidegate.environment import EXPORTS_SECRETS
+from tidegate.backends.ports import QUEUES
+from tidegate.handlers.bootstrap import EXPORTS_SECRETS
 from tidegate.project.model import Project
 from tidegate.project.pipes import Pipe
 from tidegate.project.values import MB, Vpc
-from tidegate.work import QUEUES
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.template import arns, grants, policy
 from tidegate_ops.deploy.template.document import Row, Template, Text, arn_of, ref, sub
@@ -83,8 +83,8 @@ class Stack:
         named = (self.secret_arn(name, "-??????") for name in usage.secret_names(*settings))
         return allow("secretsmanager", "GetSecretValue", *named)
 
-    def wakes(self, *queues: str) -> list[Grant]:
-        return policy.wakes(*(queue for queue in self.queues if not queues or queue in queues))
+    def tasks(self, *queues: str) -> list[Grant]:
+        return policy.tasks(*(queue for queue in self.queues if not queues or queue in queues))
 
     def intake(self, pipes: Iterable[Pipe]) -> list[Grant]:
         steps = [pipe.transform for pipe in pipes]
@@ -92,7 +92,7 @@ class Stack:
             *policy.TABLE,
             *policy.lake(MANAGE, ".tmp/"),
             *policy.state(WRITE, "settings/", "failed/", "inbox/"),
-            *self.wakes("delivery", "sink"),
+            *self.tasks("delivery", "sink"),
             *grants.for_lookups(steps),
             *self.secrets(steps),
         ]

@@ -1,15 +1,15 @@
 """The whole template of one stack."""
 
 from tidegate.backends.aws.resources import variable_for
-from tidegate.environment import ENDPOINT_URL
 from tidegate.errors import UsageError
+from tidegate.handlers.bootstrap import ENDPOINT_URL
 from tidegate.project.model import Project
 from tidegate_ops.deploy.template import policy
+from tidegate_ops.deploy.template.alarms import add_monitoring
 from tidegate_ops.deploy.template.consumers import add_consumer
 from tidegate_ops.deploy.template.document import Template, Text, ref
 from tidegate_ops.deploy.template.gateways import add_operations, add_webhooks
 from tidegate_ops.deploy.template.mappings import Facts
-from tidegate_ops.deploy.template.monitoring import add_monitoring
 from tidegate_ops.deploy.template.stack import MAKEFILE_FOLDER, Stack
 from tidegate_ops.deploy.template.stores import add_stores
 from tidegate_ops.deploy.template.workers import add_workers

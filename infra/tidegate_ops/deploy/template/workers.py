@@ -55,8 +55,8 @@ def _add_worker(
     stack: Stack, function: Function, concurrency: int, batch: int, window_s: int = 0
 ) -> None:
     queue = policy.queue_id(function.handler)
-    wakes = function.events["Wakes"] = queue_event(arn_of(queue), batch, window_s)
-    wakes["Properties"]["ScalingConfig"] = Row(
+    tasks = function.events["Wakes"] = queue_event(arn_of(queue), batch, window_s)
+    tasks["Properties"]["ScalingConfig"] = Row(
         MaximumConcurrency=min(concurrency, _CONCURRENCY_MAX)
     )
     function.grants += policy.receives(arn_of(queue))
@@ -88,7 +88,7 @@ def delivery(stack: Stack) -> Function:
             *policy.lake(MANAGE, ".tmp/"),
             *policy.state(MANAGE, "failed/", "inbox/"),
             *policy.state(WRITE, "settings/", "runs/"),
-            *stack.wakes("delivery", "sink", "step"),
+            *stack.tasks("delivery", "sink", "step"),
             *grants.for_targets(stack.project),
             *stack.secrets(destinations),
         ],
@@ -109,7 +109,7 @@ def _sink(stack: Stack) -> Function:
             *policy.lake(PUBLISH, ""),
             *policy.lake(MANAGE, ".tmp/"),
             *policy.state(WRITE, "settings/"),
-            *stack.wakes(),
+            *stack.tasks(),
             *(grant for each in stack.projects for grant in grants.for_sinks(each, PUBLISH)),
         ],
         memory_bytes=stack.project.runtime.sink_memory(parquet=parquet),
@@ -128,7 +128,7 @@ def _step(stack: Stack) -> Function:
             *policy.lake(READ, ""),
             *policy.state(MANAGE, "runs/"),
             *policy.state(WRITE, "settings/"),
-            *stack.wakes("sink", "step"),
+            *stack.tasks("sink", "step"),
             *(grant for each in stack.projects for grant in grants.for_sinks(each, READ)),
             *(grant for each in stack.projects for grant in grants.for_nodes(each)),
             *stack.secrets([each.workflows for each in stack.projects]),
@@ -146,7 +146,7 @@ def poller(stack: Stack) -> Function:
     sources = [pipe.source for pipe in (polled | probed).values()]
     allowed = [
         *(stack.intake(polled.values()) if polled else policy.TABLE),
-        *stack.wakes("sink", "poller"),
+        *stack.tasks("sink", "poller"),
         *stack.secrets(sources),
         *(grant for pipe in polled.values() for grant in grants.for_polling(pipe.source)),
     ]
@@ -176,7 +176,7 @@ def _tick(stack: Stack) -> Function:
             *policy.OWN_STACK,
             *mappings.for_monitoring(stack),
             *policy.state(WRITE, "settings/"),
-            *stack.wakes(),
+            *stack.tasks(),
         ],
         memory_bytes=512 * MB,
         events={"EachMinute": {"Type": "Schedule", "Properties": {"Schedule": "rate(1 minute)"}}},

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import date, datetime, time
 
 from tidegate.events import exact_json
-from tidegate.sinks.shapes import Survey, infer
+from tidegate.lake.shapes import Survey, infer
 
 TEXT = "VARCHAR"
 NULL = '"NULL"'

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tidegate.errors import TidegateError
+from tidegate.lake.shapes import column_names
 from tidegate.project.values import MB
-from tidegate.sinks.shapes import column_names
 from tidegate.workflows.nodes.child.cells import NULL, TEXT, kind_of
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}

@@ -7,7 +7,7 @@ import urllib3
 from urllib3.connection import HTTPConnection
 from urllib3.util import parse_url
 
-from tidegate import keepalive
+from tidegate.backends import keepalive
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
 from tidegate.events.payloads import charset_in

@@ -8,8 +8,8 @@ from typing import Any, TextIO
 
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
+from tidegate.lake.parquet import whole_lines
 from tidegate.project.values import MB
-from tidegate.sinks.parquet import whole_lines
 
 _RECORD_MAX_CHARS = 64 * MB
 _SPACE = re.compile(r"[ \t\r\n]*")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from duckdb import DuckDBPyConnection
 
-from tidegate.sinks.columns import quote_name, quote_text
+from tidegate.lake.columns import quote_name, quote_text
 from tidegate.workflows.nodes.child.cells import TEXT, Cells
 from tidegate.workflows.nodes.child.sources import OBJECT_NUMBER, Fetched
 from tidegate.workflows.nodes.child.unions import is_number

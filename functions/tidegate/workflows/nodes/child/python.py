@@ -15,11 +15,11 @@ from zoneinfo import ZoneInfo
 from tidegate.context import Context
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
-from tidegate.usercode import UserFunction, find_function, forget_modules
+from tidegate.runtime.usercode import UserFunction, find_function, forget_modules
 from tidegate.workflows.nodes.child.channel import Channel
 from tidegate.workflows.nodes.child.leftovers import finish_function
 
-_OUR_PACKAGES = ("tidegate", __package__)
+_OUR_PACKAGES = ("tidegate", "tidegate.runtime", __package__)
 
 
 def call(channel: Channel, task: dict[str, Any]) -> bytes:

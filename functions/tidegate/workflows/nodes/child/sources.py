@@ -17,11 +17,11 @@ from duckdb import DuckDBPyConnection
 
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
+from tidegate.lake.codecs import CODECS
+from tidegate.lake.columns import quote_name, quote_text
+from tidegate.lake.parquet import VALUE_COLUMN, quote_path, write_parquet
 from tidegate.project.sinks import Compression
 from tidegate.project.values import MB
-from tidegate.sinks.codecs import CODECS
-from tidegate.sinks.columns import quote_name, quote_text
-from tidegate.sinks.parquet import VALUE_COLUMN, quote_path, write_parquet
 from tidegate.workflows.nodes.child.cells import Cells, cast
 from tidegate.workflows.nodes.child.csv_rows import Table, read_csv
 from tidegate.workflows.nodes.child.json_records import read_document, read_lines

@@ -9,7 +9,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from tidegate.errors import TidegateError
-from tidegate.sinks.columns import column_type, quote_name
+from tidegate.lake.columns import column_type, quote_name
 from tidegate.workflows.nodes.child.partitions import with_partitions
 from tidegate.workflows.nodes.child.sources import Fetched, Sources
 from tidegate.workflows.nodes.child.unions import joined, no_rows

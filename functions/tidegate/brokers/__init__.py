@@ -1,1 +1,0 @@
-"""How brokers are reached: what readers, probes and forwarders share."""

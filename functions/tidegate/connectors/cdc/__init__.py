@@ -1,0 +1,1 @@
+"""Changes to a database's rows."""

@@ -1,0 +1,1 @@
+"""Reads MySQL's and MariaDB's binary log, as a replica does."""

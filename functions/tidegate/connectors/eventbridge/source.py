@@ -1,0 +1,46 @@
+"""EventBridge: one event from a rule. It keeps its own id, source, type and time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tidegate.connectors.source import (
+    Event,
+    Payload,
+    WrongShapeError,
+    instant_in_text,
+    text_of,
+    unreadable,
+)
+from tidegate.events.record import Record
+from tidegate.project.sources import EventBridgeSource
+from tidegate.times import iso_exact
+
+
+def records(source: EventBridgeSource, event: Any) -> list[Record]:
+    if not isinstance(event, dict) or not {"source", "detail-type", "detail"} <= event.keys():
+        raise WrongShapeError("an EventBridge", "`source`, `detail-type` and `detail`")
+    resources = event.get("resources")
+    subject = text_of(resources[0]) if resources and isinstance(resources, list) else source.bus
+    if isinstance(event["detail"], dict):
+        found = Record("", subject, None, event["detail"])
+    else:
+        found = unreadable(event["detail"], TypeError("its detail is not a JSON object"), subject)
+    found.id = text_of(event.get("id"))
+    found.time_ms = instant_in_text(event.get("time"))
+    found.attributes = {"source": text_of(event["source"]), "type": text_of(event["detail-type"])}
+    return [found]
+
+
+def events(source: EventBridgeSource, payloads: Sequence[Payload]) -> list[Event]:
+    return [
+        {
+            "version": "0",
+            "id": payload.id,
+            "source": source.source,
+            "detail-type": source.types[0] if source.types else "Sent Event",
+            "time": iso_exact(payload.time_ms),
+            "resources": [],
+            "detail": payload.object_or_text(),
+        }
+        for payload in payloads
+    ]

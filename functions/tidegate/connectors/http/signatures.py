@@ -1,0 +1,110 @@
+"""The four signature schemes: checking a request's untouched bytes, and signing for `send`."""
+
+import base64
+import hmac
+from collections.abc import Iterable, Mapping
+
+from tidegate.connectors.source import bytes_of
+from tidegate.project.sources import Signature
+from tidegate.times import MINUTE_MS, SECOND_MS
+
+# How far a signed timestamp may lie from now, either way. It bounds a replay.
+TOLERANCE_MS = 5 * MINUTE_MS
+
+_WRONG = "the signature does not match the body"
+
+
+def why_refused(
+    signature: Signature, secret: str, headers: Mapping[str, str], body: bytes, now_ms: int
+) -> str | None:
+    """None if the request is signed with `secret`. Header names are in lower case."""
+    for name in _header_names(signature):
+        if not headers.get(name):
+            return f"the header {name} is missing"
+    given = headers[_header_names(signature)[0]].strip()
+    if signature.scheme == "stripe":
+        parts = [part.strip().partition("=") for part in given.split(",")]
+        timestamp = next((value for name, _, value in parts if name == "t"), "")
+        offered = [value for name, _, value in parts if name == "v1"]
+        matches = _any_equal(_stripe(secret, timestamp, body), offered)
+        return _why_stale(timestamp, now_ms) if matches else _WRONG
+    if signature.scheme == "standard-webhooks":
+        timestamp = headers["webhook-timestamp"]
+        expected = _standard(secret, headers["webhook-id"], timestamp, body)
+        return _why_stale(timestamp, now_ms) if _any_equal(expected, given.split()) else _WRONG
+    digest = _hex(secret, body)
+    bare_too = signature.scheme == "hmac-sha256"
+    matches = _any_equal(f"sha256={digest}", [given.lower()])
+    return None if matches or (bare_too and _any_equal(digest, [given.lower()])) else _WRONG
+
+
+def sign(
+    signature: Signature, secret: str, body: bytes, message_id: str, now_ms: int
+) -> dict[str, str]:
+    """The headers that the provider would send."""
+    timestamp = str(now_ms // SECOND_MS)
+    match signature.scheme:
+        case "github":
+            values = [f"sha256={_hex(secret, body)}"]
+        case "stripe":
+            values = [f"t={timestamp},v1={_stripe(secret, timestamp, body)}"]
+        case "standard-webhooks":
+            values = [_standard(secret, message_id, timestamp, body), message_id, timestamp]
+        case "hmac-sha256":
+            values = [_hex(secret, body)]
+    return dict(zip(_header_names(signature), values, strict=True))
+
+
+def delivery_id(
+    signature: Signature | None, headers: Mapping[str, str], body: object
+) -> str | None:
+    """The provider's own name for the message, which it keeps when it tries again."""
+    if signature and signature.scheme == "stripe":
+        name = body.get("id") if isinstance(body, dict) else None
+        return name if isinstance(name, str) and name.startswith("evt_") else None
+    names = {"github": "x-github-delivery", "standard-webhooks": "webhook-id"}
+    return headers.get(names.get(signature.scheme, "")) if signature else None
+
+
+def _header_names(signature: Signature) -> tuple[str, ...]:
+    """The first holds the signature."""
+    return {
+        "github": ("x-hub-signature-256",),
+        "stripe": ("stripe-signature",),
+        "standard-webhooks": ("webhook-signature", "webhook-id", "webhook-timestamp"),
+        "hmac-sha256": (signature.header.lower(),),
+    }[signature.scheme]
+
+
+def _hex(secret: str, signed: bytes) -> str:
+    return hmac.digest(bytes_of(secret), signed, "sha256").hex()
+
+
+def _stripe(secret: str, timestamp: str, body: bytes) -> str:
+    return _hex(secret, f"{timestamp}.".encode() + body)
+
+
+def _standard(secret: str, message_id: str, timestamp: str, body: bytes) -> str:
+    signed = f"{message_id}.{timestamp}.".encode() + body
+    return "v1," + base64.b64encode(hmac.digest(_standard_key(secret), signed, "sha256")).decode()
+
+
+def _standard_key(secret: str) -> bytes:
+    """The scheme writes its keys as `whsec_` and base64. Any other text is the key itself."""
+    encoded = secret.removeprefix("whsec_")
+    try:
+        key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+    except ValueError:
+        key = b""
+    return key or bytes_of(secret)
+
+
+def _any_equal(expected: str, offered: Iterable[str]) -> bool:
+    return any(hmac.compare_digest(expected.encode(), each.encode()) for each in offered)
+
+
+def _why_stale(timestamp: str, now_ms: int) -> str | None:
+    is_seconds = timestamp.isdecimal() and len(timestamp) <= 12
+    if is_seconds and abs(int(timestamp) * SECOND_MS - now_ms) <= TOLERANCE_MS:
+        return None
+    return f"the signature's timestamp is more than {TOLERANCE_MS // MINUTE_MS} minutes from now"

@@ -1,0 +1,1 @@
+"""Kafka, self-managed or MSK."""

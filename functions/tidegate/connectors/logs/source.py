@@ -1,0 +1,84 @@
+"""CloudWatch Logs: a subscription's gzipped envelope."""
+
+import gzip
+import json
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import pybase64
+
+from tidegate.connectors.source import (
+    MALFORMED,
+    Event,
+    Payload,
+    WrongShapeError,
+    bytes_of,
+    instant,
+    read_each,
+    text_of,
+    unreadable,
+)
+from tidegate.events.record import Record
+from tidegate.project.sources import LogsSource
+from tidegate.project.values import MB
+
+ENVELOPE_MAX_BYTES = 64 * MB
+
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+
+
+def record(
+    *, log_group: str, log_stream: str, event_id: str, timestamp_ms: int | None, message: str
+) -> Record:
+    time_ms = instant(timestamp_ms)
+    data = {"logGroup": log_group, "logStream": log_stream, "timestamp": time_ms, "message": None}
+    return Record(event_id, log_group, time_ms, data, "message", bytes_of(message))
+
+
+def records(source: LogsSource, event: Any) -> list[Record]:
+    try:
+        packed = event["awslogs"]["data"]
+    except MALFORMED:
+        raise WrongShapeError("a CloudWatch Logs", "`awslogs.data`") from None
+    try:
+        envelope = _unpack(packed)
+        if envelope.get("messageType") == "CONTROL_MESSAGE":
+            return []
+        group, stream = text_of(envelope["logGroup"]), text_of(envelope["logStream"])
+        return read_each(envelope["logEvents"], lambda entry: _read(group, stream, entry), group)
+    except (*MALFORMED, zlib.error) as error:
+        return [unreadable(packed, error, source.log_group)]
+
+
+def _unpack(packed: str) -> Any:
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+    text = inflater.decompress(pybase64.b64decode(packed), ENVELOPE_MAX_BYTES)
+    if not inflater.eof:
+        raise ValueError(f"it is cut short, or unpacks to more than {ENVELOPE_MAX_BYTES // MB}MB")
+    # Bad UTF-8 in one message must not cost the others.
+    return json.loads(text.decode(errors="surrogateescape"))
+
+
+def _read(group: str, stream: str, entry: Any) -> Record:
+    return record(
+        log_group=group,
+        log_stream=stream,
+        event_id=text_of(entry["id"]),
+        timestamp_ms=entry.get("timestamp"),
+        message=entry["message"],
+    )
+
+
+def events(source: LogsSource, payloads: Sequence[Payload]) -> list[Event]:
+    envelope = {
+        "messageType": "DATA_MESSAGE",
+        "logGroup": source.log_group,
+        "logStream": "send",
+        "logEvents": [
+            {"id": payload.id, "timestamp": payload.time_ms, "message": payload.text}
+            for payload in payloads
+        ],
+    }
+    packed = gzip.compress(json.dumps(envelope).encode(), compresslevel=1, mtime=0)
+    return [{"awslogs": {"data": pybase64.b64encode_as_string(packed)}}]

@@ -1,0 +1,185 @@
+"""What Lambda says of the event source mappings that read a deployed stack's sources."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from tidegate.backends import stored
+from tidegate.backends.ports import Key
+from tidegate.backends.stored import Stored
+from tidegate.connectors.access import BrokerError, talking_to
+from tidegate.connectors.attempts import Attempts
+from tidegate.journal.log import read_head
+from tidegate.project.addresses import queue_name
+from tidegate.project.sources import RabbitMqSource, Source
+from tidegate.runtime.invocation import Runtime
+from tidegate.times import MINUTE_MS, SECOND_MS, to_datetime
+
+OF_THE_MAPPING = "its mapping"  # begins each error that Lambda gives
+
+_TIMEOUT_S = 5
+_METRICS_LOOK_BACK_MS = 10 * MINUTE_MS
+# CloudWatch bills each request, which would be much of an idle stack's cost.
+_IDLE_METRICS_EVERY_MS = 5 * MINUTE_MS
+
+
+class Observation(msgspec.Struct, frozen=True):
+    attempts: Attempts = Attempts()
+    lag_ms: int | None = None
+    backlog: int | None = None
+    is_paused: bool = False  # we disabled the mapping, so we enable it again
+    measured_ms: int = 0
+
+
+class _Metric(NamedTuple):
+    namespace: str
+    name: str
+    dimensions: Mapping[str, str]
+    scale: int = 1
+
+
+def read_observation(rt: Runtime, pipe: str) -> Stored[Observation]:
+    return stored.load_or(rt.table, Key("mappings", pipe), Observation())
+
+
+def last_error(mapping: Mapping[str, Any]) -> str:
+    """Of a mapping as Lambda describes it. Empty if it has none."""
+    result = str(mapping.get("LastProcessingResult") or "")
+    if result.upper().startswith(("PROBLEM", "FAILED")):
+        return result
+    # Amazon MQ's mappings give a code here, such as EVENT_SOURCE_AUTHN_ERROR.
+    reason = str(mapping.get("StateTransitionReason") or "")
+    return reason if reason.endswith(("_ERROR", "_NOT_VALID")) else ""
+
+
+def fix_for(error: str, read_the_log: str = "read the cause in the stack's logs") -> str:
+    text = error.lower()
+    if "function call" in text:
+        return read_the_log
+    if "auth" in text:
+        return "mend the login in the source's secret, its `mechanism`, or its rights on the broker"
+    if "cert" in text:
+        return "give the source the `ca` that signed the broker's certificate"
+    if "connect" in text:
+        return (
+            "check the broker's address, and that the source's subnets and security groups "
+            "reach it, Lambda, STS and Secrets Manager"
+        )
+    return f"check the source's settings, or {read_the_log}"
+
+
+def _problem_of(mapping: Mapping[str, Any]) -> str | None:
+    error = last_error(mapping)
+    if mapping["State"] == "Disabled":
+        return (
+            f"{OF_THE_MAPPING} is disabled ({error or mapping.get('StateTransitionReason')}); "
+            f"run `aws lambda update-event-source-mapping --uuid {mapping['UUID']} --enabled`"
+        )
+    return f"{OF_THE_MAPPING} reports {error.rstrip('.')}; {fix_for(error)}" if error else None
+
+
+def observe(rt: Runtime, pipe: str, consumer: str) -> None:
+    """Raises `BrokerError` if Lambda cannot be asked, which says nothing of the source."""
+    source, item = rt.project.pipe(pipe).source, read_observation(rt, pipe)
+    seen, now_ms = item.value, rt.now_ms()
+    with talking_to(f"the mapping of pipe {pipe}"):
+        listed = _client(rt, "lambda").list_event_source_mappings(FunctionName=consumer)
+    if not listed["EventSourceMappings"]:
+        gone = f"{OF_THE_MAPPING} has been deleted; remove the pipe, deploy, and put it back"
+        rt.table.write(stored.put(item.key, Observation(seen.attempts.failed(now_ms, gone))))
+        return
+    mapping = listed["EventSourceMappings"][-1]
+    state = mapping["State"]
+    if read_head(rt, pipe).value.state != "enabled":
+        seen = replace(seen, attempts=replace(seen.attempts, failing_since_ms=0))
+        if isinstance(source, RabbitMqSource) and state == "Enabled":
+            # Each refused batch would count against a quorum queue's delivery limit.
+            seen = replace(seen, is_paused=True)
+            # A crash just after this leaves the mapping enabled, for the next tick to disable.
+            rt.table.write(stored.put(item.key, seen))
+            _set_enabled(rt, mapping["UUID"], False)
+    elif seen.is_paused and state != "Enabled":
+        if state == "Disabled":
+            _set_enabled(rt, mapping["UUID"], True)
+    elif problem := _problem_of(mapping):
+        seen = replace(seen, attempts=seen.attempts.failed(now_ms, problem), is_paused=False)
+    elif state == "Enabled":
+        seen = replace(seen, attempts=seen.attempts.succeeded(now_ms), is_paused=False)
+    if seen.lag_ms or seen.backlog or now_ms >= seen.measured_ms + _IDLE_METRICS_EVERY_MS:
+        seen = _measured(rt, source, mapping, seen)
+    rt.table.write(stored.put(item.key, seen))
+
+
+def _measured(
+    rt: Runtime, source: Source, mapping: Mapping[str, Any], seen: Observation
+) -> Observation:
+    now_ms, lag_ms, backlog = rt.now_ms(), None, None
+    with suppress(BrokerError), talking_to("CloudWatch"):
+        cloudwatch = _client(rt, "cloudwatch")
+        lag_ms = lag_ms_of(cloudwatch, mapping, now_ms)
+        backlog = _backlog_of(cloudwatch, source, mapping, now_ms)
+    return replace(seen, lag_ms=lag_ms, backlog=backlog, measured_ms=now_ms)
+
+
+def _set_enabled(rt: Runtime, uuid: str, is_enabled: bool) -> None:
+    with talking_to(f"mapping {uuid}"):
+        _client(rt, "lambda").update_event_source_mapping(UUID=uuid, Enabled=is_enabled)
+
+
+def lag_ms_of(cloudwatch: Any, mapping: Mapping[str, Any], now_ms: int) -> int | None:
+    """Only queues and streams give their lag as a time."""
+    service = (mapping.get("EventSourceArn") or "::").split(":")[2]
+    if service == "sqs":
+        metric = _Metric("AWS/SQS", "ApproximateAgeOfOldestMessage", _queue(mapping), SECOND_MS)
+    elif service in ("kinesis", "dynamodb"):
+        metric = _Metric("AWS/Lambda", "IteratorAge", _function(mapping))
+    else:
+        return None
+    return _latest(cloudwatch, metric, now_ms)
+
+
+def _backlog_of(
+    cloudwatch: Any, source: Source, mapping: Mapping[str, Any], now_ms: int
+) -> int | None:
+    if source.type == "sqs":
+        metric = _Metric("AWS/SQS", "ApproximateNumberOfMessagesVisible", _queue(mapping))
+    elif source.type == "kafka":
+        metric = _Metric("AWS/Lambda", "OffsetLag", _function(mapping))
+    elif isinstance(source, RabbitMqSource):
+        broker = str(source.broker).split(":")[-2]
+        queue = {"Broker": broker, "VirtualHost": source.vhost, "Queue": source.queue}
+        metric = _Metric("AWS/AmazonMQ", "MessageCount", queue)
+    else:
+        return None
+    return _latest(cloudwatch, metric, now_ms)
+
+
+def _queue(mapping: Mapping[str, Any]) -> dict[str, str]:
+    return {"QueueName": queue_name(mapping["EventSourceArn"])}
+
+
+def _function(mapping: Mapping[str, Any]) -> dict[str, str]:
+    return {"FunctionName": mapping["FunctionArn"].split(":")[6]}
+
+
+def _latest(cloudwatch: Any, metric: _Metric, now_ms: int) -> int | None:
+    """None if there is no recent value."""
+    points = cloudwatch.get_metric_statistics(
+        Namespace=metric.namespace,
+        MetricName=metric.name,
+        Dimensions=[{"Name": key, "Value": value} for key, value in metric.dimensions.items()],
+        StartTime=to_datetime(now_ms - _METRICS_LOOK_BACK_MS),
+        EndTime=to_datetime(now_ms),
+        Period=60,
+        Statistics=["Maximum"],
+    )["Datapoints"]
+    newest = max(points, key=lambda point: point["Timestamp"], default=None)
+    return round(newest["Maximum"] * metric.scale) if newest else None
+
+
+def _client(rt: Runtime, service: str) -> Any:
+    """The next tick asks again."""
+    return rt.services.client(service, read_timeout_s=_TIMEOUT_S, retry=False)

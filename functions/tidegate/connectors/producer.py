@@ -1,0 +1,48 @@
+"""Sends messages on to a queue, a topic or a bus. At least once: a retry repeats the batch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pkgutil import resolve_name
+from typing import NamedTuple, TypeVar
+
+from tidegate.connectors.access import BrokerError, require_client
+from tidegate.project.sources import Address, placeholder_of
+from tidegate.runtime.invocation import Runtime
+
+T = TypeVar("T")
+
+
+class Outgoing(NamedTuple):
+    id: str
+    body: bytes  # one JSON value
+    group: str  # the order key; empty if there is none
+
+
+def forward(rt: Runtime, address: Address, messages: Sequence[Outgoing]) -> None:
+    """Raises `TidegateError` unless every message was accepted."""
+    if not messages:
+        return
+    if placeholder := placeholder_of(address):
+        raise BrokerError(f"{placeholder} is only an example; name a real broker in tidegate.yaml")
+    require_client(address)
+    resolve_name(f"tidegate.connectors.{address.type}.producer:send")(rt, address, messages)
+
+
+def in_requests(
+    entries: Sequence[T], size_of: Callable[[T], int], *, count_max: int, bytes_max: int
+) -> Iterator[list[T]]:
+    """Cut entries into requests. One that fits in none fails before any is sent."""
+    sizes = [size_of(entry) for entry in entries]
+    if max(sizes) > bytes_max:
+        raise BrokerError(
+            f"a message has {max(sizes):,} bytes, and the destination takes {bytes_max:,}; "
+            "make it smaller with a transform"
+        )
+    request: list[T] = []
+    request_bytes = 0
+    for entry, size_bytes in zip(entries, sizes, strict=True):
+        if len(request) == count_max or request_bytes + size_bytes > bytes_max:
+            yield request
+            request, request_bytes = [], 0
+        request.append(entry)
+        request_bytes += size_bytes
+    yield request

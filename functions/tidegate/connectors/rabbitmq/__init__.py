@@ -1,0 +1,1 @@
+"""RabbitMQ, self-managed or Amazon MQ."""

@@ -1,0 +1,124 @@
+"""RabbitMQ: Lambda's Amazon MQ event."""
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from tidegate.connectors.headers import as_object, with_list
+from tidegate.connectors.source import (
+    MALFORMED,
+    Event,
+    Payload,
+    WrongShapeError,
+    instant,
+    java_bytes,
+    read_each,
+    text_of,
+    with_base64,
+)
+from tidegate.events.layouts import RABBITMQ_PROPS
+from tidegate.events.payloads import UTF_8, charset_in, known_charset
+from tidegate.events.record import Record
+from tidegate.project.sources import RabbitMqSource
+from tidegate.times import to_datetime, to_ms
+
+_PROPS = RABBITMQ_PROPS.split()
+
+
+def record(
+    *,
+    queue: str,
+    vhost: str,
+    props: Mapping[str, Any],
+    headers: Mapping[Any, object] | None,
+    timestamp_ms: int | None,
+    redelivered: bool,
+    body: bytes | None,
+    exchange: str | None = None,
+    routing_key: str | None = None,
+    spare_id: str = "",
+) -> Record:
+    """`props` are AMQP's, in camel case. `spare_id` names a message that has no `messageId`."""
+    time_ms = instant(timestamp_ms)
+    known: dict[str, Any] = {name: _plain(props.get(name)) for name in _PROPS}
+    known["timestamp"] = time_ms
+    pairs = list((headers or {}).items())
+    known |= {"headers": as_object(pairs), **with_list("headerList", pairs)}
+    envelope = {
+        "queue": queue,
+        "vhost": vhost,
+        "exchange": _plain(exchange),
+        "routingKey": _plain(routing_key),
+        "redeliver": redelivered,
+    }
+    data = {"envelope": envelope, "props": known, "body": None}
+    found = Record(text_of(known["messageId"]) or spare_id, queue, time_ms, data, "body", body)
+    # Spring and Celery declare the charset as the encoding, where others put `gzip`.
+    encoding = known_charset(text_of(known["contentEncoding"])) or UTF_8
+    found.charset = charset_in(text_of(known["contentType"]), encoding)
+    return found
+
+
+def _plain(value: object) -> object:
+    return value if value is None or type(value) is int else text_of(value)
+
+
+def records(source: RabbitMqSource, event: Any) -> list[Record]:
+    queues = event.get("rmqMessagesByQueue") if isinstance(event, dict) else None
+    if not isinstance(queues, dict) or not all(type(each) is list for each in queues.values()):
+        raise WrongShapeError("a RabbitMQ", "`rmqMessagesByQueue`, with a list for each queue")
+    found = []
+    for address, entries in queues.items():
+        queue, _, vhost = address.rpartition("::") if "::" in address else (address, "", "/")
+        found += read_each(entries, partial(_read, queue, vhost), queue)
+    return found
+
+
+def _read(queue: str, vhost: str, entry: Any) -> Record:
+    props = entry.get("basicProperties") or {}
+    found = record(
+        queue=queue,
+        vhost=vhost,
+        props=props,
+        headers={name: _header(value) for name, value in (props.get("headers") or {}).items()},
+        timestamp_ms=_java_time_ms(props.get("timestamp")),
+        redelivered=bool(entry.get("redelivered")),
+        body=None,
+    )
+    return with_base64(found, entry["data"])
+
+
+def _header(value: object) -> object:
+    """A string comes as `{"bytes": [...]}`, also within a table or an array."""
+    if isinstance(value, dict):
+        if list(value) == ["bytes"]:
+            return java_bytes(value["bytes"])
+        return {name: _header(inner) for name, inner in value.items()}
+    return [_header(inner) for inner in value] if isinstance(value, list) else value
+
+
+def _java_time_ms(text: Any) -> int | None:
+    """`Jan 1, 1970, 12:33:41 AM`. Its commas and spaces differ between versions of Java."""
+    try:
+        moment = datetime.strptime(re.sub(r"[,\s]+", " ", text), "%b %d %Y %I:%M:%S %p")
+    except MALFORMED:
+        return None
+    return to_ms(moment.replace(tzinfo=UTC))
+
+
+def events(source: RabbitMqSource, payloads: Sequence[Payload]) -> list[Event]:
+    entries = [
+        {
+            "basicProperties": {
+                "messageId": payload.id,
+                "timestamp": f"{to_datetime(payload.time_ms):%b %d, %Y, %I:%M:%S %p}",
+            },
+            "redelivered": False,
+            "data": payload.base64,
+        }
+        for payload in payloads
+    ]
+    address = f"{source.queue}::{source.vhost}"
+    return [{"eventSource": "aws:rmq", "rmqMessagesByQueue": {address: entries}}]

@@ -1,0 +1,1 @@
+"""Pushes events from the journal to workflows, functions and forwards, and cleans the journal."""

@@ -1,0 +1,52 @@
+"""Where a batch goes after its last attempt."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from tidegate.backends.ports import Write
+from tidegate.connectors.producer import Outgoing, forward
+from tidegate.delivery.targets import order_key
+from tidegate.errors import TidegateError
+from tidegate.journal import failures
+from tidegate.journal.cursors import Batch
+from tidegate.journal.prepared import Failure, Item
+from tidegate.observability import logger
+from tidegate.project.sources import Address
+from tidegate.runtime.invocation import Runtime
+from tidegate.times import iso
+
+
+def bury(
+    rt: Runtime, pipe: str, target: str, batch: Batch, items: Sequence[Item], to: Address | None
+) -> list[Write]:
+    """Forward the letters, or return the write that stores them.
+
+    The built-in store also takes what `to` refuses, so that a second outage loses nothing.
+    """
+    now_ms = rt.now_ms()
+    if to:
+        about = {"pipe": pipe, "target": target, "error": batch.error}
+        told = about | {"attempts": batch.attempts, "time": iso(now_ms)}
+        letters = [
+            Outgoing(
+                item.id,
+                msgspec.json.encode(told | {"event": msgspec.Raw(item.body)}),
+                order_key(batch),
+            )
+            for item in items
+        ]
+        try:
+            # A crash just after this forwards the letters again: they are at least once.
+            forward(rt, to, letters)
+        except TidegateError as error:
+            logger.warning("Dead letters go to the built-in store instead", reason=str(error))
+        else:
+            return []
+    dead = [
+        Failure(
+            "dead", item.id, now_ms, batch.error, target, item.body, batch.partition, batch.attempts
+        )
+        for item in items
+    ]
+    return [failures.keep(rt, pipe, dead)]

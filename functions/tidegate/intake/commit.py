@@ -1,0 +1,149 @@
+"""Makes a batch of records durable with one commit. Only then may its source acknowledge."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tidegate.backends.ports import Check, ConflictError, Expect, Key, Task, Write
+from tidegate.backends.stored import Stored
+from tidegate.errors import UnavailableError
+from tidegate.events.record import Record
+from tidegate.intake import entries
+from tidegate.intake.entries import Packed
+from tidegate.intake.pipeline import Stages
+from tidegate.journal import inbox, log, positions, shards
+from tidegate.journal.inbox import InboxItem
+from tidegate.journal.log import Head, Partition
+from tidegate.journal.prepared import PreparedBatch
+from tidegate.journal.stops import block, require_running
+from tidegate.observability import about
+from tidegate.runtime.invocation import Runtime
+from tidegate.runtime.tasks import enqueue
+
+
+class ClaimLostError(UnavailableError):
+    """Another writer has moved a partition since the caller chose its records' positions."""
+
+
+class Claim(NamedTuple):
+    """For a caller that chooses positions itself, where a source would."""
+
+    held: Mapping[str, Partition]  # the records' partitions, as they were when it chose
+    # Given the records that are not committed, what to write with those that are.
+    writes: Callable[[list[Record]], Sequence[Write]]
+
+
+@dataclass
+class _Prepared:
+    epoch: int
+    held: dict[str, Partition]  # the records' partitions, as it assumes them
+    batches: list[PreparedBatch]
+    kept: Sequence[Record]
+    retry: list[Record]
+    partitions: dict[str, Partition]
+    packed: Packed | None = None
+    item: InboxItem | None = None
+
+
+def take_in(
+    rt: Runtime,
+    pipe: str,
+    records: Sequence[Record],
+    *,
+    all_or_nothing: bool = False,
+    claim: Claim | None = None,
+) -> list[Record]:
+    """Returns the records that are not committed, which their source must deliver again."""
+    with about(pipe=pipe):
+        stages = Stages(rt, pipe)
+        touched = positions.touched(records)
+        prepared = None
+        for _ in range(log.RACES_MAX):
+            head = shards.trimmed_head(rt, pipe)
+            require_running(pipe, head.value)
+            held = shards.held_partitions(rt, pipe, head.value, touched)
+            if claim and claim.held != held:
+                raise ClaimLostError(f"another writer has taken these offsets of pipe {pipe}")
+            # A race lost to another partition's writer costs only the commit.
+            if prepared is None or (prepared.epoch, prepared.held) != (head.value.epoch, held):
+                prepared = _prepare(rt, pipe, stages, records, head.value, held)
+            if prepared.retry and all_or_nothing:
+                return list(records)
+            if len(prepared.retry) >= len(records):
+                return prepared.retry
+            with suppress(ConflictError):
+                if touched:
+                    _commit(rt, pipe, head, prepared, claim.writes(prepared.retry) if claim else ())
+                else:
+                    _post(rt, pipe, prepared.batches)
+                return prepared.retry
+        raise log.too_busy(pipe)
+
+
+def count_rejected(rt: Runtime, pipe: str) -> None:
+    """Count an HTTP refusal. It never raises: the refusal matters more than its count."""
+    with suppress(UnavailableError, ConflictError):
+        _post(rt, pipe, [PreparedBatch(rt.now_ms(), {"rejected": 1})])
+
+
+def _prepare(
+    rt: Runtime,
+    pipe: str,
+    stages: Stages,
+    records: Sequence[Record],
+    head: Head,
+    held: dict[str, Partition],
+) -> _Prepared:
+    origin = positions.position_scope(rt.project.pipe(pipe).source)
+    if origin and head.partitions and origin != head.origin:
+        cause = f"it holds positions in {head.origin}, but its source is now {origin}"
+        raise block(rt, pipe, head.epoch, cause)
+    sifted = positions.sift(records, held)
+    if old := sifted.recreated:
+        cause = (
+            f"position {old.position} of partition {old.partition} is already held, yet its record "
+            "is newer than any seen there, so the topic looks recreated"
+        )
+        raise block(rt, pipe, head.epoch, cause)
+    batches, retry = stages.prepare(sifted.fresh, head.epoch, rt.now_ms())
+    if sifted.duplicates:
+        batches[0].add("duplicate", sifted.duplicates)
+    left = set(map(id, retry))
+    kept = [record for record in sifted.fresh if id(record) not in left] if left else sifted.fresh
+    return _Prepared(head.epoch, held, batches, kept, retry, positions.advanced(kept, held))
+
+
+def _commit(
+    rt: Runtime, pipe: str, head: Stored[Head], prepared: _Prepared, writes: Sequence[Write]
+) -> None:
+    value, source = head.value, rt.project.pipe(pipe).source
+    if moved := prepared.partitions:
+        if shards.has_shards(source):
+            moved = shards.with_history(moved, prepared.kept, prepared.held, value)
+        value.origin = positions.position_scope(source)
+        value.partitions |= moved
+    # Once `dedupe` is taken out of a pipe, new batches still queue behind the staged ones.
+    if rt.project.pipe(pipe).dedupe or (value.staged_ms and inbox.holds_any_from(rt, pipe)):
+        prepared.item = prepared.item or inbox.enclose(rt, pipe, prepared.batches)
+        value.staged_ms = max(rt.now_ms(), value.staged_ms + 1)
+        posted = inbox.post(rt, pipe, prepared.item, value.staged_ms)
+        log.append(rt, pipe, head, None, [posted, *writes])
+        enqueue(rt, Task("inbox", pipe))
+        return
+    value.staged_ms = 0
+    if prepared.packed is None or prepared.packed.min_ingest_ms != value.min_ingest_ms:
+        prepared.packed = entries.pack(rt, pipe, prepared.batches, value.min_ingest_ms)
+    entries.commit(rt, pipe, head, prepared.packed, *writes)
+
+
+def _post(rt: Runtime, pipe: str, batches: list[PreparedBatch]) -> None:
+    item = inbox.enclose(rt, pipe, batches)
+    writes: list[Write] = [inbox.post(rt, pipe, item)]
+    if item.dedupe_window_ms or item.blob.key:
+        # The SDK's retry of a lone put could post a drained item again, whose blob is gone and
+        # whose records would find their own claims. A transaction is applied only once.
+        writes.append(Check(Key(f"nothing#{rt.unique_name()}"), Expect.ABSENT))
+    # A crash just after this leaves the item due, for the tick.
+    rt.table.write(*writes)
+    enqueue(rt, Task("inbox", pipe))

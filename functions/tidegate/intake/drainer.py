@@ -1,0 +1,92 @@
+"""Moves a pipe's inbox into its journal, many items to an entry."""
+
+from collections.abc import Iterable
+
+from tidegate.backends import stored
+from tidegate.backends.ports import Check, ConflictError, MissingObjectError, Task
+from tidegate.backends.stored import Stored
+from tidegate.intake import dedupe, entries
+from tidegate.journal import inbox, log
+from tidegate.journal.inbox import Drained, InboxItem
+from tidegate.journal.prepared import PreparedBatch
+from tidegate.runtime.invocation import Runtime
+from tidegate.runtime.tasks import enqueue
+from tidegate.times import MINUTE_MS
+
+ROUND_MAX_ITEMS = 1000
+ROUND_MAX_BYTES = 8 * 1024 * 1024
+_ROUND_MAX_PARTITION_BYTES = 64 * 1024
+_ROUND_MAX_MS = 2 * MINUTE_MS
+
+
+def drain(rt: Runtime, task: Task) -> None:
+    pipe = task.name
+    drained = inbox.read_drained(rt, pipe)
+    while rt.remaining_ms() > _ROUND_MAX_MS:
+        # The last commit's items must be gone before the shards are read, or they come twice.
+        rt.table.delete_many(drained.value.keys)
+        inbox.delete_blobs(rt, drained.value.blobs)
+        items = one_round(inbox.items(rt, pipe, ROUND_MAX_ITEMS))
+        if not items:
+            if drained.value.keys:
+                rt.table.write(stored.swap(drained, Drained()))
+            return
+        drained = _commit(rt, pipe, drained, items)
+    enqueue(rt, task)
+
+
+def one_round(items: Iterable[Stored[InboxItem]]) -> list[Stored[InboxItem]]:
+    """The first items. They span less than a `dedupe` window, so that a round which is done
+    again after a crash finds no claim of its own replaced by a later one."""
+    taken: list[Stored[InboxItem]] = []
+    size_bytes = partition_bytes = 0
+    for item in items:
+        window_ms = item.value.dedupe_window_ms
+        if taken and 0 < window_ms <= inbox.posted_ms(item) - inbox.posted_ms(taken[0]):
+            break
+        taken.append(item)
+        size_bytes += item.value.size_bytes
+        partition_bytes += item.value.partition_bytes
+        is_large = size_bytes >= ROUND_MAX_BYTES or partition_bytes >= _ROUND_MAX_PARTITION_BYTES
+        if is_large or len(taken) >= ROUND_MAX_ITEMS:
+            break
+    return taken
+
+
+def _commit(
+    rt: Runtime, pipe: str, drained: Stored[Drained], items: list[Stored[InboxItem]]
+) -> Stored[Drained]:
+    """A crash just after the commit leaves the items, named as drained, and still due."""
+    batches = _open(rt, pipe, drained, items)
+    named = Drained(
+        [item.key for item in items],
+        [item.value.blob.key for item in items if item.value.blob.key],
+    )
+    packed = None
+    for _ in range(log.RACES_MAX):
+        head = log.read_head(rt, pipe)
+        if packed is None or packed.min_ingest_ms != head.value.min_ingest_ms:
+            packed = entries.pack(rt, pipe, batches, head.value.min_ingest_ms)
+        try:
+            version = entries.commit(rt, pipe, head, packed, stored.swap(drained, named))
+        except ConflictError:
+            # Raises if it was another drainer that won, and not intake or a seal.
+            rt.table.write(Check(drained.key, drained.version))
+        else:
+            return Stored(drained.key, named, version)
+    raise log.too_busy(pipe)
+
+
+def _open(
+    rt: Runtime, pipe: str, drained: Stored[Drained], items: list[Stored[InboxItem]]
+) -> list[PreparedBatch]:
+    try:
+        entrants = [
+            dedupe.Entrant(f"{item.key.sort[-16:]}#{index}", inbox.posted_ms(item), prepared)
+            for item in items
+            for index, prepared in enumerate(inbox.open_item(rt, item.value))
+        ]
+    except MissingObjectError:
+        rt.table.write(Check(drained.key, drained.version))
+        raise
+    return dedupe.drop_repeats(rt, pipe, entrants)

@@ -1,0 +1,173 @@
+"""Packs prepared batches into one journal entry, with each sink's lines sorted and compressed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tidegate.backends import snapshots, stored
+from tidegate.backends.ports import Write
+from tidegate.backends.stored import Stored
+from tidegate.errors import UnavailableError
+from tidegate.journal import failures, log
+from tidegate.journal.log import Entry, Head, Segment
+from tidegate.journal.prepared import OUTCOMES, Item, PreparedBatch, SinkVersion, total
+from tidegate.lake.codecs import staging_codec
+from tidegate.lake.placement import Placement, Placer
+from tidegate.observability import count, logger
+from tidegate.project.sinks import Sink
+from tidegate.runtime.alerts import alert_hourly
+from tidegate.runtime.invocation import Runtime
+from tidegate.runtime.tasks import enqueue
+from tidegate.sinks.state import Block
+from tidegate.times import HOUR_MS
+
+# Objects are cut between blocks, so this is how far one overshoots its size.
+BLOCK_MAX_RAW_BYTES = 256 * 1024
+# A laptop can sleep between a blob and its commit, for long enough that the blob is swept.
+_BLOB_FRESH_MS = HOUR_MS
+
+
+@dataclass
+class Packed:
+    packed_ms: int
+    min_ingest_ms: Mapping[str, int]
+    counts: dict[str, int]
+    entry: Entry | None
+    writes: list[Write]
+
+
+@dataclass
+class _LineGroup:
+    arrived_ms: int
+    lines: list[bytes] = field(default_factory=list)
+
+
+def pack(
+    rt: Runtime, pipe: str, batches: Sequence[PreparedBatch], min_ingest_ms: Mapping[str, int]
+) -> Packed:
+    """Stores the blobs. Nothing refers to them until `commit`."""
+    packed_ms = rt.now_ms()
+    segments: dict[str, Segment] = {}
+    contents: list[bytes] = []
+    start = 0
+    for target, segment, content in [
+        *_for_sinks(rt, batches, min_ingest_ms),
+        *_for_pushes(batches),
+    ]:
+        segment.start, segment.length = start, len(content)
+        start += len(content)
+        segments[target] = segment
+        contents.append(content)
+    entry = Entry(log.stow(rt, pipe, b"".join(contents)), segments) if segments else None
+    failed = [failure for prepared in batches for failure in prepared.failures]
+    writes: list[Write] = [failures.keep(rt, pipe, failed)] if failed else []
+    counts = total(*(prepared.counts for prepared in batches))
+    return Packed(packed_ms, dict(min_ingest_ms), counts, entry, writes)
+
+
+def commit(rt: Runtime, pipe: str, head: Stored[Head], packed: Packed, *writes: Write) -> str:
+    """A lost race leaves the blob: it may be our own success, and is swept if it is not."""
+    if rt.now_ms() - packed.packed_ms > _BLOB_FRESH_MS:
+        raise UnavailableError(f"a batch of pipe {pipe} took over an hour to commit")
+    head.value.counts = total(head.value.counts, packed.counts)
+    # A redrive moves records between these counts, and leaves their sum.
+    if sum(packed.counts.get(outcome, 0) for outcome in OUTCOMES) > 0:
+        head.value.received_ms = rt.now_ms()
+    version = log.append(rt, pipe, head, packed.entry, [*packed.writes, *writes])
+    if packed.entry:
+        enqueue(rt, *(log.task_of(pipe, target) for target in packed.entry.segments))
+    _report(rt, pipe, packed.counts)
+    return version
+
+
+def _report(rt: Runtime, pipe: str, counts: Mapping[str, int]) -> None:
+    outcomes = {outcome: max(0, counts.get(outcome, 0)) for outcome in (*OUTCOMES, "rejected")}
+    logger.info("Committed a batch", **outcomes)  # type: ignore[arg-type]
+    count(**{outcome.title(): amount for outcome, amount in outcomes.items()})
+    if outcomes["quarantined"]:
+        alert_hourly(
+            rt,
+            f"Pipe {pipe} has quarantined records",
+            f"`tidegate failures {pipe}` gives their reasons, and `redrive` replays them.",
+        )
+
+
+def _for_pushes(batches: Sequence[PreparedBatch]) -> Iterator[tuple[str, Segment, bytes]]:
+    targets: dict[str, dict[str, list[Item]]] = defaultdict(lambda: defaultdict(list))
+    for prepared in batches:
+        for target, partitions in prepared.items.items():
+            for partition, items in partitions.items():
+                targets[target][partition] += items
+    for target, partitions in targets.items():
+        records = sum(map(len, partitions.values()))
+        yield target, Segment(0, 0, records, list(partitions)), stored.encode(dict(partitions))
+
+
+def _for_sinks(
+    rt: Runtime, batches: Sequence[PreparedBatch], min_ingest_ms: Mapping[str, int]
+) -> Iterator[tuple[str, Segment, bytes]]:
+    sinks: dict[str, list[Block]] = defaultdict(list)
+    for (sink_version, place), group in _line_groups(rt, batches, min_ingest_ms).items():
+        sinks[sink_version.sink] += _blocks(
+            sink_version, _settings(rt, sink_version.settings), place, group
+        )
+    for name, blocks in sinks.items():
+        waits = [(block.arrived_ms, _settings(rt, block.settings)) for block in blocks]
+        segment = Segment(
+            start=0,
+            length=0,
+            records=sum(block.records for block in blocks),
+            raw_bytes=sum(block.raw_bytes for block in blocks),
+            window_ends_ms=min(time_ms + sink.roll.window_ms for time_ms, sink in waits),
+            grace_ends_ms=min(time_ms + sink.grace_ms for time_ms, sink in waits),
+            oldest_period=min((block.period for block in blocks if block.period), default=None),
+        )
+        yield f"sink:{name}", segment, stored.encode(blocks)
+
+
+def _line_groups(
+    rt: Runtime, batches: Sequence[PreparedBatch], min_ingest_ms: Mapping[str, int]
+) -> dict[tuple[SinkVersion, Placement], _LineGroup]:
+    groups: dict[tuple[SinkVersion, Placement], _LineGroup] = {}
+    for prepared in batches:
+        for sink_version, places in prepared.lines.items():
+            minimum_ms = min_ingest_ms.get(sink_version.sink, 0)
+            for place, lines in places.items():
+                if place.values is not None and place.period and place.period.end_ms <= minimum_ms:
+                    place = Placer(_settings(rt, sink_version.settings)).place_at(
+                        minimum_ms, place.values
+                    )
+                key = (sink_version, Placement(place.directory, place.period))
+                groups.setdefault(key, _LineGroup(prepared.arrived_ms)).lines += lines
+    return groups
+
+
+def _blocks(
+    sink_version: SinkVersion, sink: Sink, place: Placement, group: _LineGroup
+) -> Iterator[Block]:
+    compress = staging_codec(sink).compress
+    for lines in _cut(group.lines):
+        raw = b"\n".join([*lines, b""])
+        yield Block(
+            place.directory,
+            place.period,
+            sink_version.settings,
+            sink_version.invalid,
+            group.arrived_ms,
+            len(lines),
+            len(raw),
+            compress(raw),
+        )
+
+
+def _cut(lines: list[bytes]) -> Iterator[list[bytes]]:
+    """Halve until each part is small enough, or is one line."""
+    if len(lines) == 1 or sum(map(len, lines)) <= BLOCK_MAX_RAW_BYTES:
+        yield lines
+    else:
+        yield from _cut(lines[: len(lines) // 2])
+        yield from _cut(lines[len(lines) // 2 :])
+
+
+def _settings(rt: Runtime, digest: str) -> Sink:
+    return snapshots.recall(rt.objects, digest, Sink)

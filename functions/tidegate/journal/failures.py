@@ -1,0 +1,94 @@
+"""The store of dead letters, and of quarantined and invalid records."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from tidegate.backends import blobs, stored
+from tidegate.backends.blobs import Blob
+from tidegate.backends.ports import Delete, Due, Expect, Key, MissingObjectError, Put, Task
+from tidegate.backends.stored import Stored
+from tidegate.events import exact_json
+from tidegate.events.record import Record
+from tidegate.journal.prepared import Failure
+from tidegate.runtime.invocation import Runtime
+
+
+class Group(msgspec.Struct, frozen=True):
+    """Failures that were committed together."""
+
+    count: int
+    blob: Blob
+
+
+def keep(
+    rt: Runtime, pipe: str, failed: Sequence[Failure], over: Stored[Group] | None = None
+) -> Put:
+    """The write that stores `failed`: as a new group, or in place of `over`."""
+    now_ms, name = rt.now_ms(), rt.unique_name()
+    blob = blobs.stow(
+        rt.objects.state, f"failed/{pipe}/{name}", stored.encode(_without_repeats(failed))
+    )
+    group = Group(len(failed), blob)
+    if over:
+        return stored.swap(over, group, over.due)
+    due = Due(now_ms + rt.project.retention.failed_ms, Task("failures", pipe))
+    return stored.put(Key(_partition(pipe), f"{now_ms:013d}#{name}"), group, Expect.ABSENT, due)
+
+
+def groups(rt: Runtime, pipe: str, after: str | None = None) -> Iterator[Stored[Group]]:
+    """Oldest first."""
+    return stored.load_all(rt.table, _partition(pipe), Group, after=after)
+
+
+def read(rt: Runtime, group: Group) -> list[Failure]:
+    try:
+        data = blobs.fetch(rt.objects.state, group.blob)
+    except MissingObjectError:
+        return []  # A redrive has just taken it, or a shortened retention has.
+    failed: list[Failure] = []
+    for failure in stored.decode(data, list[Failure]):
+        failed.append(failure if failure.content else replace(failure, content=failed[-1].content))
+    return failed
+
+
+def _without_repeats(failed: Sequence[Failure]) -> list[Failure]:
+    return [
+        replace(failure, content=b"") if n and failure.content is failed[n - 1].content else failure
+        for n, failure in enumerate(failed)
+    ]
+
+
+def expire(rt: Runtime, task: Task) -> None:
+    """Remove the groups that `retention.failed` no longer covers."""
+    for group in groups(rt, task.name):
+        if group.due and group.due.at_ms <= rt.now_ms():
+            # A crash just after this leaves a stray blob, for the bucket's lifecycle rule.
+            rt.table.write(Delete(group.key, group.version))
+            blobs.discard(rt.objects.state, [group.value.blob])
+
+
+def freeze(record: Record) -> bytes:
+    """The record as a failure keeps it. Its JSON goes as text, to keep each number's digits."""
+    try:
+        data = exact_json.dumps([record.data, record.attributes])
+    except (TypeError, ValueError) as error:
+        problem = f"the record is not JSON ({error})"
+        payload = record.payload or ascii(record.data).encode()
+        record = replace(record, payload=payload, problem=problem)
+        data = b"[null,null]"
+    digits = None if record.position is None else str(record.position)
+    rest = replace(record, data=None, attributes=None, position=None, receipt="")
+    return stored.encode((rest, data, digits))
+
+
+def thaw(content: bytes) -> Record:
+    record, data, digits = stored.decode(content, tuple[Record, bytes, str | None])
+    record.data, record.attributes = exact_json.loads(data)
+    record.position = None if digits is None else int(digits)
+    return record
+
+
+def _partition(pipe: str) -> str:
+    return f"failed#{pipe}"

@@ -1,0 +1,115 @@
+"""Where batches wait for the drainer: those of unordered sources, and those that await `dedupe`.
+
+Writers do not contend here, as they would on the journal's head.
+"""
+
+import heapq
+import time
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import msgspec
+
+from tidegate.backends import blobs, stored
+from tidegate.backends.blobs import Blob
+from tidegate.backends.ports import Bucket, Due, Key, Put, Task
+from tidegate.backends.stored import Stored
+from tidegate.journal import log
+from tidegate.journal.prepared import PreparedBatch, total
+from tidegate.runtime.invocation import Runtime
+from tidegate.runtime.tasks import TICK_MS
+
+# Each takes 1,000 KB of writes a second. More may be added later, but none removed.
+SHARDS = 4
+
+_PRIVATE = "inbox/"
+
+
+class InboxItem(msgspec.Struct, frozen=True, rename={"partition_bytes": "lane_bytes"}):
+    counts: dict[str, int]
+    size_bytes: int
+    partition_bytes: int  # what the names of its partitions add to an entry
+    dedupe_window_ms: int
+    blob: Blob
+
+
+class Drained(msgspec.Struct, frozen=True):
+    """The items in the drainer's last commit, which may not have been deleted yet."""
+
+    keys: list[Key] = []
+    blobs: list[str] = []
+
+
+def enclose(rt: Runtime, pipe: str, batches: Sequence[PreparedBatch]) -> InboxItem:
+    data = stored.encode(list(batches))
+    # A failure holds its record unmasked, so it must not pass through the lake.
+    is_private = any(prepared.failures for prepared in batches)
+    key = (private_prefix(pipe) if is_private else log.blob_prefix(pipe)) + rt.unique_name()
+    return InboxItem(
+        total(*(prepared.counts for prepared in batches)),
+        len(data),
+        sum(
+            len(partition) + 4
+            for p in batches
+            for partitions in p.items.values()
+            for partition in partitions
+        ),
+        min((prepared.dedupe_window_ms for prepared in batches if prepared.dedupe_key), default=0),
+        blobs.stow(_bucket_of(rt, key), key, data),
+    )
+
+
+def private_prefix(pipe: str) -> str:
+    """Where the state bucket has the blobs of items that hold failures."""
+    return f"{_PRIVATE}{pipe}/"
+
+
+def delete_blobs(rt: Runtime, keys: Sequence[str]) -> None:
+    for _, alike in groupby(sorted(keys), lambda key: key.startswith(_PRIVATE)):
+        group = list(alike)
+        _bucket_of(rt, group[0]).delete(group)
+
+
+def _bucket_of(rt: Runtime, key: str) -> Bucket:
+    return rt.objects.state if key.startswith(_PRIVATE) else rt.objects.bucket()
+
+
+def post(rt: Runtime, pipe: str, item: InboxItem, ordered_ms: int | None = None) -> Put:
+    """The write that posts an item. Ordered items share a shard, and sort by `ordered_ms`."""
+    now_ms = rt.now_ms()
+    shard = 0 if ordered_ms else rt.random.randrange(SHARDS)
+    # The counter keeps the order of one machine's items while a local clock stands still.
+    sort = f"{ordered_ms or now_ms:013d}#{time.monotonic_ns():020d}#{rt.unique_name()}"
+    due = Due(now_ms + TICK_MS, Task("inbox", pipe))
+    return stored.put(Key(_shard(pipe, shard), sort), item, due=due)
+
+
+def items(rt: Runtime, pipe: str, limit: int | None = None) -> Iterator[Stored[InboxItem]]:
+    """Oldest first. Each shard is read from its start, since an item may be posted late."""
+    shards = [
+        stored.load_all(rt.table, _shard(pipe, shard), InboxItem, limit=limit)
+        for shard in range(SHARDS)
+    ]
+    return heapq.merge(*shards, key=lambda item: item.key.sort)
+
+
+def open_item(rt: Runtime, item: InboxItem) -> list[PreparedBatch]:
+    return stored.decode(blobs.fetch(_bucket_of(rt, item.blob.key), item.blob), list[PreparedBatch])
+
+
+def posted_ms(item: Stored[InboxItem]) -> int:
+    return int(item.key.sort.partition("#")[0])
+
+
+def holds_any_from(rt: Runtime, pipe: str, time_ms: int | None = None) -> bool:
+    """Whether an item is here that was posted at or before that time, or at all."""
+    oldest = next(items(rt, pipe, limit=1), None)
+    return oldest is not None and (time_ms is None or posted_ms(oldest) <= time_ms)
+
+
+def read_drained(rt: Runtime, pipe: str) -> Stored[Drained]:
+    return stored.load_or(rt.table, Key(f"drained#{pipe}"), Drained())
+
+
+def _shard(pipe: str, shard: int) -> str:
+    return f"inbox#{pipe}#{shard}"

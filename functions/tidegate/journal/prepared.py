@@ -1,0 +1,84 @@
+"""What intake makes of records, before it is packed into the journal."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+
+from tidegate.lake.placement import Placement
+
+FailureKind = Literal["dead", "quarantined", "invalid"]
+
+REASON_MAX_CHARACTERS = 1000
+
+# What became of a source record. Their sum is `received`.
+OUTCOMES = ("duplicate", "filtered", "quarantined", "accepted")
+
+# The partition of events from a source with no order. Any other is "/" and its own name.
+UNORDERED = "*"
+
+
+class Item(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """An event for a target other than a sink, already in that target's format."""
+
+    id: str
+    arrived_ms: int
+    body: bytes
+
+
+class SinkVersion(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A sink, under the settings that it had at intake."""
+
+    sink: str
+    settings: str
+    invalid: bool = False
+
+
+class Failure(msgspec.Struct, frozen=True, omit_defaults=True, rename={"partition": "lane"}):
+    kind: FailureKind
+    id: str
+    time_ms: int  # of the record's intake, or of the item's last attempt
+    reason: str
+    target: str = ""
+    # Quarantined and invalid: the source record, frozen. Dead: the item's body.
+    # Stored empty if it is that of the failure before, so that a split record is kept once.
+    content: bytes = b""
+    partition: str = UNORDERED
+    attempts: int = 0
+    # Whether it has been through `dedupe` already, and so holds its own key.
+    deduped: bool = False
+    # Invalid: which of the events that the record gave the sink, and how many those were.
+    index: int = 0
+    siblings: int = 1
+
+    @property
+    def needs_dedupe(self) -> bool:
+        return self.kind == "quarantined" and not self.deduped
+
+
+class PreparedBatch(msgspec.Struct, omit_defaults=True):
+    """Records that are committed together. One that awaits `dedupe` holds a single record."""
+
+    arrived_ms: int
+    # By fate, and by "routed TARGET", "invalid TARGET" and "revived TARGET".
+    counts: dict[str, int] = {}
+    lines: dict[SinkVersion, dict[Placement, list[bytes]]] = {}
+    items: dict[str, dict[str, list[Item]]] = {}  # by target, then partition
+    failures: list[Failure] = []
+    dedupe_key: str = ""
+    dedupe_window_ms: int = 0
+
+    def add(self, name: str, amount: int = 1) -> None:
+        self.counts[name] = self.counts.get(name, 0) + amount
+
+
+def partition_name(source_partition: str | None) -> str:
+    return UNORDERED if source_partition is None else f"/{source_partition}"
+
+
+def total(*counts: Mapping[str, int]) -> dict[str, int]:
+    summed: Counter[str] = Counter()
+    for each in counts:
+        summed.update(each)
+    return {name: amount for name, amount in summed.items() if amount}

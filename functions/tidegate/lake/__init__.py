@@ -1,0 +1,1 @@
+"""What objects look like: formats, columns, paths and periods."""

@@ -1,0 +1,73 @@
+"""Reads an event's own time. One that a sink cannot use is an `UnusableError`."""
+
+import re
+from datetime import datetime
+
+from tidegate.events.paths import MISSING
+from tidegate.lake.paths import UnusableError
+from tidegate.project.sinks import Sink
+from tidegate.times import SECOND_MS, iso, to_ms
+
+# The years 1001 to 9998, which every zone can spell with four digits.
+_SPELLABLE_MS = range(-30_578_688_000_000, 253_370_764_800_000)
+# 1980 to 2200. A number in the wrong unit is a thousand times too small or large for these.
+_LIKELY_MS = range(315_532_800_000, 7_289_654_400_000)
+_COMPACT_DATE = re.compile(r"(19|20|21)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d\d){0,3}(\d{3})?")
+_UNITS = (
+    (SECOND_MS, "seconds; set time_unit: s"),
+    (1, "milliseconds; set time_unit: ms"),
+    (1e-3, "microseconds; make it milliseconds in a transform"),
+    (1e-6, "nanoseconds; make it milliseconds in a transform"),
+)
+
+
+def event_time_ms(value: object, sink: Sink, received_ms: int) -> int:
+    if type(value) is int and sink.time_unit == "ms":
+        time_ms, is_count = value, True
+    else:
+        time_ms, is_count = _read(value, sink)
+    limits = sink.time_range
+    past_ms, future_ms = (limits.past_ms, limits.future_ms) if limits else (None, None)
+    is_too_old = past_ms is not None and time_ms < received_ms - past_ms
+    is_too_new = future_ms is not None and time_ms > received_ms + future_ms
+    if is_count and time_ms not in _LIKELY_MS:
+        limit_ms = past_ms if time_ms < _LIKELY_MS.start else future_ms
+        if limit_ms is None or is_too_old or is_too_new:
+            raise UnusableError(_why_unlikely(str(value).strip(), sink))
+    if time_ms not in _SPELLABLE_MS:
+        raise UnusableError(f"time: {sink.time} is out of range; give a year from 1001 to 9998")
+    if is_too_old or is_too_new:
+        side = "older" if is_too_old else "later"
+        raise UnusableError(f"time: {iso(time_ms)} is {side} than time_range allows")
+    return time_ms
+
+
+def _read(value: object, sink: Sink) -> tuple[int, bool]:
+    """The time, and whether it was given as a count of `time_unit`."""
+    if value is MISSING or value is None:
+        raise UnusableError(f"time: nothing is at {sink.time}")
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if is_number and not sink.time_unit:
+        raise UnusableError(f"time: {sink.time} is a number; set time_unit to s or ms")
+    text = str(value).strip()
+    try:
+        if is_number or (sink.time_unit and text.replace(".", "", 1).isdecimal()):
+            return int(float(text) * (SECOND_MS if sink.time_unit == "s" else 1)), True
+        moment = datetime.fromisoformat(text.upper())
+    except (ValueError, OverflowError):
+        raise UnusableError(
+            f"time: {sink.time} is not an RFC 3339 time, such as 2026-11-01T05:00:00Z"
+        ) from None
+    if moment.tzinfo is None:
+        raise UnusableError(f"time: {sink.time} has no offset; end it with Z or one like +08:00")
+    return to_ms(moment), False
+
+
+def _why_unlikely(count: str, sink: Sink) -> str:
+    problem = f"time: {sink.time} in {sink.time_unit} is before 1980 or after 2200"
+    if _COMPACT_DATE.fullmatch(count):
+        return f"{problem}, and looks like a date's digits; make it RFC 3339 in a transform"
+    for factor, advice in _UNITS:
+        if _LIKELY_MS.start <= float(count[:30]) * factor < _LIKELY_MS.stop:
+            return f"{problem}, and looks like {advice}"
+    return f"{problem}; check time_unit, or allow such times with time_range"

@@ -1,0 +1,233 @@
+"""Turns lines of JSON into a Parquet file, in bounded memory.
+
+The records are spooled to disk while their shapes are surveyed, since a file's schema must be
+known before its first row. DuckDB then reads the spool with every type spelled out.
+"""
+
+import glob
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import zstandard
+
+from tidegate.errors import TidegateError, UnavailableError
+from tidegate.events import exact_json
+from tidegate.lake.columns import MISFIT, ColumnType, column_type, quote_name, quote_text
+from tidegate.lake.shapes import Survey, column_names, infer
+from tidegate.project.sinks import Sink
+from tidegate.project.values import MB
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+# The column of a record that is not an object, and that of the keys beyond the limit.
+VALUE_COLUMN = "value"
+REST_COLUMN = "_rest"
+
+_MEMORY_BYTES = 512 * MB
+_ROW_GROUP_BYTES = 32 * MB
+_ROW_GROUPS_IN_MEMORY = 16
+_CHUNK_BYTES = MB
+
+
+class _Spool(NamedTuple):
+    path: Path
+    longest_bytes: int
+
+
+def to_parquet(
+    lines: Iterable[bytes], sink: Sink, memory_bytes: int = _MEMORY_BYTES
+) -> Iterator[bytes]:
+    """`lines` are chunks of jsonl, cut anywhere, whose records passed the sink's fit check."""
+    try:
+        import duckdb
+    except ImportError:
+        raise UnavailableError(
+            "records were taken in for Parquet, and this deployment has no DuckDB"
+        ) from None
+
+    group_bytes = min(_ROW_GROUP_BYTES, memory_bytes // _ROW_GROUPS_IN_MEMORY)
+    try:
+        with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
+            path = Path(scratch, "object.parquet")
+            with closing(connect(Path(scratch), memory_bytes, threads=1)) as database:
+                write_parquet(
+                    database, _records(lines), sink.columns, path, sink.compression, group_bytes
+                )
+            with path.open("rb") as file:
+                while chunk := file.read(_CHUNK_BYTES):
+                    yield chunk
+    except duckdb.OutOfMemoryException:
+        raise UnavailableError(
+            "there was too little memory to make a Parquet object; raise runtime.sink_memory"
+        ) from None
+    except (OSError, duckdb.IOException) as error:
+        raise UnavailableError(f"there was no room to make a Parquet object: {error}") from error
+
+
+def connect(scratch: Path, memory_bytes: int, *, threads: int) -> "DuckDBPyConnection":
+    """A database in memory that spills to `scratch`, and never downloads an extension."""
+    import duckdb
+
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "enable_external_file_cache": False,
+            "memory_limit": f"{memory_bytes}B",
+            "threads": threads,
+            "temp_directory": str(scratch / "spill"),
+        }
+    )
+    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return database
+
+
+def quote_path(path: Path) -> str:
+    """A file's path for one of DuckDB's readers, which would take `*`, `?` and `[` for a glob."""
+    return quote_text(glob.escape(str(path)))
+
+
+def write_parquet(
+    database: "DuckDBPyConnection",
+    records: Iterable[dict[str, Any]],
+    columns: Mapping[str, str],
+    path: Path,
+    compression: str,
+    group_bytes: int = _ROW_GROUP_BYTES,
+) -> None:
+    """Rows keep their order if the database has one thread. It works in files beside `path`."""
+    import duckdb
+
+    declared = {name: column_type(sql_type) for name, sql_type in columns.items()}
+    survey = Survey(declared)
+    spool = _spool(_surveyed(records, declared, survey), path.with_suffix(".surveyed"))
+    try:
+        _copy(
+            database, *_typed(spool, declared, survey, nested=True), path, compression, group_bytes
+        )
+    except duckdb.OutOfMemoryException:
+        # A long list of sparse structs can take thousands of times the room of its JSON.
+        _copy(
+            database, *_typed(spool, declared, survey, nested=False), path, compression, group_bytes
+        )
+    spool.path.unlink()
+    spool.path.with_suffix(".reshaped").unlink(missing_ok=True)
+
+
+def _typed(
+    spool: _Spool, declared: dict[str, ColumnType], survey: Survey, *, nested: bool
+) -> tuple[_Spool, dict[str, ColumnType]]:
+    """The type of each column, and a spool that DuckDB can read as those types."""
+    inferred = {key: infer(shape, nested=nested) for key, shape in survey.columns.items()}
+    types = declared | {key: each.type for key, each in inferred.items()}
+    rest = REST_COLUMN
+    while rest in types:
+        rest += "_"
+    if survey.overflowed or not types:
+        types[rest] = column_type("json")
+    names = dict(zip(types, column_names(types), strict=True))
+    converted = {key: each.type for key, each in inferred.items() if each.needs_converting}
+    if converted or survey.overflowed or any(key != name for key, name in names.items()):
+        spool = _spool(
+            _reshaped(spool, names, converted, rest), spool.path.with_suffix(".reshaped")
+        )
+    return spool, {names[key]: each for key, each in types.items()}
+
+
+def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes, in chunks that are not empty and end where a line does."""
+    held: list[bytes] = []
+    for chunk in chunks:
+        head, line_feed, tail = chunk.rpartition(b"\n")
+        if line_feed:
+            yield b"".join([*held, head, line_feed])
+            held.clear()
+        held.append(tail)
+    if last := b"".join(held):
+        yield last + b"\n"
+
+
+def _records(chunks: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+    for chunk in whole_lines(chunks):
+        for line in chunk.split(b"\n"):
+            if line and not line.isspace():
+                try:
+                    record = exact_json.loads(line)
+                except ValueError as error:
+                    raise TidegateError(f"a line is not JSON ({error})") from None
+                yield record if type(record) is dict else {VALUE_COLUMN: record}
+
+
+def _surveyed(
+    records: Iterable[dict[str, Any]], declared: dict[str, ColumnType], survey: Survey
+) -> Iterator[dict[str, Any]]:
+    for record in records:
+        survey.observe(record)
+        _convert(record, declared)
+        yield record
+
+
+def _reshaped(
+    spool: _Spool, names: dict[str, str], converted: dict[str, ColumnType], rest: str
+) -> Iterator[dict[str, Any]]:
+    with zstandard.open(spool.path, "rb") as file:
+        for record in _records(iter(lambda: file.read(_CHUNK_BYTES), b"")):
+            _convert(record, converted)
+            row = {names[key]: value for key, value in record.items() if key in names}
+            if others := {key: record[key] for key in record if key not in names or key == rest}:
+                row[names[rest]] = exact_json.dumps(others).decode()
+            yield row
+
+
+def _convert(record: dict[str, Any], types: dict[str, ColumnType]) -> None:
+    for name, each in types.items():
+        if (value := record.get(name)) is not None:
+            try:
+                record[name] = each.convert(value)
+            except MISFIT:
+                raise TidegateError(
+                    f"a stored value of column {name} does not fit {each.sql}; "
+                    "give it a type in `columns` that also fits the earlier records"
+                ) from None
+
+
+def _spool(records: Iterable[dict[str, Any]], path: Path) -> _Spool:
+    longest_bytes = 0
+    with zstandard.open(path, "wb", zstandard.ZstdCompressor(level=1)) as file:
+        for record in records:
+            line = exact_json.dumps(record)
+            longest_bytes = max(longest_bytes, len(line))
+            file.write(line + b"\n")
+    return _Spool(path, longest_bytes)
+
+
+def _copy(
+    database: "DuckDBPyConnection",
+    spool: _Spool,
+    types: dict[str, ColumnType],
+    path: Path,
+    compression: str,
+    group_bytes: int,
+) -> None:
+    staged = ", ".join(f"{quote_text(name)}: {quote_text(t.staged)}" for name, t in types.items())
+    cast = ", ".join(f"{quote_name(n)}::{t.sql} AS {quote_name(n)}" for n, t in types.items())
+    # DuckDB cuts row groups by size only once it is told that order does not matter.
+    database.execute(f"""
+        SET preserve_insertion_order = false;
+        COPY (
+            SELECT {cast} FROM read_json(
+                {quote_path(spool.path)}, columns = {{{staged}}}, records = true,
+                format = 'newline_delimited', compression = 'zstd', hive_partitioning = false,
+                maximum_object_size = {spool.longest_bytes + 4 * MB}
+            )
+        ) TO {quote_text(str(path))} (
+            FORMAT parquet, ROW_GROUP_SIZE_BYTES {group_bytes},
+            COMPRESSION {"uncompressed" if compression == "none" else compression}
+        );
+        RESET preserve_insertion_order
+    """)

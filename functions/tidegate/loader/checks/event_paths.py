@@ -1,0 +1,177 @@
+"""Refuses a path or a pattern that a pipe's events cannot have.
+
+At run time such a mistake is silent: a mask hides nothing, and a filter drops everything.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from tidegate.events.credentials import NEVER_STORED, is_credential
+from tidegate.events.layouts import LAYOUTS, PAYLOAD_FIELDS
+from tidegate.events.paths import compile_path, spell_path
+from tidegate.events.paths.selectors import Key
+from tidegate.events.patterns import pattern_fields
+from tidegate.events.templates import lookups_in
+from tidegate.lake.paths import parse_template
+from tidegate.loader.checks import event_shapes
+from tidegate.loader.checks.event_shapes import SCALAR, DeadEnd, Shape
+from tidegate.loader.checks.findings import Finding, nearest
+from tidegate.project.model import Project
+from tidegate.project.pipes import Pipe
+from tidegate.project.sinks import Sink
+from tidegate.project.transforms import Step
+from tidegate.project.values import KeyPath
+
+# What a rule's pattern calls them, for those who bring one along.
+_EVENTBRIDGE_NAMES: dict[Key, str] = {"detail": "data", "detail-type": "type"}
+
+
+class _Read(NamedTuple):
+    key_path: KeyPath
+    steps: tuple[Key, ...]  # of a path with wildcards, those before the first
+    is_pattern: bool = False
+    is_mask: bool = False
+    tail: str = ""  # what follows those steps
+
+    def spelt(self, steps: Sequence[Key], tail: str = "") -> str:
+        return ".".join(map(str, steps)) if self.is_pattern else spell_path(steps) + tail
+
+
+def check_event_paths(project: Project) -> Iterator[Finding]:
+    for name, pipe in project.pipes.items():
+        for shape, read in _reads(project, pipe, ("pipes", name)):
+            _, end = event_shapes.follow(shape, read.steps)
+            if end and (end.is_certain or not _takes_cloudevents(pipe)):
+                yield _unreachable(name, pipe, read, end)
+            elif reason := _why_withheld(pipe, read):
+                yield Finding(read.key_path, *reason)
+        if pipe.source.type == "mqtt" and pipe.dedupe and pipe.dedupe.key == "$.id":
+            problem = "MQTT has no message id, so each delivery has a new $.id and none is dropped"
+            fix = "use a key in the payload, as in $.data.body.id"
+            yield Finding(("pipes", name, "dedupe", "key"), problem, fix)
+
+
+def _reads(project: Project, pipe: Pipe, key_path: KeyPath) -> Iterator[tuple[Shape, _Read]]:
+    """Each path and pattern field, with the shape that the event has there."""
+    shape = event_shapes.of_source(pipe.source)
+    if pipe.dedupe:
+        yield shape, _path((*key_path, "dedupe", "key"), pipe.dedupe.key)
+    yield from ((shape, read) for read in _pattern((*key_path, "filter"), pipe.filter))
+    for index, step in enumerate(pipe.transform):
+        yield from ((shape, read) for read in _step((*key_path, "transform", index), step))
+        shape = event_shapes.after(shape, step)
+    for index, target in enumerate(pipe.to):
+        reads = list(_pattern((*key_path, "to", index, "when"), target.when))
+        if target.sink in project.sinks:
+            reads += _sink(("sinks", target.sink), project.sinks[target.sink])
+        yield from ((shape, read) for read in reads)
+
+
+def _path(key_path: KeyPath, text: str) -> _Read:
+    steps = compile_path(text).leading_steps
+    start = spell_path(steps)
+    return _Read(key_path, steps, tail=text.removeprefix(start) if text.startswith(start) else "")
+
+
+def _pattern(key_path: KeyPath, pattern: Any) -> Iterator[_Read]:
+    for field in sorted(pattern_fields(pattern)) if isinstance(pattern, dict) else ():
+        yield _Read(key_path, field, is_pattern=True)
+
+
+def _step(key_path: KeyPath, step: Step) -> Iterator[_Read]:
+    if step.mask:
+        yield _path((*key_path, "mask", "path"), step.mask.path)._replace(is_mask=True)
+    if step.split:
+        yield _path((*key_path, "split", "path"), step.split.path)
+    if step.enrich:
+        yield _path((*key_path, "enrich", "key"), step.enrich.key)
+    if step.map:
+        yield from (_path((*key_path, "map", "to"), path.text) for path in lookups_in(step.map.to))
+
+
+def _sink(key_path: KeyPath, sink: Sink) -> Iterator[_Read]:
+    yield _path((*key_path, "content"), sink.content)
+    if sink.time != "processing":
+        yield _path((*key_path, "time"), sink.time)
+    with suppress(ValueError):  # The sink's own check reports it.
+        yield from (
+            _path((*key_path, "path"), text) for text, _ in parse_template(sink.path).lookups
+        )
+
+
+def _takes_cloudevents(pipe: Pipe) -> bool:
+    """Only a sender's own CloudEvents differ in `type` or `source`."""
+    fields = pattern_fields(pipe.filter) if pipe.filter else frozenset()
+    return not fields.isdisjoint({("type",), ("source",), ("specversion",)})
+
+
+def _unreachable(name: str, pipe: Pipe, read: _Read, end: DeadEnd) -> Finding:
+    wanted, holder = read.spelt(read.steps, read.tail), read.spelt(read.steps[: end.at])
+    problem = f"the events of pipe {name} have no {wanted} here"
+    if end.shape.is_undecoded:
+        problem += f", as decode: {pipe.source.decode} leaves {holder} as text"
+        # Such a mask leaks nothing: it quarantines the text that holds JSON.
+        return Finding(read.key_path, problem, "set decode: json", warning=read.is_mask)
+    if not (end.shape.fields or end.shape.others):
+        fix = f"use {holder}, or parse it in a python transform"
+        return Finding(read.key_path, f"{problem}, as {holder} has nothing inside", fix)
+    mended = _mended(LAYOUTS[pipe.source.type].payload, read.steps, end)
+    choices = ", ".join(end.shape.fields)
+    fix = (
+        f"did you mean {read.spelt(mended, read.tail)}?"
+        if mended
+        else f"use one of {choices} there"
+    )
+    if end.is_certain:
+        return Finding(read.key_path, problem, fix)
+    problem += ", unless they are sent as CloudEvents (then say so with a filter on `type`)"
+    return Finding(read.key_path, problem, fix, warning=True)
+
+
+def _mended(payload: str, steps: tuple[Key, ...], end: DeadEnd) -> tuple[Key, ...] | None:
+    before, wrong, rest = steps[: end.at], steps[end.at], steps[end.at + 1 :]
+    fields = end.shape.fields
+    if end.shape.is_http_headers:
+        return (*before, str(wrong).lower(), *rest)
+    near = nearest(wrong, fields)
+    inside = rest if wrong in PAYLOAD_FIELDS else (wrong, *rest)
+    if wrong in PAYLOAD_FIELDS and payload in fields:
+        return (*before, payload, *rest)
+    if near and (fields[near] != SCALAR or not rest):
+        return (*before, near, *rest)
+    if not before and not payload and wrong in _EVENTBRIDGE_NAMES:
+        return (_EVENTBRIDGE_NAMES[wrong], *rest)
+    if not before and (data := fields.get("data")):
+        if wrong in data.fields or payload not in data.fields:
+            return ("data", *steps)
+        return ("data", payload, *inside)
+    home = payload if payload in fields else "after" if "operation" in fields else None
+    return (*before, home, *inside) if home else None
+
+
+def _why_withheld(pipe: Pipe, read: _Read) -> tuple[str, str] | None:
+    """A header that the event does have, but not with its value."""
+    if read.is_mask or len(read.steps) < 3 or read.steps[0] != "data":
+        return None
+    field, name = ".".join(map(str, read.steps[1:-1])), str(read.steps[-1])
+    if field not in LAYOUTS[pipe.source.type].headers:
+        return None
+    # After a map or a python step, the name may be the payload's own.
+    if any(
+        step.python or (step.map and step.map.path in ("$", "$.data")) for step in pipe.transform
+    ):
+        return None
+    if pipe.source.type == "http" and field == "headers" and name in NEVER_STORED:
+        return f"the header {name} never reaches an event", "check the sender with a signature"
+    is_masked = any(
+        step.mask and compile_path(step.mask.path).steps == read.steps for step in pipe.transform
+    )
+    if (
+        read.key_path[0] == "sinks"
+        and is_credential(name, field == "queryString")
+        and not is_masked
+    ):
+        problem = f"{read.spelt(read.steps)} is a credential, which a sink gets only as [REDACTED]"
+        return problem, "hash it with a mask, or copy it to another name with a map"
+    return None

@@ -1,0 +1,286 @@
+"""Mistakes in the code, variables and settings of nodes."""
+
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC
+from typing import Any
+
+from tidegate.events.paths import compile_path
+from tidegate.loader.checks.findings import Finding, from_error, suggest
+from tidegate.loader.checks.writes import check_writes
+from tidegate.project.model import Project
+from tidegate.project.nodes import HttpCall, Job, SinkView
+from tidegate.project.values import HEADER_NAME, LAMBDA_ARN, KeyPath
+from tidegate.project.workflows import Node, ancestors_of, each_node, parents_of
+from tidegate.workflows.definition import variables
+from tidegate.workflows.definition.parameters import (
+    ESCAPE_OR_TIME,
+    ExpressionError,
+    evaluate,
+    meant_by,
+)
+from tidegate.workflows.definition.variables import VARIABLE, Reference, Scope
+from tidegate.workflows.nodes import locations
+from tidegate.workflows.nodes.contract import CODE_TIMEOUT_MAX_MS
+from tidegate.workflows.nodes.shell.script import prepare_script
+from tidegate.workflows.nodes.sql.literals import Dialect, sql_references
+
+_BASH_EXPANSION = re.compile(r"(?<![$\\])\$\{#?(\w+)[:#%/^,\[]")
+_BARE_VARIABLE = re.compile(r"(?<![$\\])\$([A-Za-z_]\w*)")
+# Another file may set a variable, and in quotes or a comment `$name` may not be bash's at all.
+_HIDES_VARIABLES = re.compile(r"(?m)\b(source|eval)\b|(^|[;&|]|\s)\.\s|['\\]|<<|#[^!\n]*\$")
+_URL = re.compile(r"https?://[^\s/?#]", re.IGNORECASE)
+_STATE_MACHINE_ARN = re.compile(r"arn:[\w-]+:states:[\w-]+:\d{12}:stateMachine:[^\s:$]+(?::\S+)?")
+# The stack's role is granted these by name, so they must be known before it is deployed.
+_JOB_RESOURCES = ("workgroup", "database", "name", "queue", "definition")
+
+
+@dataclass(frozen=True)
+class _Visible:
+    """The names that a node's variables may use."""
+
+    workflow_params: frozenset[str]
+    params: frozenset[str]
+    ancestors: frozenset[str] = frozenset()
+    in_loop: bool = False
+
+    def holds(self, reference: Reference) -> bool:
+        if reference.source in ("item", "index"):
+            return self.in_loop
+        named = {"param": self.params, "workflow": self.workflow_params, "nodes": self.ancestors}
+        return reference.source == "input" or reference.name in named.get(reference.source, ())
+
+
+def check_nodes(project: Project) -> Iterator[Finding]:
+    for name, workflow in project.workflows.items():
+        key_path = ("workflows", name)
+        for param, text in workflow.params.items():
+            yield from _check_times(text, (*key_path, "params", param))
+            for reference in variables.references(text, in_param=True):
+                yield _not_a_time(reference, (*key_path, "params", param))
+        declared = frozenset(workflow.params) | _passed_by_every_caller(project, name)
+        yield from _check_graph(project, workflow.nodes, key_path, _Visible(declared, declared))
+    yield from check_writes(project)
+
+
+def _passed_by_every_caller(project: Project, workflow: str) -> frozenset[str]:
+    passed = [
+        frozenset(node.params)
+        for caller in project.workflows.values()
+        for _, node in each_node(caller.nodes)
+        if node.subflow == workflow
+    ]
+    return frozenset.intersection(*passed) if passed else frozenset()
+
+
+def _check_graph(
+    project: Project, nodes: Mapping[str, Node], owner: KeyPath, outer: _Visible
+) -> Iterator[Finding]:
+    parents = parents_of(nodes)
+    for name, node in nodes.items():
+        key_path = (*owner, "nodes", name)
+        visible = replace(outer, ancestors=outer.ancestors | ancestors_of(parents, name))
+        for param, text in node.params.items():
+            yield from _check_times(text, (*key_path, "params", param))
+            for reference in dict.fromkeys(variables.references(text, in_param=True)):
+                if not visible.holds(reference) and meant_by(reference.text):
+                    yield _not_a_time(reference, (*key_path, "params", param))
+                else:
+                    yield from _check_references([reference], (*key_path, "params", param), visible)
+        visible = replace(visible, params=visible.params.union(node.params))
+        yield from _check_timeout(node, (*key_path, "timeout"))
+        yield from _check_code(project, node, key_path, visible)
+        yield from _check_objects(project, node, key_path, visible)
+        if node.foreach:
+            yield from _check_texts(node.foreach.items, (*key_path, "foreach", "items"), visible)
+            inner = replace(visible, in_loop=True)
+            yield from _check_graph(project, node.foreach.nodes, (*key_path, "foreach"), inner)
+
+
+def _not_a_time(reference: Reference, key_path: KeyPath) -> Finding:
+    fix = (
+        "write lower-case fields, as in ${yyyy-mm-dd} or $[hh24:mi:ss], use the variable in a "
+        "node's `params`, or write $${ for a literal ${"
+    )
+    if meant := meant_by(reference.text):
+        fix = f"write {meant}, as fields are lower-case and mi is the minute"
+    return Finding(key_path, f"{reference.text} is not a time expression", fix)
+
+
+def _check_times(text: str, key_path: KeyPath) -> Iterator[Finding]:
+    for expression in filter(None, ESCAPE_OR_TIME.findall(text)):
+        try:
+            evaluate(expression, 0, UTC)
+        except ExpressionError as error:
+            yield Finding(key_path, error.problem, error.fix)
+
+
+def _check_references(
+    references: Iterable[Reference], key_path: KeyPath, visible: _Visible, *, in_sql: bool = False
+) -> Iterator[Finding]:
+    for reference in dict.fromkeys(references):
+        if not visible.holds(reference):
+            error = variables.undeclared(reference)
+            yield Finding(key_path, error.problem, error.fix)
+        elif reference.as_identifier and not in_sql:
+            yield Finding(key_path, f"{reference.text} is not in SQL", "remove |ident")
+        elif reference.path:
+            try:
+                compile_path(f"${reference.path}")
+            except ValueError as bad_path:
+                yield from_error(key_path, f"in {reference.text}, {bad_path}")
+
+
+def _check_texts(value: Any, key_path: KeyPath, visible: _Visible) -> Iterator[Finding]:
+    """Each string of a setting that may be any JSON value."""
+    if isinstance(value, str):
+        yield from _check_references(variables.references(value), key_path, visible)
+    elif isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _check_texts(each, (*key_path, key), visible)
+
+
+def _check_timeout(node: Node, key_path: KeyPath) -> Iterator[Finding]:
+    is_code = any((node.python, node.shell, node.sql, node.http, node.lambda_arn))
+    if node.timeout_ms == 0:
+        yield Finding(
+            key_path, "a timeout of 0 lets nothing run", "give it some time, or remove it"
+        )
+    elif is_code and (node.timeout_ms or 0) > CODE_TIMEOUT_MAX_MS:
+        fix = "lower it, and move longer work to a `job` node"
+        yield Finding(key_path, "the timeout is over 14m, the most that code may take", fix)
+
+
+def _check_code(
+    project: Project, node: Node, key_path: KeyPath, visible: _Visible
+) -> Iterator[Finding]:
+    if isinstance(node.shell, str):
+        yield from _check_shell(node.shell, (*key_path, "shell"), visible, project.runtime.env)
+    if isinstance(node.sql, str):
+        yield from _check_sql(node.sql, "duckdb", (*key_path, "sql"), visible)
+    if node.http:
+        yield from _check_http(node.http, (*key_path, "http"), visible)
+    if node.job:
+        yield from _check_job(node.job, (*key_path, "job"), visible)
+    if node.lambda_arn is not None and not LAMBDA_ARN.fullmatch(node.lambda_arn):
+        yield Finding(
+            (*key_path, "lambda"),
+            f"{node.lambda_arn!r} is not the ARN of a function",
+            "write arn:aws:lambda:REGION:ACCOUNT:function:NAME",
+        )
+
+
+def _check_shell(
+    text: str, key_path: KeyPath, visible: _Visible, environment: Container[str]
+) -> Iterator[Finding]:
+    try:
+        _, slots = prepare_script(text, visible.params)
+    except ExpressionError as error:
+        yield Finding(key_path, error.problem, error.fix)
+        return
+    yield from _check_references((slot.reference for slot in slots), key_path, visible)
+    yield from _check_unset(text, key_path, visible.params, environment)
+
+
+def _check_unset(
+    text: str, key_path: KeyPath, params: frozenset[str], environment: Container[str]
+) -> Iterator[Finding]:
+    """A parameter that is used as one of bash's own variables, which would be empty."""
+    # Where the name also stands alone, the script may set a variable of its own.
+    unset = {
+        name
+        for name in params
+        if name not in environment and not re.search(rf"(?<![\w${{#!]){re.escape(name)}\b", text)
+    }
+    is_unsure = bool(_HIDES_VARIABLES.search(text))
+    for name in sorted(unset.intersection(_BASH_EXPANSION.findall(text))):
+        problem = f"bash has no variable {name} to cut or test, since that is a parameter"
+        yield Finding(key_path, problem, f"start with {name}=${{{name}}}", warning=is_unsure)
+    for name in sorted(unset.intersection(_BARE_VARIABLE.findall(text))):
+        problem = f"${name} is empty, since bash has no variable for the parameter {name}"
+        yield Finding(key_path, problem, f"write ${{{name}}}", warning=is_unsure)
+
+
+def _check_sql(
+    text: str, dialect: Dialect, key_path: KeyPath, visible: _Visible
+) -> Iterator[Finding]:
+    if not text.strip():
+        yield Finding(key_path, "the SQL is empty", "write a statement")
+    try:
+        yield from _check_references(sql_references(text, dialect), key_path, visible, in_sql=True)
+    except ExpressionError as error:
+        yield Finding(key_path, error.problem, error.fix)
+
+
+def _check_http(call: HttpCall, key_path: KeyPath, visible: _Visible) -> Iterator[Finding]:
+    if isinstance(call.url, str) and not _URL.match(call.url):
+        yield Finding(
+            (*key_path, "url"),
+            "the URL does not start with http:// or https:// and a host",
+            "spell those out or take them from ${var.NAME}, since other variables are encoded",
+        )
+    for name in call.headers:
+        if not HEADER_NAME.fullmatch(name):
+            fix = "use letters, digits and dashes"
+            yield Finding((*key_path, "headers", name), f"{name!r} is not a header's name", fix)
+    yield from _check_texts(dict(call), key_path, visible)
+
+
+def _check_job(job: Job, owner: KeyPath, visible: _Visible) -> Iterator[Finding]:
+    service, settings = job.chosen
+    for key, value in settings:
+        key_path = (*owner, service, key)
+        if key == "query":
+            yield from _check_sql(value, "athena", key_path, visible)
+        elif key == "arn" and not _STATE_MACHINE_ARN.fullmatch(value):
+            fix = "write arn:aws:states:REGION:ACCOUNT:stateMachine:NAME"
+            yield Finding(key_path, f"{value!r} is not the ARN of a state machine", fix)
+        elif key in _JOB_RESOURCES and value and VARIABLE.search(value):
+            fix = "spell it out, or take it from ${var.NAME}"
+            yield Finding(
+                key_path, f"{key} names a resource, so it cannot change between runs", fix
+            )
+        elif key == "output" and value and not re.match(r"s3://[a-z0-9.-]+/", value):
+            yield Finding(key_path, f"{value!r} is not a place in S3", "write s3://bucket/prefix/")
+        else:
+            yield from _check_texts(value, key_path, visible)
+
+
+def _check_objects(
+    project: Project, node: Node, key_path: KeyPath, visible: _Visible
+) -> Iterator[Finding]:
+    for key, given in (("read", node.read), ("write", node.write is not None)):
+        if given and node.sql is None:
+            yield Finding((*key_path, key), f"{key} applies only to a sql node", "remove it")
+    for view, source in node.read.items():
+        if not isinstance(source, SinkView):
+            yield from _check_path(source, (*key_path, "read", view), visible)
+        elif source.sink not in project.sinks:
+            fix = suggest(source.sink, project.sinks, "add it to `sinks`")
+            yield Finding((*key_path, "read", view), f"there is no sink named {source.sink}", fix)
+    if len({view.lower() for view in node.read}) < len(node.read) or "" in node.read:
+        problem = "a view has no name, or one that differs from another only in letter case"
+        yield Finding((*key_path, "read"), problem, "rename it")
+    if node.write is not None:
+        yield from _check_path(node.write, (*key_path, "write"), visible, written_in=project)
+    if node.wait_for:
+        where = (*key_path, "wait_for", "object")
+        yield from _check_path(node.wait_for.object, where, visible)
+        if node.wait_for.object.endswith("/") or "*" in VARIABLE.sub("", node.wait_for.object):
+            yield Finding(where, "the path is not that of one object", "name one, such as _SUCCESS")
+
+
+def _check_path(
+    path: str, key_path: KeyPath, visible: _Visible, written_in: Project | None = None
+) -> Iterator[Finding]:
+    yield from _check_texts(path, key_path, visible)
+    try:
+        locations.split_bucket(path)
+        sample = VARIABLE.sub("x", path)
+        if written_in:
+            locations.write_directory(written_in, sample, Scope())
+        else:
+            locations.locate(sample, Scope())
+    except ExpressionError as error:
+        yield Finding(key_path, error.problem, error.fix)

@@ -1,0 +1,129 @@
+"""Checks of pipes and their targets."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tidegate.loader.checks.event_paths import check_event_paths
+from tidegate.loader.checks.findings import Finding, suggest
+from tidegate.project.model import Project
+from tidegate.project.pipes import Pipe, Target
+from tidegate.project.sources import Source
+from tidegate.project.values import KeyPath
+
+_KINDS = ("sink", "workflow", "function", "forward")
+# A queue's ARN, then its URL: the region, the account and the name.
+_QUEUE_ADDRESS = re.compile(
+    r"arn:[^:]+:sqs:([^:]+):(\d+):(.+)|https?://(?:sqs\.)?([^./]+)[^/]*/(\d+)/([^/]+)/?"
+)
+
+
+def check_pipes(project: Project) -> Iterator[Finding]:
+    yield from _check_logical_ids(project)
+    yield from _check_shared_sources(project)
+    yield from check_event_paths(project)
+    for name, pipe in project.pipes.items():
+        key_path = ("pipes", name)
+        yield from _check_targets(project, pipe, (*key_path, "to"))
+        if pipe.dead_letter is not None and pipe.tolerance == "prohibited":
+            yield Finding(
+                (*key_path, "dead_letter"),
+                "dead_letter applies only with tolerance: allowed",
+                "remove dead_letter, or change tolerance",
+            )
+
+
+def _check_logical_ids(project: Project) -> Iterator[Finding]:
+    """CloudFormation's logical ids hold only letters and digits."""
+    seen: dict[str, str] = {}
+    for name in project.pipes:
+        first = seen.setdefault(re.sub(r"[_-]", "", name).lower(), name)
+        if first != name:
+            yield Finding(
+                ("pipes", name),
+                f"the pipes {first} and {name} would get the same resources when deployed",
+                "make the names differ in more than letter case, _ and -",
+            )
+
+
+def _check_targets(project: Project, pipe: Pipe, key_path: KeyPath) -> Iterator[Finding]:
+    if not pipe.to:
+        yield Finding(key_path, "the pipe has no target", "add one, such as `- sink: NAME`")
+    seen = set()
+    for index, target in enumerate(pipe.to):
+        at = (*key_path, index)
+        kinds = [kind for kind in _KINDS if getattr(target, kind) is not None]
+        if not kinds:
+            yield Finding(at, "the target has no kind", f"give it one of {', '.join(_KINDS)}")
+        elif len(kinds) > 1:
+            problem = f"the target has {' and '.join(kinds)}"
+            yield Finding(at, problem, "make each a target of its own, starting with a dash")
+        elif target.name in seen:
+            problem = f"the target {target.name} is listed twice"
+            yield Finding(at, problem, "keep one, and join their patterns with $or")
+        else:
+            seen.add(target.name)
+        yield from _check_sink_target(project, target, at)
+        yield from _check_workflow_target(project, target, at)
+
+
+def _check_sink_target(project: Project, target: Target, key_path: KeyPath) -> Iterator[Finding]:
+    if target.sink is None:
+        return
+    if target.sink not in project.sinks:
+        fix = suggest(target.sink, project.sinks, "add it under sinks")
+        yield Finding((*key_path, "sink"), f"there is no sink named {target.sink}", fix)
+    for key, instead in (("batch", "roll"), ("format", "content")):
+        if key in target.model_fields_set and target.workflow is target.function is None:
+            fix = f"remove it, and set the sink's {instead} instead"
+            yield Finding((*key_path, key), f"{key} does not apply to a sink", fix)
+
+
+def _check_workflow_target(
+    project: Project, target: Target, key_path: KeyPath
+) -> Iterator[Finding]:
+    if target.workflow is None:
+        return
+    if target.workflow not in project.workflows:
+        fix = suggest(target.workflow, project.workflows, "add it under workflows")
+        yield Finding((*key_path, "workflow"), f"there is no workflow named {target.workflow}", fix)
+    elif project.workflows[target.workflow].referenceable:
+        yield Finding(
+            (*key_path, "workflow"),
+            f"the workflow {target.workflow} is referenceable, so only a subflow node can run it",
+            "name a workflow that calls it, or remove referenceable",
+        )
+
+
+def _check_shared_sources(project: Project) -> Iterator[Finding]:
+    readers: dict[tuple[str, str, str], list[tuple[str, object]]] = defaultdict(list)
+    for name, pipe in project.pipes.items():
+        if claim := _claim(pipe.source):
+            key, claimed, home = claim
+            others = readers[pipe.source.type, key, claimed]
+            rival = next((n for n, its in others if its == home or None in (its, home)), None)
+            if rival:
+                yield Finding(
+                    ("pipes", name, "source", key),
+                    f"the pipes {rival} and {name} read the same {key}, {claimed}, "
+                    "so each would get only some of its messages",
+                    f"give each its own {key}, or use one pipe with several targets",
+                )
+            others.append((name, home))
+
+
+def _claim(source: Source) -> tuple[str, str, object] | None:
+    """The key and name of what only one reader can have, and its home; None stands for any."""
+    if source.type == "kafka" and source.group:
+        # Lambda wants a group to be unique among all of an account's mappings.
+        return "group", source.group, None
+    if source.type == "rocketmq" and source.group:
+        return "group", source.group, source.endpoint
+    if source.type == "rabbitmq":
+        return "queue", source.queue, (source.broker or source.url, source.vhost)
+    if source.type == "sqs" and source.queue:
+        if address := _QUEUE_ADDRESS.fullmatch(source.queue):
+            *home, queue = filter(None, address.groups())
+            return "queue", queue, home
+        return "queue", source.queue, None
+    return None

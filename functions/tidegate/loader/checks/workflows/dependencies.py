@@ -1,0 +1,122 @@
+"""Outside dependencies: their mistakes, and what each waits for in words."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tidegate.lake.periods import period_unit
+from tidegate.loader.checks.findings import Finding, suggest
+from tidegate.project.model import Project
+from tidegate.project.values import KeyPath, spell_duration
+from tidegate.project.workflows import Dependency, Match, Workflow, each_node
+from tidegate.workflows.definition.windows import match_of
+
+_RUNS: dict[Match, str] = {
+    "day": "every run of {} scheduled on the same local day",
+    "previous_day": "every run of {} scheduled on the day before",
+    "interval": "every run of {} scheduled after its own previous time, up to this one",
+    "nearest": "the last run of {} scheduled at or before its own time",
+    "previous": "the last run of {} scheduled before its own time",
+}
+_PERIODS: dict[Match, str] = {
+    "interval": "from its previous scheduled time up to its own",
+    "previous_day": "of the day before",
+}
+
+
+class Wait(NamedTuple):
+    key_path: KeyPath
+    node: str | None  # the top-level node that waits; None for the whole workflow
+    on: Dependency
+
+
+def each_wait(name: str, workflow: Workflow) -> Iterator[Wait]:
+    top = ("workflows", name)
+    for number, wait in enumerate(workflow.after):
+        yield Wait((*top, "after", number), None, wait)
+    for key_path, node in each_node(workflow.nodes, top):
+        for number, each in enumerate(node.after):
+            if isinstance(each, Dependency):
+                yield Wait((*key_path, "after", number), str(key_path[len(top) + 1]), each)
+
+
+def checked_match(project: Project, workflow: Workflow, wait: Dependency) -> Match | None:
+    """As `match_of`. A schedule that does not parse is reported elsewhere."""
+    try:
+        return match_of(project, workflow, wait)
+    except ValueError:
+        return "nearest"
+
+
+def check_waits(project: Project, name: str) -> Iterator[Finding]:
+    workflow = project.workflows[name]
+    for key_path, _, wait in each_wait(name, workflow):
+        if workflow.referenceable:
+            problem = "a referenceable workflow may have no outside dependency"
+            yield Finding(key_path, problem, "move it to the subflow node that calls this workflow")
+        elif (wait.workflow is None) == (wait.sink is None) or (wait.sink and wait.node):
+            fix = "write {workflow: W}, {workflow: W, node: N} or {sink: S}"
+            yield Finding(key_path, "this dependency does not name one thing", fix)
+        elif wait.sink:
+            yield from _check_sink_wait(project, workflow, wait.sink, wait.match, key_path)
+        else:
+            yield from _check_workflow_wait(project, workflow, wait, key_path)
+
+
+def describe_waits(project: Project) -> list[str]:
+    """One sentence for each outside dependency of a project that has passed the checks."""
+    sentences = []
+    for name, workflow in project.workflows.items():
+        for _, node, wait in each_wait(name, workflow):
+            match = match_of(project, workflow, wait) or "nearest"
+            if wait.sink:
+                unit = period_unit(project.sink(wait.sink))
+                what = f"the {unit}s of sink {wait.sink} {_PERIODS[match]} to be sealed"
+            else:
+                what = (f"node {wait.node} in " if wait.node else "") + _RUNS[match]
+                what = what.format(wait.workflow)
+            shift = f", in a window {spell_duration(wait.shift_ms)} later" if wait.shift_ms else ""
+            who = f"node {node} of {name}" if node else name
+            sentences.append(f"{who} waits for {what}{shift}")
+    return sentences
+
+
+def _check_sink_wait(
+    project: Project, workflow: Workflow, sink: str, match: Match | None, key_path: KeyPath
+) -> Iterator[Finding]:
+    if sink not in project.sinks:
+        fix = suggest(sink, project.sinks, "add it under sinks")
+        yield Finding((*key_path, "sink"), f"there is no sink named {sink}", fix)
+    elif period_unit(project.sinks[sink]) is None:
+        problem = f"sink {sink} has no periods, so nothing can depend on it"
+        yield Finding((*key_path, "sink"), problem, "add {yyyy}/{MM}/{dd} to its path")
+    if match not in (None, *_PERIODS):
+        problem = f"a sink does not take match: {match}"
+        yield Finding((*key_path, "match"), problem, "use interval or previous_day")
+    elif match != "previous_day" and workflow.schedule is None:
+        problem = "without a schedule there is no interval of periods to wait for"
+        yield Finding(key_path, problem, "add a schedule, or match: previous_day")
+
+
+def _check_workflow_wait(
+    project: Project, workflow: Workflow, wait: Dependency, key_path: KeyPath
+) -> Iterator[Finding]:
+    name, where = wait.workflow or "", (*key_path, "workflow")
+    upstream = project.workflows.get(name)
+    if upstream is None:
+        yield Finding(where, f"there is no workflow named {name}", suggest(name, project.workflows))
+        return
+    if wait.node is not None and wait.node not in upstream.nodes:
+        problem = f"workflow {name} has no node named {wait.node}"
+        yield Finding((*key_path, "node"), problem, suggest(wait.node, upstream.nodes))
+    if upstream.referenceable:
+        problem = f"workflow {name} is referenceable, so nothing may depend on it"
+        yield Finding(where, problem, "depend on the subflow node that calls it")
+    elif upstream.schedule is None:
+        problem = f"workflow {name} has no schedule, so it has no runs that count"
+        yield Finding(where, problem, "give it a schedule, or call it with a subflow node")
+    elif wait.match == "interval" and workflow.schedule is None:
+        problem = "without a schedule there is no interval"
+        yield Finding((*key_path, "match"), problem, "add a schedule, or use another match")
+    elif checked_match(project, workflow, wait) is None:
+        problem = f"the schedules differ, so it is not clear which runs of {name} to wait for"
+        yield Finding(key_path, problem, f"add match: one of {', '.join(_RUNS)}")

@@ -1,1 +1,0 @@
-"""Intake, the journal and delivery."""

@@ -1,1 +1,0 @@
-"""One module a kind of destination, for `forward` and `dead_letter`."""

@@ -1,1 +1,0 @@
-"""Turns the text of a project file into a project and its mistakes. Lambda never imports it."""

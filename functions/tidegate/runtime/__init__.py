@@ -1,0 +1,1 @@
+"""What every worker stands on: the invocation, tasks, leases and the tick."""

@@ -1,1 +1,0 @@
-"""One module a source: its Lambda event in, records out."""

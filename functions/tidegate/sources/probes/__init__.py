@@ -1,1 +1,0 @@
-"""One module a source that can be asked what it still holds."""

@@ -1,1 +1,0 @@
-"""One module a source that the poller reads."""

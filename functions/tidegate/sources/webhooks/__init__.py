@@ -1,1 +1,0 @@
-"""The parts of the `http` source: its request, guards, bodies and CloudEvents."""

@@ -1,0 +1,1 @@
+"""What a workflow is, apart from any run: its graph, schedule and variables."""

@@ -1,0 +1,95 @@
+"""A workflow's nodes as a graph, by index in the order of the file."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from graphlib import TopologicalSorter
+
+from tidegate.errors import NotFoundError
+from tidegate.project.workflows import Node, Workflow, external_of, kind_of, parents_of
+from tidegate.times import zone_named
+
+# The kinds whose work is done by child runs.
+CALLERS = ("foreach", "subflow")
+
+# Stands for the whole workflow where a node's index is expected.
+WHOLE = -1
+
+
+class Graph:
+    """The nodes of one run: a workflow's, a loop's body, or a choice among a workflow's."""
+
+    def __init__(
+        self,
+        workflow: Workflow,
+        loop_path: Sequence[str] = (),
+        chosen: Collection[str] | None = None,
+    ) -> None:
+        nodes = _body(workflow, loop_path)
+        self.workflow = workflow
+        self.zone = zone_named(workflow.timezone or "UTC")
+        self.names = list(nodes)
+        self.nodes = list(nodes.values())
+        self.kinds = [kind_of(node) for node in self.nodes]
+        self.index = {name: index for index, name in enumerate(nodes)}
+        self.declared_parents = [
+            tuple(self.index[parent] for parent in parents)
+            for parents in parents_of(nodes).values()
+        ]
+        every = list(TopologicalSorter(dict(enumerate(self.declared_parents))).static_order())
+        self.order = [i for i in every if chosen is None or self.names[i] in chosen]
+        self.included = frozenset(self.order)
+        self.parents = self._nearest_included(every)
+        self.children: list[list[int]] = [[] for _ in nodes]
+        for index in self.order:
+            for parent in self.parents[index]:
+                self.children[parent].append(index)
+        # For each node, the branches that have it in an arm.
+        self.arms: dict[int, dict[int, set[int]]] = {}
+        for index in self.order:
+            for number, arm in enumerate(self.nodes[index].branch or ()):
+                for name in arm.then:
+                    self.arms.setdefault(self.index[name], {}).setdefault(index, set()).add(number)
+        # A loop waits as a whole for what its body depends on.
+        waits = {WHOLE: workflow.after} | {i: external_of(self.nodes[i]) for i in self.order}
+        self.waits = {} if loop_path else {i: found for i, found in waits.items() if found}
+
+    def find(self, name: str) -> int:
+        if name not in self.index:
+            shown = ", ".join(self.names[:20]) + (", ..." if len(self.names) > 20 else "")
+            raise NotFoundError(f"there is no node named {name!r}; use one of {shown}")
+        return self.index[name]
+
+    def ancestors(self, index: int) -> set[int]:
+        """Also those that the run leaves out."""
+        return _reached([index], self.declared_parents)
+
+    def descendants(self, indexes: Iterable[int]) -> set[int]:
+        return _reached(indexes, self.children)
+
+    def _nearest_included(self, every: list[int]) -> list[tuple[int, ...]]:
+        """Chosen nodes keep their order across the ones left out."""
+        parents = list(self.declared_parents)
+        if len(self.included) < len(every):
+            for index in every:
+                found = ((p,) if p in self.included else parents[p] for p in parents[index])
+                parents[index] = tuple({each: None for some in found for each in some})
+        return parents
+
+
+def _body(workflow: Workflow, loop_path: Sequence[str]) -> Mapping[str, Node]:
+    nodes = workflow.nodes
+    for name in loop_path:
+        loop = nodes[name].foreach
+        assert loop is not None
+        nodes = loop.nodes
+    return nodes
+
+
+def _reached(starts: Iterable[int], edges: Sequence[Sequence[int]]) -> set[int]:
+    seen: set[int] = set()
+    pending = list(starts)
+    while pending:
+        for index in edges[pending.pop()]:
+            if index not in seen:
+                seen.add(index)
+                pending.append(index)
+    return seen

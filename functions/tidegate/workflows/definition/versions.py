@@ -1,0 +1,114 @@
+"""Each workflow as its runs keep it: stored by hash, with nothing left to look up elsewhere."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tidegate.backends import snapshots
+from tidegate.project.model import Project
+from tidegate.project.workflows import Dependency, Node, Workflow, external_of, waits_of
+from tidegate.runtime.invocation import Runtime
+from tidegate.workflows.definition.graph import Graph
+from tidegate.workflows.definition.renames import whole_sinks
+from tidegate.workflows.definition.windows import match_of
+
+_CACHED_PROJECTS_MAX = 8
+_CACHED_GRAPHS_MAX = 2048
+
+_graphs: dict[tuple[object, ...], Graph] = {}
+
+
+@dataclass
+class _Digested:
+    """What is worked out once for each project."""
+
+    project: Project
+    resolved: dict[str, Workflow] = field(default_factory=dict)
+
+    @cached_property
+    def awaited_nodes(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for workflow in self.project.workflows.values():
+            for wait in waits_of(workflow):
+                if wait.workflow and wait.node:
+                    found.setdefault(wait.workflow, set()).add(wait.node)
+        return found
+
+
+_projects: dict[str, _Digested] = {}
+
+
+def resolved(project: Project, name: str) -> Workflow:
+    """The workflow with its zone and each implied `match` written out."""
+    known = _digested(project).resolved
+    if name not in known:
+        known[name] = _resolve(project, project.workflow(name))
+    return known[name]
+
+
+def awaited_nodes(project: Project, name: str) -> set[str]:
+    """The nodes of a workflow that others depend on by name."""
+    return _digested(project).awaited_nodes.get(name, set())
+
+
+def keep_definition(rt: Runtime, name: str) -> str:
+    return snapshots.keep(rt.objects, resolved(rt.project, name))
+
+
+def as_scheduled(rt: Runtime, digest: str, cron: str | None, timezone: str | None) -> str:
+    """The definition under an earlier schedule, whose times keep their days and parameters."""
+    workflow = definition(rt, digest)
+    if (workflow.schedule, workflow.timezone) == (cron, timezone):
+        return digest
+    earlier = workflow.model_copy(update={"schedule": cron, "timezone": timezone})
+    return snapshots.keep(rt.objects, earlier)
+
+
+def definition(rt: Runtime, digest: str) -> Workflow:
+    return snapshots.recall(rt.objects, digest, Workflow)
+
+
+def graph(
+    rt: Runtime, digest: str, loop_path: tuple[str, ...], chosen: tuple[str, ...] | None
+) -> Graph:
+    key = (digest, loop_path, chosen)
+    if (found := _graphs.get(key)) is None:
+        if len(_graphs) >= _CACHED_GRAPHS_MAX:
+            _graphs.clear()
+        found = _graphs[key] = Graph(definition(rt, digest), loop_path, chosen)
+        # A node that reads a sink whole waits too, if the sink has a gap.
+        for index in found.order if not loop_path else ():
+            if whole_sinks(found.nodes[index]):
+                found.waits.setdefault(index, [])
+    return found
+
+
+def _digested(project: Project) -> _Digested:
+    if (found := _projects.get(project.digest)) is None:
+        if len(_projects) >= _CACHED_PROJECTS_MAX:
+            _projects.clear()
+        found = _projects[project.digest] = _Digested(project)
+    return found
+
+
+def _resolve(project: Project, workflow: Workflow) -> Workflow:
+    def wait(each: Dependency) -> Dependency:
+        return each.model_copy(update={"match": match_of(project, workflow, each)})
+
+    def node(each: Node) -> Node:
+        changes: dict[str, object] = {}
+        if external_of(each):
+            changes["after"] = [a if isinstance(a, str) else wait(a) for a in each.after]
+            if loop := each.foreach:
+                changes["foreach"] = loop.model_copy(update={"nodes": nodes(loop.nodes)})
+        return each.model_copy(update=changes) if changes else each
+
+    def nodes(body: dict[str, Node]) -> dict[str, Node]:
+        return {name: node(each) for name, each in body.items()}
+
+    return workflow.model_copy(
+        update={
+            "timezone": workflow.timezone or project.timezone,
+            "after": [wait(each) for each in workflow.after],
+            "nodes": nodes(workflow.nodes),
+        }
+    )

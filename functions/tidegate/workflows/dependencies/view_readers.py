@@ -1,0 +1,108 @@
+"""Remembers which attempts read a sink through `read`, for the sake of late data.
+
+They read whatever is published when they run, so they have no revisions to compare. Each notes
+how many revisions the sink had had, before it reads. Any later one is news to it.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from tidegate.backends import stored
+from tidegate.backends.ports import Key
+from tidegate.backends.stored import Stored
+from tidegate.errors import TidegateError, UnavailableError
+from tidegate.lake.periods import period_unit
+from tidegate.project.nodes import SinkView
+from tidegate.runtime.invocation import Runtime
+from tidegate.sinks import catalog
+from tidegate.times import compact
+from tidegate.workflows.definition.graph import Graph
+from tidegate.workflows.definition.redaction import Secrets
+from tidegate.workflows.dependencies.waiters import entry_expiry_ms
+from tidegate.workflows.nodes import locations
+from tidegate.workflows.runs.scopes import view_of
+from tidegate.workflows.runs.state import Run
+from tidegate.workflows.runs.store import counted_runs, graph_of, load_run
+
+# A workflow's newest. Each takes a write, and one tick must get through them all.
+_EARLIER_MAX = 200
+
+
+class ViewReader(msgspec.Struct, frozen=True, array_like=True):
+    """For a loop or a subflow, the run and the node are those that called it."""
+
+    run: str
+    node: int
+    attempt: int
+    read_ms: int
+    revisions: int
+    keys: str  # a pattern for the keys that it reads; empty for the whole sink
+
+    def missed(self, notice: catalog.SealEvent, keys: Sequence[str]) -> bool:
+        """Whether it read the period before the notice's revision added these objects."""
+        return (
+            self.revisions < notice.late
+            and notice.start_ms <= self.read_ms
+            and (not self.keys or any(re.fullmatch(self.keys, key, re.DOTALL) for key in keys))
+        )
+
+
+def register(rt: Runtime, run: Run, graph: Graph, node: int, read_ms: int | None = None) -> None:
+    """Call this before the node's new attempt is committed."""
+    views = set(_views(rt, run, graph, node))
+    attempt = run.nodes[node].attempt
+    while views and (call := run.caller) and (caller := load_run(rt, call.run)):
+        run, node, attempt = caller, call.node, call.attempt
+    for sink, keys in sorted(views):
+        revisions = catalog.writer_state(rt, sink).revisions
+        reader = ViewReader(run.id, node, attempt, read_ms or rt.now_ms(), revisions, keys)
+        name = hashlib.sha256(stored.encode(reader)).hexdigest()[:24]
+        key = Key(_partition(sink), f"{compact(reader.read_ms)}#{name}")
+        # A crash just after leaves an entry for an attempt that is made, and registered, again.
+        rt.table.write(stored.put(key, reader, expires_ms=entry_expiry_ms(rt)))
+
+
+def register_earlier(rt: Runtime) -> None:
+    """For the runs of release 0.1, which made no entries."""
+    for name, workflow in rt.project.workflows.items():
+        if any(node.read for node in workflow.nodes.values()):
+            for run in counted_runs(rt, name, 0, rt.now_ms(), reverse=True, limit=_EARLIER_MAX):
+                for node, state in enumerate(run.nodes):
+                    if state.started_ms:
+                        register(rt, run, graph_of(rt, run), node, state.started_ms)
+
+
+def readers_since(rt: Runtime, sink: str, time_ms: int) -> Iterator[Stored[ViewReader]]:
+    return stored.load_all(rt.table, _partition(sink), ViewReader, after=compact(time_ms))
+
+
+def _views(rt: Runtime, run: Run, graph: Graph, node: int) -> Iterator[tuple[str, str]]:
+    for view in graph.nodes[node].read.values():
+        if isinstance(view, SinkView):
+            yield view.sink, ""
+        elif selection := _selection(rt, run, graph, node, view):
+            (bucket, key), pattern = selection.location, selection.pattern
+            keys = pattern.pattern if pattern else re.escape(key.removesuffix("/")) + "(?:/.*)?"
+            for name, sink in rt.project.sinks.items():
+                prefix = sink.path.lstrip("/").partition("{")[0]
+                may_meet = key.startswith(prefix) or prefix.startswith(key)
+                if sink.bucket == bucket and period_unit(sink) and may_meet:
+                    yield name, keys
+
+
+def _selection(
+    rt: Runtime, run: Run, graph: Graph, node: int, path: str
+) -> locations.Selection | None:
+    try:
+        return locations.select(path, view_of(rt, run, graph, node, Secrets())[0])
+    except UnavailableError:
+        raise
+    except TidegateError:
+        return None  # the attempt fails in the same way, and says so
+
+
+def _partition(sink: str) -> str:
+    return f"viewers#{sink}"

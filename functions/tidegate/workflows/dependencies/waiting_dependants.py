@@ -1,0 +1,83 @@
+"""The dependants that `backfill --downstream` leaves to their own runs, so that each runs once.
+
+A run that has yet to use what is backfilled needs no second one. It only has to wait for the
+backfill's runs, which it does because they are marked as leading.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from tidegate.errors import UsageError
+from tidegate.runtime.invocation import Runtime
+from tidegate.workflows.dependencies.late_runs import mark_stale
+from tidegate.workflows.runs.control import ON_TIME_MS, current_control, load_control
+from tidegate.workflows.runs.spans import Backfill, Span
+from tidegate.workflows.runs.state import External, Outbox, Run
+from tidegate.workflows.runs.store import amend, counted_runs, graph_of
+
+# Their times are kept in the backfill's one item.
+_LEFT_MAX = 20_000
+
+
+def leave_out(rt: Runtime, spans: Sequence[Span]) -> list[Span]:
+    """The spans without the times of those dependants. It only reads."""
+    root, *dependants = spans
+    kept = [replace(span, left=_left_times(rt, span, spans)) for span in dependants]
+    if sum(len(span.left) for span in kept) > _LEFT_MAX:
+        raise UsageError(f"more than {_LEFT_MAX:,} runs wait for that; backfill shorter ranges")
+    return [root, *kept]
+
+
+def hold_back(rt: Runtime, backfill: Backfill) -> None:
+    """Have them look again, once the backfill's runs are made and before any of those starts."""
+    for span in backfill.spans:
+        for run in _open_runs(rt, span) if span.left else ():
+            if run.scheduled_ms in span.left:
+                amend(rt, run.id, partial(_hold_back, rt, backfill))
+
+
+def _left_times(rt: Runtime, span: Span, spans: Sequence[Span]) -> frozenset[int]:
+    times: set[int] = set()
+    control = load_control(rt, span.workflow).value
+    if control.enabled and control.cursor_ms is not None:
+        first_ms = max(span.first_ms, rt.now_ms() - ON_TIME_MS)
+        times.update(current_control(rt, span.workflow).coming(first_ms, span.last_ms))
+    for run in _open_runs(rt, span):
+        nodes = _waiting_nodes(rt, run, spans)
+        if nodes and not any(map(run.started_ms_of, nodes)):
+            times.add(run.scheduled_ms)
+    return frozenset(times)
+
+
+def _hold_back(rt: Runtime, backfill: Backfill, run: Run) -> bool:
+    if run.ended:
+        return False
+    for node in _waiting_nodes(rt, run, backfill.spans):
+        if not run.started_ms_of(node):
+            run.set_external(node, External.UNKNOWN)
+        elif run.started_ms_of(node) > backfill.created_ms and not run.leads:
+            mark_stale(rt, run, renew=False)  # it got away between the plan and now
+    # The backfill's runs would fail behind one that still seemed stuck.
+    run.leads, run.stuck = True, False
+    run.outbox |= Outbox.NOTIFY
+    return True
+
+
+def _open_runs(rt: Runtime, span: Span) -> Iterator[Run]:
+    runs = counted_runs(rt, span.workflow, span.first_ms, span.last_ms)
+    return (run for run in runs if not run.ended and run.kind != "backfill")
+
+
+def _waiting_nodes(rt: Runtime, run: Run, spans: Sequence[Span]) -> list[int]:
+    """Those whose dependency the backfill's runs can meet."""
+    return [
+        node
+        for node, waits in graph_of(rt, run).waits.items()
+        if any(
+            wait.workflow == span.workflow != run.workflow and span.includes(wait.node)
+            for wait in waits
+            for span in spans
+        )
+    ]

@@ -1,0 +1,1 @@
+"""Moves a run forward: applies the rules, executes nodes and sends notifications."""

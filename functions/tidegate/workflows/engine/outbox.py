@@ -1,0 +1,82 @@
+"""Does what a run owes to others after a write. Each part is safe to repeat."""
+
+from tidegate.observability import count, logger
+from tidegate.runtime.alerts import alert_hourly
+from tidegate.runtime.invocation import Runtime
+from tidegate.times import HOUR_MS, compact, iso
+from tidegate.workflows.definition.graph import CALLERS, Graph
+from tidegate.workflows.dependencies import late_runs
+from tidegate.workflows.dependencies.waiters import notify, warn_readers
+from tidegate.workflows.engine import child_runs, executor
+from tidegate.workflows.runs import rules, slots
+from tidegate.workflows.runs.ids import COUNTED, parse_id
+from tidegate.workflows.runs.spans import ID_PREFIX
+from tidegate.workflows.runs.state import Outbox, Run, Status
+
+
+def send_outbox(rt: Runtime, run: Run, graph: Graph) -> None:
+    """Clears them in `run` only. A crash before its next commit has them done again."""
+    outbox = Outbox(run.outbox)
+    for halt in run.halts:
+        if graph.kinds[halt.node] in CALLERS:
+            child_runs.kill_children(rt, run, graph, halt)
+        else:
+            executor.stop_waiting_work(rt, run, graph, halt)
+    if Outbox.SLOT in outbox and run.pool:
+        slots.admit(rt, run.pool)
+    if Outbox.STALENESS in outbox:
+        late_runs.mark_dependants(rt, run)
+    if run.cascade and run.status is Status.SUCCEEDED:
+        late_runs.rerun_dependants(rt, run)
+        run.cascade = ()
+    run.outbox, run.halts = 0, []
+    if run.renew and run.ended and not late_runs.renew(rt, run):
+        # Its dependants' late runs must stop waiting for one that will not come.
+        run.renew, run.outbox = False, Outbox.NOTIFY
+    if Outbox.NOTIFY in outbox and run.kind in COUNTED:
+        if run.is_void:
+            late_runs.withdraw(rt, run)
+        notify(rt, run.workflow, compact(run.scheduled_ms))
+        if run.stuck or run.status is Status.FAILED:
+            warn_readers(rt, run.workflow, run.scheduled_ms)
+    if Outbox.NOTIFY in outbox and run.caller:
+        notify(rt, run.workflow, parse_id(run.id).sort)
+    _alert(rt, run, graph, outbox)
+
+
+def _alert(rt: Runtime, run: Run, graph: Graph, outbox: Outbox) -> None:
+    """Last, so that a conflict in another part does not repeat an alert."""
+    advice = f"Run `tidegate why {run.id}` for the cause."
+    if Outbox.FAILURE_ALERT in outbox:
+        logger.info("A run failed")
+        count(RunsFailed=1)
+        _send(rt, run, "failed", f"{_failure(run, graph)}. {advice}")
+    if Outbox.DEADLINE_ALERT in outbox:
+        count(DeadlinesMissed=1)
+        due = iso(run.scheduled_ms + (graph.workflow.deadline_ms or 0))
+        _send(rt, run, "missed its deadline", f"It had not ended by {due}. {advice}")
+
+
+def _send(rt: Runtime, run: Run, happened: str, message: str) -> None:
+    """Runs that come in floods share one alert an hour."""
+    if run.kind == "event":
+        alert_hourly(rt, f"An event run of {run.workflow} {happened}", message)
+    elif run.backfill:
+        alert_hourly(
+            rt, f"A run of {run.workflow} in {ID_PREFIX}{run.backfill} {happened}", message
+        )
+    elif run.kind == "scheduled" and run.created_ms - run.scheduled_ms > HOUR_MS:
+        alert_hourly(rt, f"A run of {run.workflow} that was catching up {happened}", message)
+    else:
+        rt.services.alert(f"Run {run.id} {happened}", message)
+
+
+def _failure(run: Run, graph: Graph) -> str:
+    """Names only: an error may quote a payload, and an alert leaves the stack."""
+    if run.killed:
+        return "It was killed"
+    if failed := rules.unforgiven(run, graph):
+        return f"Failed nodes: {', '.join(graph.names[index] for index in failed)}"
+    if frozen := [graph.names[i] for i in graph.order if run.nodes[i].status is Status.FROZEN]:
+        return f"Frozen nodes: {', '.join(frozen)}"
+    return "What it depends on has failed or is frozen"

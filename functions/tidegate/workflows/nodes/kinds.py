@@ -1,0 +1,67 @@
+"""Runs the kinds of node that do work outside the engine.
+
+Whatever the node does wrong is a `Failed` outcome. Only an outage of our own stores is raised.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from tidegate.errors import TidegateError, UnavailableError
+from tidegate.observability import logger
+from tidegate.project.workflows import Node
+from tidegate.runtime.invocation import Runtime
+from tidegate.workflows.nodes.contract import Attempt, Failed, Outcome, Waiting
+from tidegate.workflows.nodes.supervision import Supervisor, timed_out
+
+# The module of each kind, imported on first use. Each has `start`; those that wait have `poll`.
+_MODULES = {
+    "python": "python",
+    "shell": "shell.node",
+    "sql": "sql.node",
+    "http": "http",
+    "lambda_arn": "invoke",
+    "job": "job.node",
+    "wait_for": "wait_for",
+}
+
+
+def start(rt: Runtime, attempt: Attempt) -> Outcome:
+    """Starting the same attempt of a `job` again finds the job that it started before."""
+    return _supervised(rt, attempt, _executor(attempt.node).start)
+
+
+def poll(rt: Runtime, attempt: Attempt, token: str) -> Outcome:
+    """Past the attempt's deadline, work that is still going on is stopped, and fails."""
+    executor = _executor(attempt.node)
+    outcome = _supervised(rt, attempt, lambda supervisor: executor.poll(supervisor, token))
+    overdue = attempt.deadline_ms is not None and rt.now_ms() >= attempt.deadline_ms
+    if isinstance(outcome, Waiting) and overdue:
+        stop(rt, attempt, token)
+        return Failed(timed_out(attempt), outcome.log)
+    return outcome
+
+
+def stop(rt: Runtime, attempt: Attempt, token: str) -> None:
+    """Stop what `start` left going on. A refusal is logged, not raised."""
+    if attempt.node.job:
+        try:
+            _executor(attempt.node).stop(Supervisor(rt, attempt), token)
+        except TidegateError as error:
+            logger.warning("A job could not be stopped", reason=str(error))
+
+
+def _executor(node: Node) -> Any:
+    kind = next(kind for kind in _MODULES if getattr(node, kind) is not None)
+    return import_module(f"tidegate.workflows.nodes.{_MODULES[kind]}")
+
+
+def _supervised(rt: Runtime, attempt: Attempt, work: Callable[[Supervisor], Outcome]) -> Outcome:
+    supervisor = Supervisor(rt, attempt)
+    try:
+        outcome = work(supervisor)
+    except UnavailableError:
+        raise
+    except TidegateError as error:
+        outcome = Failed(str(error))
+    return supervisor.conclude(outcome)

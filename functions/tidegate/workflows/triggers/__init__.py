@@ -1,0 +1,1 @@
+"""What starts runs by time: schedules and backfills."""

@@ -1,0 +1,1 @@
+"""Hands records to a pipe without its real source, for `send` and `invoke`."""

@@ -1,0 +1,50 @@
+"""Reads one payload a line, as people save such files."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+from tidegate.connectors.source import bytes_of
+from tidegate.errors import UsageError
+from tidegate.project.values import MB, spell_size
+
+# No Lambda event can carry more.
+LINE_MAX_BYTES = 6 * MB
+
+_UTF_16 = re.compile(rb"\xff\xfe([ -~]\0){2}|\xfe\xff(\0[ -~]){2}")
+
+
+class Line(NamedTuple):
+    number: int
+    body: bytes
+
+
+def read_lines(file: BinaryIO, name: str, *, may_be_json: bool) -> Iterator[Line]:
+    """Each line that is not blank, without its ending. Bytes that are not UTF-8 pass untouched."""
+    is_first = True
+    with io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape") as text:
+        for number, line in enumerate(iter(lambda: text.readline(LINE_MAX_BYTES + 1), ""), 1):
+            body = bytes_of(line.removesuffix("\n"))
+            if len(body) > LINE_MAX_BYTES:
+                raise UsageError(
+                    f"{name}:{number}: the line is over {spell_size(LINE_MAX_BYTES)}, which no "
+                    "source delivers; put one payload on each line"
+                )
+            if not body.strip():
+                continue
+            if is_first:
+                _check_first(body, name, may_be_json)
+                is_first = False
+            yield Line(number, body)
+
+
+def _check_first(body: bytes, name: str, may_be_json: bool) -> None:
+    if _UTF_16.match(body):
+        raise UsageError(f"{name} is in UTF-16; save it as UTF-8")
+    # Its lines would be stored as text, which no mask looks inside.
+    if may_be_json and b"".join(body.split()) in (b"{", b"[", b"[{"):
+        raise UsageError(
+            f"{name} holds JSON over several lines; put one payload on each line, as `jq -c .` "
+            "does, or `jq -c '.[]'` for the items of an array"
+        )

@@ -1,0 +1,118 @@
+"""Takes in records whose offsets `send` or `invoke` chose, where a broker would have.
+
+Intake drops whatever comes at an offset that it holds. No broker puts two payloads at one offset,
+but a person can, so a checksum of each is kept, and what would be lost is refused.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from tidegate.backends.ports import Expect
+from tidegate.connectors.poller_state import is_polled, read_poller
+from tidegate.events.record import Record
+from tidegate.intake.commit import Claim, take_in
+from tidegate.journal import log, positions, shards
+from tidegate.journal.log import Head, Partition
+from tidegate.project.sources import placeholder_of
+from tidegate.runtime.invocation import Runtime
+from tidegate_ops.send.memory import Notes, Slot
+
+# Before the name of a partition, and the id of a record, that is kept apart from the real source's.
+_APART = "send-"
+
+
+class Taken(NamedTuple):
+    retry: list[Record]
+    refused: list[Record]  # at offsets that hold other payloads
+    unverified: list[Record]  # dropped as redeliveries, though it is not known what is there
+
+
+class Offsets:
+    """One look at a pipe's offsets. `take` raises `ClaimLostError` if they have moved since."""
+
+    def __init__(self, rt: Runtime, pipe: str, *, is_lambda_event: bool) -> None:
+        """A Lambda event has timestamps of its own, and on a stack stands for the real source."""
+        self._rt = rt
+        self._pipe = pipe
+        self._is_lambda_event = is_lambda_event
+        self._head = log.read_head(rt, pipe).value
+        self._held: dict[str, Partition | None] = {}
+        source = rt.project.pipe(pipe).source
+        if rt.is_local:
+            is_read = is_polled(rt, source) and read_poller(rt, pipe).version != Expect.ABSENT
+            self._is_apart = is_read or any(
+                name.startswith(_APART) for name in self._head.partitions
+            )
+        else:
+            self._is_apart = not is_lambda_event and not placeholder_of(source)
+
+    def next_offset(self, partition: str) -> int:
+        held = self._partition(partition)
+        return held.position + 1 if held else 0
+
+    def take(self, records: Sequence[Record], checksums: Sequence[int]) -> Taken:
+        slots = [
+            Slot(record, record.partition, record.position, checksum)
+            for record, checksum in zip(records, checksums, strict=True)
+            if record.partition is not None and record.position is not None
+        ]
+        notes = Notes(self._rt, self._pipe, [(slot.partition, slot.offset) for slot in slots])
+        fresh: dict[tuple[str, int], Slot] = {}
+        reached: dict[str, int] = {}
+        refused: list[Record] = []
+        unverified: list[Record] = []
+        for slot in slots:
+            record, partition, offset, checksum = slot
+            held = self._partition(partition)
+            if held and offset <= held.position:
+                noted = notes.at(partition, offset)
+                is_same = noted is not None and noted.checksum == checksum
+                if self._is_apart or (is_same and not self._is_lambda_event):
+                    record.time_ms = None  # so that it cannot look newer than its partition
+                # Intake drops a redelivery, and blocks the pipe at what looks like a new topic.
+                if not is_same and (record.time_ms or 0) <= held.newest_ms:
+                    is_unknown = noted is None and self._is_lambda_event
+                    (unverified if is_unknown else refused).append(record)
+            elif offset > reached.get(partition, -1):
+                fresh[partition, offset], reached[partition] = slot, offset
+            elif (partition, offset) not in fresh or fresh[partition, offset].checksum != checksum:
+                refused.append(record)
+        left_out = set(map(id, refused))
+        kept = [self._placed(record) for record in records if id(record) not in left_out]
+        claim = Claim(self._claimed(kept), partial(notes.adding, list(fresh.values())))
+        return Taken(take_in(self._rt, self._pipe, kept, claim=claim), refused, unverified)
+
+    def _partition(self, source_partition: str) -> Partition | None:
+        name = _APART + source_partition if self._is_apart else source_partition
+        if name not in self._held:
+            self._held[name] = shards.held_partitions(self._rt, self._pipe, self._head, [name]).get(
+                name
+            )
+        return self._held[name]
+
+    def _placed(self, record: Record) -> Record:
+        if self._is_apart and record.partition is not None:
+            record.id, record.partition = _APART + record.id, _APART + record.partition
+        return record
+
+    def _claimed(self, records: Sequence[Record]) -> dict[str, Partition]:
+        return {
+            name: partition
+            for name in positions.touched(records)
+            if (partition := self._held.get(name))
+        }
+
+
+def leave_to_brokers(rt: Runtime) -> None:
+    """Before `dev` polls. A reader resumes from the journal, so it would skip what `send` took."""
+    for name, pipe in rt.project.pipes.items():
+        if rt.live and is_polled(rt, pipe.source):
+            log.amend_head(rt, name, partial(_set_apart, rt, name))
+
+
+def _set_apart(rt: Runtime, pipe: str, head: Head) -> None:
+    for name, partition in list(head.partitions.items()):
+        noted = Notes(rt, pipe, [(name, partition.position)]).at(name, partition.position)
+        if noted and noted.time_ms == partition.newest_ms and _APART + name not in head.partitions:
+            head.partitions[_APART + name] = head.partitions.pop(name)

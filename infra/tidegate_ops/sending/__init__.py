@@ -1,1 +1,0 @@
-"""What `send` does: reads a file of payloads, and delivers them as a source would."""
