@@ -40,10 +40,11 @@ def test_less_memory_makes_smaller_row_groups(project, monkeypatch, runtime, dep
     assert (found.num_rows, found.num_row_groups) == (24_000, groups)
 
 
-def test_what_does_not_fit_waits_for_more_memory(project, monkeypatch, capsys):
+def test_what_does_not_fit_waits_for_more_memory(project, monkeypatch, caplog):
     batch = [{f"k{(row * 7 + key) % 1000}": f"v{row}" for key in range(20)} for row in range(5000)]
     bench = fed(project, "{sink_memory: 512MB}", [batch] * 4)
-    assert (keys(bench), "raise runtime.sink_memory" in capsys.readouterr().err) == ([], True)
+    assert keys(bench) == []
+    assert "raise runtime.sink_memory" in caplog.records[-1].reason
     monkeypatch.setenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "2048")
     bench.advance("20m")
     found = published(bench)

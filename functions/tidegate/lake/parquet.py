@@ -1,4 +1,4 @@
-"""Turns lines of JSON into a Parquet file, in bounded memory.
+"""Turns JSON lines into a Parquet file and back, in bounded memory.
 
 The records are spooled to disk while their shapes are surveyed, since a file's schema must be
 known before its first row. DuckDB then reads the spool with every type spelled out.
@@ -8,6 +8,7 @@ import glob
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,8 +17,10 @@ import zstandard
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.events import exact_json
 from tidegate.lake.columns import MISFIT, ColumnType, column_type, quote_name, quote_text
+from tidegate.lake.formats import Objects, staging_codec
+from tidegate.lake.jsonl import whole_lines as whole_lines
 from tidegate.lake.shapes import Survey, column_names, infer
-from tidegate.project.sinks import Sink
+from tidegate.project.sinks import Compression, Sink
 from tidegate.project.values import MB
 
 if TYPE_CHECKING:
@@ -28,6 +31,8 @@ VALUE_COLUMN = "value"
 REST_COLUMN = "_rest"
 
 _MEMORY_BYTES = 512 * MB
+_MEMORY_MIN_BYTES = 256 * MB
+_ROWS_A_CHUNK = 1000
 _ROW_GROUP_BYTES = 32 * MB
 _ROW_GROUPS_IN_MEMORY = 16
 _CHUNK_BYTES = MB
@@ -36,6 +41,25 @@ _CHUNK_BYTES = MB
 class _Spool(NamedTuple):
     path: Path
     longest_bytes: int
+
+
+def write(staged: Iterable[bytes], sink: Sink, memory_bytes: int) -> Iterator[bytes]:
+    # Python, the chunks in hand and what DuckDB does not count take the other three quarters.
+    duckdb_bytes = max(memory_bytes // 4, _MEMORY_MIN_BYTES)
+    return to_parquet(staging_codec(sink).decompress(staged), sink, duckdb_bytes)
+
+
+def read(bucket: Objects, key: str, compression: Compression) -> Iterator[bytes]:
+    from tidegate.lake.rows import json_rows
+
+    with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
+        path = Path(scratch, "object.parquet")
+        bucket.download(key, path)
+        with closing(connect(Path(scratch), _MEMORY_MIN_BYTES, threads=1)) as database:
+            query = f"FROM read_parquet({quote_path(path)}, hive_partitioning = false)"
+            rows = json_rows(database.execute(query))
+            while batch := list(islice(rows, _ROWS_A_CHUNK)):
+                yield b"\n".join([*batch, b""])
 
 
 def to_parquet(
@@ -137,19 +161,6 @@ def _typed(
             _reshaped(spool, names, converted, rest), spool.path.with_suffix(".reshaped")
         )
     return spool, {names[key]: each for key, each in types.items()}
-
-
-def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The same bytes, in chunks that are not empty and end where a line does."""
-    held: list[bytes] = []
-    for chunk in chunks:
-        head, line_feed, tail = chunk.rpartition(b"\n")
-        if line_feed:
-            yield b"".join([*held, head, line_feed])
-            held.clear()
-        held.append(tail)
-    if last := b"".join(held):
-        yield last + b"\n"
 
 
 def _records(chunks: Iterable[bytes]) -> Iterator[dict[str, Any]]:

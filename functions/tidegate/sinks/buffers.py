@@ -11,7 +11,8 @@ from tidegate.backends import snapshots, stored
 from tidegate.backends.ports import TRANSACTION_MAX_WRITES, Delete, Key, Task, Write
 from tidegate.journal import log
 from tidegate.journal.log import Segment
-from tidegate.lake.codecs import Codec, object_suffix, staging_codec
+from tidegate.lake.codecs import Codec
+from tidegate.lake.formats import object_suffix, staging_codec
 from tidegate.lake.periods import Period
 from tidegate.project.sinks import Sink
 from tidegate.runtime.tasks import enqueue

@@ -8,7 +8,7 @@ from tidegate.backends.ports import Delete, Key, Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
 from tidegate.journal import watchlist
-from tidegate.lake.codecs import staging_codec
+from tidegate.lake.formats import FORMATS
 from tidegate.lake.periods import Period
 from tidegate.observability import count, logger
 from tidegate.project.sinks import Sink
@@ -22,7 +22,6 @@ from tidegate.sinks.state import OpenFile, Published, Sealed, Writer
 # Each plan is two writes of the transaction that records it as done.
 _PLANS_A_COMMIT = 40
 _RAW_BYTES_A_COMMIT = 128 * MB
-_DUCKDB_MIN_BYTES = 256 * MB
 
 
 def close_drafts(writer: Writer, drafts: Iterable[tuple[str, OpenFile]]) -> None:
@@ -134,17 +133,9 @@ def _upload(rt: Runtime, sink: Sink, key: str, chunks: list[str]) -> int:
 
 
 def _content(rt: Runtime, sink: Sink, chunks: list[str]) -> Iterable[bytes]:
-    staged = map(rt.objects.bucket().get, chunks)
-    if sink.format == "jsonl":
-        return staged
-    # Imported here: it loads DuckDB.
-    from tidegate.lake.parquet import to_parquet
-
-    return to_parquet(staging_codec(sink).decompress(staged), sink, _duckdb_bytes(rt))
-
-
-def _duckdb_bytes(rt: Runtime) -> int:
-    """Python, the chunks in hand and what DuckDB does not count take the rest."""
+    found = FORMATS[sink.format]
     deployed_bytes = int(os.environ.get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "0")) * MB
-    whole_bytes = deployed_bytes or rt.project.runtime.sink_memory(parquet=True)
-    return max(whole_bytes // 4, _DUCKDB_MIN_BYTES)
+    memory_bytes = (
+        deployed_bytes or rt.project.runtime.sink_memory_bytes or found.needs.memory_bytes
+    )
+    return found.io.write(map(rt.objects.bucket().get, chunks), sink, memory_bytes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tidegate.lake.codecs import object_suffix
+from tidegate.lake.formats import FORMATS, default_suffix
 from tidegate.loader.checks.findings import Finding
 from tidegate.project.model import Project
 from tidegate.project.sinks import Sink
@@ -20,7 +20,7 @@ def check_suffixes(project: Project) -> Iterator[Finding]:
     for name, sink in project.sinks.items():
         if sink.suffix is not None and (found := _misreading(sink, sink.suffix)):
             problem, is_warning = found
-            usual = object_suffix(sink.model_copy(update={"suffix": None}))
+            usual = default_suffix(sink)
             fix = f"end it with {usual}, or remove it" if usual else "use .jsonl, or remove it"
             yield Finding(("sinks", name, "suffix"), problem, fix, warning=is_warning)
 
@@ -30,17 +30,17 @@ def _misreading(sink: Sink, suffix: str) -> tuple[str, bool] | None:
     endings = suffix.lower().split(".")[1:]
     codec = _CODECS[endings.pop()] if endings and endings[-1] in _CODECS else "none"
     named = _FORMATS.get(endings[-1]) if endings else None
-    is_parquet = sink.format == "parquet"
     if named not in (None, sink.format):
         return (
             f"{suffix} tells readers that the objects are {named}, but they are {sink.format}",
             False,
         )
-    if is_parquet and codec != "none":
-        # Parquet's own readers ignore the name, so `.parquet.gz` is in use.
-        return f"{suffix} tells some readers to decompress the whole Parquet file", True
-    if is_parquet:
-        return None if named else ("readers that go by name will not know these for Parquet", True)
+    if (own := FORMATS[sink.format]).compresses_inside:
+        if codec != "none":
+            # Parquet's own readers ignore the name, so `.parquet.gz` is in use.
+            return f"{suffix} tells some readers to decompress the whole {own.title} file", True
+        unnamed = f"readers that go by name will not know these for {own.title}"
+        return None if named else (unnamed, True)
     if codec == sink.compression:
         return None
     if codec == "none":
