@@ -1,8 +1,9 @@
 import pytest
 
 from tests.support.checking import findings, load, project_text
+from tidegate.connectors.connector import connector_of
 from tidegate.project.model import Project
-from tidegate.project.sources import group_of, needs_poller, origin_of, placeholder_of
+from tidegate.project.sources import group_of, origin_of
 
 ACCOUNT = "us-east-1:123456789012"
 MSK = f"arn:aws:kafka:{ACCOUNT}:cluster/shop/1"
@@ -129,7 +130,7 @@ def test_a_password_is_refused_and_not_repeated(tmp_path, settings):
     ],
 )
 def test_needs_poller(source, settings, polled):
-    assert needs_poller(source(settings)) is polled
+    assert connector_of(source(settings)).needs_poller is polled
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,7 @@ def test_needs_poller(source, settings, polled):
     ],
 )
 def test_reserved_names_are_placeholders(source, host, reserved):
-    assert bool(placeholder_of(source(f"type: kafka, topic: t, brokers: {host}"))) is reserved
+    assert bool(source(f"type: kafka, topic: t, brokers: {host}").placeholder) is reserved
 
 
 def test_the_group_is_named_for_its_pipe_unless_one_is_given(source):

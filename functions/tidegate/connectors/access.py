@@ -11,9 +11,10 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
+from tidegate.connectors.connector import connector_of
 from tidegate.errors import TidegateError
 from tidegate.project.addresses import checked_url, is_tls
-from tidegate.project.sources import Address, Auth, Source, client_extra
+from tidegate.project.sources import Address, Auth, Source
 from tidegate.project.values import File, Secret
 from tidegate.runtime.invocation import Runtime
 
@@ -21,13 +22,6 @@ TIMEOUT_S = 10
 
 _REASON_MAX_CHARACTERS = 400
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
-_MODULE_OF_EXTRA = {
-    "kafka": "confluent_kafka",
-    "mqtt": "paho",
-    "mysql": "pymysql",
-    "rabbitmq": "pika",
-    "rocketmq": "rocketmq",
-}
 
 
 class BrokerError(TidegateError):
@@ -56,9 +50,10 @@ class Server:
     tls: ssl.SSLContext | None  # if the scheme asks for it
 
 
-def require_client(place: Source | Address) -> None:
-    extra = client_extra(place)
-    if extra and not find_spec(_MODULE_OF_EXTRA[extra]):
+def require_client(settings: Source | Address) -> None:
+    client = connector_of(settings).client
+    if client and not find_spec(client.module):
+        extra = client.extra
         raise BrokerError(
             f"the {extra} client is not installed; install Tidegate with its {extra} extra, "
             f"as in pip install '.[{extra}]'"

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from tidegate.connectors import mappings
 from tidegate.connectors.attempts import Attempts, intake_attempts
+from tidegate.connectors.connector import is_mapped
 from tidegate.connectors.mappings import Observation
 from tidegate.connectors.poller_state import Poller, is_polled, read_poller
 from tidegate.errors import TidegateError
 from tidegate.journal.log import read_head
 from tidegate.observability import about, count, logger
-from tidegate.project.sources import is_mapped
 from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import MINUTE_MS, SECOND_MS, iso

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from tidegate.connectors.connector import connector_of, load
 from tidegate.connectors.registry import module_of, new_id
 from tidegate.connectors.source import Event, Payload
-from tidegate.project.sources import FIFO_BATCH_MAX, Source
+from tidegate.project.sources import Source
 from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
 
@@ -24,7 +25,7 @@ def batches(
     rt: Runtime, pipe: str, bodies: Iterable[bytes], partition: int, offset: int
 ) -> Iterator[list[Payload]]:
     """As many payloads at a time as one invocation would read."""
-    count = _batch_count(rt.project.pipe(pipe).source)
+    count = batch_count(rt.project.pipe(pipe).source)
     batch: list[Payload] = []
     size_bytes, run = 0, new_id(rt)[:20]
     for position, body in enumerate(bodies, offset):
@@ -42,17 +43,11 @@ def batches(
 
 def events_for(rt: Runtime, pipe: str, payloads: Sequence[Payload]) -> list[Event]:
     source = rt.project.pipe(pipe).source
-    if source.type != "http":
+    if connector_of(source).arrives_by != "webhook":
         return module_of(source).events(source, payloads)
-    # Imported here: no other source needs the parsers of bodies.
-    from tidegate.connectors.http import source as http
-
-    return [http.event(source, pipe, payload, rt.services.secret) for payload in payloads]
+    request = load(f"{source.type}.source:event")
+    return [request(source, pipe, payload, rt.services.secret) for payload in payloads]
 
 
-def _batch_count(source: Source) -> int:
-    if source.type in ("http", "mqtt", "eventbridge"):
-        return 1
-    if source.type == "sqs" and source.fifo:
-        return min(source.batch.count, FIFO_BATCH_MAX)
-    return source.batch.count
+def batch_count(source: Source) -> int:
+    return min(source.batch.count, connector_of(source).batch_max or source.batch.count)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -12,9 +12,9 @@ from tidegate.backends.ports import Key
 from tidegate.backends.stored import Stored
 from tidegate.connectors.access import BrokerError, talking_to
 from tidegate.connectors.attempts import Attempts
+from tidegate.connectors.connector import Metric, connector_of
 from tidegate.journal.log import read_head
 from tidegate.project.addresses import queue_name
-from tidegate.project.sources import RabbitMqSource, Source
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import MINUTE_MS, SECOND_MS, to_datetime
 
@@ -24,6 +24,8 @@ _TIMEOUT_S = 5
 _METRICS_LOOK_BACK_MS = 10 * MINUTE_MS
 # CloudWatch bills each request, which would be much of an idle stack's cost.
 _IDLE_METRICS_EVERY_MS = 5 * MINUTE_MS
+_QUEUE_AGE = Metric("AWS/SQS", "ApproximateAgeOfOldestMessage")
+_ITERATOR_AGE = Metric("AWS/Lambda", "IteratorAge")
 
 
 class Observation(msgspec.Struct, frozen=True):
@@ -32,13 +34,6 @@ class Observation(msgspec.Struct, frozen=True):
     backlog: int | None = None
     is_paused: bool = False  # we disabled the mapping, so we enable it again
     measured_ms: int = 0
-
-
-class _Metric(NamedTuple):
-    namespace: str
-    name: str
-    dimensions: Mapping[str, str]
-    scale: int = 1
 
 
 def read_observation(rt: Runtime, pipe: str) -> Stored[Observation]:
@@ -83,7 +78,7 @@ def _problem_of(mapping: Mapping[str, Any]) -> str | None:
 
 def observe(rt: Runtime, pipe: str, consumer: str) -> None:
     """Raises `BrokerError` if Lambda cannot be asked, which says nothing of the source."""
-    source, item = rt.project.pipe(pipe).source, read_observation(rt, pipe)
+    connector, item = connector_of(rt.project.pipe(pipe).source), read_observation(rt, pipe)
     seen, now_ms = item.value, rt.now_ms()
     with talking_to(f"the mapping of pipe {pipe}"):
         listed = _client(rt, "lambda").list_event_source_mappings(FunctionName=consumer)
@@ -95,7 +90,7 @@ def observe(rt: Runtime, pipe: str, consumer: str) -> None:
     state = mapping["State"]
     if read_head(rt, pipe).value.state != "enabled":
         seen = replace(seen, attempts=replace(seen.attempts, failing_since_ms=0))
-        if isinstance(source, RabbitMqSource) and state == "Enabled":
+        if connector.counts_deliveries and state == "Enabled":
             # Each refused batch would count against a quorum queue's delivery limit.
             seen = replace(seen, is_paused=True)
             # A crash just after this leaves the mapping enabled, for the next tick to disable.
@@ -109,18 +104,18 @@ def observe(rt: Runtime, pipe: str, consumer: str) -> None:
     elif state == "Enabled":
         seen = replace(seen, attempts=seen.attempts.succeeded(now_ms), is_paused=False)
     if seen.lag_ms or seen.backlog or now_ms >= seen.measured_ms + _IDLE_METRICS_EVERY_MS:
-        seen = _measured(rt, source, mapping, seen)
+        seen = _measured(rt, connector.backlog, mapping, seen)
     rt.table.write(stored.put(item.key, seen))
 
 
 def _measured(
-    rt: Runtime, source: Source, mapping: Mapping[str, Any], seen: Observation
+    rt: Runtime, of_backlog: Metric | None, mapping: Mapping[str, Any], seen: Observation
 ) -> Observation:
     now_ms, lag_ms, backlog = rt.now_ms(), None, None
     with suppress(BrokerError), talking_to("CloudWatch"):
         cloudwatch = _client(rt, "cloudwatch")
         lag_ms = lag_ms_of(cloudwatch, mapping, now_ms)
-        backlog = _backlog_of(cloudwatch, source, mapping, now_ms)
+        backlog = _latest(cloudwatch, of_backlog, mapping, now_ms) if of_backlog else None
     return replace(seen, lag_ms=lag_ms, backlog=backlog, measured_ms=now_ms)
 
 
@@ -133,51 +128,33 @@ def lag_ms_of(cloudwatch: Any, mapping: Mapping[str, Any], now_ms: int) -> int |
     """Only queues and streams give their lag as a time."""
     service = (mapping.get("EventSourceArn") or "::").split(":")[2]
     if service == "sqs":
-        metric = _Metric("AWS/SQS", "ApproximateAgeOfOldestMessage", _queue(mapping), SECOND_MS)
-    elif service in ("kinesis", "dynamodb"):
-        metric = _Metric("AWS/Lambda", "IteratorAge", _function(mapping))
-    else:
-        return None
-    return _latest(cloudwatch, metric, now_ms)
+        return _latest(cloudwatch, _QUEUE_AGE, mapping, now_ms, scale=SECOND_MS)
+    is_stream = service in ("kinesis", "dynamodb")
+    return _latest(cloudwatch, _ITERATOR_AGE, mapping, now_ms) if is_stream else None
 
 
-def _backlog_of(
-    cloudwatch: Any, source: Source, mapping: Mapping[str, Any], now_ms: int
+def _dimensions(metric: Metric, mapping: Mapping[str, Any]) -> Mapping[str, str]:
+    if metric.namespace == "AWS/SQS":
+        return {"QueueName": queue_name(mapping["EventSourceArn"])}
+    return metric.dimensions or {"FunctionName": mapping["FunctionArn"].split(":")[6]}
+
+
+def _latest(
+    cloudwatch: Any, metric: Metric, mapping: Mapping[str, Any], now_ms: int, scale: int = 1
 ) -> int | None:
-    if source.type == "sqs":
-        metric = _Metric("AWS/SQS", "ApproximateNumberOfMessagesVisible", _queue(mapping))
-    elif source.type == "kafka":
-        metric = _Metric("AWS/Lambda", "OffsetLag", _function(mapping))
-    elif isinstance(source, RabbitMqSource):
-        broker = str(source.broker).split(":")[-2]
-        queue = {"Broker": broker, "VirtualHost": source.vhost, "Queue": source.queue}
-        metric = _Metric("AWS/AmazonMQ", "MessageCount", queue)
-    else:
-        return None
-    return _latest(cloudwatch, metric, now_ms)
-
-
-def _queue(mapping: Mapping[str, Any]) -> dict[str, str]:
-    return {"QueueName": queue_name(mapping["EventSourceArn"])}
-
-
-def _function(mapping: Mapping[str, Any]) -> dict[str, str]:
-    return {"FunctionName": mapping["FunctionArn"].split(":")[6]}
-
-
-def _latest(cloudwatch: Any, metric: _Metric, now_ms: int) -> int | None:
     """None if there is no recent value."""
+    dimensions = _dimensions(metric, mapping)
     points = cloudwatch.get_metric_statistics(
         Namespace=metric.namespace,
         MetricName=metric.name,
-        Dimensions=[{"Name": key, "Value": value} for key, value in metric.dimensions.items()],
+        Dimensions=[{"Name": key, "Value": value} for key, value in dimensions.items()],
         StartTime=to_datetime(now_ms - _METRICS_LOOK_BACK_MS),
         EndTime=to_datetime(now_ms),
         Period=60,
         Statistics=["Maximum"],
     )["Datapoints"]
     newest = max(points, key=lambda point: point["Timestamp"], default=None)
-    return round(newest["Maximum"] * metric.scale) if newest else None
+    return round(newest["Maximum"] * scale) if newest else None
 
 
 def _client(rt: Runtime, service: str) -> Any:

@@ -9,8 +9,9 @@ from tidegate.backends import stored
 from tidegate.backends.ports import ConflictError, Due, Key, Task
 from tidegate.backends.stored import Stored
 from tidegate.connectors.attempts import Attempts
+from tidegate.connectors.connector import connector_of
 from tidegate.errors import UnavailableError
-from tidegate.project.sources import KafkaSource, Source, needs_poller, placeholder_of
+from tidegate.project.sources import Source
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.leases import Lease
 from tidegate.runtime.tasks import enqueue_when_due
@@ -43,9 +44,10 @@ class Poller(msgspec.Struct, frozen=True):
 
 
 def is_polled(rt: Runtime, source: Source) -> bool:
-    """A laptop has no event source mapping, so there Kafka is polled too."""
-    is_local_kafka = rt.is_local and isinstance(source, KafkaSource)
-    return (needs_poller(source) or is_local_kafka) and not placeholder_of(source)
+    """A laptop has no event source mapping, so there every source that has a reader is polled."""
+    connector = connector_of(source)
+    is_read = bool(connector.reader) if rt.is_local else connector.needs_poller
+    return is_read and not source.placeholder
 
 
 def read_poller(rt: Runtime, pipe: str) -> Stored[Poller]:

@@ -5,7 +5,6 @@ They stay fixed until intake has passed them: a busy source clears too, and a ba
 """
 
 from contextlib import closing
-from pkgutil import resolve_name
 from typing import NamedTuple
 
 import msgspec
@@ -15,11 +14,12 @@ from tidegate.backends import stored
 from tidegate.backends.ports import Due, Key, Task
 from tidegate.backends.stored import Stored
 from tidegate.connectors.access import require_client, talking_to
+from tidegate.connectors.connector import connector_of, load
 from tidegate.connectors.poller_state import is_polled
 from tidegate.connectors.probe import EndOffsets, Probe, Progress
 from tidegate.errors import TidegateError
 from tidegate.observability import count, logger
-from tidegate.project.sources import CdcSource, origin_of, placeholder_of
+from tidegate.project.sources import origin_of
 from tidegate.runtime import tasks
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import MINUTE_MS, SECOND_MS
@@ -29,15 +29,7 @@ _PAUSE_MAX_MS = MINUTE_MS
 # A new mapping takes a while to begin, and with `start: latest` it never sees what came before.
 _MAPPING_START_MS = 3 * MINUTE_MS
 _HOLDS_MAX = 50
-
-_KAFKA = "kafka.probe:KafkaProbe"
-_KINESIS = "kinesis.probe:KinesisProbe"
-_OF_MAPPINGS = {
-    "kafka": _KAFKA,
-    "kinesis": _KINESIS,
-    "sqs": "sqs.probe:SqsProbe",
-    "rabbitmq": "rabbitmq.probe:AmazonMqProbe",
-}
+_POLLER_PROBE = "polled_probe:PollerProbe"
 
 
 class Watermark(NamedTuple):
@@ -112,10 +104,10 @@ def probe(rt: Runtime, task: Task) -> None:
 def _look(rt: Runtime, pipe: str, name: str, probing: _Probing) -> _Probing:
     source = rt.project.pipe(pipe).source
     try:
-        if name == _KAFKA:
+        if name != _POLLER_PROBE:
             require_client(source)
         with talking_to(source.type):
-            asked: Probe = resolve_name(f"tidegate.connectors.{name}")(rt, pipe, source)
+            asked: Probe = load(name)(rt, pipe, source)
             with closing(asked):
                 ends = probing.awaited or asked.end_offsets()
                 first = probing.first or ends
@@ -154,15 +146,12 @@ def _pause_ms(wished_ms: int) -> int:
 
 def _probe_name(rt: Runtime, pipe: str) -> str | None:
     """None for a source that offers only the grace."""
-    if pipe not in rt.project.pipes or placeholder_of(source := rt.project.pipe(pipe).source):
+    if pipe not in rt.project.pipes or (source := rt.project.pipe(pipe).source).placeholder:
         return None
+    own = connector_of(source).probe
     if is_polled(rt, source):
-        return _KAFKA if source.type == "kafka" else "polled_probe:PollerProbe"
-    if rt.is_local:
-        return None  # nothing here reads the real queue or stream
-    if isinstance(source, CdcSource) and source.dms:
-        return _KINESIS
-    return _OF_MAPPINGS.get(source.type)
+        return own or _POLLER_PROBE
+    return None if rt.is_local else own  # on a laptop nothing reads the real queue or stream
 
 
 def _waiting_sinks(rt: Runtime, pipe: str) -> list[str]:

@@ -1,11 +1,11 @@
 """Sends messages on to a queue, a topic or a bus. At least once: a retry repeats the batch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from pkgutil import resolve_name
 from typing import NamedTuple, TypeVar
 
 from tidegate.connectors.access import BrokerError, require_client
-from tidegate.project.sources import Address, placeholder_of
+from tidegate.connectors.connector import connector_of, load
+from tidegate.project.sources import Address
 from tidegate.runtime.invocation import Runtime
 
 T = TypeVar("T")
@@ -21,10 +21,12 @@ def forward(rt: Runtime, address: Address, messages: Sequence[Outgoing]) -> None
     """Raises `TidegateError` unless every message was accepted."""
     if not messages:
         return
-    if placeholder := placeholder_of(address):
+    if placeholder := address.placeholder:
         raise BrokerError(f"{placeholder} is only an example; name a real broker in tidegate.yaml")
     require_client(address)
-    resolve_name(f"tidegate.connectors.{address.type}.producer:send")(rt, address, messages)
+    producer = connector_of(address).producer
+    assert producer
+    load(producer)(rt, address, messages)
 
 
 def in_requests(

@@ -8,8 +8,9 @@ from functools import partial
 from typing import Any
 
 from tidegate.connectors.attempts import noting_failure
+from tidegate.connectors.connector import connector_of
 from tidegate.connectors.rabbitmq.amazon_mq import keep_trying
-from tidegate.connectors.registry import has_positions, records_of, takes_partial_response
+from tidegate.connectors.registry import records_of
 from tidegate.errors import UnavailableError
 from tidegate.events.record import Record
 from tidegate.handlers.doctor import answers_probes
@@ -27,14 +28,15 @@ def handler(event: Any, context: Any) -> dict[str, Any]:
         require_created()
         pipe = os.environ["TIDEGATE_PIPE"]
         take = partial(handle, rt, pipe, event)
-        return keep_trying(rt, take) if rt.project.pipe(pipe).source.type == "rabbitmq" else take()
+        is_counted = connector_of(rt.project.pipe(pipe).source).counts_deliveries
+        return keep_trying(rt, take) if is_counted else take()
 
 
 def handle(rt: Runtime, pipe: str, event: Any) -> dict[str, Any]:
     """Returning acknowledges every record that the response does not name. Raising, none."""
-    source = rt.project.pipe(pipe).source
+    connector = connector_of(rt.project.pipe(pipe).source)
     # Where the whole batch comes again and repeats cannot be told, none of it may stay.
-    all_or_nothing = not takes_partial_response(source) and not has_positions(source)
+    all_or_nothing = not connector.takes_partial_response and not connector.has_positions
     with about(pipe=pipe), noting_failure(rt, pipe), _no_cycle_collection():
         retry = take_in(rt, pipe, records_of(rt, pipe, event), all_or_nothing=all_or_nothing)
         return response(rt, pipe, retry)
@@ -42,7 +44,7 @@ def handle(rt: Runtime, pipe: str, event: Any) -> dict[str, Any]:
 
 def response(rt: Runtime, pipe: str, retry: list[Record]) -> dict[str, Any]:
     """Names the records that must come again, or raises if the source takes no such answer."""
-    partial = takes_partial_response(rt.project.pipe(pipe).source)
+    partial = connector_of(rt.project.pipe(pipe).source).takes_partial_response
     if retry and not (partial and all(record.receipt for record in retry)):
         raise UnavailableError(
             f"pipe {pipe}: a transform asked to try again, or met an outage; "

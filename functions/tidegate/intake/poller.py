@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from tidegate.backends.ports import Delete, Task
 from tidegate.connectors import prober
 from tidegate.connectors.access import BrokerError, require_client, talking_to
 from tidegate.connectors.attempts import Attempts
+from tidegate.connectors.connector import connector_of, load
 from tidegate.connectors.poller_state import POLLERS, Poller, Progress, amend_poller, is_polled
 from tidegate.connectors.reader import Reader
 from tidegate.errors import TidegateError
@@ -24,7 +24,7 @@ from tidegate.intake.commit import take_in
 from tidegate.journal.log import read_head
 from tidegate.journal.stops import PipeStoppedError
 from tidegate.observability import count, logger
-from tidegate.project.sources import Source, origin_of, placeholder_of
+from tidegate.project.sources import Source, origin_of
 from tidegate.project.values import MB
 from tidegate.runtime import leases
 from tidegate.runtime.invocation import Runtime
@@ -268,15 +268,6 @@ def problem_of(error: Exception) -> str:
 _BACKOFF_MAX_MS = 30 * SECOND_MS
 _STOPPED_RECHECK_MS = 5 * SECOND_MS
 
-_READERS = {
-    "cdc": "BinlogReader",
-    "kafka": "KafkaReader",
-    "logs": "LogsReader",
-    "mqtt": "MqttReader",
-    "rabbitmq": "RabbitMqReader",
-    "rocketmq": "RocketMqReader",
-}
-
 MakeReader = Callable[[Runtime, str, Source, bytes], Reader]
 
 
@@ -327,7 +318,7 @@ def _assigned(rt: Runtime, pipe: str, is_fresh_start: bool, poller: Poller) -> P
 
 def _name_placeholders(rt: Runtime) -> None:
     for name, pipe in rt.project.pipes.items():
-        if rt.live and (placeholder := placeholder_of(pipe.source)):
+        if rt.live and (placeholder := pipe.source.placeholder):
             logger.warning(
                 f"Pipe {name} is not polled or probed, as {placeholder} is only an example; "
                 f"name a real broker, or feed it with `tidegate send {name} FILE`"
@@ -336,9 +327,10 @@ def _name_placeholders(rt: Runtime) -> None:
 
 def _reader_of(rt: Runtime, pipe: str, source: Source, bookmark: bytes) -> Reader:
     require_client(source)
+    part = connector_of(source).reader
+    assert part
     with talking_to(f"the {source.type} client"):
-        make = resolve_name(f"tidegate.connectors.{source.type}.reader:{_READERS[source.type]}")
-        reader: Reader = make(rt, pipe, source, bookmark)
+        reader: Reader = load(part)(rt, pipe, source, bookmark)
     return reader
 
 

@@ -11,9 +11,10 @@ import msgspec
 
 from tidegate.backends import stored
 from tidegate.backends.ports import MissingObjectError
+from tidegate.connectors.connector import connector_of
 from tidegate.errors import Retry, UnavailableError
 from tidegate.events.credentials import credentials_of
-from tidegate.events.layouts import LAYOUTS, Layout
+from tidegate.events.layouts import Layout
 from tidegate.events.record import Record
 from tidegate.intake.pipeline import Stages
 from tidegate.journal import failures, inbox, log
@@ -80,4 +81,4 @@ def _key(pipe: str) -> str:
 
 
 def _layout(rt: Runtime, pipe: str) -> Layout:
-    return LAYOUTS[rt.project.pipe(pipe).source.type]
+    return connector_of(rt.project.pipe(pipe).source).layout

@@ -17,7 +17,6 @@ from tidegate.backends.stored import Stored
 from tidegate.events.record import Record
 from tidegate.journal import log
 from tidegate.journal.log import Head, Partition, Shard
-from tidegate.journal.positions import position_scope
 from tidegate.project.sources import Source
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import DAY_MS
@@ -32,7 +31,7 @@ _UNKNOWN = Shard()
 
 
 def has_shards(source: Source) -> bool:
-    return source.type == "kinesis" or (source.type == "cdc" and bool(source.dms))
+    return source.has_shards
 
 
 def held_partitions(
@@ -41,7 +40,7 @@ def held_partitions(
     """Those of the named partitions that hold a position, in the head or moved out of it."""
     held = {name: head.partitions[name] for name in names if name in head.partitions}
     idle = {_idle_key(pipe, head, name): name for name in names if name not in held}
-    if idle and head.partitions and has_shards(rt.project.pipe(pipe).source):
+    if idle and head.partitions and rt.project.pipe(pipe).source.has_shards:
         for key, item in rt.table.get_many(list(idle)).items():
             held[idle[key]] = stored.from_item(item, Partition).value
     return held
@@ -50,7 +49,7 @@ def held_partitions(
 def trimmed_head(rt: Runtime, pipe: str) -> Stored[Head]:
     """The head, once the partitions of its idlest shards have moved to items that expire."""
     head, source = log.read_head(rt, pipe), rt.project.pipe(pipe).source
-    if not has_shards(source) or head.value.origin != position_scope(source):
+    if not source.has_shards or head.value.origin != source.position_scope:
         return head
     for _ in range(log.RACES_MAX):
         with suppress(ConflictError):

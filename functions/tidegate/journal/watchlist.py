@@ -14,7 +14,6 @@ from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
 from tidegate.journal.log import task_of
 from tidegate.project.model import Project
-from tidegate.project.sources import MqttSource, SqsSource
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 from tidegate.times import HOUR_MS
@@ -44,12 +43,8 @@ def parts_of(project: Project) -> set[str]:
     parts |= {f"workflow:{name}" for name in project.workflows}
     for name, pipe in project.pipes.items():
         parts |= {f"pipe:{name}", *(f"pipe:{name}/{target.name}" for target in pipe.to)}
-        source = pipe.source
-        is_iot = isinstance(source, MqttSource) and not source.url
-        if isinstance(source, SqsSource) and not source.queue:
-            parts.add(f"pipe:{name}/source-queue")
-        elif is_iot or source.type in ("eventbridge", "logs"):
-            parts.add(f"pipe:{name}/failure-queue")
+        if queue := pipe.source.own_queue:
+            parts.add(f"pipe:{name}/{queue}")
     return parts
 
 

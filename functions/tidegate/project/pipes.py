@@ -68,10 +68,8 @@ class Target(Model):
     @property
     def name(self) -> str:
         """What its cursor and counts are stored under, so unique within a pipe."""
-        if to := self.forward:
-            if to.type == "sqs":
-                return f"forward:sqs:{to.queue}"
-            return f"forward:{to.type}:{to.bus if to.type == 'eventbridge' else to.topic}"
+        if self.forward:
+            return f"forward:{self.forward.type}:{self.forward.name}"
         if self.sink:
             return f"sink:{self.sink}"
         return f"workflow:{self.workflow}" if self.workflow else f"function:{self.function}"
@@ -114,8 +112,7 @@ class Pipe(Model):
         assert self.dedupe
         if self.dedupe.window_ms:
             return self.dedupe.window_ms
-        is_resent = self.source.type == "http" and self.source.is_event_id(self.dedupe.key, key)
-        return _RESENT_FOR_MS if is_resent else DAY_MS
+        return _RESENT_FOR_MS if self.source.is_event_id(self.dedupe.key, key) else DAY_MS
 
     @field_validator("source")
     @classmethod

@@ -14,9 +14,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
+from tidegate.connectors.connector import connector_of
 from tidegate.errors import TidegateError
 from tidegate.project.model import Project
-from tidegate.project.sources import client_extra
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.bytecode import compile_folder
 from tidegate_ops.deploy.template.synthesis import PYTHON_VERSION
@@ -41,13 +41,13 @@ class Needs(NamedTuple):
 
 def needs_of(projects: Sequence[Project]) -> Needs:
     """Every codec is always bundled, since a sink's older objects may be in any of them."""
-    extras = set()
+    clients = set()
     for project in projects:
         read = usage.polled_pipes(project) | usage.probed_pipes(project)
-        extras |= {client_extra(pipe.source) for pipe in read.values()}
-        extras |= {client_extra(address) for address in usage.destinations(project)}
+        clients |= {connector_of(pipe.source).client for pipe in read.values()}
+        clients |= {connector_of(address).client for address in usage.destinations(project)}
     duckdb = any(usage.runs_sql(each) or usage.writes_parquet(each) for each in projects)
-    return Needs(duckdb, frozenset(extra for extra in extras if extra))
+    return Needs(duckdb, frozenset(client.extra for client in clients if client))
 
 
 def own_requirements(needs: Needs) -> Iterator[str]:

@@ -6,7 +6,7 @@ from tidegate.errors import TidegateError
 from tidegate.journal.log import read_head
 from tidegate.journal.positions import position_scope
 from tidegate.project.model import Project
-from tidegate.project.sources import KafkaSource, Source, group_of, placeholder_of
+from tidegate.project.sources import KafkaSource, Source, group_of
 from tidegate.runtime.invocation import Runtime
 from tidegate_ops.deploy.template.grants import stream_of
 
@@ -15,7 +15,7 @@ def doubts(project: Project) -> Iterator[str]:
     """Warnings, since only the account can tell for certain."""
     for name, pipe in project.pipes.items():
         source = pipe.source
-        if example := placeholder_of(source):
+        if example := source.placeholder:
             yield f"{example} is only an example, so nothing will read pipe {name}'s source"
         elif isinstance(source, KafkaSource) and (doubt := _kafka_doubt(project, source)):
             yield f"pipe {name}: {doubt}"
@@ -43,7 +43,7 @@ def refuse_stuck_mappings(deployed: Project, project: Project, stack: str) -> No
 
 
 def _stuck(old: Source, new: Source, *, is_same_group: bool) -> str | None:
-    if placeholder_of(old) or placeholder_of(new):
+    if old.placeholder or new.placeholder:
         return None
     if isinstance(old, KafkaSource) and isinstance(new, KafkaSource) and is_same_group:
         for key in ("topic", "brokers", "cluster", "start"):

@@ -9,7 +9,6 @@ from tidegate.project.sources import (
     RabbitMqSource,
     RocketMqAddress,
     Source,
-    placeholder_of,
 )
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.names import DEFAULT_STACK
@@ -83,7 +82,7 @@ def _of_function(
 def _of_mapping(source: Source) -> str | None:
     """Lambda's pollers use the brokers' network to invoke the consumer, unless provisioned."""
     if isinstance(source, KafkaSource) and (source.cluster or source.vpc):
-        if source.concurrency or placeholder_of(source):
+        if source.concurrency or source.placeholder:
             return None
         subnets = source.vpc.subnets if source.vpc and not source.cluster else []
         place = f"Lambda reads from {', '.join(subnets) or 'the subnets of the cluster'}"

@@ -12,6 +12,7 @@ import msgspec
 from tidegate.backends.clocks import ManualClock
 from tidegate.backends.ports import Task
 from tidegate.backends.stored import FORMAT_VERSION
+from tidegate.connectors.connector import connector_of
 from tidegate.connectors.lambda_events import wrap
 from tidegate.project.model import Project
 from tidegate.runtime.invocation import Runtime
@@ -60,7 +61,8 @@ def sample_events(project: Project, template: Template) -> dict[str, Any]:
 
 def _deliveries(rt: Runtime) -> Iterator[tuple[str, Any]]:
     for name, pipe in rt.project.pipes.items():
-        function = "HttpFunction" if pipe.source.type == "http" else consumer_id(name)
+        is_webhook = connector_of(pipe.source).arrives_by == "webhook"
+        function = "HttpFunction" if is_webhook else consumer_id(name)
         yield function, next(wrap(rt, name, [msgspec.json.encode(_ORDER)]))
 
 

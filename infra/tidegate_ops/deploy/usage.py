@@ -1,8 +1,9 @@
 """What a project uses, which decides both its template and its bundle."""
 
+from tidegate.connectors.connector import connector_of
 from tidegate.project.model import Project
 from tidegate.project.pipes import Pipe
-from tidegate.project.sources import Address, CdcSource, needs_poller, placeholder_of
+from tidegate.project.sources import Address, CdcSource
 from tidegate.project.values import Secret, within
 from tidegate.project.workflows import Node
 
@@ -24,7 +25,8 @@ def destinations(project: Project) -> list[Address]:
 
 
 def polled_pipes(project: Project) -> dict[str, Pipe]:
-    return {name: pipe for name, pipe in project.pipes.items() if needs_poller(pipe.source)}
+    pipes = project.pipes.items()
+    return {name: pipe for name, pipe in pipes if connector_of(pipe.source).needs_poller}
 
 
 def probed_pipes(project: Project) -> dict[str, Pipe]:
@@ -39,7 +41,7 @@ def probed_pipes(project: Project) -> dict[str, Pipe]:
 
 def _can_be_probed(pipe: Pipe) -> bool:
     source = pipe.source
-    if placeholder_of(source):
+    if source.placeholder:
         return False
     is_dms = isinstance(source, CdcSource) and source.dms is not None
     return is_dms or source.type in ("kafka", "kinesis", "rabbitmq", "sqs")

@@ -11,7 +11,6 @@ from tidegate.project.sources import (
     KafkaAddress,
     KafkaSource,
     Source,
-    placeholder_of,
 )
 from tidegate.project.values import Secret
 from tidegate_ops.deploy.mapping_rules import doubts
@@ -26,7 +25,7 @@ _NAME_YOUR_OWN = "name your own broker in tidegate.yaml"
 def check_brokers(target: Target) -> Results:
     project = target.project
     for name, pipe in project.pipes.items():
-        if example := placeholder_of(pipe.source):
+        if example := pipe.source.placeholder:
             problem = f"{example} is only an example, so nothing will read pipe {name}'s source"
             yield Finding(problem, f"{_NAME_YOUR_OWN}, or remove the pipe")
         else:

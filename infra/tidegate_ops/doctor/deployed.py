@@ -3,9 +3,9 @@
 from typing import Any
 
 from tidegate.backends.aws.clients import batches
+from tidegate.connectors.connector import connector_of
 from tidegate.connectors.mappings import OF_THE_MAPPING, fix_for, lag_ms_of, last_error
 from tidegate.operations.pending import advice_for, stranded
-from tidegate.project.sources import RabbitMqSource
 from tidegate.runtime.self_test import last_tick_ms
 from tidegate.times import MINUTE_MS, iso
 from tidegate_ops.doctor.findings import Finding, NotChecked, Results
@@ -38,7 +38,7 @@ def _check_mapping(stack: Deployed, name: str, mapping: dict[str, Any]) -> Resul
     if mapping["State"] in ("Disabled", "Disabling"):
         # Amazon MQ counts each refusal as a delivery, so a stopped pipe's mapping is turned off.
         source = stack.rt.project.pipes[pipe].source if pipe else None
-        if not (is_stopped and isinstance(source, RabbitMqSource)):
+        if not (is_stopped and source and connector_of(source).counts_deliveries):
             words = ("update-event-source-mapping", "--uuid", mapping["UUID"], "--enabled")
             problem = f"{what} is disabled, so nothing is read" + (f" ({error})" if error else "")
             yield Finding(problem, f"run {stack.target.aws('lambda', *words)}")

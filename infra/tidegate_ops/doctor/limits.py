@@ -2,6 +2,7 @@
 
 import re
 
+from tidegate.connectors.connector import connector_of
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.template.stack import FUNCTION
 from tidegate_ops.doctor.findings import Finding, NotChecked, Results
@@ -62,9 +63,9 @@ def _lower(sizes: dict[str, int], cap_mb: int) -> str:
 
 
 def check_concurrency(target: Target) -> Results:
-    # A log group's past is read once; every other poll goes on for good.
+    # Beside pushes, a poller reads only the past. Every other poll goes on for good.
     pipes = usage.polled_pipes(target.project).values()
-    polled = sum(pipe.source.type != "logs" for pipe in pipes)
+    polled = sum(connector_of(pipe.source).arrives_by == "poller" for pipe in pipes)
     limits, needed = _limits(target), polled + _OTHER_INVOCATIONS
     if (free := limits["UnreservedConcurrentExecutions"]) < needed:
         wanted = max(limits["ConcurrentExecutions"], _USUAL_CONCURRENCY) + needed

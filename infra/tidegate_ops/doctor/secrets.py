@@ -4,8 +4,9 @@ import msgspec
 
 from tidegate.backends.aws.services import secret_id
 from tidegate.connectors.access import Authority, Login
+from tidegate.connectors.connector import is_mapped
 from tidegate.project.model import Project
-from tidegate.project.sources import Auth, KafkaSource, is_mapped
+from tidegate.project.sources import Auth, KafkaSource
 from tidegate.project.values import Model, Secret, within
 from tidegate_ops.deploy.usage import secret_names
 from tidegate_ops.doctor.findings import Finding, Results, attempt

@@ -12,7 +12,6 @@ from tidegate.backends.aws.clients import Clients
 from tidegate.errors import UnavailableError
 from tidegate.operations.pipes import stats
 from tidegate.project.model import Project
-from tidegate.project.sources import placeholder_of
 from tidegate.runtime.invocation import Runtime
 from tidegate_ops.deploy import stacks
 from tidegate_ops.deploy.stacks import Described, Found
@@ -73,7 +72,7 @@ class Target:
             running = self.found.rt.project.pipes.get(pipe) if self.found else None
         except UnavailableError:
             return False
-        return not placeholder_of(source) and not (running and running.source == source)
+        return not source.placeholder and not (running and running.source == source)
 
 
 @dataclass

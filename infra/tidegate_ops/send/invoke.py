@@ -4,7 +4,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from tidegate.connectors.registry import has_positions, records_of
+from tidegate.connectors.connector import connector_of
+from tidegate.connectors.registry import records_of
 from tidegate.events import exact_json
 from tidegate.events.record import Record
 from tidegate.handlers import consumer, http
@@ -20,12 +21,12 @@ class Invoked(NamedTuple):
 
 
 def invoke(rt: Runtime, pipe: str, event: Any) -> Invoked:
-    source = rt.project.pipe(pipe).source
+    connector = connector_of(rt.project.pipe(pipe).source)
     if rt.is_local:
         lineage.reconcile(rt)  # no tick may see this project before its sinks are renamed
-    if source.type == "http":
+    if connector.arrives_by == "webhook":
         return Invoked(http.handle(rt, event, default_pipe=pipe))
-    if not has_positions(source):
+    if not connector.has_positions:
         return Invoked(consumer.handle(rt, pipe, event))
     taken = _take_at_offsets(rt, pipe, event)
     return Invoked(consumer.response(rt, pipe, taken.retry), taken)

@@ -14,7 +14,6 @@ from tidegate.events.record import Record
 from tidegate.intake.commit import Claim, take_in
 from tidegate.journal import log, positions, shards
 from tidegate.journal.log import Head, Partition
-from tidegate.project.sources import placeholder_of
 from tidegate.runtime.invocation import Runtime
 from tidegate_ops.send.memory import Notes, Slot
 
@@ -45,7 +44,7 @@ class Offsets:
                 name.startswith(_APART) for name in self._head.partitions
             )
         else:
-            self._is_apart = not is_lambda_event and not placeholder_of(source)
+            self._is_apart = not is_lambda_event and not source.placeholder
 
     def next_offset(self, partition: str) -> int:
         held = self._partition(partition)

@@ -7,17 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from zlib import crc32
 
-from tidegate.connectors.cdc.source import BINLOG_PARTITION
-from tidegate.connectors.kinesis.source import shard_named
+from tidegate.connectors.connector import Connector, connector_of
 from tidegate.connectors.lambda_events import batches, events_for
-from tidegate.connectors.registry import has_positions, records_of
+from tidegate.connectors.registry import records_of
 from tidegate.connectors.source import Event, Payload
 from tidegate.errors import TidegateError, UnavailableError, UsageError
 from tidegate.events.record import Record
 from tidegate.intake.commit import ClaimLostError, take_in
 from tidegate.journal.log import read_head
 from tidegate.observability import about
-from tidegate.project.sources import Source
 from tidegate.runtime.invocation import Runtime
 from tidegate.workflows.dependencies import lineage
 from tidegate_ops.send.lines import Line
@@ -43,16 +41,14 @@ class Sender:
     def __init__(self, rt: Runtime, pipe: str, partition: int | None, offset: int | None) -> None:
         self._rt = rt
         self._pipe = pipe
-        self._source = rt.project.pipe(pipe).source
-        _check_options(pipe, self._source, partition, offset)
+        self._connector = connector_of(rt.project.pipe(pipe).source)
+        _check_options(pipe, self._connector, partition, offset)
         self._partition = partition or 0
         self._offset = offset
         # On a stack a commit's answer can be lost. Records that then took the next offsets would
         # land twice, so there they have offsets only when told which.
-        has_offsets = has_positions(self._source) and (rt.is_local or offset is not None)
-        self._partition_name = (
-            _partition_name(self._source, self._partition) if has_offsets else None
-        )
+        has_offsets = self._connector.has_positions and (rt.is_local or offset is not None)
+        self._partition_name = self._name_of_partition() if has_offsets else None
         self._numbers: deque[int] = deque()
         self.report = Report(pipe)
         self.last_offset: int | None = None
@@ -77,6 +73,11 @@ class Sender:
             failure = UsageError if isinstance(error, UsageError) else TidegateError
             raise failure(f"{error} ({self._extent()})") from None
 
+    def _name_of_partition(self) -> str | None:
+        """Each source names its partitions in its own way, which any record of it shows."""
+        [record] = self._records([Payload(b"{}", "", self._partition, 0, 0)])
+        return record.partition
+
     def _extent(self) -> str:
         sent = f"{self.report.sent:,} sent"
         refused = f", {self.report.refused:,} not taken" if self.report.refused else ""
@@ -98,11 +99,11 @@ class Sender:
             # Each lost claim is another writer's commit, so this ends.
             with suppress(ClaimLostError):
                 return self._deliver_at_offsets(self._partition_name, batch)
-        if self._source.type == "http":
+        if self._connector.arrives_by == "webhook":
             [event] = events_for(rt, pipe, batch)
             return [_post(rt, pipe, event)]
         records = self._records(batch)
-        if has_positions(self._source):
+        if self._connector.has_positions:
             for record, payload in zip(records, batch, strict=True):
                 record.id, record.position = payload.id, None
         put_off = {id(record) for record in take_in(rt, pipe, records)}
@@ -159,17 +160,10 @@ def _post(rt: Runtime, pipe: str, event: Event) -> str | None:
     return reason
 
 
-def _check_options(pipe: str, source: Source, partition: int | None, offset: int | None) -> None:
-    positioned = has_positions(source)
-    if offset is not None and not positioned:
+def _check_options(
+    pipe: str, connector: Connector, partition: int | None, offset: int | None
+) -> None:
+    if offset is not None and not connector.has_positions:
         raise UsageError(f"the source of pipe {pipe} has no offsets; leave --offset out")
-    is_binlog = source.type == "cdc" and source.mysql is not None
-    is_fifo = source.type == "sqs" and source.fifo
-    if partition and not (is_fifo or (positioned and not is_binlog)):
+    if partition and not connector.has_partitions:
         raise UsageError(f"the source of pipe {pipe} has no partitions; leave --partition out")
-
-
-def _partition_name(source: Source, partition: int) -> str:
-    if source.type == "kafka":
-        return str(partition)
-    return BINLOG_PARTITION if source.type == "cdc" and source.mysql else shard_named(partition)

@@ -39,7 +39,7 @@ class KinesisProbe(Probe):
         # The SDK's retries would use up the mapping's share of reads.
         self._reader = rt.services.client("kinesis", retry=False)
         self._cleared_ms, self._progress = 0, Progress()
-        stream = source.stream if isinstance(source, KinesisSource) else source.dms or ""
+        stream = source.stream
         self._name = stream.rpartition("/")[2]
         # Another account's stream is found only by its ARN.
         self._arn = {"StreamARN": stream} if stream.startswith("arn:") else {}

@@ -15,7 +15,7 @@ from tidegate.connectors.source import (
 )
 from tidegate.errors import UsageError
 from tidegate.events.record import Record
-from tidegate.project.sources import KinesisSource
+from tidegate.project.sources import KinesisSource, Source
 
 
 def record(
@@ -54,10 +54,10 @@ def stream_records(stream: str, event: Any) -> list[Record]:
     return read_each(entries, lambda entry: _read(stream, entry), resource_name(stream))
 
 
-def require_own_stream(stream: str, event: Any) -> None:
+def require_own_stream(source: Source, event: Any) -> None:
     """Another stream has the same shard ids, so its positions would hide this one's records."""
     arns = {text_of(each.get("eventSourceARN")) for each in event["Records"] if type(each) is dict}
-    own = resource_name(stream)
+    own = source.position_scope
     if others := {resource_name(arn) for arn in arns if ":stream/" in arn} - {own}:
         raise UsageError(
             f"the batch is refused, as it has records of stream {min(others)[:128]!r} and the pipe "

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from tidegate.connectors.headers import as_object, with_list
+from tidegate.connectors.rabbitmq import PROPS
 from tidegate.connectors.source import (
     MALFORMED,
     Event,
@@ -18,13 +19,12 @@ from tidegate.connectors.source import (
     text_of,
     with_base64,
 )
-from tidegate.events.layouts import RABBITMQ_PROPS
 from tidegate.events.payloads import UTF_8, charset_in, known_charset
 from tidegate.events.record import Record
 from tidegate.project.sources import RabbitMqSource
 from tidegate.times import to_datetime, to_ms
 
-_PROPS = RABBITMQ_PROPS.split()
+_PROPS = PROPS.split()
 
 
 def record(

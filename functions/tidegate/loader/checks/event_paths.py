@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from tidegate.connectors.connector import connector_of
 from tidegate.events.credentials import NEVER_STORED, is_credential
-from tidegate.events.layouts import LAYOUTS, PAYLOAD_FIELDS
+from tidegate.events.layouts import PAYLOAD_FIELDS
 from tidegate.events.paths import compile_path, spell_path
 from tidegate.events.paths.selectors import Key
 from tidegate.events.patterns import pattern_fields
@@ -46,9 +47,10 @@ def check_event_paths(project: Project) -> Iterator[Finding]:
                 yield _unreachable(name, pipe, read, end)
             elif reason := _why_withheld(pipe, read):
                 yield Finding(read.key_path, *reason)
-        if pipe.source.type == "mqtt" and pipe.dedupe and pipe.dedupe.key == "$.id":
-            problem = "MQTT has no message id, so each delivery has a new $.id and none is dropped"
-            fix = "use a key in the payload, as in $.data.body.id"
+        connector = connector_of(pipe.source)
+        if connector.why_no_ids and pipe.dedupe and pipe.dedupe.key == "$.id":
+            problem = f"{connector.why_no_ids}, so each delivery has a new $.id and none is dropped"
+            fix = f"use a key in the payload, as in $.data.{connector.layout.payload}.id"
             yield Finding(("pipes", name, "dedupe", "key"), problem, fix)
 
 
@@ -116,7 +118,7 @@ def _unreachable(name: str, pipe: Pipe, read: _Read, end: DeadEnd) -> Finding:
     if not (end.shape.fields or end.shape.others):
         fix = f"use {holder}, or parse it in a python transform"
         return Finding(read.key_path, f"{problem}, as {holder} has nothing inside", fix)
-    mended = _mended(LAYOUTS[pipe.source.type].payload, read.steps, end)
+    mended = _mended(connector_of(pipe.source).layout.payload, read.steps, end)
     choices = ", ".join(end.shape.fields)
     fix = (
         f"did you mean {read.spelt(mended, read.tail)}?"
@@ -155,14 +157,15 @@ def _why_withheld(pipe: Pipe, read: _Read) -> tuple[str, str] | None:
     if read.is_mask or len(read.steps) < 3 or read.steps[0] != "data":
         return None
     field, name = ".".join(map(str, read.steps[1:-1])), str(read.steps[-1])
-    if field not in LAYOUTS[pipe.source.type].headers:
+    connector = connector_of(pipe.source)
+    if field not in connector.layout.headers:
         return None
     # After a map or a python step, the name may be the payload's own.
     if any(
         step.python or (step.map and step.map.path in ("$", "$.data")) for step in pipe.transform
     ):
         return None
-    if pipe.source.type == "http" and field == "headers" and name in NEVER_STORED:
+    if connector.arrives_by == "webhook" and field == "headers" and name in NEVER_STORED:
         return f"the header {name} never reaches an event", "check the sender with a signature"
     is_masked = any(
         step.mask and compile_path(step.mask.path).steps == read.steps for step in pipe.transform

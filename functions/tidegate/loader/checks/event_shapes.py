@@ -4,15 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from tidegate.events.layouts import ENVELOPE, LAYOUTS
+from tidegate.connectors.connector import connector_of
+from tidegate.events.layouts import ENVELOPE
 from tidegate.events.paths import compile_path
 from tidegate.events.paths.selectors import Key
 from tidegate.events.templates import as_lookup
 from tidegate.project.sources import Source
 from tidegate.project.transforms import Step
-
-# These senders post their own bodies, never a CloudEvent.
-_PLAIN_SCHEMES = ("github", "stripe")
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,8 @@ class DeadEnd(NamedTuple):
 
 
 def of_source(source: Source) -> Shape:
-    layout = LAYOUTS[source.type]
+    connector = connector_of(source)
+    layout = connector.layout
     data = Shape() if layout.scalars else UNKNOWN
     for name in layout.scalars.split():
         data = _with(data, name.split("."), SCALAR)
@@ -54,11 +53,11 @@ def of_source(source: Source) -> Shape:
         is_undecoded = source.decode in ("text", "binary")
         data = _with(data, [layout.payload], Shape(is_undecoded=True) if is_undecoded else UNKNOWN)
     event = Shape(dict.fromkeys(ENVELOPE, SCALAR))
-    if source.type == "http":
+    if connector.arrives_by == "webhook":
         data = _with(data, ["headers"], Shape(others=SCALAR, is_http_headers=True))
-        if not (source.signature and source.signature.scheme in _PLAIN_SCHEMES):
-            data = replace(data, others=UNKNOWN, is_usually_closed=True)
-            event = replace(event, others=SCALAR, is_usually_closed=True)
+    if connector.takes_cloudevents:
+        data = replace(data, others=UNKNOWN, is_usually_closed=True)
+        event = replace(event, others=SCALAR, is_usually_closed=True)
     return _with(event, ["data"], data)
 
 

@@ -8,14 +8,9 @@ from tidegate.loader.checks.event_paths import check_event_paths
 from tidegate.loader.checks.findings import Finding, suggest
 from tidegate.project.model import Project
 from tidegate.project.pipes import Pipe, Target
-from tidegate.project.sources import Source
 from tidegate.project.values import KeyPath
 
 _KINDS = ("sink", "workflow", "function", "forward")
-# A queue's ARN, then its URL: the region, the account and the name.
-_QUEUE_ADDRESS = re.compile(
-    r"arn:[^:]+:sqs:([^:]+):(\d+):(.+)|https?://(?:sqs\.)?([^./]+)[^/]*/(\d+)/([^/]+)/?"
-)
 
 
 def check_pipes(project: Project) -> Iterator[Finding]:
@@ -98,7 +93,7 @@ def _check_workflow_target(
 def _check_shared_sources(project: Project) -> Iterator[Finding]:
     readers: dict[tuple[str, str, str], list[tuple[str, object]]] = defaultdict(list)
     for name, pipe in project.pipes.items():
-        if claim := _claim(pipe.source):
+        if claim := pipe.source.claim:
             key, claimed, home = claim
             others = readers[pipe.source.type, key, claimed]
             rival = next((n for n, its in others if its == home or None in (its, home)), None)
@@ -110,20 +105,3 @@ def _check_shared_sources(project: Project) -> Iterator[Finding]:
                     f"give each its own {key}, or use one pipe with several targets",
                 )
             others.append((name, home))
-
-
-def _claim(source: Source) -> tuple[str, str, object] | None:
-    """The key and name of what only one reader can have, and its home; None stands for any."""
-    if source.type == "kafka" and source.group:
-        # Lambda wants a group to be unique among all of an account's mappings.
-        return "group", source.group, None
-    if source.type == "rocketmq" and source.group:
-        return "group", source.group, source.endpoint
-    if source.type == "rabbitmq":
-        return "queue", source.queue, (source.broker or source.url, source.vhost)
-    if source.type == "sqs" and source.queue:
-        if address := _QUEUE_ADDRESS.fullmatch(source.queue):
-            *home, queue = filter(None, address.groups())
-            return "queue", queue, home
-        return "queue", source.queue, None
-    return None

@@ -1,18 +1,21 @@
 """The settings of AWS's own queues, streams, log groups and buses."""
 
+import re
 from typing import Literal
 
 from pydantic import Field, field_validator
 
 from tidegate.project import addresses
 from tidegate.project.addresses import Start
-from tidegate.project.source_types.common import SourceBase, Texts, not_empty
-from tidegate.project.values import Model
+from tidegate.project.source_types.common import Claim, Peer, SourceBase, Texts, not_empty
 
-FIFO_BATCH_MAX = 10
+# A queue's ARN, then its URL: the region, the account and the name.
+_QUEUE_ADDRESS = re.compile(
+    r"arn:[^:]+:sqs:([^:]+):(\d+):(.+)|https?://(?:sqs\.)?([^./]+)[^/]*/(\d+)/([^/]+)/?"
+)
 
 
-class SqsAddress(Model):
+class SqsAddress(Peer):
     """An SQS queue to send to."""
 
     type: Literal["sqs"]
@@ -22,6 +25,10 @@ class SqsAddress(Model):
     @property
     def fifo(self) -> bool:
         return self.queue.endswith(".fifo")
+
+    @property
+    def name(self) -> str:
+        return self.queue
 
 
 class SqsSource(SourceBase):
@@ -37,6 +44,17 @@ class SqsSource(SourceBase):
     def fifo(self) -> bool:
         return self.queue is not None and self.queue.endswith(".fifo")
 
+    @property
+    def own_queue(self) -> Literal["source-queue"] | None:
+        return None if self.queue else "source-queue"
+
+    @property
+    def claim(self) -> Claim | None:
+        if address := _QUEUE_ADDRESS.fullmatch(self.queue or ""):
+            *home, queue = filter(None, address.groups())
+            return Claim("queue", queue, home)
+        return Claim("queue", self.queue) if self.queue else None
+
 
 class LogsSource(SourceBase):
     """A CloudWatch Logs log group."""
@@ -46,6 +64,10 @@ class LogsSource(SourceBase):
     """Its name or ARN."""
     start: Start = "latest"
     """`latest`, or `earliest` or a time, to read its past too."""
+
+    @property
+    def own_queue(self) -> Literal["failure-queue"]:
+        return "failure-queue"
 
 
 class KinesisSource(SourceBase):
@@ -57,8 +79,16 @@ class KinesisSource(SourceBase):
     start: Start = "latest"
     """`latest`, `earliest`, or a time. It counts only until the pipe has a position."""
 
+    @property
+    def position_scope(self) -> str:
+        return self.stream.rpartition("/")[2]
 
-class EventBridgeAddress(Model):
+    @property
+    def has_shards(self) -> bool:
+        return True
+
+
+class EventBridgeAddress(Peer):
     """An EventBridge bus to send to."""
 
     type: Literal["eventbridge"]
@@ -66,6 +96,10 @@ class EventBridgeAddress(Model):
     """Its name or ARN."""
     source: addresses.OwnEventSource | None = None
     """The events' `source`. By default `tidegate.<project>`."""
+
+    @property
+    def name(self) -> str:
+        return self.bus
 
 
 class EventBridgeSource(SourceBase):
@@ -80,3 +114,7 @@ class EventBridgeSource(SourceBase):
     """The `detail-type` values to take. By default, all."""
 
     _some_types = field_validator("types")(not_empty)
+
+    @property
+    def own_queue(self) -> Literal["failure-queue"]:
+        return "failure-queue"

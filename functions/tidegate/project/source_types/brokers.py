@@ -1,5 +1,6 @@
 """The settings of Kafka, RabbitMQ, RocketMQ and MQTT."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -9,12 +10,14 @@ from tidegate.project.addresses import Start
 from tidegate.project.source_types.common import (
     Auth,
     Ca,
+    Claim,
+    Peer,
     SourceBase,
     exactly_one,
     lower_case,
     require_tls,
 )
-from tidegate.project.values import Model, Vpc
+from tidegate.project.values import Secret, Vpc
 
 CONCURRENCY_MAX = 2000
 
@@ -30,7 +33,7 @@ class KafkaAuth(Auth):
     """The SASL mechanism."""
 
 
-class KafkaAddress(Model):
+class KafkaAddress(Peer):
     """A Kafka topic. Give one of `brokers` and `cluster`."""
 
     type: Literal["kafka"]
@@ -52,6 +55,14 @@ class KafkaAddress(Model):
         exactly_one(self, 'brokers: ["host:9092"], or an MSK ARN as cluster', "brokers", "cluster")
         return self
 
+    @property
+    def urls(self) -> Sequence[str | Secret]:
+        return self.brokers or ()
+
+    @property
+    def name(self) -> str:
+        return self.topic
+
 
 class KafkaSource(KafkaAddress, SourceBase):
     """A Kafka topic. Give one of `brokers` and `cluster`."""
@@ -62,6 +73,15 @@ class KafkaSource(KafkaAddress, SourceBase):
     """`latest`, `earliest`, or a time. It counts only until the pipe has a position."""
     concurrency: int | None = Field(None, ge=1, le=CONCURRENCY_MAX)
     """At most this many of Lambda's pollers read the topic. By default Lambda chooses."""
+
+    @property
+    def position_scope(self) -> str:
+        return f"{self.cluster}/{self.topic}" if self.cluster else self.topic
+
+    @property
+    def claim(self) -> Claim | None:
+        # Lambda wants a group to be unique among all of an account's mappings.
+        return Claim("group", self.group) if self.group else None
 
 
 class RabbitMqSource(SourceBase):
@@ -87,8 +107,16 @@ class RabbitMqSource(SourceBase):
         require_tls(self.ca, self.url, "url: amqps://host")
         return self
 
+    @property
+    def urls(self) -> Sequence[str | Secret]:
+        return [self.url] if self.url else ()
 
-class RocketMqTopic(Model):
+    @property
+    def claim(self) -> Claim:
+        return Claim("queue", self.queue, (self.broker or self.url, self.vhost))
+
+
+class RocketMqTopic(Peer):
     type: Literal["rocketmq"]
     endpoint: addresses.Endpoint
     """The `host:port` of a RocketMQ 5 proxy. With `https://` before it, over TLS."""
@@ -104,12 +132,20 @@ class RocketMqTopic(Model):
         require_tls(self.ca, self.endpoint, "endpoint: https://host:port")
         return self
 
+    @property
+    def urls(self) -> Sequence[str | Secret]:
+        return self.endpoint.split(";")
+
 
 class RocketMqAddress(RocketMqTopic):
     """A RocketMQ topic to send to."""
 
     tag: addresses.Tag | None = None
     """The tag that each message gets."""
+
+    @property
+    def name(self) -> str:
+        return self.topic
 
 
 class RocketMqSource(RocketMqTopic, SourceBase):
@@ -121,6 +157,10 @@ class RocketMqSource(RocketMqTopic, SourceBase):
     """The consumer group. By default `tidegate-<project>-<stack>-<pipe>`."""
     start: Start = "latest"
     """`latest`, `earliest`, or a time. It counts only until the pipe has a position."""
+
+    @property
+    def claim(self) -> Claim | None:
+        return Claim("group", self.group, self.endpoint) if self.group else None
 
 
 class MqttSource(SourceBase):
@@ -142,3 +182,11 @@ class MqttSource(SourceBase):
             raise ValueError("auth is for a broker of your own; add its url, or take auth out")
         require_tls(self.ca, self.url, "url: mqtts://host")
         return self
+
+    @property
+    def urls(self) -> Sequence[str | Secret]:
+        return [self.url] if self.url else ()
+
+    @property
+    def own_queue(self) -> Literal["failure-queue"] | None:
+        return None if self.url else "failure-queue"

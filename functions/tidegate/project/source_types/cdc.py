@@ -1,5 +1,6 @@
 """The settings of a database's change feed."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
@@ -15,7 +16,7 @@ from tidegate.project.source_types.common import (
     not_empty,
     require_tls,
 )
-from tidegate.project.values import Model
+from tidegate.project.values import Model, Secret
 
 
 class MySql(Model):
@@ -71,3 +72,26 @@ class CdcSource(SourceBase):
         if self.dynamodb and self.start not in ("latest", "earliest"):
             raise ValueError("a DynamoDB stream cannot start at a time; use latest or earliest")
         return self
+
+    @property
+    def urls(self) -> Sequence[str | Secret]:
+        return [self.mysql.url] if self.mysql else ()
+
+    @property
+    def stream(self) -> str:
+        """The Kinesis stream that it reads, if any."""
+        return self.dms or ""
+
+    @property
+    def position_scope(self) -> str:
+        if self.mysql:
+            return self.mysql.url if isinstance(self.mysql.url, str) else self.mysql.url.secret
+        return self.stream.rpartition("/")[2]
+
+    @property
+    def has_shards(self) -> bool:
+        return bool(self.dms)
+
+    def origin(self) -> dict[str, Any]:
+        settings = super().origin()
+        return settings | {"mysql": settings["mysql"] and settings["mysql"]["url"]}

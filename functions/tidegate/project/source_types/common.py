@@ -1,12 +1,15 @@
 """What the settings of every source share."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from tidegate.project.addresses import as_list, is_tls
+from tidegate.project.addresses import as_list, is_reserved, is_tls
 from tidegate.project.values import Duration, File, Model, Secret
 from tidegate.times import SECOND_MS
+
+_HOW_IT_READS = {"auth", "base64", "batch", "ca", "concurrency", "decode", "tables", "tag", "vpc"}
 
 Decode = Literal["auto", "json", "text", "binary"]
 
@@ -53,11 +56,62 @@ class SourceBatch(Model):
     """How long to wait for more, after the first record."""
 
 
-class SourceBase(Model):
+class Claim(NamedTuple):
+    """A queue or a group, whose messages two pipes would share out between them."""
+
+    setting: str
+    name: str
+    home: object = None  # where the name is unique; None stands for everywhere
+
+
+class Peer(Model):
+    """A source or a destination."""
+
+    @property
+    def urls(self) -> Sequence[str | Secret]:
+        """Of the servers that it names, where it is not a service of AWS."""
+        return ()
+
+    @property
+    def placeholder(self) -> str | None:
+        """The broker's address, if it is only an example, which nothing may contact."""
+        return next((url for url in self.urls if isinstance(url, str) and is_reserved(url)), None)
+
+
+class SourceBase(Peer):
+    """Its properties answer the layers below `connectors`. The rest is in its `Connector`."""
+
     decode: Decode = "auto"
     """How a payload is read. `auto` is JSON, or text that does not begin as JSON does."""
     batch: SourceBatch = Field(default_factory=SourceBatch)
     """How much one invocation reads."""
+
+    @property
+    def position_scope(self) -> str:
+        """What its positions count within, if it has any. Unlike an address, it may not change."""
+        return ""
+
+    @property
+    def has_shards(self) -> bool:
+        """Whether its partitions close and are replaced, as Kinesis's are."""
+        return False
+
+    @property
+    def own_queue(self) -> Literal["source-queue", "failure-queue"] | None:
+        """The queue that a stack makes for it, and which may still hold events when it goes."""
+        return None
+
+    @property
+    def claim(self) -> Claim | None:
+        return None
+
+    def origin(self) -> dict[str, Any]:
+        """The settings that say where it reads, and not how."""
+        return self.model_dump(mode="json", exclude=_HOW_IT_READS)
+
+    def is_event_id(self, path: str, value: object) -> bool:
+        """Whether it is the id that a provider gives each event, and keeps on a resend."""
+        return False
 
 
 class Auth(Secret):

@@ -68,7 +68,6 @@ class HttpSource(SourceBase):
     """Refuse a request that is not signed."""
 
     def is_event_id(self, path: str, value: object) -> bool:
-        """Whether it is the id that a provider gives each event, and keeps on a resend."""
         if isinstance(value, str) and value.startswith("evt_"):
             return True
         match compile_path(path).steps:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tidegate.backends.clocks import WallClock
+from tidegate.connectors.connector import connector_of
 from tidegate.errors import UsageError
 from tidegate.project.model import Project
 from tidegate.times import SECOND_MS, iso
@@ -69,8 +70,11 @@ def _leave_saved_clock(folder: Path) -> None:
 
 
 def _announce(project: Project, url: str, port: int, console: str, as_json: bool) -> None:
-    sources = {name: pipe.source for name, pipe in project.pipes.items()}
-    hooks = {name: f"{url}/hooks/{name}" for name in sources if sources[name].type == "http"}
+    hooks = {
+        name: f"{url}/hooks/{name}"
+        for name, pipe in project.pipes.items()
+        if connector_of(pipe.source).arrives_by == "webhook"
+    }
     if as_json:
         print_json({"url": url, "port": port, "hooks": hooks, "console": console})
         return

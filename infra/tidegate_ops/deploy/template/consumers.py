@@ -3,16 +3,15 @@
 from typing import Any
 
 from tidegate.backends.aws.resources import consumer_output, pascal, source_queue_output
+from tidegate.connectors.connector import connector_of
+from tidegate.connectors.sqs import FIFO_BATCH_MAX
 from tidegate.errors import UsageError
 from tidegate.project.sources import (
-    FIFO_BATCH_MAX,
     EventBridgeSource,
-    HttpSource,
     LogsSource,
     MqttSource,
     SqsSource,
     group_of,
-    needs_poller,
 )
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.template import grants, policy
@@ -51,8 +50,7 @@ def failure_queue_id(pipe: str) -> str:
 def add_consumer(stack: Stack, name: str, facts: Facts) -> None:
     pipe = stack.project.pipes[name]
     source = pipe.source
-    # The poller reads only a log group's past. A subscription brings the rest.
-    if isinstance(source, HttpSource) or (needs_poller(source) and source.type != "logs"):
+    if connector_of(source).arrives_by in ("webhook", "poller"):
         return
     function = Function(
         consumer_id(name),

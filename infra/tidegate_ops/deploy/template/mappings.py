@@ -12,6 +12,7 @@ from typing import Any
 
 from tidegate.backends.aws.resources import consumer_output, pascal
 from tidegate.connectors.access import read_authority
+from tidegate.connectors.connector import is_mapped
 from tidegate.errors import UsageError
 from tidegate.project.sources import (
     Auth,
@@ -20,8 +21,6 @@ from tidegate.project.sources import (
     RabbitMqSource,
     Source,
     group_of,
-    is_mapped,
-    placeholder_of,
     start_time_ms,
 )
 from tidegate.project.values import File, Secret
@@ -73,7 +72,7 @@ def add_mapping(stack: Stack, pipe: str, source: Source, function: Function, fac
         "BatchSize": source.batch.count,
         "MaximumBatchingWindowInSeconds": window_s(source),
     }
-    if example := placeholder_of(source):
+    if example := source.placeholder:
         why = f"Not created while {example} is only an example. Name your brokers in tidegate.yaml."
         stack.template.add(first_id, MAPPING, properties, why, Condition=_example_condition(stack))
         return
