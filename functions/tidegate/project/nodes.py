@@ -1,4 +1,4 @@
-"""The settings of the kinds of node that do work outside the engine."""
+"""The settings of the node kinds that take more than one value."""
 
 from typing import Any, Literal, Self
 

@@ -1,11 +1,12 @@
 """A workflow and its nodes."""
 
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field
 
 from tidegate.project.addresses import as_list
+from tidegate.project.node_kinds import KINDS as KINDS
 from tidegate.project.nodes import HttpCall, Job, SinkView, WaitFor
 from tidegate.project.values import (
     Duration,
@@ -24,11 +25,7 @@ ITEMS_MAX = 1024
 SUBFLOW_DEPTH_MAX = 5
 PLACES_MAX = 1024
 
-KINDS = (
-    *("python", "shell", "sql", "http", "lambda", "job", "wait_for"),
-    *("virtual", "branch", "merge", "foreach", "subflow"),
-)
-
+T = TypeVar("T")
 Match = Literal["day", "previous_day", "interval", "nearest", "previous"]
 Ending = Literal["succeeded", "failed", "skipped"]
 
@@ -155,9 +152,12 @@ class Workflow(Model):
     """What becomes of a run and its dependants when a period that it used gets late data."""
 
 
+_ATTRIBUTES = {field.alias or name: name for name, field in Node.model_fields.items()}
+
+
 def kinds_of(node: Node) -> list[str]:
-    """A checked node has exactly one."""
-    return [k for k in KINDS if getattr(node, "lambda_arn" if k == "lambda" else k) is not None]
+    """The keys in `KINDS` that the node sets. A checked node has exactly one."""
+    return [key for key in KINDS if getattr(node, _ATTRIBUTES[key]) is not None]
 
 
 def kind_of(node: Node) -> str:
@@ -180,17 +180,21 @@ def parents_of(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
 
 
 def ancestors_of(parents: Mapping[str, list[str]], name: str) -> set[str]:
-    found: set[str] = set()
-    unvisited = [name]
+    return reachable([name], parents.__getitem__)
+
+
+def reachable(starts: Iterable[T], edges: Callable[[T], Iterable[T]]) -> set[T]:
+    found: set[T] = set()
+    unvisited = list(starts)
     while unvisited:
-        new = set(parents[unvisited.pop()]) - found
+        new = set(edges(unvisited.pop())) - found
         found |= new
         unvisited += new
     return found
 
 
 def each_node(nodes: Mapping[str, Node], outer: KeyPath = ()) -> Iterator[tuple[KeyPath, Node]]:
-    """Nested ones too. A node's place ends with its name."""
+    """Yields every node, nested ones too, with a key path that ends in its name."""
     for name, node in nodes.items():
         key_path = (*outer, "nodes", name)
         yield key_path, node
@@ -199,13 +203,11 @@ def each_node(nodes: Mapping[str, Node], outer: KeyPath = ()) -> Iterator[tuple[
 
 
 def external_of(node: Node) -> list[Dependency]:
-    """A node's outside dependencies, with those of the nodes nested in it."""
-    found = [each for each in node.after if isinstance(each, Dependency)]
-    for nested in node.foreach.nodes.values() if node.foreach else ():
-        found += external_of(nested)
-    return found
+    """A node's external dependencies, with those of the nodes nested in it."""
+    after = (each for _, nested in each_node({"": node}) for each in nested.after)
+    return [each for each in after if isinstance(each, Dependency)]
 
 
 def waits_of(workflow: Workflow) -> list[Dependency]:
-    """Every outside dependency of a workflow and its nodes."""
+    """Every external dependency of a workflow and its nodes."""
     return [*workflow.after, *(w for node in workflow.nodes.values() for w in external_of(node))]

@@ -5,7 +5,7 @@ import pytest
 from tests.support.bench import at
 from tidegate.project.workflows import Node
 from tidegate.workflows.definition.variables import Scope
-from tidegate.workflows.nodes import kinds
+from tidegate.workflows.nodes import executors
 from tidegate.workflows.nodes.contract import Attempt
 
 
@@ -36,4 +36,4 @@ def attempt():
 @pytest.fixture
 def run(bench, attempt):
     """Starts an attempt, in `bench` unless `on` is another."""
-    return lambda settings, on=bench, **given: kinds.start(on.rt, attempt(settings, **given))
+    return lambda settings, on=bench, **given: executors.start(on.rt, attempt(settings, **given))

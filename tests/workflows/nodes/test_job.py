@@ -10,7 +10,7 @@ import pytest
 from botocore.exceptions import ReadTimeoutError
 from botocore.stub import ANY, Stubber
 
-from tidegate.workflows.nodes import kinds
+from tidegate.workflows.nodes import executors
 from tidegate.workflows.nodes.contract import Succeeded, Waiting
 
 MACHINE = "arn:aws:states:us-east-1:123456789012:stateMachine:load"
@@ -41,23 +41,23 @@ def test_athena(bench, attempt, stub):
         "ClientRequestToken": ANY,
     }
     athena.add_response("start_query_execution", {"QueryExecutionId": "q1"}, request)
-    token = kinds.start(bench.rt, job).token
+    token = executors.start(bench.rt, job).token
 
     def poll(state, **status):
         results = {"OutputLocation": "s3://results/q1.csv"}
         found = {"Status": {"State": state, **status}, "ResultConfiguration": results}
         athena.add_response("get_query_execution", {"QueryExecution": found})
-        return kinds.poll(bench.rt, job, token)
+        return executors.poll(bench.rt, job, token)
 
     assert poll("RUNNING") == Waiting(token, bench.rt.now_ms() + 5000)
     assert poll("SUCCEEDED") == Succeeded({"id": "q1", "path": "s3://results/q1.csv"})
     assert poll("FAILED", StateChangeReason="no table").error.endswith("FAILED: no table")
     athena.add_client_error("get_query_execution", "ThrottlingException")
-    assert isinstance(kinds.poll(bench.rt, job, token), Waiting)
+    assert isinstance(executors.poll(bench.rt, job, token), Waiting)
     athena.add_client_error("get_query_execution", "AccessDeniedException")
-    assert "runtime.policies" in kinds.poll(bench.rt, job, token).error
+    assert "runtime.policies" in executors.poll(bench.rt, job, token).error
     athena.add_response("stop_query_execution", {}, {"QueryExecutionId": "q1"})
-    kinds.stop(bench.rt, job, token)
+    executors.stop(bench.rt, job, token)
 
 
 def test_glue_starts_an_attempt_once_and_stops_it_at_its_timeout(bench, attempt, stub):
@@ -69,17 +69,17 @@ def test_glue_starts_an_attempt_once_and_stops_it_at_its_timeout(bench, attempt,
     job = attempt(settings, params=PARAMS, deadline_ms=bench.rt.now_ms() + 3_600_000)
     glue.add_response("get_job_runs", {"JobRuns": [{"Id": "unrelated"}]})
     glue.add_response("start_job_run", {"JobRunId": "r1"})
-    token = kinds.start(bench.rt, job).token
+    token = executors.start(bench.rt, job).token
     assert sent[1]["Arguments"]["--day"] == "o'clock"
     glue.add_response(
         "get_job_runs", {"JobRuns": [{"Id": "r1", "Arguments": sent[1]["Arguments"]}]}
     )
-    assert kinds.start(bench.rt, job).token == token
+    assert executors.start(bench.rt, job).token == token
 
     bench.clock.move_to(job.deadline_ms)
     glue.add_response("get_job_run", {"JobRun": {"JobRunState": "RUNNING"}})
     glue.add_response("batch_stop_job_run", {}, {"JobName": "etl", "JobRunIds": ["r1"]})
-    assert kinds.poll(bench.rt, job, token).error.startswith("timed out after 1h")
+    assert executors.poll(bench.rt, job, token).error.startswith("timed out after 1h")
 
 
 def test_batch(bench, attempt, stub):
@@ -91,13 +91,13 @@ def test_batch(bench, attempt, stub):
     request = {"jobName": ANY, "jobQueue": "q", "jobDefinition": "d", "parameters": PARAMS}
     batch.add_response("submit_job", known, request)
     batch.add_response("list_jobs", {"jobSummaryList": [known]})
-    token = kinds.start(bench.rt, job).token
-    assert kinds.start(bench.rt, job).token == token
+    token = executors.start(bench.rt, job).token
+    assert executors.start(bench.rt, job).token == token
     ended = known | {"jobQueue": "q", "jobDefinition": "d", "startedAt": 0, "status": "SUCCEEDED"}
     batch.add_response("describe_jobs", {"jobs": [ended]}, {"jobs": ["j1"]})
-    assert kinds.poll(bench.rt, job, token) == Succeeded({"id": "j1"})
+    assert executors.poll(bench.rt, job, token) == Succeeded({"id": "j1"})
     batch.add_response("terminate_job", {}, {"jobId": "j1", "reason": ANY})
-    kinds.stop(bench.rt, job, token)
+    executors.stop(bench.rt, job, token)
 
 
 def test_step_functions_finds_an_execution_that_has_already_ended(bench, attempt, stub):
@@ -110,15 +110,15 @@ def test_step_functions_finds_an_execution_that_has_already_ended(bench, attempt
             "start_execution", "ExecutionAlreadyExists", expected_params=request
         )
         job = attempt(settings, params=PARAMS, number=number)
-        tokens.append(kinds.start(bench.rt, job).token)
+        tokens.append(executors.start(bench.rt, job).token)
     assert tokens[0] == tokens[1] != tokens[2]
     arn = tokens[2].split()[1]
     assert arn.startswith("arn:aws:states:us-east-1:123456789012:execution:load:tidegate-daily-")
     ended = {"executionArn": arn, "stateMachineArn": MACHINE, "startDate": NOW, "output": "[1]"}
     states.add_response("describe_execution", ended | {"status": "SUCCEEDED"})
-    assert kinds.poll(bench.rt, job, tokens[2]) == Succeeded({"id": arn, "output": [1]})
+    assert executors.poll(bench.rt, job, tokens[2]) == Succeeded({"id": arn, "output": [1]})
     states.add_response("stop_execution", {"stopDate": NOW}, {"executionArn": arn, "cause": ANY})
-    kinds.stop(bench.rt, job, tokens[2])
+    executors.stop(bench.rt, job, tokens[2])
 
 
 class Function:

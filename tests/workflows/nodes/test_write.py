@@ -15,7 +15,7 @@ from tests.support.faults import WRITES, Crash, intercepted, once
 from tests.support.flows import KAFKA, content, send_kafka
 from tests.support.runs import Desk
 from tidegate.backends.aws.objects import PART_BYTES
-from tidegate.workflows.nodes import kinds
+from tidegate.workflows.nodes import executors
 
 DAILY = """
     w:
@@ -69,7 +69,7 @@ def test_a_killed_write_leaves_the_old_result_or_the_new(bench, run, attempt, wr
         return proceed()
 
     with suppress(Crash):
-        kinds.start(intercepted(bench.rt, around), attempt(writing(100)))
+        executors.start(intercepted(bench.rt, around), attempt(writing(100)))
     total = run({"sql": "select sum(v) as v from o", "read": {"o": "out/"}}).output
     assert total == [{"v": 100 if writes else 6}]
     run(writing(200), number=2)
@@ -93,7 +93,7 @@ def test_a_stalled_attempt_never_overwrites_its_successor(bench, run, attempt, f
     name = "objects.create" if first_write else "objects.replace"
     rt = once(bench.rt, name, before=lambda: armed.append(True))
     stalled = attempt(writing(2), number=2, cancelled=lambda: bool(armed) and cancelled())
-    assert kinds.start(rt, stalled).error == "killed"
+    assert executors.start(rt, stalled).error == "killed"
     assert stored(bench, "out/") == [3]
 
 

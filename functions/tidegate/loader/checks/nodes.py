@@ -10,9 +10,10 @@ from tidegate.events.paths import compile_path
 from tidegate.loader.checks.findings import Finding, from_error, suggest
 from tidegate.loader.checks.writes import check_writes
 from tidegate.project.model import Project
+from tidegate.project.node_kinds import KINDS
 from tidegate.project.nodes import HttpCall, Job, SinkView
 from tidegate.project.values import HEADER_NAME, LAMBDA_ARN, KeyPath
-from tidegate.project.workflows import Node, ancestors_of, each_node, parents_of
+from tidegate.project.workflows import Node, ancestors_of, each_node, kinds_of, parents_of
 from tidegate.workflows.definition import variables
 from tidegate.workflows.definition.parameters import (
     ESCAPE_OR_TIME,
@@ -133,7 +134,7 @@ def _check_references(
 
 
 def _check_texts(value: Any, key_path: KeyPath, visible: _Visible) -> Iterator[Finding]:
-    """Each string of a setting that may be any JSON value."""
+    """Checks the variables in each string of a setting that may be any JSON value."""
     if isinstance(value, str):
         yield from _check_references(variables.references(value), key_path, visible)
     elif isinstance(value, dict | list):
@@ -142,12 +143,11 @@ def _check_texts(value: Any, key_path: KeyPath, visible: _Visible) -> Iterator[F
 
 
 def _check_timeout(node: Node, key_path: KeyPath) -> Iterator[Finding]:
-    is_code = any((node.python, node.shell, node.sql, node.http, node.lambda_arn))
+    holds_worker = any(KINDS[kind].holds_worker for kind in kinds_of(node))
     if node.timeout_ms == 0:
-        yield Finding(
-            key_path, "a timeout of 0 lets nothing run", "give it some time, or remove it"
-        )
-    elif is_code and (node.timeout_ms or 0) > CODE_TIMEOUT_MAX_MS:
+        fix = "give it some time, or remove it"
+        yield Finding(key_path, "a timeout of 0 lets nothing run", fix)
+    elif holds_worker and (node.timeout_ms or 0) > CODE_TIMEOUT_MAX_MS:
         fix = "lower it, and move longer work to a `job` node"
         yield Finding(key_path, "the timeout is over 14m, the most that code may take", fix)
 
@@ -186,7 +186,7 @@ def _check_shell(
 def _check_unset(
     text: str, key_path: KeyPath, params: frozenset[str], environment: Container[str]
 ) -> Iterator[Finding]:
-    """A parameter that is used as one of bash's own variables, which would be empty."""
+    """Finds parameters that are used as bash's own variables, which would be empty."""
     # Where the name also stands alone, the script may set a variable of its own.
     unset = {
         name
@@ -251,8 +251,10 @@ def _check_objects(
     project: Project, node: Node, key_path: KeyPath, visible: _Visible
 ) -> Iterator[Finding]:
     for key, given in (("read", node.read), ("write", node.write is not None)):
-        if given and node.sql is None:
-            yield Finding((*key_path, key), f"{key} applies only to a sql node", "remove it")
+        takers = [name for name, kind in KINDS.items() if key in kind.settings]
+        if given and set(takers).isdisjoint(kinds_of(node)):
+            problem = f"{key} applies only to a {' or '.join(takers)} node"
+            yield Finding((*key_path, key), problem, "remove it")
     for view, source in node.read.items():
         if not isinstance(source, SinkView):
             yield from _check_path(source, (*key_path, "read", view), visible)

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from graphlib import TopologicalSorter
 
 from tidegate.errors import NotFoundError
-from tidegate.project.workflows import Node, Workflow, external_of, kind_of, parents_of
+from tidegate.project.node_kinds import KINDS
+from tidegate.project.workflows import Node, Workflow, external_of, kind_of, parents_of, reachable
 from tidegate.times import zone_named
 
 # The kinds whose work is done by child runs.
-CALLERS = ("foreach", "subflow")
+CALLERS = frozenset(key for key, kind in KINDS.items() if kind.run_by == "child_runs")
 
 # Stands for the whole workflow where a node's index is expected.
 WHOLE = -1
@@ -59,11 +60,11 @@ class Graph:
         return self.index[name]
 
     def ancestors(self, index: int) -> set[int]:
-        """Also those that the run leaves out."""
-        return _reached([index], self.declared_parents)
+        """Includes the ancestors that the run leaves out."""
+        return reachable([index], self.declared_parents.__getitem__)
 
     def descendants(self, indexes: Iterable[int]) -> set[int]:
-        return _reached(indexes, self.children)
+        return reachable(indexes, self.children.__getitem__)
 
     def _nearest_included(self, every: list[int]) -> list[tuple[int, ...]]:
         """Chosen nodes keep their order across the ones left out."""
@@ -82,14 +83,3 @@ def _body(workflow: Workflow, loop_path: Sequence[str]) -> Mapping[str, Node]:
         assert loop is not None
         nodes = loop.nodes
     return nodes
-
-
-def _reached(starts: Iterable[int], edges: Sequence[Sequence[int]]) -> set[int]:
-    seen: set[int] = set()
-    pending = list(starts)
-    while pending:
-        for index in edges[pending.pop()]:
-            if index not in seen:
-                seen.add(index)
-                pending.append(index)
-    return seen

@@ -9,6 +9,7 @@ from typing import Any
 
 from tidegate.backends import stored
 from tidegate.backends.ports import ConflictError, Expect
+from tidegate.backends.stored import Stored
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.events import exact_json
 from tidegate.project.values import spell_duration
@@ -21,7 +22,13 @@ from tidegate.workflows.definition.versions import keep_definition
 from tidegate.workflows.dependencies.waiters import await_notification
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES, NodeError
 from tidegate.workflows.runs import repairs, slots
-from tidegate.workflows.runs.attempts import Record, given_secrets_writes, record_key, store_secrets
+from tidegate.workflows.runs.attempts import (
+    Record,
+    given_secrets_writes,
+    record_key,
+    store_secrets,
+    write_record,
+)
 from tidegate.workflows.runs.creation import create, new_run
 from tidegate.workflows.runs.ids import child_stem, loop_partition, parse_id, run_id
 from tidegate.workflows.runs.scopes import is_by_hand, outputs_of, view_of
@@ -67,7 +74,8 @@ def tend(rt: Runtime, run: Run, graph: Graph, node: int) -> Record | None:
         raise
     except TidegateError as error:
         record = Record("failed", state.started_ms, rt.now_ms(), error=str(error))
-    return _recorded(rt, run, node, record)
+    key = record_key(run.id, node, state.attempt)
+    return write_record(rt, Stored(key, record, Expect.ABSENT), record).value
 
 
 def kill_children(rt: Runtime, run: Run, graph: Graph, halt: AttemptId) -> None:
@@ -78,17 +86,6 @@ def kill_children(rt: Runtime, run: Run, graph: Graph, halt: AttemptId) -> None:
     for child in list(children_of(rt, run, graph, halt.node, halt.attempt, reverse=True)):
         if not child.ended:
             amend(rt, child.id, kill)
-
-
-def _recorded(rt: Runtime, run: Run, node: int, record: Record) -> Record:
-    key = record_key(run.id, node, run.nodes[node].attempt)
-    with suppress(ConflictError):
-        # A crash just after leaves the run due, and the next step comes here again.
-        rt.table.write(stored.put(key, record, Expect.ABSENT))
-        return record
-    if (first := stored.load(rt.table, key, Record)) is None:
-        raise ConflictError(f"the result of a node of {run.id} lost a race; try again")
-    return first.value
 
 
 def _is_awaited(rt: Runtime, run: Run, graph: Graph, node: int) -> bool:

@@ -7,7 +7,7 @@ from tidegate.times import HOUR_MS, compact, iso
 from tidegate.workflows.definition.graph import CALLERS, Graph
 from tidegate.workflows.dependencies import late_runs
 from tidegate.workflows.dependencies.waiters import notify, warn_readers
-from tidegate.workflows.engine import child_runs, executor
+from tidegate.workflows.engine import attempt_runner, child_runs
 from tidegate.workflows.runs import rules, slots
 from tidegate.workflows.runs.ids import COUNTED, parse_id
 from tidegate.workflows.runs.spans import ID_PREFIX
@@ -21,7 +21,7 @@ def send_outbox(rt: Runtime, run: Run, graph: Graph) -> None:
         if graph.kinds[halt.node] in CALLERS:
             child_runs.kill_children(rt, run, graph, halt)
         else:
-            executor.stop_waiting_work(rt, run, graph, halt)
+            attempt_runner.stop_attempt(rt, run, graph, halt)
     if Outbox.SLOT in outbox and run.pool:
         slots.admit(rt, run.pool)
     if Outbox.STALENESS in outbox:

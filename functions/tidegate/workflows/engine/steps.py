@@ -14,7 +14,7 @@ from tidegate.workflows.definition.timetable import NEVER_MS
 from tidegate.workflows.definition.versions import awaited_nodes
 from tidegate.workflows.dependencies import view_readers
 from tidegate.workflows.dependencies.upstream import survey
-from tidegate.workflows.engine import child_runs, executor
+from tidegate.workflows.engine import attempt_runner, child_runs
 from tidegate.workflows.engine.outbox import send_outbox
 from tidegate.workflows.runs import repairs, retention, rules, slots
 from tidegate.workflows.runs.attempts import Record, current_records
@@ -82,7 +82,7 @@ class Stepper:
                     return None
                 self.held, self.control = found
                 # Whoever won has usually folded our result in. If not, we fold everyone's.
-                is_folded = own and not any(found[0].run.is_running(a.node, a.attempt) for a in own)
+                is_folded = own and not any(found[0].run.is_running(a) for a in own)
                 results = {} if is_folded else None
         enqueue(self.rt, Task("run", self.held.run.id))
         return kept
@@ -126,7 +126,7 @@ class Stepper:
     def _collect(self, results: Mapping[AttemptId, Record] | None, now_ms: int) -> None:
         """Fold in what workers and child runs have done."""
         run, kinds = self.held.run, self.graph.kinds
-        known = {a.node: r for a, r in (results or {}).items() if run.is_running(a.node, a.attempt)}
+        known = {a.node: r for a, r in (results or {}).items() if run.is_running(a)}
         running = [i for i, state in enumerate(run.nodes) if state.status is Status.RUNNING]
         due = {i for i in running if (at := run.nodes[i].next_ms) is not None and at <= now_ms}
         wanted = running if results is None else sorted(due)
@@ -142,7 +142,7 @@ class Stepper:
         run, state, node = self.held.run, self.held.run.nodes[index], self.graph.nodes[index]
         if record:
             state.started_ms = record.started_ms
-        if record is None or executor.wants_worker(self.rt, node, record):
+        if record is None or attempt_runner.wants_worker(self.rt, node, record):
             if is_due:
                 self._hand_out(index, now_ms)
         elif record.phase == "waiting":
@@ -209,7 +209,7 @@ def _is_unwanted(rt: Runtime, run: Run) -> bool:
     """Whether the attempt or the backfill that made a run has been killed since."""
     if run.caller:
         caller = load_run(rt, run.caller.run)
-        return caller is None or not caller.is_running(run.caller.node, run.caller.attempt)
+        return caller is None or not caller.is_running(run.caller)
     backfill = load_backfill(rt, run.backfill) if run.backfill and not run.repaired else None
     return backfill is not None and backfill.value.killed
 
@@ -252,20 +252,18 @@ def _work(rt: Runtime, stepper: Stepper, attempt: AttemptId | None) -> None:
     graph = stepper.graph
     for _ in range(_ATTEMPTS_MAX):
         run = stepper.held.run
-        if attempt is None or not run.is_running(attempt.node, attempt.attempt):
+        if attempt is None or not run.is_running(attempt):
             return
-        if rt.remaining_ms() < executor.needed_ms(graph.nodes[attempt.node]):
+        if rt.remaining_ms() < attempt_runner.needed_ms(graph.nodes[attempt.node]):
             break
         with about(node=graph.names[attempt.node]):
-            record = executor.perform(rt, run, graph, attempt.node)
+            record = attempt_runner.run_attempt(rt, run, graph, attempt)
         if record is None:
             return
         following = stepper.step({attempt: record})
-        if record.phase == "waiting" and not stepper.held.run.is_running(
-            attempt.node, attempt.attempt
-        ):
+        if record.phase == "waiting" and not stepper.held.run.is_running(attempt):
             # It was killed while its job was being started.
-            executor.stop_waiting_work(rt, run, graph, attempt)
+            attempt_runner.stop_attempt(rt, run, graph, attempt)
         attempt = following
     if attempt:
         enqueue(rt, node_task(stepper.held.run.id, attempt))

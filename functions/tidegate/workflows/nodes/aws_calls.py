@@ -10,10 +10,10 @@ from tidegate.workflows.nodes.contract import NodeError
 
 
 class ServiceError(NodeError):
-    def __init__(self, message: str, *, code: str, passing: bool) -> None:
+    def __init__(self, message: str, code: str, is_transient: bool) -> None:
         super().__init__(message)
         self.code = code
-        self.passing = passing  # the same call may well work later
+        self.is_transient = is_transient
 
 
 @contextmanager
@@ -23,14 +23,10 @@ def calling(service: str) -> Iterator[None]:
     except ClientError as error:
         code = error.response.get("Error", {}).get("Code", "")
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-        passing = status >= 500 or status == 429 or "Throttl" in code or "TooMany" in code
+        is_transient = status >= 500 or status == 429 or "Throttl" in code or "TooMany" in code
         fix = "; grant it in `runtime.policies`" if "AccessDenied" in code else ""
-        raise ServiceError(
-            f"{service} refused: {error}{fix}", code=code, passing=passing
-        ) from error
+        raise ServiceError(f"{service} refused: {error}{fix}", code, is_transient) from error
     except BotoCoreError as error:
-        raise ServiceError(
-            f"{service} could not be called: {error}",
-            code=type(error).__name__,
-            passing=isinstance(error, HTTPClientError | NoConnectionError),
-        ) from error
+        is_transient = isinstance(error, HTTPClientError | NoConnectionError)
+        message = f"{service} could not be called: {error}"
+        raise ServiceError(message, type(error).__name__, is_transient) from error

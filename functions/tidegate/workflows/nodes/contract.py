@@ -6,7 +6,8 @@ from datetime import tzinfo
 from typing import Any
 
 from tidegate.errors import TidegateError
-from tidegate.project.workflows import Node
+from tidegate.project.node_kinds import KINDS, NodeKind
+from tidegate.project.workflows import Node, kind_of
 from tidegate.times import MINUTE_MS
 from tidegate.workflows.definition.variables import Scope
 
@@ -31,11 +32,16 @@ class Attempt:
     # Asked every few seconds while code runs. True stops the code.
     cancelled: Callable[[], bool] = lambda: False
 
+    @property
+    def kind(self) -> NodeKind:
+        return KINDS[kind_of(self.node)]
+
 
 @dataclass(frozen=True)
 class Succeeded:
     output: Any  # `exact_json.dumps` can write it
     log: str = ""
+    arm: int | None = None  # the one that a branch took
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,11 @@ class Waiting:
 
 
 Outcome = Succeeded | Failed | Waiting
+
+
+def time_limit_ms(node: Node) -> int:
+    """How long a worker may spend on one attempt of the node."""
+    return min(node.timeout_ms or CODE_TIMEOUT_MAX_MS, CODE_TIMEOUT_MAX_MS)
 
 
 class NodeError(TidegateError):

@@ -20,6 +20,7 @@ from tidegate.workflows.nodes.contract import (
     NodeError,
     Outcome,
     Waiting,
+    time_limit_ms,
 )
 from tidegate.workflows.nodes.log import Log
 
@@ -35,9 +36,7 @@ _last_names: tuple[Project, set[str]] | None = None
 
 def timed_out(attempt: Attempt) -> str:
     timeout_ms = attempt.node.timeout_ms
-    if timeout_ms and (
-        timeout_ms < CODE_TIMEOUT_MAX_MS or attempt.node.job or attempt.node.wait_for
-    ):
+    if timeout_ms and (timeout_ms < CODE_TIMEOUT_MAX_MS or attempt.kind.waits):
         return f"timed out after {spell_duration(timeout_ms)}; raise `timeout` if it needs longer"
     return "timed out after 14m, the most that code may take; split the work, or use a `job` node"
 
@@ -57,7 +56,7 @@ class Supervisor:
         self.rt = rt
         self.attempt = attempt
         self.log = Log(attempt.scope.secrets)
-        allowed_ms = min(attempt.node.timeout_ms or CODE_TIMEOUT_MAX_MS, CODE_TIMEOUT_MAX_MS)
+        allowed_ms = time_limit_ms(attempt.node)
         available_ms = rt.remaining_ms() - _RECORDING_MS
         self._cut_short = available_ms < allowed_ms
         self._ends_s = time.monotonic() + min(allowed_ms, available_ms) / SECOND_MS

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import Literal
 from weakref import WeakKeyDictionary
 
@@ -9,10 +10,13 @@ import msgspec
 
 from tidegate.backends import stored
 from tidegate.backends.blobs import Blob
-from tidegate.backends.ports import Key, Put, Table
+from tidegate.backends.ports import ConflictError, Key, Put, Table
+from tidegate.backends.stored import Stored
+from tidegate.errors import UnavailableError
 from tidegate.events import exact_json
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.leases import Lease
+from tidegate.workflows.runs.control import TRIES_MAX
 from tidegate.workflows.runs.state import Cause, Run, Status
 from tidegate.workflows.runs.values import IN_ATTEMPT_MAX_BYTES, read_json, store_json
 
@@ -65,6 +69,18 @@ def results(rt: Runtime, run: Run, nodes: Sequence[int]) -> dict[int, Record]:
             cache.clear()
         found[node] = cache[keys[node]] = record
     return found
+
+
+def write_record(rt: Runtime, before: Stored[Record], record: Record, *logs: Put) -> Stored[Record]:
+    """Returns the record as it is afterwards: ours, or that of whoever wrote first."""
+    for _ in range(TRIES_MAX):
+        with suppress(ConflictError):
+            # A crash just after leaves a lease that ends, or a result that the next step applies.
+            return Stored(before.key, record, rt.table.write(stored.swap(before, record), *logs))
+        found = stored.load(rt.table, before.key, Record)
+        if found and found.version != before.version:
+            return found
+    raise UnavailableError(f"{before.key.partition} could not be written; try again")
 
 
 def all_records(rt: Runtime, run_id: str, node: int) -> dict[int, Record]:

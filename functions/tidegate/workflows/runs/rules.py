@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from tidegate.project.node_kinds import KINDS
 from tidegate.project.workflows import Node
 from tidegate.workflows.definition.graph import WHOLE, Graph
 from tidegate.workflows.runs.ids import COUNTED
@@ -189,7 +190,7 @@ class _Pass:
         state.started_ms, state.ended_ms, state.cause = self.now_ms, 0, Cause.RESULT
         if kind == "merge" and not self._is_met(index):
             _end_node(state, Status.FAILED, self.now_ms, Cause.UNMET)
-        elif kind in ("merge", "virtual"):
+        elif KINDS[kind].run_by == "rules":
             succeed(run, index, self.now_ms)
         else:
             state.children = state.next_ms = None

@@ -16,7 +16,8 @@ from tidegate.workflows.runs.state import Run, Status
 from tidegate.workflows.runs.store import counted_runs, graph_of, load_run
 from tidegate.workflows.runs.values import read_json
 
-Periods = dict[str, dict[int, int]]
+Periods = dict[str, dict[int, int]]  # by sink and the period's start, its revision
+View = tuple[Scope, Periods]
 
 
 def params_of(rt: Runtime, run: Run, graph: Graph) -> dict[str, Any]:
@@ -25,9 +26,7 @@ def params_of(rt: Runtime, run: Run, graph: Graph) -> dict[str, Any]:
     return {name: expand(text, run.scheduled_ms, graph.zone) for name, text in declared} | given
 
 
-def view_of(
-    rt: Runtime, run: Run, graph: Graph, index: int, secrets: Secrets
-) -> tuple[Scope, Periods]:
+def view_of(rt: Runtime, run: Run, graph: Graph, index: int, secrets: Secrets) -> View:
     """Raises a `TidegateError` if the node's parameters cannot be worked out.
 
     `secrets` gains those of each value that the node can see, as it is read.
@@ -64,7 +63,7 @@ def is_by_hand(run: Run) -> bool:
     return run.kind in ("manual", "loop")
 
 
-def _callers_view(rt: Runtime, run: Run, secrets: Secrets) -> tuple[Scope, Periods]:
+def _callers_view(rt: Runtime, run: Run, secrets: Secrets) -> View:
     assert run.caller is not None
     caller = load_run(rt, run.caller.run)
     if caller is None:

@@ -219,6 +219,6 @@ class Run(
             for sink, ranges in self.periods.get(node, {}).items()
         }
 
-    def is_running(self, node: int, attempt: int) -> bool:
-        state = self.nodes[node]
-        return state.status is Status.RUNNING and state.attempt == attempt
+    def is_running(self, which: AttemptId | Caller) -> bool:
+        state = self.nodes[which.node]
+        return state.status is Status.RUNNING and state.attempt == which.attempt

@@ -5,17 +5,17 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo
 
 from tidegate.context import Context
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
 from tidegate.runtime.usercode import UserFunction, find_function, forget_modules
+from tidegate.times import zone_named
 from tidegate.workflows.nodes.child.channel import Channel
 from tidegate.workflows.nodes.child.leftovers import finish_function
 
@@ -72,13 +72,11 @@ def _context(channel: Channel, task: dict[str, Any]) -> Context:
         chunks = iter(lambda: channel.ask("read", reading), b"")
         return (exact_json.loads(line) for chunk in chunks for line in chunk.splitlines() if line)
 
-    zone = task["zone"]
     return Context(
         params=exact_json.loads(task["params"]),
         nodes=_Outputs(channel),
         scheduled_time=datetime.fromtimestamp(
-            task["scheduled_ms"] / 1000,
-            ZoneInfo(zone) if isinstance(zone, str) else timezone(timedelta(seconds=zone)),
+            task["scheduled_ms"] / 1000, zone_named(task["zone"])
         ),
         run_id=task["run_id"],
         attempt=task["attempt"],

@@ -1,1 +1,1 @@
-"""The `shell` node."""
+"""Prepares a `shell` node's script."""

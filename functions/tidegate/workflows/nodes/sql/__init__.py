@@ -1,1 +1,1 @@
-"""The `sql` node."""
+"""The parts of the `sql` node: its variables, its rows and its `write`."""

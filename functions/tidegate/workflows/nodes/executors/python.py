@@ -1,10 +1,8 @@
 """The `python` node: what its context is made of, and the answers to what it asks for."""
 
 from collections.abc import Iterator
-from zoneinfo import ZoneInfo
 
 from tidegate.events import exact_json
-from tidegate.times import to_datetime
 from tidegate.workflows.nodes.child_pool import run_in_child
 from tidegate.workflows.nodes.contract import Outcome, Succeeded
 from tidegate.workflows.nodes.supervision import Supervisor
@@ -12,13 +10,12 @@ from tidegate.workflows.nodes.supervision import Supervisor
 
 def start(supervisor: Supervisor) -> Outcome:
     attempt = supervisor.attempt
-    scope, zone = attempt.scope, attempt.zone
-    offset = to_datetime(attempt.scheduled_ms, zone).utcoffset()
+    scope = attempt.scope
     task = {
         "reference": attempt.node.python,
         "params": exact_json.dumps(scope.params).decode(),
         "scheduled_ms": attempt.scheduled_ms,
-        "zone": zone.key if isinstance(zone, ZoneInfo) else offset.total_seconds() if offset else 0,
+        "zone": str(attempt.zone),
         "run_id": attempt.run_id,
         "attempt": attempt.number,
     }

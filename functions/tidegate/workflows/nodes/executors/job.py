@@ -1,13 +1,15 @@
-"""The `job` node: starts work on another service, and asks after it until it ends."""
+"""The `job` node: starts work on another service, and polls it until it ends."""
 
 import hashlib
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tidegate.times import MINUTE_MS, SECOND_MS
 from tidegate.workflows.nodes.aws_calls import ServiceError, calling
 from tidegate.workflows.nodes.contract import Outcome, Waiting
-from tidegate.workflows.nodes.job.services import SERVICES, JobService
+from tidegate.workflows.nodes.job_services import SERVICES, JobService
 from tidegate.workflows.nodes.supervision import Supervisor
 
 _CHECK_MIN_MS = 5 * SECOND_MS
@@ -15,24 +17,22 @@ _CHECK_MAX_MS = MINUTE_MS
 
 
 def start(supervisor: Supervisor) -> Outcome:
-    kind, settings = _settings(supervisor)
-    with calling(kind):
-        job_id = _service(supervisor).start(settings, supervisor.attempt.scope, _name(supervisor))
-    supervisor.log.say(f"Started {kind} job {job_id}")
+    with _service(supervisor) as service:
+        job_id = service.start(supervisor.attempt.scope, _name(supervisor))
+    supervisor.log.say(f"Started {service.key} job {job_id}")
     now_ms = supervisor.rt.now_ms()
     return Waiting(f"{now_ms} {job_id}", now_ms + _CHECK_MIN_MS)
 
 
 def poll(supervisor: Supervisor, token: str) -> Outcome:
-    kind, settings = _settings(supervisor)
     started_ms, _, job_id = token.partition(" ")
     try:
-        with calling(kind):
-            if ending := _service(supervisor).ending(settings, job_id):
-                return ending
+        with _service(supervisor) as service:
+            if outcome := service.outcome(job_id):
+                return outcome
     except ServiceError as error:
         # The job runs on whether or not we can see it.
-        if not error.passing:
+        if not error.is_transient:
             raise
     now_ms = supervisor.rt.now_ms()
     wait_ms = min(max(now_ms - int(started_ms), _CHECK_MIN_MS), _CHECK_MAX_MS)
@@ -40,19 +40,16 @@ def poll(supervisor: Supervisor, token: str) -> Outcome:
 
 
 def stop(supervisor: Supervisor, token: str) -> None:
-    kind, settings = _settings(supervisor)
-    with calling(kind):
-        _service(supervisor).stop(settings, token.partition(" ")[2])
+    with _service(supervisor) as service:
+        service.stop(token.partition(" ")[2])
 
 
-def _settings(supervisor: Supervisor) -> tuple[str, Any]:
+@contextmanager
+def _service(supervisor: Supervisor) -> Iterator[JobService[Any]]:
     assert supervisor.attempt.node.job
-    return supervisor.attempt.node.job.chosen
-
-
-def _service(supervisor: Supervisor) -> JobService[Any]:
-    kind, _ = _settings(supervisor)
-    return SERVICES[kind](supervisor.rt.services)
+    key, settings = supervisor.attempt.node.job.chosen
+    with calling(key):
+        yield SERVICES[key](supervisor.rt.services, key, settings)
 
 
 def _name(supervisor: Supervisor) -> str:

@@ -1,6 +1,8 @@
-"""Runs the kinds of node that do work outside the engine.
+"""Starts, polls and stops an attempt through its kind's executor.
 
-Whatever the node does wrong is a `Failed` outcome. Only an outage of our own stores is raised.
+An executor is the module here that is named for the kind's key, and is imported on first use. It
+has `start`, and also `poll` and `stop` if the kind's row in `KINDS` says so. Whatever the node does
+wrong is a `Failed` outcome. Only an outage of our own stores is raised.
 """
 
 from collections.abc import Callable
@@ -9,25 +11,14 @@ from typing import Any
 
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.observability import logger
-from tidegate.project.workflows import Node
+from tidegate.project.workflows import Node, kind_of
 from tidegate.runtime.invocation import Runtime
 from tidegate.workflows.nodes.contract import Attempt, Failed, Outcome, Waiting
 from tidegate.workflows.nodes.supervision import Supervisor, timed_out
 
-# The module of each kind, imported on first use. Each has `start`; those that wait have `poll`.
-_MODULES = {
-    "python": "python",
-    "shell": "shell.node",
-    "sql": "sql.node",
-    "http": "http",
-    "lambda_arn": "invoke",
-    "job": "job.node",
-    "wait_for": "wait_for",
-}
-
 
 def start(rt: Runtime, attempt: Attempt) -> Outcome:
-    """Starting the same attempt of a `job` again finds the job that it started before."""
+    """Starting an attempt of a kind that `can_stop` again finds the work that it started."""
     return _supervised(rt, attempt, _executor(attempt.node).start)
 
 
@@ -44,7 +35,7 @@ def poll(rt: Runtime, attempt: Attempt, token: str) -> Outcome:
 
 def stop(rt: Runtime, attempt: Attempt, token: str) -> None:
     """Stop what `start` left going on. A refusal is logged, not raised."""
-    if attempt.node.job:
+    if attempt.kind.can_stop:
         try:
             _executor(attempt.node).stop(Supervisor(rt, attempt), token)
         except TidegateError as error:
@@ -52,8 +43,7 @@ def stop(rt: Runtime, attempt: Attempt, token: str) -> None:
 
 
 def _executor(node: Node) -> Any:
-    kind = next(kind for kind in _MODULES if getattr(node, kind) is not None)
-    return import_module(f"tidegate.workflows.nodes.{_MODULES[kind]}")
+    return import_module(f"{__name__}.{kind_of(node)}")
 
 
 def _supervised(rt: Runtime, attempt: Attempt, work: Callable[[Supervisor], Outcome]) -> Outcome:
