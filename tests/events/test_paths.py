@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -30,6 +32,12 @@ from tidegate.events.templates import compile_shape
         ("$[?@.a==@.b]", '[{"a":[1],"b":[true]}]', "[]"),
         ("$[?@.a[?$.x]].a", '{"x":1,"y":{"a":[1]}}', "[[1]]"),
         ("$[?count(@)==1]", "[7]", "[7]"),
+        ("$['*','a.b']", '{"*":1,"a.b":2,"a":{"b":3}}', "[1,2]"),
+        ("$..['*']", '{"*":1,"a":[2]}', "[1]"),
+        ("$[1,0,-1,:1]", "[5,6]", "[6,5,6,5]"),
+        ("$[:]", '{"a":1}', "[]"),
+        ("$..[?@==$.x]", '{"x":1,"y":{"x":2,"z":1}}', "[1,1]"),
+        ("$[?@>0.1]", "[0.1,0.10000000000000000001]", "[0.10000000000000000001]"),
     ],
 )
 def test_a_path_finds(path, document, found):
@@ -50,7 +58,9 @@ def test_only_names_and_indexes_are_singular():
         ("$.first name", "character 8"),
         ("$.items.0", "needs a name"),
         ("$.a[", "needs a quoted name"),
-        ("$[?match(@, 'a')]", "not supported"),
+        ("$[?upper(@) == 'A']", "not supported"),
+        ("$[?match(@, 'a') == true]", "compares what match"),
+        ("$[?length(search(@, 'a')) == 1]", "uses search.. as a value"),
         ("$[?" + "(" * 100 + "@" + ")" * 100 + "]", "16 levels"),
         ("$" + ".a" * 600, "1024 characters"),
     ],
@@ -59,6 +69,33 @@ def test_only_names_and_indexes_are_singular():
 def test_a_bad_path_is_refused_with_the_reason(path, problem):
     with pytest.raises(PathError, match=problem):
         compile_path(path)
+
+
+def test_a_value_that_is_selected_twice_has_one_place():
+    assert compile_path("$[1,-1,1:]").places([5, 6]) == [([5, 6], 1)]
+
+
+def test_neither_a_deep_document_nor_a_long_path_exhausts_the_stack():
+    document = 7
+    for _ in range(5000):
+        document = {"x": document}
+    assert len(compile_path("$..x").find(document)) == 5000
+    assert len(compile_path("$" + ".*" * 511).find(document)) == 1
+
+
+def test_jsonpath_ng_is_loaded_only_for_a_path_that_is_not_plain():
+    code = """if True:
+        import sys
+        from tidegate.events.layouts import LAYOUTS
+        from tidegate.events.mask_guard import MaskGuard
+        from tidegate.events.paths import compile_path
+        for path in map(compile_path, ["$.data.value.a[0].b", "$..b"]):
+            guard = MaskGuard(path, [path], LAYOUTS["kafka"])
+            event = {"data": {"value": {"a": [[{"c": 1}]]}}}
+            guard.check(event, found_any=bool(path.places(event)))
+            print("jsonpath_ng" in sys.modules)
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\nTrue\n"
 
 
 def test_put_adds_objects_on_the_way_but_never_overwrites_a_value_to_make_room():
@@ -76,6 +113,7 @@ def test_any_name_can_be_quoted(steps, as_ascii):
 
 
 TOKENS = [*"$@.[]*?,:'\"\\()!<{} a0-", "..", "==", "&&", "[?@", ".a", "[0]", "length(", "1e999"]
+TOKENS += ["[?match(@,", "'a')]"]
 
 
 @settings(max_examples=300)

@@ -30,22 +30,19 @@ def test_every_pattern_case_gets_its_answer():
     assert [row["name"] for row in rows if verdict(row) != row["expect"]] == RULER_DIFFERS_FROM_AWS
 
 
-def outcome(case):
+def passes(case):
     try:
         path = compile_path(case["selector"])
     except PathError:
-        return "right" if case.get("invalid_selector") else "refused"
+        return case.get("invalid_selector", False)
     if case.get("invalid_selector"):
-        return "wrong"
+        return False
     # As text, since Python takes true for 1.
     allowed = map(json.dumps, case.get("results") or [case["result"]])
-    return "right" if json.dumps(path.find(case["document"])) in allowed else "wrong"
+    return json.dumps(path.find(case["document"])) in allowed
 
 
-def test_every_selector_is_right_and_only_regular_expressions_are_refused():
+def test_all_703_cases_of_the_jsonpath_compliance_suite_pass():
     cases = exact_json.loads(shared("data/jsonpath-cts.json").read_bytes())["tests"]
-    outcomes = [(case["selector"], outcome(case)) for case in cases]
-    assert len(outcomes) > 700
-    assert [selector for selector, result in outcomes if result == "wrong"] == []
-    refused = [selector for selector, result in outcomes if result == "refused"]
-    assert [text for text in refused if "match(" not in text and "search(" not in text] == []
+    assert [case["name"] for case in cases if not passes(case)] == []
+    assert len(cases) == 703

@@ -15,7 +15,7 @@ import pybase64
 from tidegate.events.errors import BadRecordError
 from tidegate.events.layouts import PAYLOAD_FIELDS, Layout
 from tidegate.events.paths import Path, spell_path
-from tidegate.events.paths.selectors import Filter, Key, Segment, select_places, selected_keys
+from tidegate.events.paths.selectors import Filter, Key, Segment, select_slots
 from tidegate.events.payloads import begins_as_json
 
 Steps = tuple[Key, ...]
@@ -145,8 +145,8 @@ class _Search:
 
     def _in_container(self, segments: Segments, value: Any, where: Steps) -> Iterator[_Miss]:
         selectors, rest = segments[0].selectors, segments[1:]
-        keys = [key for each in selectors for key in selected_keys(each, value, self._event)]
-        for key in keys:
+        keys = [key for _, key in segments[0].select((value,), self._event)]
+        for key in keys if rest else ():
             yield from self._along(rest, value[key], (*where, key))
         by_name = all(isinstance(each, str) for each in selectors)
         if by_name and where in ((), ("data",)) and not (keys or self._has_tried_payload):
@@ -212,7 +212,7 @@ class _Search:
     def _finds_unmasked(self, segments: Segments, value: Any) -> bool:
         return bool(segments) and any(
             holder[key] is not None and not self._is_masked(holder, key)
-            for holder, key in select_places(segments, value, self._event)
+            for holder, key in select_slots(segments, value, self._event)
         )
 
     def _is_masked(self, holder: Any, key: Key) -> bool:

@@ -12,12 +12,11 @@ from tidegate.events.paths.grammar import parse_path
 from tidegate.events.paths.selectors import (
     MISSING,
     Key,
-    Location,
     Segment,
+    Slot,
     has_key,
     plain_steps,
-    select,
-    select_places,
+    select_slots,
 )
 
 __all__ = ["MISSING", "Path", "compile_path", "path_of", "spell_path"]
@@ -36,19 +35,19 @@ class Path:
     @property
     def leading_steps(self) -> tuple[Key, ...]:
         """The names and indexes before its first wildcard, slice, union, filter or descent."""
-        return plain_steps(list(takewhile(lambda s: plain_steps([s]), self.segments))) or ()
+        return plain_steps(list(takewhile(lambda s: s.key is not None, self.segments))) or ()
 
     def get(self, value: Any) -> Any:
-        """What is there, or `MISSING`. A path that is not singular gives a list of its finds."""
+        """What is there, or `MISSING`. A path that is not singular gives a list of its matches."""
         return self.find(value) or MISSING
 
     def find(self, value: Any) -> list[Any]:
-        return select(self.segments, value, value)
+        return [holder[key] for holder, key in select_slots(self.segments, value, value)]
 
-    def places(self, value: Any) -> list[Location]:
-        """Where the finds are, each once, for changing them in place."""
-        places = select_places(self.segments, value, value)
-        return list({(id(holder), key): (holder, key) for holder, key in places}.values())
+    def places(self, value: Any) -> list[Slot]:
+        """The holder and the key of each match, once, so that it can be changed in place."""
+        slots = select_slots(self.segments, value, value)
+        return list({(id(holder), key): (holder, key) for holder, key in slots}.values())
 
     def put(self, value: Any, new: Any) -> Any:
         """Sets what a singular path names, adding absent objects on the way. Returns the whole."""
@@ -68,7 +67,7 @@ class _PlainPath(Path):
     def __init__(self, text: str, segments: list[Segment], steps: tuple[Key, ...]) -> None:
         super().__init__(text, segments)
         self.steps = steps
-        self._way = steps[:-1]
+        self._parents = steps[:-1]
 
     def get(self, value: Any) -> Any:
         for step in self.steps:
@@ -88,7 +87,7 @@ class _PlainPath(Path):
         if not self.steps:
             return new
         holder = value
-        for step in self._way:
+        for step in self._parents:
             if type(holder) is not dict or type(step) is not str:
                 self._require(holder, step)
             elif holder.get(step) is None:

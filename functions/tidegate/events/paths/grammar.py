@@ -1,26 +1,23 @@
 """Reads a JSONPath by the grammar of RFC 9535, with `-` also allowed inside a bare name.
 
-The Python libraries each give wrong results for some valid paths (`$[?@]` drops 0 and false;
-integers above 2**53 are rounded), and a wrong result in a mask is a leak.
+jsonpath-ng's own parser refuses some valid paths and misreads others, and a wrong result in a mask
+is a leak.
 """
 
 import re
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
 
 from tidegate.events import exact_json
 from tidegate.events.errors import PathError, shown
 from tidegate.events.paths.selectors import (
-    COMPARISONS,
-    Expression,
+    Call,
     Filter,
+    Query,
     Segment,
     Selector,
+    Term,
     Wildcard,
-    length_of,
-    only,
     plain_steps,
-    select,
 )
 
 PATH_MAX_CHARS = 1024
@@ -36,6 +33,10 @@ _CONSTANT = r"true|false|null|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+
 _COMPARISON = r"[=!<>]=|[<>]"
 # Turns the inside of 'single quotes' into JSON's. `\"` is not allowed there, and stays invalid.
 _REQUOTED = {"\\'": "'", '"': '\\"', '\\"': "\\?"}
+_REGEXP_ADVICE = (
+    r"keep to RFC 9485, which has no \d, \w, \s, (?...) or lazy repeats: write [0-9] for a digit, "
+    "and [.] for a dot"
+)
 
 
 def parse_path(text: str) -> list[Segment]:
@@ -129,91 +130,88 @@ class _Parser:
                 "has a bad escape or a control character in quotes", "escape it as JSON does"
             ) from None
 
-    def condition(self) -> Expression:
-        return self.nested(lambda: self.joined(r"\|\|", any, self.conjunction))
+    def condition(self) -> Term:
+        return self.nested(lambda: self.joined("||", lambda: self.joined("&&", self.test)))
 
-    def conjunction(self) -> Expression:
-        return self.joined("&&", all, self.test)
-
-    def nested(self, read: Callable[[], Expression]) -> Expression:
+    def nested(self, read: Callable[[], Term]) -> Term:
         self.nesting += 1
         if self.nesting > _NESTING_MAX:
             raise self.error(f"nests more than {_NESTING_MAX} levels deep", "simplify it")
-        expression = read()
+        term = read()
         self.nesting -= 1
-        return expression
+        return term
 
-    def joined(
-        self, joint: str, combine: Callable[[Iterable[Any]], bool], read: Callable[[], Expression]
-    ) -> Expression:
+    def joined(self, joint: str, read: Callable[[], Term]) -> Term:
         parts = [read()]
-        while self.take(joint):
+        while self.take(re.escape(joint)):
             parts.append(read())
-        if len(parts) == 1:
-            return parts[0]
-        return lambda item, root: combine(part(item, root) for part in parts)
+        return parts[0] if len(parts) == 1 else Call(joint, tuple(parts))
 
-    def test(self) -> Expression:
+    def test(self) -> Term:
         negated = bool(self.take("!"))
         if self.take(r"\("):
-            inner = self.condition()
+            term = self.condition()
             self.require(")")
-        elif query := self.query():
-            inner, singular = query
-            if not negated and (sign := self.take(_COMPARISON)):
-                return self.comparison(self.single(inner, singular), sign)
+        elif call := self.take(r"(?:match|search)\("):
+            term = self.nested(lambda: self.regexp_test(call[:-1]))
         else:
-            left = self.operand()
-            if negated or not (sign := self.take(_COMPARISON)):
+            term = self.query() or self.operand()
+            if not negated and (sign := self.take(_COMPARISON)):
+                return Call(sign, (self.single(term), self.operand()))
+            if not isinstance(term, Query):
                 raise self.error("tests a value without comparing it", "write it like @.n > 0")
-            return self.comparison(left, sign)
-        return (lambda item, root: not inner(item, root)) if negated else inner
+        return Call("!", (term,)) if negated else term
 
-    def comparison(self, left: Expression, sign: str) -> Expression:
-        compare, right = COMPARISONS[sign], self.operand()
-        return lambda item, root: compare(left(item, root), right(item, root))
+    def query(self) -> Query | None:
+        origin = self.take("[@$]")
+        return Query(origin == "$", self.segments()) if origin else None
 
-    def query(self) -> tuple[Expression, bool] | None:
-        """A path inside a filter, giving a list, and whether it finds one value at most."""
-        if not (origin := self.take("[@$]")):
-            return None
-        segments = self.segments()
-
-        def found(item: Any, root: Any) -> list[Any]:
-            return select(segments, item if origin == "@" else root, root)
-
-        return found, plain_steps(segments) is not None
-
-    def single(self, query: Expression, singular: bool) -> Expression:
-        if not singular:
+    def single(self, term: Term) -> Term:
+        if isinstance(term, Query) and plain_steps(term.segments) is None:
             raise self.error("compares a path that can find several values", "use names or indexes")
-        return lambda item, root: only(query(item, root))
+        return term
 
-    def operand(self) -> Expression:
+    def operand(self) -> Term:
         if query := self.query():
-            return self.single(*query)
+            return self.single(query)
         if call := self.take(r"[a-z][a-z0-9_]*\("):
             return self.nested(lambda: self.function(call[:-1]))
         if quoted := self.take(_QUOTED):
-            constant = self.unquote(quoted)
-        elif spelling := self.take(_CONSTANT):
-            constant = exact_json.loads(spelling)
-        else:
+            return self.unquote(quoted)
+        if not (spelling := self.take(_CONSTANT)):
             raise self.expected("a path, a number or quoted text")
-        return lambda item, root: constant
+        constant: Term = exact_json.loads(spelling)
+        return constant
 
-    def function(self, name: str) -> Expression:
-        apply: Callable[[Any], Any]
-        if name == "length":
-            apply, argument = length_of, self.operand()
-        elif name not in ("count", "value"):
+    def function(self, name: str) -> Call:
+        if name in ("match", "search"):
+            raise self.error(f"uses {name}() as a value", f"write it like [?{name}(@.a, 'x.*')]")
+        if name not in ("length", "count", "value"):
             raise self.error(
                 f"calls {name}(), which is not supported",
-                "use length(), count() or value(), or a python step",
+                "use length(), count(), value(), match() or search(), or a python step",
             )
-        elif query := self.query():
-            apply, argument = len if name == "count" else only, query[0]
-        else:
+        argument = self.operand() if name == "length" else self.query()
+        if argument is None and name != "length":
             raise self.expected("a path")
         self.require(")")
-        return lambda item, root: apply(argument(item, root))
+        return Call(name, (argument,))
+
+    def regexp_test(self, name: str) -> Call:
+        # Imported late, since its regular expressions take time to compile.
+        from tidegate.events.paths.iregexp import TooLargeError, compile_regexp
+
+        text = self.operand()
+        self.require(",")
+        pattern = self.operand()
+        self.require(")")
+        if self.take(_COMPARISON):
+            raise self.error(f"compares what {name}() gives", "use it alone, or with ! before it")
+        try:
+            # The RFC lets a bad pattern match nothing, but then a mask would hide nothing.
+            if isinstance(pattern, str):
+                compile_regexp(pattern, name == "match")
+        except ValueError as error:
+            fix = "shorten it" if isinstance(error, TooLargeError) else _REGEXP_ADVICE
+            raise self.error(f"has the pattern {shown(pattern)}, which {error}", fix) from None
+        return Call(name, (text, pattern))

@@ -1,10 +1,9 @@
-"""What the parts of a JSONPath mean (RFC 9535). `path_grammar` reads them from text."""
+"""A compiled JSONPath as data: its segments, their selectors, and the tests of its filters."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
+from functools import cached_property
 from typing import Any, NamedTuple
-
-from tidegate.events.exact_json import exact, is_number
 
 
 class Missing(Enum):
@@ -16,14 +15,29 @@ class Missing(Enum):
 MISSING = Missing.MISSING
 
 Key = str | int
-# An object or an array, and one of its keys.
-Location = tuple[Any, Key]
-# Part of a filter. It takes the item being tried (`@`) and the whole document (`$`).
-Expression = Callable[[Any, Any], Any]
+# An object or an array, and one of its keys. An index is never negative.
+Slot = tuple[Any, Key]
+
+
+class Query(NamedTuple):
+    """A path inside a filter. It starts at the document (`$`) or at the item being tried (`@`)."""
+
+    is_absolute: bool
+    segments: "list[Segment]"
+
+
+class Call(NamedTuple):
+    """A function such as `length`, or an operator such as `&&` or `<`, with its operands."""
+
+    name: str
+    operands: "tuple[Term, ...]"
+
+
+Term = Query | Call | str | float | None
 
 
 class Filter(NamedTuple):
-    test: Expression
+    test: Term
 
 
 class Wildcard:
@@ -33,106 +47,47 @@ class Wildcard:
 Selector = Key | slice | Wildcard | Filter
 
 
-class Segment(NamedTuple):
-    selectors: tuple[Selector, ...]
-    descends: bool = False
+class Segment:
+    """One `.name`, `[...]` or `..name`. It has a `key` if it is only one name or one index."""
+
+    def __init__(self, selectors: tuple[Selector, ...], descends: bool = False) -> None:
+        self.selectors = selectors
+        self.descends = descends
+        first, is_single = selectors[0], len(selectors) == 1 and not descends
+        self.key = first if is_single and isinstance(first, str | int) else None
+
+    def select(self, values: Sequence[Any], root: Any) -> list[Slot]:
+        """What it selects in each of the values, in the RFC's order. `root` is a filter's `$`."""
+        key = self.key
+        if key is None:
+            return self._search(values, root)
+        if isinstance(key, str):
+            return [(value, key) for value in values if isinstance(value, dict) and key in value]
+        return [(value, key % len(value)) for value in values if has_key(value, key)]
+
+    @cached_property
+    def _search(self) -> Callable[[Sequence[Any], Any], list[Slot]]:
+        # Imported late, so that a project with only plain paths never loads jsonpath-ng.
+        from tidegate.events.paths.nodes import compile_segment
+
+        return compile_segment(self)
 
 
 def plain_steps(segments: Sequence[Segment]) -> tuple[Key, ...] | None:
     """The names and indexes of a path that has nothing else."""
-    steps = []
-    for (first, *others), descends in segments:
-        if descends or others or not isinstance(first, str | int):
-            return None
-        steps.append(first)
-    return tuple(steps)
+    steps = tuple(segment.key for segment in segments if segment.key is not None)
+    return steps if len(steps) == len(segments) else None
 
 
-def select_places(segments: Sequence[Segment], start: Any, root: Any) -> list[Location]:
-    places: list[Location] = [([start], 0)]
-    for selectors, descends in segments:
-        values: Iterable[Any] = [holder[key] for holder, key in places]
-        if descends:
-            values = (inner for value in values for inner in _containers_within(value))
-        places = [
-            (value, key)
-            for value in values
-            for selector in selectors
-            for key in selected_keys(selector, value, root)
-        ]
-    return places
-
-
-def select(segments: Sequence[Segment], start: Any, root: Any) -> list[Any]:
-    return [holder[key] for holder, key in select_places(segments, start, root)]
+def select_slots(segments: Sequence[Segment], start: Any, root: Any) -> list[Slot]:
+    # A loop, since jsonpath-ng's `Child` recurses once for each segment of a long path.
+    slots: list[Slot] = [([start], 0)]
+    for segment in segments:
+        slots = segment.select([holder[key] for holder, key in slots], root)
+    return slots
 
 
 def has_key(value: Any, key: Key) -> bool:
     if isinstance(key, str):
         return isinstance(value, dict) and key in value
     return isinstance(value, list) and -len(value) <= key < len(value)
-
-
-def selected_keys(selector: Selector, value: Any, root: Any) -> Iterable[Key]:
-    if isinstance(selector, str):
-        return (selector,) if has_key(value, selector) else ()
-    if isinstance(selector, int):
-        return (selector % len(value),) if has_key(value, selector) else ()
-    if isinstance(selector, slice):
-        return range(len(value))[selector] if isinstance(value, list) and selector.step != 0 else ()
-    if isinstance(selector, Filter):
-        return [key for key in _keys(value) if selector.test(value[key], root)]
-    return _keys(value)
-
-
-def _keys(value: Any) -> Iterable[Key]:
-    if isinstance(value, dict):
-        return value
-    return range(len(value)) if isinstance(value, list) else ()
-
-
-def _containers_within(value: Any) -> Iterator[Any]:
-    """The value itself, then the objects and arrays inside it, in the document's order."""
-    waiting = [value]
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, dict | list):
-            yield value
-            waiting.extend(reversed(value.values() if isinstance(value, dict) else value))
-
-
-def _equal(left: Any, right: Any) -> bool:
-    """Unlike Python's `==`: true is not 1, and numbers are compared to the last digit."""
-    if is_number(left) and is_number(right):
-        return exact(left) == exact(right)
-    if type(left) is not type(right):
-        return False
-    if isinstance(left, dict):
-        return left.keys() == right.keys() and all(map(_equal, left.values(), map(right.get, left)))
-    if isinstance(left, list):
-        return len(left) == len(right) and all(map(_equal, left, right))
-    return bool(left == right)
-
-
-def _less(left: Any, right: Any) -> bool:
-    if is_number(left) and is_number(right):
-        return exact(left) < exact(right)
-    return isinstance(left, str) and isinstance(right, str) and left < right
-
-
-COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "==": _equal,
-    "!=": lambda left, right: not _equal(left, right),
-    "<": _less,
-    ">": lambda left, right: _less(right, left),
-    "<=": lambda left, right: _less(left, right) or _equal(left, right),
-    ">=": lambda left, right: _less(right, left) or _equal(left, right),
-}
-
-
-def length_of(value: Any) -> int | Missing:
-    return len(value) if isinstance(value, str | list | dict) else MISSING
-
-
-def only(values: list[Any]) -> Any:
-    return values[0] if len(values) == 1 else MISSING
