@@ -38,7 +38,7 @@ def at_ten(make, *arguments, **options):
     return bench
 
 
-def test_a_period_seals_after_its_grace_and_cuts_its_objects(any_project):
+def test_a_period_seals_after_its_grace_and_closes_its_open_files(any_project):
     bench = at_ten(any_project)
     send_kafka(bench, numbered(0, 3))
     bench.advance_to("2026-01-01T11:01:59Z")

@@ -87,8 +87,8 @@ def test_more_directories_than_one_transaction_holds(project):
     assert sorted(numbers(bench)) == sorted([*range(120)] * 2)
 
 
-def test_tiny_pieces_are_recompressed_and_kept_in_few_chunks(project):
-    """Another directory's windows make the writer fold the slow one again and again."""
+def test_tiny_blocks_are_recompressed_and_kept_in_few_chunks(project):
+    """Another directory's windows make the writer append to the slow one again and again."""
     bench = project(
         lake("compression: gzip, roll: {size: 1MB, window: 60m}", "out/{$.data.value.to}")
     )

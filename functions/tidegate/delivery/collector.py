@@ -54,7 +54,7 @@ def _progress(rt: Runtime, pipe: str, target: str, newest_seq: int) -> Progress:
     task = log.task_of(pipe, target)
     if task.kind == "sink":
         backlog = writer_state(rt, task.name).backlogs.get(pipe, Backlog())
-        return Progress(backlog.folded_seq, backlog.seen_seq < newest_seq)
+        return Progress(backlog.appended_seq, backlog.seen_seq < newest_seq)
     cursor = read_cursor(rt, pipe, target)
     return Progress(cursor.done_seq, cursor.seen_seq < newest_seq and not cursor.blocked)
 

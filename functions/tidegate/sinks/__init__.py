@@ -1,1 +1,1 @@
-"""Paths, codecs, publishing and sealing."""
+"""Buffers each sink's records, publishes them as objects, and seals periods."""

@@ -9,10 +9,9 @@ from tidegate.connectors import health, prober
 from tidegate.lake.periods import Period
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import state
-from tidegate.sinks.buffers import is_sealed
 from tidegate.sinks.state import Published, Sealed, SealEvent, WriterState
 from tidegate.sinks.watermark import calendar_clash, calendar_of
-from tidegate.times import iso, parse_time
+from tidegate.times import compact, iso, parse_time
 
 __all__ = ["Published", "SealEvent"]
 
@@ -25,42 +24,44 @@ def writer_state(rt: Runtime, sink: str) -> WriterState:
 
 def sealed_revisions(rt: Runtime, sink: str, periods: Sequence[Period]) -> dict[int, int]:
     """By period start. An unsealed period is absent; 0 is one empty and older than the sink."""
-    # Read first: it moves only once the periods behind it have their items.
-    held = writer_state(rt, sink)
-    if calendar_clash(held, calendar_of(rt, sink)):
+    # Read this first: `sealed_until_ms` moves only once the periods behind it have their items.
+    current = writer_state(rt, sink)
+    if calendar_clash(current, calendar_of(rt, sink)):
         return {}
-    revisions = {period.start_ms: 0 for period in periods if is_sealed(held, period)}
-    keys = [Key(state.sealed_of(sink), state.period_sort(period)) for period in periods]
+    revisions = {period.start_ms: 0 for period in periods if current.is_sealed(period)}
+    keys = [state.SEALED.key(sink, state.period_sort(period)) for period in periods]
     for item in rt.table.get_many(keys).values():
         sealed = stored.decode(item.body, Sealed)
         revisions[sealed.period.start_ms] = sealed.revision
     return revisions
 
 
+def next_revision(rt: Runtime, sink: str, period: Period) -> int:
+    sealed = state.SEALED.get(rt, sink, state.period_sort(period))
+    return sealed.value.revision + 1 if sealed else 1
+
+
 def period_objects(rt: Runtime, sink: str, start_ms: int, revision: int) -> list[Published]:
-    """What that revision of the period's manifest lists, oldest first."""
-    prefix = f"{state.period_sort(Period(start_ms, start_ms))}#"
-    found = stored.load_all(rt.table, state.objects_of(sink), Published, prefix=prefix)
-    return [each.value for each in found if each.value.revision <= revision]
+    """The objects in that revision of the period, oldest first."""
+    found = state.OBJECTS.values(rt, sink, prefix=f"{compact(start_ms)}#")
+    return [each for each in found if each.revision <= revision]
 
 
 def all_objects(rt: Runtime, sink: str) -> list[Published]:
     """Every published object, sealed or not."""
-    return [each.value for each in stored.load_all(rt.table, state.objects_of(sink), Published)]
+    return state.OBJECTS.values(rt, sink)
 
 
 def last_object(rt: Runtime, sink: str) -> Published | None:
     """The newest object of the latest period that has any."""
-    found = stored.load_all(rt.table, state.objects_of(sink), Published, reverse=True, limit=1)
-    return next((each.value for each in found), None)
+    return next(iter(state.OBJECTS.values(rt, sink, reverse=True, limit=1)), None)
 
 
 def first_period_ms(rt: Runtime, sink: str, within: Period) -> int | None:
     """The start of the first period with an object, of those that start in a range."""
-    after = state.period_sort(within)
-    before = state.period_sort(Period(min(within.end_ms, _LAST_MS), 0))
-    for item in rt.table.query(state.objects_of(sink), after=after, before=before, limit=1):
-        return parse_time(item.key.sort.partition("#")[0], UTC)
+    after, before = compact(within.start_ms), compact(min(within.end_ms, _LAST_MS))
+    for each in state.OBJECTS.query(rt, sink, after=after, before=before, limit=1):
+        return parse_time(each.key.sort.partition("#")[0], UTC)
     return None
 
 
@@ -78,13 +79,12 @@ def why_unsealed(rt: Runtime, sink: str, period: Period) -> list[str]:
 
 
 def notices(rt: Runtime, sink: str) -> list[SealEvent]:
-    return [each.value for each in stored.load_all(rt.table, state.seal_events_of(sink), SealEvent)]
+    return state.SEAL_EVENTS.values(rt, sink)
 
 
-def dismiss(rt: Runtime, sink: str, notice: SealEvent) -> None:
-    rt.table.write(Delete(seal_event_key(sink, notice)))
+def dismiss(rt: Runtime, sink: str, event: SealEvent) -> None:
+    rt.table.write(Delete(seal_event_key(sink, event)))
 
 
-def seal_event_key(sink: str, notice: SealEvent) -> Key:
-    ended = state.period_sort(Period(notice.end_ms, notice.end_ms))
-    return Key(state.seal_events_of(sink), f"{ended}#{notice.revision:06d}")
+def seal_event_key(sink: str, event: SealEvent) -> Key:
+    return state.SEAL_EVENTS.key(sink, f"{compact(event.end_ms)}#{event.revision:06d}")

@@ -1,4 +1,4 @@
-"""Has each sink's writer look at a new or changed project, so that even a silent sink seals."""
+"""Starts each sink's writer when the project changes, so that a sink with no records seals too."""
 
 from tidegate.backends import stored
 from tidegate.backends.ports import Due, Key, Task

@@ -1,15 +1,27 @@
 """What a sink keeps in the table. One writer changes all of it, fenced by `WriterState`."""
 
-import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 
+from tidegate.backends import stored
 from tidegate.backends.blobs import WORK_PREFIX
-from tidegate.backends.ports import Key
+from tidegate.backends.ports import Key, Task
 from tidegate.lake.periods import Period
 from tidegate.project.sinks import Compression
+from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.leases import FencedLease, Lease
 from tidegate.times import compact
+
+if TYPE_CHECKING:
+    from tidegate.sinks.committer import Committer
+
+T = TypeVar("T")
+
+# The writer's jobs yield before each step, which lets it stop when time is short.
+Steps = Iterator[None]
 
 
 class Block(msgspec.Struct, array_like=True, gc=False):
@@ -26,7 +38,7 @@ class Block(msgspec.Struct, array_like=True, gc=False):
 
 
 class Chunk(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """A work file: part of an object to come."""
+    """A work file that holds part of an open or pending file's data."""
 
     name: str
     size_bytes: int
@@ -34,29 +46,29 @@ class Chunk(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class OpenFile(msgspec.Struct):
-    """An object to come. Once it has a key it is a plan, and never changes."""
+    """An object that is being filled. Once it has a key it is pending, and never changes."""
 
     directory: str
     period: Period | None
     settings: str
     invalid: bool
-    timer: str = ""  # the sort key of the timer for its window; a late draft has none
+    timer: str = ""  # the sort key of the timer for its window; a file of late records has none
     chunks: list[Chunk] = []
     records: dict[str, int] = {}  # by pipe
     raw_bytes: int = 0
     key: str = ""
 
 
-class Timer(msgspec.Struct, frozen=True):
-    """At `at_ms`, close a draft or revise a period."""
+class Timer(msgspec.Struct, frozen=True, rename={"open_file": "draft"}):
+    """At `at_ms`, close an open file or revise a period."""
 
     at_ms: int
-    draft: str = ""
+    open_file: str = ""
     period: Period | None = None
 
 
 class Unsealed(msgspec.Struct, frozen=True):
-    """Marks a period with records that no manifest lists yet."""
+    """Marks a period with records that no revision includes yet."""
 
     period: Period
     timer: str = ""  # set if the records are late
@@ -77,7 +89,7 @@ class Published(msgspec.Struct, frozen=True):
     size_bytes: int
     format: str
     compression: Compression
-    revision: int  # the first manifest that lists it
+    revision: int  # the first of its period's revisions that includes it
 
 
 class SealEvent(msgspec.Struct, frozen=True):
@@ -89,10 +101,10 @@ class SealEvent(msgspec.Struct, frozen=True):
     late: int = 0  # for late records: the writer's count of `revisions`, with this one
 
 
-class Backlog(msgspec.Struct):
-    """The entries of one pipe's journal that are seen, but not yet folded into drafts."""
+class Backlog(msgspec.Struct, rename={"appended_seq": "folded_seq"}):
+    """The entries of one pipe's journal that are seen, but not yet appended to open files."""
 
-    folded_seq: int = 0
+    appended_seq: int = 0
     seen_seq: int = 0
     entries: int = 0
     records: int = 0
@@ -101,41 +113,97 @@ class Backlog(msgspec.Struct):
 
 
 class Round(msgspec.Struct, rename={"blocks_done": "pieces_done"}):
-    """A fold of a pipe's backlog that takes more than one transaction."""
+    """Progress in appending a pipe's backlog, which may take several transactions."""
 
     pipe: str
     blocks_done: int = 0
 
 
-class Hold(msgspec.Struct, frozen=True):
-    """The sources were clear for a seal up to `horizon_ms`, as learnt at `cleared_ms`."""
+class SealWatermark(msgspec.Struct, frozen=True, rename={"until_ms": "horizon_ms"}):
+    """No source holds back a seal up to `until_ms`, as was learnt at `cleared_ms`."""
 
-    horizon_ms: int
+    until_ms: int
     cleared_ms: int
 
 
-class WriterState(msgspec.Struct, rename={"pending_files": "plans"}):
+_STORED_AS = {
+    "open_files": "drafts",
+    "pending_files": "plans",
+    "watermark": "hold",
+    "sealing": "announcing",
+}
+
+
+class WriterState(msgspec.Struct, rename=_STORED_AS):
     began_ms: int
     lease: Lease | None = None
     backlogs: dict[str, Backlog] = {}
     delivered: dict[str, int] = {}  # by pipe
     round: Round | None = None
-    fullest: dict[str, int] = {}  # the bytes left before the size roll, in the fullest drafts
-    drafts: int = 0
+    fullest: dict[str, int] = {}  # the bytes left before the size roll, in the fullest files
+    open_files: int = 0
     pending_files: int = 0
     last_key_ms: int = 0
     sealed_until_ms: int | None = None
     calendar: str = ""  # the unit and zone of the periods sealed so far
-    hold: Hold | None = None
-    announcing: Sealed | None = None
+    watermark: SealWatermark | None = None
+    sealing: Sealed | None = None  # the revision that is being committed
     sweep_ms: int | None = None
     revisions: int = 0  # how often late records have revised a period
 
+    def is_sealed(self, period: Period | None) -> bool:
+        until_ms = self.sealed_until_ms
+        return period is not None and until_ms is not None and period.end_ms <= until_ms
+
 
 class Writer(FencedLease[WriterState]):
-    @property
-    def sink(self) -> str:
-        return self._task.name
+    """One invocation's work on a sink."""
+
+    def __init__(self, rt: Runtime, sink: str, pipes: Iterable[str], committer: "Committer"):
+        super().__init__(rt, writer_key(sink), WriterState(rt.now_ms()), Task("sink", sink))
+        self.sink, self.committer = sink, committer
+        self.pipes = sorted({*rt.project.pipes_into(sink), *self.state.backlogs, *pipes})
+        self.target = f"sink:{sink}"  # its name in the journals
+        self.chunk_prefix = f"{WORK_PREFIX}sinks/{sink}/"
+        self.due_ms: int | None = None
+
+    def come_back_at(self, *times_ms: int | None) -> None:
+        """Have the next invocation start by the earliest of these."""
+        self.due_ms = min((ms for ms in (self.due_ms, *times_ms) if ms is not None), default=None)
+
+
+@dataclass(frozen=True)
+class Collection(Generic[T]):
+    """One kind of item. Each sink has a partition of the table for it."""
+
+    name: str
+    kind: type[T]
+
+    def of(self, sink: str) -> str:
+        return f"{self.name}#{sink}"
+
+    def key(self, sink: str, sort: str) -> Key:
+        return Key(self.of(sink), sort)
+
+    def get(self, rt: Runtime, sink: str, sort: str) -> stored.Stored[T] | None:
+        return stored.load(rt.table, self.key(sink, sort), self.kind)
+
+    def query(self, rt: Runtime, sink: str, **bounds: Any) -> Iterator[stored.Stored[T]]:
+        return stored.load_all(rt.table, self.of(sink), self.kind, **bounds)
+
+    def values(self, rt: Runtime, sink: str, **bounds: Any) -> list[T]:
+        return [each.value for each in self.query(rt, sink, **bounds)]
+
+
+OPEN_FILES = Collection("draft", OpenFile)
+PENDING_FILES = Collection("plan", OpenFile)
+TIMERS = Collection("timer", Timer)
+UNSEALED = Collection("unsealed", Unsealed)
+SEALED = Collection("sealed", Sealed)
+OBJECTS = Collection("object", Published)
+SEAL_EVENTS = Collection("notice", SealEvent)
+
+unsealed_of, sealed_of, objects_of = UNSEALED.of, SEALED.of, OBJECTS.of
 
 
 def writer_key(sink: str) -> Key:
@@ -144,39 +212,3 @@ def writer_key(sink: str) -> Key:
 
 def period_sort(period: Period | None) -> str:
     return compact(period.start_ms) if period else "-"
-
-
-def draft_id(period: Period | None, directory: str) -> str:
-    return f"{period_sort(period)}#{hashlib.sha256(directory.encode()).hexdigest()[:24]}"
-
-
-def chunk_prefix(sink: str) -> str:
-    return f"{WORK_PREFIX}sinks/{sink}/"
-
-
-def open_files_of(sink: str) -> str:
-    return f"draft#{sink}"
-
-
-def pending_files_of(sink: str) -> str:
-    return f"plan#{sink}"
-
-
-def timers_of(sink: str) -> str:
-    return f"timer#{sink}"
-
-
-def unsealed_of(sink: str) -> str:
-    return f"unsealed#{sink}"
-
-
-def sealed_of(sink: str) -> str:
-    return f"sealed#{sink}"
-
-
-def objects_of(sink: str) -> str:
-    return f"object#{sink}"
-
-
-def seal_events_of(sink: str) -> str:
-    return f"notice#{sink}"

@@ -10,7 +10,7 @@ from tidegate.lake.periods import Period, Unit, period_at, period_unit
 from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import TICK_MS, enqueue
-from tidegate.sinks.state import Hold, Writer, WriterState
+from tidegate.sinks.state import SealWatermark, Writer, WriterState
 from tidegate.times import HOUR_MS, MINUTE_MS, SECOND_MS, iso
 
 OVERDUE_AFTER_MS = 30 * MINUTE_MS
@@ -27,7 +27,7 @@ class Calendar(NamedTuple):
     def period_at(self, time_ms: int) -> Period:
         return period_at(self.unit, self.zone, time_ms)
 
-    def horizon_at(self, time_ms: int) -> int:
+    def watermark_at(self, time_ms: int) -> int:
         """The end of the last period whose grace has passed by then."""
         return self.period_at(time_ms - self.grace_ms).start_ms
 
@@ -45,54 +45,56 @@ def calendar_of(rt: Runtime, name: str) -> Calendar | None:
     return Calendar(unit, zone, sink.grace_ms, sink.time != "processing", f"{unit}s in {zone}")
 
 
-def calendar_clash(held: WriterState, calendar: Calendar | None) -> str | None:
+def calendar_clash(current: WriterState, calendar: Calendar | None) -> str | None:
     """New periods would overlap the sealed ones, and their manifests would miss records."""
-    if calendar is None or held.calendar in ("", calendar.name):
+    if calendar is None or current.calendar in ("", calendar.name):
         return None
     return (
-        f"the sink has sealed {held.calendar}, so it cannot seal {calendar.name}; "
+        f"the sink has sealed {current.calendar}, so it cannot seal {calendar.name}; "
         "put its path and time zone back, or give the sink a new name"
     )
 
 
-class Verdict(NamedTuple):
-    horizon_ms: int | None  # seal up to here now
-    again_ms: int  # else, ask again then
-
-
-def judge(writer: Writer, calendar: Calendar) -> Verdict:
-    rt, held = writer.rt, writer.state
+def advance(writer: Writer, calendar: Calendar) -> int | None:
+    """The time up to which the sink may seal now. If None, the writer is set to come back."""
+    rt, current = writer.rt, writer.state
     now_ms = rt.now_ms()
-    due_ms = calendar.next_seal_ms(held.sealed_until_ms, held.began_ms)
+    due_ms = calendar.next_seal_ms(current.sealed_until_ms, current.began_ms)
     if now_ms < due_ms:
-        return Verdict(None, due_ms)
-    if clash := calendar_clash(held, calendar):
+        writer.come_back_at(due_ms)
+        return None
+    if clash := calendar_clash(current, calendar):
         alert_hourly(rt, f"Sink {writer.sink} cannot seal", clash)
-        return Verdict(None, now_ms + HOUR_MS)
-    held.calendar = calendar.name
+        writer.come_back_at(now_ms + HOUR_MS)
+        return None
+    current.calendar = calendar.name
     pipes = rt.project.pipes_into(writer.sink)
-    if held.hold is None:
+    if current.watermark is None:
         cleared_ms, reasons = now_ms, []
         for pipe in pipes if calendar.by_event_time else ():
-            watermark = prober.watermark(rt, pipe, due_ms)
-            cleared_ms = min(cleared_ms, watermark.until_ms)
-            reasons += watermark.holds
-        # By any kind of time: the period would look quiet, and workflows would run on it.
+            source = prober.watermark(rt, pipe, due_ms)
+            cleared_ms = min(cleared_ms, source.until_ms)
+            reasons += source.holds
+        # A failing source holds back a seal by either kind of time. Otherwise the period would look
+        # quiet, and workflows would run on it.
         failing = health.failures(rt, pipes)
         if failing or cleared_ms < due_ms:
             _alert_if_overdue(writer, due_ms, failing or reasons)
-            return Verdict(None, now_ms + TICK_MS)
-        held.hold = Hold(calendar.horizon_at(cleared_ms), rt.now_ms())
+            writer.come_back_at(now_ms + TICK_MS)
+            return None
+        current.watermark = SealWatermark(calendar.watermark_at(cleared_ms), rt.now_ms())
     # Intake has committed what the sources held, but some of it may wait in an inbox.
-    if waiting := [pipe for pipe in pipes if inbox.holds_any_from(rt, pipe, held.hold.cleared_ms)]:
+    cleared_ms = current.watermark.cleared_ms
+    if waiting := [pipe for pipe in pipes if inbox.holds_any_from(rt, pipe, cleared_ms)]:
         enqueue(rt, *(Task("inbox", pipe) for pipe in waiting))
         _alert_if_overdue(writer, due_ms, [f"pipe {pipe} has a backlog" for pipe in waiting])
-        return Verdict(None, now_ms + _INBOX_WAIT_MS)
-    return Verdict(held.hold.horizon_ms, now_ms)
+        writer.come_back_at(now_ms + _INBOX_WAIT_MS)
+        return None
+    return current.watermark.until_ms
 
 
 def _alert_if_overdue(writer: Writer, due_ms: int, reasons: list[str]) -> None:
-    # A clock that has jumped makes a seal look overdue before anything has held it.
+    # A clock that has jumped makes a seal look overdue before anything has held it back.
     if reasons and writer.rt.now_ms() >= due_ms + OVERDUE_AFTER_MS:
         alert_hourly(
             writer.rt,
