@@ -67,7 +67,7 @@ def test_nothing_is_stored_until_the_first_deployment_has_succeeded(bench):
     assert deployed.read_project(bench.rt.objects) == bench.rt.project
 
 
-def test_only_the_wakes_that_failed_come_back(bench):
+def test_only_the_tasks_that_failed_come_back(bench):
     os.environ.update(stack_variables(bench.resources))
     bodies = {"good": (1, "sink"), "newer format": (9, "sink"), "newer kind": (1, "unheard of")}
     records = [

@@ -12,7 +12,7 @@ INLINE_MAX_BYTES = 4 * 1024
 
 WORK_PREFIX = ".tmp/"
 
-# No writer lives this long, so a work file of this age that nothing names never will be named.
+# No writer lives this long, so a work file of this age that nothing names will never be named.
 STRAY_AFTER_MS = DAY_MS
 
 

@@ -1,4 +1,4 @@
-"""All that the core knows of the outside: a table, an object store, a queue and a clock.
+"""The ports through which the core does its I/O: a table, an object store, a queue and a clock.
 
 Any call may raise `UnavailableError`, and then a write may or may not have happened.
 A call that is over one of the limits below raises `TooLargeError`, on every backend.
@@ -50,7 +50,7 @@ class Task(NamedTuple):
 
 
 class Due(NamedTuple):
-    """From `at_ms` on, each tick sends `wake`, until the item is rewritten or deleted."""
+    """From `at_ms` on, each tick sends `task`, until the item is rewritten or deleted."""
 
     at_ms: int
     task: Task
@@ -178,7 +178,7 @@ class Message(NamedTuple):
 
 class Queue(Protocol):
     def send(self, queue: str, messages: Sequence[Message]) -> None:
-        """Any number of messages, to a queue in `tidegate.runtime.tasks.QUEUES`."""
+        """Any number of messages, to one of `QUEUES`."""
 
 
 class Clock(Protocol):

@@ -1,7 +1,6 @@
 """Settings stored by their hash, so that work in flight keeps those it began with."""
 
 import hashlib
-from contextlib import suppress
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -21,7 +20,7 @@ _known: WeakKeyDictionary[ObjectStore, dict[str, Model]] = WeakKeyDictionary()
 def keep(objects: ObjectStore, settings: Model) -> str:
     """Store `settings`, and return their hash. A crash just after leaves an unused snapshot."""
     text = exact_json.dumps(settings.stored())
-    digest = _digest(text)
+    digest = hashlib.sha256(text).hexdigest()[:20]
     if digest not in _known.get(objects, {}):
         objects.state.create(_key(digest), [stored.encode(text)])
         _remember(objects, digest, settings)
@@ -29,12 +28,10 @@ def keep(objects: ObjectStore, settings: Model) -> str:
 
 
 def recall(objects: ObjectStore, digest: str, kind: type[M]) -> M:
-    with suppress(KeyError):
-        if isinstance(known := _known[objects][digest], kind):
-            return known
-    settings = kind.model_validate(
-        exact_json.loads(stored.decode(objects.state.get(_key(digest)), bytes))
-    )
+    if isinstance(known := _known.get(objects, {}).get(digest), kind):
+        return known
+    text = stored.decode(objects.state.get(_key(digest)), bytes)
+    settings = kind.model_validate(exact_json.loads(text))
     _remember(objects, digest, settings)
     return settings
 
@@ -44,10 +41,6 @@ def _remember(objects: ObjectStore, digest: str, settings: Model) -> None:
     if len(cache) >= _CACHED_MAX:
         cache.clear()
     cache[digest] = settings
-
-
-def _digest(text: bytes) -> str:
-    return hashlib.sha256(text).hexdigest()[:20]
 
 
 def _key(digest: str) -> str:

@@ -1,4 +1,4 @@
-"""Removes the entries that every target has passed, and wakes targets whose task was lost."""
+"""Removes the journal entries that every target has passed, and repeats tasks that were lost."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -18,13 +18,13 @@ from tidegate.sinks.state import Backlog
 from tidegate.times import MINUTE_MS
 
 _ROUND_ENTRIES = 1000
-# For entries that a target holds on purpose: it comes back to them by its own due time.
-_HELD_RECHECK_MS = 15 * MINUTE_MS
+# For entries that a target has seen and still needs. Its own due time brings it back to them.
+_NEEDED_RECHECK_MS = 15 * MINUTE_MS
 
 
 class Progress(NamedTuple):
     done_seq: int
-    needs_waking: bool
+    has_unseen: bool  # so its task may have been lost
 
 
 def collect(rt: Runtime, task: Task) -> None:
@@ -32,18 +32,18 @@ def collect(rt: Runtime, task: Task) -> None:
     head = log.read_head(rt, pipe)
     value = head.value
     progress = {name: _progress(rt, pipe, name, seq) for name, seq in value.newest.items()}
-    lagging = [name for name, each in progress.items() if each.needs_waking]
+    lagging = [name for name, each in progress.items() if each.has_unseen]
     enqueue(rt, *(log.task_of(pipe, name) for name in lagging))
     if _remove_passed(rt, pipe, value, progress) == _ROUND_ENTRIES:
         enqueue(rt, task)
         return
     now_ms = rt.now_ms()
-    is_held = any(progress[name].done_seq < seq for name, seq in value.newest.items())
-    if head.due is None or (is_held and head.due.at_ms > now_ms):
+    is_needed = any(progress[name].done_seq < seq for name, seq in value.newest.items())
+    if head.due is None or (is_needed and head.due.at_ms > now_ms):
         return
     if value.sweep_ms is not None and value.sweep_ms <= now_ms:
         value.sweep_ms = now_ms + blobs.STRAY_AFTER_MS if _sweep(rt, pipe, value) else None
-    due_ms = now_ms + (TICK_MS if lagging else _HELD_RECHECK_MS) if is_held else value.sweep_ms
+    due_ms = now_ms + (TICK_MS if lagging else _NEEDED_RECHECK_MS) if is_needed else value.sweep_ms
     if due_ms != head.due.at_ms:
         # If intake has got in first, the head is still due, and the tick brings us back.
         with suppress(ConflictError):
@@ -90,7 +90,7 @@ def _sweep(rt: Runtime, pipe: str, head: Head) -> bool:
 
 
 def _blobs_in_use(rt: Runtime, pipe: str, head: Head) -> Iterator[Blob]:
-    yield from (letter.value.blob for letter in inbox.items(rt, pipe))
+    yield from (item.value.blob for item in inbox.items(rt, pipe))
     yield from (entry.blob for _, entry in log.entries(rt, pipe, 0, head.seq))
     for target in head.newest:
         cursor = read_cursor(rt, pipe, target)

@@ -17,27 +17,27 @@ from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso
 
 
-def bury(
+def send(
     rt: Runtime, pipe: str, target: str, batch: Batch, items: Sequence[Item], to: Address | None
 ) -> list[Write]:
-    """Forward the letters, or return the write that stores them.
+    """Forward the dead letters, or return the write that stores them.
 
     The built-in store also takes what `to` refuses, so that a second outage loses nothing.
     """
     now_ms = rt.now_ms()
     if to:
         about = {"pipe": pipe, "target": target, "error": batch.error}
-        told = about | {"attempts": batch.attempts, "time": iso(now_ms)}
+        details = about | {"attempts": batch.attempts, "time": iso(now_ms)}
         letters = [
             Outgoing(
                 item.id,
-                msgspec.json.encode(told | {"event": msgspec.Raw(item.body)}),
+                msgspec.json.encode(details | {"event": msgspec.Raw(item.body)}),
                 order_key(batch),
             )
             for item in items
         ]
         try:
-            # A crash just after this forwards the letters again: they are at least once.
+            # A crash just after this forwards them again: dead letters are sent at least once.
             forward(rt, to, letters)
         except TidegateError as error:
             logger.warning("Dead letters go to the built-in store instead", reason=str(error))

@@ -31,12 +31,11 @@ def push(rt: Runtime, pipe: str, target: Target, batch: Batch, items: Sequence[I
                 rt, target.workflow, at_ms=batch.cut_ms, key=key, input_json=_as_array(items)
             )
     except (Exception, SystemExit) as error:
-        is_refusal = isinstance(error, TidegateError) and not isinstance(error, UnavailableError)
+        is_ours = isinstance(error, TidegateError)
+        is_refusal = is_ours and not isinstance(error, UnavailableError)
         if target.workflow and not is_refusal:
             raise
-        text = (
-            str(error) if isinstance(error, TidegateError) else f"{type(error).__name__}: {error}"
-        )
+        text = str(error) if is_ours else f"{type(error).__name__}: {error}"
         return text[:REASON_MAX_CHARACTERS].encode(errors="replace").decode()
     return None
 

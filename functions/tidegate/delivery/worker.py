@@ -33,20 +33,20 @@ _REMOVED_LIMITS = {"count": 1000, "size": "4MB"}
 
 
 def deliver(rt: Runtime, task: Task) -> None:
-    courier = _Courier(rt, task.name, task.detail)
-    if courier.fenced.is_taken:
+    worker = _Worker(rt, task.name, task.detail)
+    if worker.fenced.is_taken:
         return
-    with courier.fenced.guarded():
-        seen_seq, due_ms = courier.work()
-        courier.fenced.release(due_ms)
+    with worker.fenced.guarded():
+        seen_seq, due_ms = worker.work()
+        worker.fenced.release(due_ms)
     # A task that came while we held the lease was dropped.
-    if not courier.cursor.blocked and courier.newest_seq() > seen_seq:
+    if not worker.cursor.blocked and worker.newest_seq() > seen_seq:
         enqueue(rt, task)
-    if courier.reader.has_fetched_a_blob:
+    if worker.reader.has_fetched_a_blob:
         enqueue(rt, Task("journal", task.name))
 
 
-class _Courier:
+class _Worker:
     def __init__(self, rt: Runtime, pipe: str, name: str) -> None:
         self.rt, self.pipe, self.name = rt, pipe, name
         self._part = f"pipe:{pipe}/{name}"
@@ -58,9 +58,8 @@ class _Courier:
         self.cursor = self.fenced.state
         self.reader = TargetReader(rt, pipe, name)
         self._turns = [self._send_parked, self._send_new]
-        self._ancestors: dict[
-            str, list[str]
-        ] = {}  # by partition: those that must be sent before it
+        # For each partition, those that must be sent before it.
+        self._ancestors: dict[str, list[str]] = {}
 
     def newest_seq(self) -> int:
         return log.read_head(self.rt, self.pipe).value.newest.get(self.name, 0)
@@ -68,7 +67,7 @@ class _Courier:
     def work(self) -> tuple[int, int | None]:
         """Send all that is due. Returns the newest entry that it knew of, and when more is due."""
         if self._is_stranded():
-            return self._hold()
+            return self._keep_stranded()
         self._recover()
         head = log.read_head(self.rt, self.pipe).value
         newest_seq = head.newest.get(self.name, 0)
@@ -77,7 +76,7 @@ class _Courier:
                 return newest_seq, self.rt.now_ms()
             seen_before = self.cursor.seen_seq
             self._scan(newest_seq)
-            self._trace_shards(head)
+            self._find_ancestors(head)
             due_ms = self._send_next()
             if due_ms != 0 and self.cursor.seen_seq == seen_before:
                 return newest_seq, due_ms
@@ -87,9 +86,9 @@ class _Courier:
         """On a stack, only `deploy --discard` gives up on the events of a removed target."""
         return not (self.target or self.rt.is_local or watchlist.is_discarded(self.rt, self._part))
 
-    def _hold(self) -> tuple[int, int | None]:
+    def _keep_stranded(self) -> tuple[int, int | None]:
         cursor, newest_seq = self.cursor, self.newest_seq()
-        # Once they have been seen, the collector stops waking us for them.
+        # Once they have been seen, the collector stops sending tasks for them.
         self._scan(newest_seq)
         if not (cursor.waiting or cursor.parked or cursor.sending or cursor.blocked):
             return newest_seq, None
@@ -97,33 +96,31 @@ class _Courier:
         return newest_seq, self.rt.now_ms() + _STRANDED_RECHECK_MS
 
     def _recover(self) -> None:
-        """Deal with what the last worker, or an operator, has left."""
+        """Settle a blocked batch that has been given up, and a batch whose worker died."""
         cursor = self.cursor
         if cursor.blocked and (cursor.skip or self.target is None):
             batch, cursor.blocked, cursor.skip = cursor.blocked, None, False
             self._give_up(batch, self._items(batch))
-        if batch_in_flight := cursor.sending:
-            items = self._items(batch_in_flight)
+        if in_flight := cursor.sending:
+            items = self._items(in_flight)
             # Recording a run is safe to repeat, and runs no code that could have killed us.
-            if batch_in_flight.attempts == 0 or (self.target and self.target.workflow):
-                self._attempt(batch_in_flight, items)
+            if in_flight.attempts == 0 or (self.target and self.target.workflow):
+                self._attempt(in_flight, items)
             else:
-                self._fail(batch_in_flight, items, "the worker died or ran out of time")
+                self._fail(in_flight, items, "the worker died or ran out of time")
 
     def _scan(self, newest_seq: int) -> None:
         cursor = self.cursor
         entries = self.reader.partitions_by_entry(cursor.seen_seq, newest_seq)
         for seq, partitions in islice(entries, _SCAN_MAX_ENTRIES):
-            if (
-                len(cursor.waiting) >= WAITING_PARTITIONS_MAX
-                and set(partitions) - cursor.waiting.keys()
-            ):
+            is_full = len(cursor.waiting) >= WAITING_PARTITIONS_MAX
+            if is_full and set(partitions) - cursor.waiting.keys():
                 return
             cursor.seen_seq = seq
             for partition in partitions:
                 cursor.waiting.setdefault(partition, Position(seq, 0))
 
-    def _trace_shards(self, head: Head) -> None:
+    def _find_ancestors(self, head: Head) -> None:
         """`head` must be no older than the entries that have been scanned."""
         pending = {*self.cursor.waiting, *self.cursor.held}
         is_sharded = self.settings and shards.has_shards(self.settings.source)
@@ -212,9 +209,8 @@ class _Courier:
                 now_ms=rt.now_ms(),
                 random=rt.random,
             )
-        if retry_ms is None and not (
-            self.target and settings and settings.tolerance == "prohibited"
-        ):
+        must_block = self.target and settings and settings.tolerance == "prohibited"
+        if retry_ms is None and not must_block:
             self._give_up(batch, items)
             return
         batch.blob = batch.blob or log.stow(rt, self.pipe, stored.encode(items))
@@ -244,7 +240,7 @@ class _Courier:
             self.cursor.discarded += batch.count
             self._finish(batch)
             return
-        writes = dead_letters.bury(self.rt, self.pipe, self.name, batch, items, to)
+        writes = dead_letters.send(self.rt, self.pipe, self.name, batch, items, to)
         self.cursor.dead_lettered += batch.count
         self._finish(batch, *writes)
         count(DeadLettered=batch.count)

@@ -1,4 +1,4 @@
-"""The aws backend, opened on one stack."""
+"""Builds the runtime of a Lambda function: its project, and the aws backend on its stack."""
 
 import gc
 import os

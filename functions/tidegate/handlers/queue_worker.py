@@ -1,4 +1,4 @@
-"""What the functions that an internal queue wakes have in common."""
+"""The handler of every function that takes its tasks from an internal queue."""
 
 from typing import Any
 

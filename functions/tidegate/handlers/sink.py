@@ -1,4 +1,4 @@
-"""The sink writer: folds staged blocks, publishes objects and seals periods."""
+"""The sink writer: buffers staged blocks, publishes objects and seals periods."""
 
 from tidegate.handlers.queue_worker import handle, handler
 

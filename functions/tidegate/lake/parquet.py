@@ -1,6 +1,6 @@
 """Turns JSON lines into a Parquet file and back, in bounded memory.
 
-The records are spooled to disk while their shapes are surveyed, since a file's schema must be
+The records are spooled to disk while their shapes are observed, since a file's schema must be
 known before its first row. DuckDB then reads the spool with every type spelled out.
 """
 
@@ -128,35 +128,35 @@ def write_parquet(
     import duckdb
 
     declared = {name: column_type(sql_type) for name, sql_type in columns.items()}
-    survey = Survey(declared)
-    spool = _spool(_surveyed(records, declared, survey), path.with_suffix(".surveyed"))
+    shapes = Survey(declared)
+    spool = _spool(_observed(records, declared, shapes), path.with_suffix(".observed"))
     try:
         _copy(
-            database, *_typed(spool, declared, survey, nested=True), path, compression, group_bytes
+            database, *_typed(spool, declared, shapes, nested=True), path, compression, group_bytes
         )
     except duckdb.OutOfMemoryException:
         # A long list of sparse structs can take thousands of times the room of its JSON.
         _copy(
-            database, *_typed(spool, declared, survey, nested=False), path, compression, group_bytes
+            database, *_typed(spool, declared, shapes, nested=False), path, compression, group_bytes
         )
     spool.path.unlink()
     spool.path.with_suffix(".reshaped").unlink(missing_ok=True)
 
 
 def _typed(
-    spool: _Spool, declared: dict[str, ColumnType], survey: Survey, *, nested: bool
+    spool: _Spool, declared: dict[str, ColumnType], shapes: Survey, *, nested: bool
 ) -> tuple[_Spool, dict[str, ColumnType]]:
     """The type of each column, and a spool that DuckDB can read as those types."""
-    inferred = {key: infer(shape, nested=nested) for key, shape in survey.columns.items()}
+    inferred = {key: infer(shape, nested=nested) for key, shape in shapes.columns.items()}
     types = declared | {key: each.type for key, each in inferred.items()}
     rest = REST_COLUMN
     while rest in types:
         rest += "_"
-    if survey.overflowed or not types:
+    if shapes.overflowed or not types:
         types[rest] = column_type("json")
     names = dict(zip(types, column_names(types), strict=True))
     converted = {key: each.type for key, each in inferred.items() if each.needs_converting}
-    if converted or survey.overflowed or any(key != name for key, name in names.items()):
+    if converted or shapes.overflowed or any(key != name for key, name in names.items()):
         spool = _spool(
             _reshaped(spool, names, converted, rest), spool.path.with_suffix(".reshaped")
         )
@@ -174,11 +174,11 @@ def _records(chunks: Iterable[bytes]) -> Iterator[dict[str, Any]]:
                 yield record if type(record) is dict else {VALUE_COLUMN: record}
 
 
-def _surveyed(
-    records: Iterable[dict[str, Any]], declared: dict[str, ColumnType], survey: Survey
+def _observed(
+    records: Iterable[dict[str, Any]], declared: dict[str, ColumnType], shapes: Survey
 ) -> Iterator[dict[str, Any]]:
     for record in records:
-        survey.observe(record)
+        shapes.observe(record)
         _convert(record, declared)
         yield record
 

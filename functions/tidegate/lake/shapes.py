@@ -29,7 +29,7 @@ class Inferred(NamedTuple):
 
 @dataclass(slots=True)
 class Shape:
-    """All that has been seen at one place in the records."""
+    """All that has been seen in one field of the records."""
 
     kinds: set[type] = field(default_factory=set)
     fields: dict[str, "Shape"] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""A sink."""
+"""The settings of a sink."""
 
 from typing import Literal
 

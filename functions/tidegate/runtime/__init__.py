@@ -1,1 +1,1 @@
-"""What every worker stands on: the invocation, tasks, leases and the tick."""
+"""What every worker uses: the invocation, tasks, leases and the tick."""

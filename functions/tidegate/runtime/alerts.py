@@ -8,8 +8,6 @@ from tidegate.errors import UnavailableError
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import HOUR_MS
 
-QUIET_MS = HOUR_MS
-
 
 def alert_hourly(rt: Runtime, subject: str, message: str) -> None:
     """Send an alert, unless one with this subject went out within the hour. It never raises."""
@@ -17,7 +15,7 @@ def alert_hourly(rt: Runtime, subject: str, message: str) -> None:
     with suppress(ConflictError, UnavailableError):
         quiet_until = stored.load_or(rt.table, Key(f"alert#{subject}"), 0)
         if quiet_until.value <= now_ms:
-            until_ms = now_ms + QUIET_MS
+            until_ms = now_ms + HOUR_MS
             # A crash just after this loses one alert; what it was about is still in `stats`.
             rt.table.write(
                 stored.put(quiet_until.key, until_ms, quiet_until.version, expires_ms=until_ms)

@@ -11,11 +11,11 @@ from tidegate.project.model import Project
 from tidegate.times import MINUTE_MS
 
 INVOCATION_MAX_MS = 15 * MINUTE_MS
-LOCAL_STACK = "local"  # what stands for a stack on the embedded backend
+LOCAL_STACK = "local"  # the stack's name on the embedded backend
 
 
 class Services(Protocol):
-    """What lies beyond our own stores."""
+    """Secrets, alerts, and the AWS resources other than Tidegate's own stores."""
 
     def secret(self, name: str) -> str:
         """Raises `UnavailableError`, saying where to set it, if it cannot be read."""

@@ -1,4 +1,4 @@
-"""Leases keep two workers from doing one job. They save work; conditions keep the promises."""
+"""Leases keep two workers from doing one job. Safety comes from conditional writes."""
 
 import os
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ T = TypeVar("T", bound=Leasable)
 
 
 class FencedLease(Generic[T]):
-    """One worker's hold on a state item. Each of its writes swaps that item in the same
+    """One worker's lease on a state item. Each of its writes swaps that item in the same
     transaction, so a worker that has been overtaken can change nothing."""
 
     def __init__(self, rt: Runtime, key: Key, default: T, task: Task) -> None:
@@ -71,7 +71,7 @@ class FencedLease(Generic[T]):
         return self.state.lease != self._lease and is_held(self.rt, self.state.lease)
 
     def commit(self, *writes: Write) -> None:
-        """Store the state with `writes`, and hold the lease."""
+        """Store the state with `writes`, and take or keep the lease."""
         self.state.lease = self._lease
         self._write(Due(recheck_ms(self.rt, self._lease), self._task), writes)
 

@@ -13,10 +13,10 @@ import msgspec
 
 from tidegate.backends import stored
 from tidegate.backends.blobs import WORK_PREFIX
-from tidegate.backends.ports import Bucket, Delete, Key, Message, Task
+from tidegate.backends.ports import Bucket, Delete, Key, Task
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.runtime.invocation import Runtime
-from tidegate.runtime.tasks import Envelope
+from tidegate.runtime.tasks import as_message
 from tidegate.times import HOUR_MS, SECOND_MS
 
 # The key of the request in a function's event, and of the answer in its reply.
@@ -107,8 +107,7 @@ def _try_bucket(bucket: Bucket, key: str) -> None:
 def _try_queue(rt: Runtime, request: Request, queue: str) -> None:
     key = Key(partition_of(request.id), f"{queue} {request.function}")
     _leave_item(rt, key)
-    envelope = Envelope(stored.FORMAT_VERSION, Task("doctor", request.id, key.sort), 1)
-    rt.queue.send(queue, [Message(msgspec.json.encode(envelope).decode())])
+    rt.queue.send(queue, [as_message(Task("doctor", request.id, key.sort), hops=1)])
 
 
 def receive(rt: Runtime, task: Task) -> None:

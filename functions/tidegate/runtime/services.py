@@ -1,4 +1,4 @@
-"""Secrets, alerts and AWS clients as a laptop has them. A deployed stack extends this."""
+"""Secrets, alerts and AWS clients for a project that runs locally."""
 
 import os
 from collections.abc import Iterable

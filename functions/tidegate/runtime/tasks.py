@@ -21,7 +21,6 @@ TICK_MS = MINUTE_MS
 # Our bound in place of Lambda's loop detection: a longer chain waits for the next tick.
 HOPS_MAX = 1000
 
-
 # The queue of each kind of task. The handlers know which function does it.
 _QUEUES = {
     **dict.fromkeys(("inbox", "journal", "deliver", "failures", "stranded"), "delivery"),
@@ -51,16 +50,19 @@ def enqueue_when_due(rt: Runtime, dues: Iterable[Due | None]) -> None:
     now_ms = rt.now_ms()
     messages: dict[str, list[Message]] = defaultdict(list)
     for due in dues:
-        # A kind that this code does not know is a newer deployment's, whose tick will send it.
+        # A kind that this code does not know belongs to a newer deployment, whose tick sends it.
         if due and due.at_ms <= now_ms + TICK_MS and due.task.kind in _QUEUES:
-            body = msgspec.json.encode(Envelope(FORMAT_VERSION, due.task, rt.hops + 1)).decode()
-            delay_ms = max(0, due.at_ms - now_ms)
-            messages[_QUEUES[due.task.kind]].append(Message(body, delay_ms))
+            message = as_message(due.task, rt.hops + 1, max(0, due.at_ms - now_ms))
+            messages[_QUEUES[due.task.kind]].append(message)
     for queue, batch in messages.items():
         try:
             rt.queue.send(queue, batch)
         except UnavailableError as error:
             logger.warning("A wake was not sent; the tick will repeat it", reason=str(error))
+
+
+def as_message(task: Task, hops: int, delay_ms: int = 0) -> Message:
+    return Message(msgspec.json.encode(Envelope(FORMAT_VERSION, task, hops)).decode(), delay_ms)
 
 
 def open_envelope(body: str) -> Envelope:

@@ -1,4 +1,4 @@
-"""The tick's own work: it sends the tasks that are due, and notices a changed project."""
+"""The tick's own work: it sends the tasks that are due, and reconciles a changed project."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,7 +16,7 @@ class _Reconciled(msgspec.Struct, frozen=True, rename={"reconcilers": "adopters"
     digest: str = ""
     live: bool = False
     starts_schedules: bool = False
-    reconcilers: int = 0  # so that a new one sees a project that has not changed
+    reconcilers: int = 0  # so that a newly added reconciler runs on an unchanged project
 
 
 def enqueue_due(rt: Runtime, ahead_ms: int) -> None:

@@ -87,7 +87,7 @@ def forget_modules(others: Iterable[str] = ()) -> None:
 
 
 def _drop(name: str) -> None:
-    """A package with no __init__.py is no file of the user's, yet holds on to its modules."""
+    """A package with no __init__.py is not among the user's files, but refers to its modules."""
     sys.modules.pop(name, None)
     package, _, attribute = name.rpartition(".")
     parent = sys.modules.get(package)

@@ -36,7 +36,7 @@ def test_brief_throttling_is_not_seen(bench, edge):
     edge.refuse("sqs.SendMessageBatch", "RequestThrottled", times=3)
     version = bench.rt.table.write(Put(A, b"a", Expect.ABSENT))
     assert bench.rt.objects.state.create("key", [b"data"])
-    bench.rt.queue.send("step", [Message("wake")])
+    bench.rt.queue.send("step", [Message("task")])
     assert bench.rt.table.get(A).version == version
     assert bench.rt.objects.state.get("key") == b"data"
     assert len(bench.host.store.queue.take(["step"], 10)) == 1
@@ -63,7 +63,7 @@ def test_a_lasting_refusal_of_any_call_is_an_outage(bench, edge, tmp_path, code,
         lambda: bucket.head("key"),
         lambda: list(bucket.list("")),
         lambda: bucket.delete(["key"]),
-        lambda: bench.rt.queue.send("step", [Message("wake")]),
+        lambda: bench.rt.queue.send("step", [Message("task")]),
     ]:
         with pytest.raises(UnavailableError):
             call()
@@ -185,7 +185,7 @@ def test_an_entry_that_keeps_failing_is_an_outage(bench, edge):
     failed = {"Failed": [{"Id": "0", "Code": "InternalError"}]}
     edge.on("after-call", "sqs.SendMessageBatch", lambda parsed, **_: parsed.update(failed))
     with pytest.raises(UnavailableError, match="step queue"):
-        bench.rt.queue.send("step", [Message("wake")])
+        bench.rt.queue.send("step", [Message("task")])
 
 
 def test_409_is_tried_again_and_412_is_a_taken_key(bench, edge):
@@ -213,7 +213,7 @@ def test_a_multipart_upload_that_loses_is_aborted(bench, edge):
     assert [(each.key, each.size_bytes) for each in bucket.list("")] == [("key", 6)]
 
 
-def test_a_lagging_index_only_delays_work_whose_wakes_were_lost(aws_project, edge_of):
+def test_a_lagging_index_only_delays_work_whose_tasks_were_lost(aws_project, edge_of):
     bench = aws_project(FLOW)
     edge, answers = edge_of(bench), []
     edge.refuse("sqs", "AccessDenied", status=403, when=lambda: not answers)

@@ -92,12 +92,12 @@ class Clients:
 
 
 @contextmanager
-def as_outage(place: str) -> Iterator[None]:
-    """A refusal counts as an outage too: the work is kept, and goes on once it is mended."""
+def as_outage(resource: str) -> Iterator[None]:
+    """A refusal counts as an outage too: the work is kept, and goes on once it is fixed."""
     try:
         yield
     except (BotoCoreError, ClientError, HTTPError) as error:
-        raise UnavailableError(f"{place}: {error}") from error
+        raise UnavailableError(f"{resource}: {error}") from error
 
 
 def code_of(error: ClientError) -> str:

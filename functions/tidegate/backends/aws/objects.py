@@ -29,14 +29,10 @@ class S3Store:
     def __init__(self, clients: Clients, lake: str, state: str) -> None:
         self._clients = clients
         self._lake = lake
-        self._state = S3Bucket(clients, state)
+        self.state = S3Bucket(clients, state)
 
     def bucket(self, name: str | None = None) -> "S3Bucket":
         return S3Bucket(self._clients, name or self._lake)
-
-    @property
-    def state(self) -> "S3Bucket":
-        return self._state
 
 
 class S3Bucket:
@@ -155,9 +151,8 @@ class S3Bucket:
             reply = self._client.upload_part(
                 **upload, PartNumber=number, Body=part, ChecksumAlgorithm="CRC32"
             )
-        return {"PartNumber": number} | {
-            n: reply[n] for n in ("ETag", "ChecksumCRC32") if n in reply
-        }
+        receipt = {name: reply[name] for name in ("ETag", "ChecksumCRC32") if name in reply}
+        return {"PartNumber": number, **receipt}
 
     def _complete(
         self, upload: dict[str, str], parts: Sequence[dict[str, Any]], condition: dict[str, str]
@@ -168,9 +163,9 @@ class S3Bucket:
                     **upload, MultipartUpload={"Parts": parts}, **condition
                 )
             except ClientError as error:
-                # After a race, or a repeat of a call that had worked, this upload is spent.
-                spent = code_of(error) in (_RACED, "NoSuchUpload")
-                if code_of(error) == _REFUSED or (spent and self.head(upload["Key"])):
+                # After a race, or a repeat of a call that had worked, this upload no longer exists.
+                is_gone = code_of(error) in (_RACED, "NoSuchUpload")
+                if code_of(error) == _REFUSED or (is_gone and self.head(upload["Key"])):
                     return False
                 raise
         return True
@@ -190,16 +185,16 @@ class S3Bucket:
 
 def _parts(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """The same bytes, in parts of `PART_BYTES` and then a shorter one."""
-    held: list[memoryview] = []
+    buffered: list[memoryview] = []
     room = PART_BYTES
     for chunk in chunks:
         rest = memoryview(chunk)
         while len(rest) >= room:
-            part = b"".join([*held, rest[:room]])
-            rest, held, room = rest[room:], [], PART_BYTES
+            part = b"".join([*buffered, rest[:room]])
+            rest, buffered, room = rest[room:], [], PART_BYTES
             yield part
         if rest:
-            held.append(rest)
+            buffered.append(rest)
             room -= len(rest)
-    if held:
-        yield b"".join(held)
+    if buffered:
+        yield b"".join(buffered)

@@ -33,7 +33,7 @@ class SqsQueue:
 
 
 def _entry(number: int, message: Message) -> dict[str, Any]:
-    # Rounded up: a worker woken early would find nothing due.
+    # Rounded up: a worker that starts early would find nothing due.
     delay_s = -(-message.delay_ms // SECOND_MS)
     return {"Id": str(number), "MessageBody": message.body, "DelaySeconds": delay_s}
 

@@ -1,4 +1,4 @@
-"""Secrets, alerts and clients as a deployed stack has them."""
+"""Secrets, alerts and clients for a deployed stack."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -80,7 +80,7 @@ class AwsServices:
         return self._outputs[output]
 
     def consumers(self, pipes: Iterable[str]) -> dict[str, str]:
-        # Never kept, since a deployment changes them after it has changed this function.
+        # Never cached, since a deployment changes them after it has changed this function.
         outputs = read_outputs(self._clients, self._resources.cloudformation_stack) or {}
         named = {pipe: consumer_output(pipe) for pipe in pipes}
         return {pipe: outputs[output] for pipe, output in named.items() if output in outputs}

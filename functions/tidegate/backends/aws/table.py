@@ -76,7 +76,7 @@ class DynamoTable:
     def __init__(self, clients: Clients, name: str) -> None:
         self._clients = clients
         self._name = name
-        self._place = f"table {name}"
+        self._label = f"table {name}"
 
     @property
     def _client(self) -> Any:
@@ -85,7 +85,7 @@ class DynamoTable:
     def get(self, key: Key) -> Item | None:
         if not _could_exist(key):
             return None
-        with as_outage(self._place):
+        with as_outage(self._label):
             found = self._client.get_item(TableName=self._name, Key=_key(key), ConsistentRead=True)
         return _item(found["Item"]) if "Item" in found else None
 
@@ -101,8 +101,8 @@ class DynamoTable:
     def _get_some(self, keys: list[Attributes]) -> tuple[list[Attributes], list[Attributes]]:
         """Some of the items, and the keys still to read, which are always fewer."""
         request = {self._name: {"Keys": keys, "ConsistentRead": True}}
-        for _ in self._clients.tries(f"a read of {self._place}"):
-            with as_outage(self._place):
+        for _ in self._clients.tries(f"a read of {self._label}"):
+            with as_outage(self._label):
                 reply = self._client.batch_get_item(RequestItems=request)
             left = reply.get("UnprocessedKeys", {}).get(self._name, {}).get("Keys", [])
             if len(left) < len(keys):
@@ -113,8 +113,8 @@ class DynamoTable:
         check_writes(writes)
         version = os.urandom(8).hex()
         needed = [w for w in writes if not (isinstance(w, Check) and w.expect is Expect.ANYTHING)]
-        for _ in self._clients.tries(f"a write to {self._place}"):
-            with as_outage(self._place):
+        for _ in self._clients.tries(f"a write to {self._label}"):
+            with as_outage(self._label):
                 if not needed or self._try_to_write(needed, version):
                     break
         return version
@@ -146,8 +146,8 @@ class DynamoTable:
     def delete_many(self, keys: Sequence[Key]) -> None:
         for batch in batches(_distinct(keys), _DELETE_BATCH_KEYS):
             requests = [{"DeleteRequest": {"Key": _key(key)}} for key in batch]
-            for _ in self._clients.tries(f"a deletion from {self._place}"):
-                with as_outage(self._place):
+            for _ in self._clients.tries(f"a deletion from {self._label}"):
+                with as_outage(self._label):
                     reply = self._client.batch_write_item(RequestItems={self._name: requests})
                 if not (requests := reply.get("UnprocessedItems", {}).get(self._name, [])):
                     break
@@ -190,7 +190,7 @@ class DynamoTable:
     def _pages(self, request: dict[str, Any]) -> Iterator[Attributes]:
         """A page may be empty and still have a next."""
         while True:
-            with as_outage(self._place):
+            with as_outage(self._label):
                 page = self._client.query(TableName=self._name, **request)
             yield from page["Items"]
             if "LastEvaluatedKey" not in page:
@@ -217,11 +217,9 @@ def _action(write: Write) -> str:
 
 
 def _request(write: Write, version: str) -> dict[str, Any]:
-    request: dict[str, Any] = (
-        {"Item": _attributes(write, version)}
-        if isinstance(write, Put)
-        else {"Key": _key(write.key)}
-    )
+    request: dict[str, Any] = {"Key": _key(write.key)}
+    if isinstance(write, Put):
+        request = {"Item": _attributes(write, version)}
     if write.expect is Expect.ANYTHING:
         return request
     clauses, values = ["attribute_not_exists(pk)"], {}

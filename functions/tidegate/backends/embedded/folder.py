@@ -26,10 +26,16 @@ def restrict(path: Path, mode: int) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """For a moment's work. A second lock of the same folder would wait for the first."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
+    """Hold it briefly, and do not nest it: a second lock of the folder waits for the first."""
+    with opened(folder) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
     finally:
         os.close(descriptor)

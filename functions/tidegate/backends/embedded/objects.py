@@ -1,12 +1,12 @@
 """The object store, as folders of plain files."""
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tidegate.backends.embedded.folder import locked, opened
 from tidegate.backends.limits import check_object_key
 from tidegate.backends.ports import Clock, MissingObjectError, ObjectInfo
 from tidegate.errors import TidegateError, UnavailableError
@@ -22,13 +22,10 @@ class FolderStore:
         self.clock = clock
         self.durable = durable
         self.uploads = root / "uploads"
+        self.state = FolderBucket(self, root / "state")
 
     def bucket(self, name: str | None = None) -> "FolderBucket":
         return FolderBucket(self, _inside(self.root / "buckets", name or OWN_BUCKET))
-
-    @property
-    def state(self) -> "FolderBucket":
-        return FolderBucket(self, self.root / "state")
 
 
 class FolderBucket:
@@ -89,7 +86,7 @@ class FolderBucket:
                 yield info
 
     def delete(self, keys: Sequence[str]) -> None:
-        with _as_outage(), self._locked():
+        with _as_outage(), locked(self._store.root):
             for path in map(self._path, keys):
                 path.unlink(missing_ok=True)
                 # S3 has no empty directories.
@@ -121,11 +118,11 @@ class FolderBucket:
             try:
                 self._store.uploads.mkdir(parents=True, exist_ok=True)
                 self._fill(upload, chunks)
-                with self._locked():
+                with locked(self._store.root):
                     path.parent.mkdir(parents=True, exist_ok=True)
                     yield upload, path
                 if self._store.durable:
-                    with suppress(FileNotFoundError), _opened(path.parent) as folder:
+                    with suppress(FileNotFoundError), opened(path.parent) as folder:
                         os.fsync(folder)
             finally:
                 upload.unlink(missing_ok=True)
@@ -139,26 +136,11 @@ class FolderBucket:
             if self._store.durable:
                 os.fsync(file.fileno())
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        with _opened(self._store.root) as folder:
-            fcntl.flock(folder, fcntl.LOCK_EX)
-            yield
-
 
 def _inside(folder: Path, key: str) -> Path:
     if "\0" in key or not {"", ".", ".."}.isdisjoint(key.split("/")):
         raise TidegateError(f"{key!r} cannot be a file's name; drop its empty or dotted parts")
     return folder / key
-
-
-@contextmanager
-def _opened(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

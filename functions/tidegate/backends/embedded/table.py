@@ -34,12 +34,11 @@ class EmbeddedTable:
             for write in writes:
                 _require(connection, write)
                 if isinstance(write, Put):
-                    due = (
-                        (write.due.at_ms, json.dumps(write.due.task)) if write.due else (None,) * 2
-                    )
+                    due = write.due
+                    due_ms, task = (due.at_ms, json.dumps(due.task)) if due else (None, None)
                     connection.execute(
                         "replace into items values (?, ?, ?, ?, ?, ?, ?)",
-                        (*write.key, write.body, version, *due, write.expires_ms),
+                        (*write.key, write.body, version, due_ms, task, write.expires_ms),
                     )
                 elif isinstance(write, Delete):
                     connection.execute(f"delete from items {_BY_KEY}", write.key)
