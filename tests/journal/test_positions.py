@@ -1,31 +1,41 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.flows import kafka_event
-from tidegate.connectors.kafka import source as kafka
-from tidegate.events.batches import Stretches
+from tidegate.events.batches import RecordBatch
+from tidegate.events.record import Record
 from tidegate.journal import positions
 from tidegate.journal.log import Partition
-from tidegate.project.sources import KafkaSource
 
-SOURCE = KafkaSource(type="kafka", brokers=["b1.example.com:9092"], topic="t")
 small = st.integers(0, 6)
-held = st.dictionaries(st.sampled_from("012"), st.builds(Partition, small.map(str), small))
-stretches = st.dictionaries(
-    st.integers(0, 2), st.tuples(small, small, st.integers(1, 3)), min_size=1
-)
+names = st.sampled_from("012")
+held = st.dictionaries(names, st.builds(Partition, small.map(str), small))
+arrivals = st.lists(st.tuples(names | st.none(), small | st.none(), small), max_size=12)
 
 
-@given(stretches, held)
-def test_a_batch_in_columns_moves_its_lanes_as_its_records_would(by_partition, before):
-    batches = {}
-    for partition, (offset, time_ms, amount) in by_partition.items():
-        event = kafka_event([1] * amount, offset=offset, partition=partition, timestamp=time_ms)
-        batches |= event["records"]
-    columns = kafka.records(SOURCE, {"records": batches})
-    assert isinstance(columns, Stretches)
-    records = list(columns)
-    assert positions.touched(columns) == positions.touched(records)
-    sifted, expected = positions.sift(columns, before), positions.sift(records, before)
-    assert sifted._replace(fresh=list(sifted.fresh)) == expected
-    assert positions.advanced(sifted.fresh, before) == positions.advanced(expected.fresh, before)
+@given(arrivals, held)
+def test_a_record_is_fresh_if_it_is_past_all_that_came_before_it(arrived, before):
+    batch = RecordBatch.of(
+        Record(str(n), "", time_ms, None, partition=name, position=position)
+        for n, (name, position, time_ms) in enumerate(arrived)
+    )
+    reached = {name: (each.position, each.newest_ms) for name, each in before.items()}
+    fresh, moved, looks_recreated = [], set(), False
+    for n, (name, position, time_ms) in enumerate(arrived):
+        last, newest_ms = reached.get(name, (-1, 0))
+        if name is None or position is None:
+            fresh.append(str(n))
+        elif position > last:
+            fresh.append(str(n))
+            moved.add(name)
+            reached[name] = (position, max(time_ms, newest_ms))
+        elif name in before and position <= before[name].position:
+            looks_recreated |= time_ms > before[name].newest_ms
+
+    sifted = positions.sift(batch, before)
+
+    assert bool(sifted.recreated) == looks_recreated
+    if not looks_recreated:
+        assert [record.id for record in sifted.fresh] == fresh
+        assert positions.advanced(sifted.fresh, before) == {
+            name: Partition(str(reached[name][0]), reached[name][1]) for name in moved
+        }

@@ -7,7 +7,7 @@ from typing import Any, Protocol, cast
 from tidegate.connectors.connector import connector_of, load
 from tidegate.connectors.source import Event, Payload, WrongShapeError
 from tidegate.errors import UsageError
-from tidegate.events.batches import Stretches
+from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.project.sources import Source
 from tidegate.runtime.invocation import Runtime
@@ -28,7 +28,7 @@ def module_of(source: Source) -> SourceModule:
     return cast(SourceModule, import_module(f"tidegate.connectors.{source.type}.source"))
 
 
-def records_of(rt: Runtime, pipe: str, event: Any) -> Sequence[Record]:
+def records_of(rt: Runtime, pipe: str, event: Any) -> RecordBatch:
     source = rt.project.pipe(pipe).source
     connector = connector_of(source)
     if connector.arrives_by == "webhook":
@@ -40,12 +40,7 @@ def records_of(rt: Runtime, pipe: str, event: Any) -> Sequence[Record]:
     # A laptop has no stale mapping, and AWS's sample events name streams of their own.
     if not rt.is_local and connector.require_own_event:
         load(connector.require_own_event)(source, event)
-    if isinstance(records, Stretches):
-        return records  # each has an id, and a walk would build them all
-    for record in records:
-        if not record.id:
-            record.id = new_id(rt)
-    return records
+    return RecordBatch.of(records).named(lambda: new_id(rt))
 
 
 def new_id(rt: Runtime) -> str:

@@ -123,7 +123,7 @@ class _Worker:
     def _find_ancestors(self, head: Head) -> None:
         """`head` must be no older than the entries that have been scanned."""
         pending = {*self.cursor.waiting, *self.cursor.held}
-        is_sharded = self.settings and shards.has_shards(self.settings.source)
+        is_sharded = self.settings and self.settings.source.has_shards
         if is_sharded and len(pending) > 1 and pending - self._ancestors.keys():
             names = [partition[1:] for partition in pending - {UNORDERED}]
             found = shards.ancestors(shards.held_partitions(self.rt, self.pipe, head, names))

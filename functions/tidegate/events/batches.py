@@ -1,92 +1,106 @@
-"""A batch of records as a list for each field, which is how the shortcut takes them."""
+"""The record batch, which every source returns and every stage of a pipe takes.
 
-from collections.abc import Iterator, Sequence
+A stage works on whole lists, since `map` and comprehensions cost a fraction of a loop that calls
+a function for each step. A record that fails is set aside by its row, and the rest go on.
+"""
+
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import repeat
-from typing import Any, NamedTuple
+from itertools import compress, groupby
+from operator import attrgetter
+from typing import Any, TypeVar
 
-from tidegate.events.payloads import UTF_8
+from tidegate.events.paths import MISSING
 from tidegate.events.record import Record
-from tidegate.events.sheets import plain_values
+
+T = TypeVar("T")
+Event = dict[str, Any]
 
 
-class Columns(NamedTuple):
-    """As `Record`, for records that each have a payload and the same fields of `data`."""
+@dataclass
+class RecordBatch(Sequence[Record]):
+    """A source's records and, once they are decoded, the events that are still on their way."""
 
-    ids: Sequence[str]
-    subjects: Sequence[str]
-    times_ms: Sequence[int | None]
-    data: dict[str, Sequence[Any]]
-    payload_field: str
-    payloads: Sequence[bytes]
+    records: list[Record]
+    # These three have an item for each event. A row is the index of the event's record.
+    events: list[Event] = field(default_factory=list)
+    rows: list[int] = field(default_factory=list)
+    # The payload's own JSON, where the event holds only the fields that the pipe reads.
+    verbatim: list[bytes | None] = field(default_factory=list)
 
-
-class Stretch(NamedTuple):
-    """One partition's records in a batch."""
-
-    positions: Sequence[int]  # rising
-    newest_ms: int
-
-
-class Stretches(Sequence[Record]):
-    """Records, partition after partition, that stay in columns unless one of them is asked for.
-
-    A change to a record does not reach the columns: to change any, make a list of them all.
-    """
-
-    def __init__(self, columns: Columns, by_partition: dict[str, Stretch]) -> None:
-        self.columns = columns
-        self.by_partition = by_partition
+    @classmethod
+    def of(cls, records: Iterable[Record]) -> "RecordBatch":
+        return cls(list(records))
 
     def __len__(self) -> int:
-        return len(self.columns.ids)
+        return len(self.records)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._records[index]
+        return self.records[index]
 
     def __iter__(self) -> Iterator[Record]:
-        return iter(self._records)
+        return iter(self.records)
 
     @cached_property
-    def _records(self) -> list[Record]:
-        ids, subjects, times_ms, data, field, payloads = self.columns
-        partitions = [
-            partition for partition, each in self.by_partition.items() for _ in each.positions
-        ]
-        positions = [position for each in self.by_partition.values() for position in each.positions]
-        datas = plain_values({**data})
-        fields = repeat(field)
-        return list(
-            map(Record, ids, subjects, times_ms, datas, fields, payloads, partitions, positions)
+    def slices(self) -> dict[str, list[Record]]:
+        """The records of each ordered partition."""
+        slices: dict[str, list[Record]] = {}
+        for partition, records in groupby(self.records, attrgetter("partition")):
+            if partition is not None:
+                slices.setdefault(partition, []).extend(records)
+        return slices
+
+    def named(self, new_id: Callable[[], str]) -> "RecordBatch":
+        """Gives an id to each record that its source did not name."""
+        for record in [each for each in self.records if not each.id]:
+            record.id = new_id()
+        return self
+
+    def where(self, is_kept: Sequence[object]) -> "RecordBatch":
+        """The same records, with only some of the events."""
+        if all(is_kept):
+            return self
+        return RecordBatch(
+            self.records,
+            list(compress(self.events, is_kept)),
+            list(compress(self.rows, is_kept)),
+            list(compress(self.verbatim, is_kept)),
         )
 
-
-def payload_field_of(records: Sequence[Record]) -> str | None:
-    if isinstance(records, Stretches):
-        return records.columns.payload_field
-    return records[0].payload_field if records else None
+    def without(self, rows: Container[int]) -> "RecordBatch":
+        return self.where([row not in rows for row in self.rows]) if rows else self
 
 
-def columns_of(records: Sequence[Record], field: str) -> Columns:
-    """Raises `ValueError` unless each is a plain record with its payload at `field`."""
-    if isinstance(records, Stretches):
-        return records.columns
-    payloads = [
-        r.payload
-        for r in records
-        if r.payload
-        and (r.payload_field, r.charset) == (field, UTF_8)
-        and not (r.problem or r.unwanted or r.attributes)
-    ]
-    if len(payloads) < len(records):
-        raise ValueError("a record is not a plain payload")
-    datas = [record.data for record in records]
-    [names] = set(map(tuple, datas))
-    return Columns(
-        [record.id for record in records],
-        [record.subject for record in records],
-        [record.time_ms for record in records],
-        {name: [data[name] for data in datas] for name in names},
-        field,
-        payloads,
-    )
+def map_each(
+    function: Callable[..., T],
+    *lists: Iterable[Any],
+    catching: type[Exception] | tuple[type[Exception], ...],
+    instead: Any = None,
+) -> tuple[list[T], dict[int, str]]:
+    """The results, with `instead` where the function raised, and those errors by index."""
+    results: list[T] = []
+    errors: dict[int, str] = {}
+    rest = map(function, *lists)
+    while True:
+        try:
+            # On an error, `results` keeps what it has got, and `rest` goes on from the next item.
+            results.extend(rest)
+        except catching as error:
+            errors[len(results)] = str(error)
+            results.append(instead)
+        else:
+            return results, errors
+
+
+def values_at(values: list[Any], steps: Iterable[str | int]) -> list[Any]:
+    """What each value has at these names and indexes, or `MISSING`."""
+    for step in steps:
+        if isinstance(step, str):
+            values = [each.get(step, MISSING) if type(each) is dict else MISSING for each in values]
+        else:
+            values = [
+                each[step] if type(each) is list and -len(each) <= step < len(each) else MISSING
+                for each in values
+            ]
+    return values

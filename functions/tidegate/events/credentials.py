@@ -1,15 +1,18 @@
 """Finds the credentials among a record's headers and query fields, and takes them out."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from tidegate.events.batches import values_at
 from tidegate.events.layouts import Layout, field_of
+from tidegate.events.paths import MISSING
 from tidegate.events.record import Record
 
 REDACTED = "[REDACTED]"
@@ -48,21 +51,31 @@ def is_credential(name: str, in_query: bool = False) -> bool:
     return bool(_CREDENTIAL.search(plain) and not _CURSOR.search(plain))
 
 
-def any_in_columns(layout: Layout, data: Mapping[str, Sequence[Any]]) -> bool:
-    """For a batch with a list for each field of `data`."""
-    tops = {field.partition(".")[0] for field in layout.headers} & data.keys()
-    return any(
-        _in_data(layout, {top: each})
-        for top in tops
-        if top != "headers" or _may_hold_any(data[top])
-        for each in filter(None, data[top])
+def credentials_by_row(layout: Layout, records: Sequence[Record]) -> dict[int, "Credentials"]:
+    if not _may_hold_any(layout, records):
+        return {}
+    found = (credentials_of(layout, record) for record in records)
+    return {row: each for row, each in enumerate(found) if each}
+
+
+def _may_hold_any(layout: Layout, records: Sequence[Record]) -> bool:
+    """A quick look at the headers of many records, which mostly have the same names."""
+    datas = [record.data for record in records]
+    headers = [
+        each
+        for field in layout.headers
+        for each in values_at(datas, field.split("."))
+        if each is not MISSING and each
+    ]
+    try:
+        values = "".join(chain.from_iterable(map(dict.values, headers)))
+    except TypeError:  # a header list, or a header that is not text
+        return True
+    return (
+        "=" in values
+        or any(is_credential(name, True) for name in set(chain.from_iterable(headers)))
+        or any(map(attrgetter("attributes"), records))
     )
-
-
-def _may_hold_any(headers: Sequence[dict[str, str]]) -> bool:
-    """A quick look at many objects of text, which mostly have the same names."""
-    values = "".join(chain.from_iterable(map(dict.values, headers)))
-    return "=" in values or any(map(is_credential, set(chain.from_iterable(headers))))
 
 
 def credentials_of(layout: Layout, record: Record) -> "Credentials | None":

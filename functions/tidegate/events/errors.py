@@ -19,6 +19,10 @@ class BadRecordError(TidegateError):
     """This record cannot be transformed, so it is quarantined. The text is the reason."""
 
 
+# What reading, transforming or encoding a bad record raises.
+BAD_RECORD = (BadRecordError, TypeError, ValueError, OverflowError, RecursionError)
+
+
 def shown(value: object) -> str:
     """A piece of a pattern or a path as a message quotes it: on one short line."""
     if isinstance(value, dict | list) and value:

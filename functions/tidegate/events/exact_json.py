@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 
@@ -16,7 +16,10 @@ DEPTH_MAX = 256
 # It may also match inside a string, which costs only time.
 _NEGATIVE_ZERO = re.compile(rb"-0(?![^\s,\]}])")
 _AS_STRUCTURE = bytes.maketrans(b"{}\t\n\r", b"[]   ")
-_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{} \t\n\r')
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{} \t\n\r\0')
+_SPACE = ord(" ")
+_DIGITS_MAX = 4300  # of an integer that Python will read
+_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 class Number(float):
@@ -69,6 +72,7 @@ def _encode_other(value: object) -> object:
 
 
 _decoder = msgspec.json.Decoder(float_hook=number)
+_unparsed_decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _encoder = msgspec.json.Encoder(enc_hook=_encode_other, decimal_format="number")
 _signed_zero_decoder = json.JSONDecoder(
     parse_float=number, parse_int=lambda text: number(text) if text == "-0" else int(text)
@@ -133,18 +137,59 @@ def clone(value: Any) -> Any:
     return value
 
 
-def compact_each(payloads: Sequence[bytes]) -> Sequence[bytes]:
-    """Each with no space between its tokens. Their syntax must have been checked; this adds the
-    checks of UTF-8 and of depth, and raises `ValueError`."""
-    for payload in payloads:
-        if not payload.isascii():
-            payload.decode()
-    structure = _structure(b",".join(payloads))
-    if _is_deeper(structure, PAYLOAD_DEPTH_MAX):
-        raise _too_deep(PAYLOAD_DEPTH_MAX)
-    if b" " not in structure:
-        return payloads
-    return [msgspec.json.format(payload, indent=-1) for payload in payloads]
+def loads_fields(names: frozenset[str]) -> Callable[[bytes], dict[str, Any]]:
+    """Parses only these fields of an object, and checks the syntax of the rest.
+
+    Its result is to be trusted only for a payload that `as_lines` also takes.
+    """
+    fields = TypedDict("fields", dict.fromkeys(names, Any), total=False)  # type: ignore[misc]
+    return msgspec.json.Decoder(fields, float_hook=number).decode  # type: ignore[return-value]
+
+
+def with_unparsed(fields: dict[str, Any], line: bytes) -> dict[str, Any]:
+    """The whole object, in which each other field is bytes that `dumps` writes as they are."""
+    whole: dict[str, Any] = _unparsed_decoder.decode(line)
+    whole.update(fields)
+    return whole
+
+
+def as_lines(payloads: Sequence[bytes]) -> list[bytes | None]:
+    """Each with no space between its tokens, or None if only `loads` can judge it or read it right.
+
+    Their syntax must have been checked. An empty one gives None.
+    """
+    joined = b"\0".join(payloads)
+    has_negative_zero = _NEGATIVE_ZERO.search(joined)
+    return [
+        payload
+        if 0 < len(structure) <= 2 * PAYLOAD_DEPTH_MAX
+        and _SPACE not in structure
+        and len(payload) <= _DIGITS_MAX
+        and (payload.isascii() or _is_utf_8(payload))
+        and not (has_negative_zero and _NEGATIVE_ZERO.search(payload))
+        else _as_line(payload, structure)
+        for payload, structure in zip(payloads, _structure(joined).split(b"\0"), strict=False)
+    ]
+
+
+def _as_line(payload: bytes, structure: bytes) -> bytes | None:
+    if (
+        not structure
+        or _is_deeper(structure, PAYLOAD_DEPTH_MAX)
+        or b"0" * (_DIGITS_MAX + 1) in payload.translate(_AS_ZEROS)
+        or not _is_utf_8(payload)
+        or _NEGATIVE_ZERO.search(payload)
+    ):
+        return None
+    return msgspec.json.format(payload, indent=-1) if _SPACE in structure else payload
+
+
+def _is_utf_8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _structure(valid_json: bytes) -> bytes:
@@ -158,7 +203,9 @@ def _structure(valid_json: bytes) -> bytes:
 def _is_deeper(structure: bytes, depth_max: int) -> bool:
     """Peels off one level a pass."""
     brackets = structure.replace(b" ", b"")
-    for _ in range(depth_max):
+    for levels_left in range(depth_max, 0, -1):
+        if len(brackets) <= 2 * levels_left:
+            return False
         brackets = brackets.replace(b"[]", b"")
     return bool(brackets)
 

@@ -1,9 +1,10 @@
-"""The fields that each kind of source puts in its events' `data`."""
+"""Describes the fields that a source puts in its events' `data`."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 ENVELOPE = ("specversion", "id", "source", "type", "subject", "time", "datacontenttype")
+# The usual names of a payload, to tell a path that was meant for another kind of source.
+PAYLOAD_FIELDS = frozenset({"body", "message", "messageBody", "value"})
 
 
 class Layout(NamedTuple):
@@ -22,51 +23,3 @@ def field_of(data: Any, field: str) -> Any:
     for name in field.split("."):
         data = data.get(name) if isinstance(data, dict) else None
     return data
-
-
-# Those that an event has as the broker gave them.
-RABBITMQ_PROPS = (
-    "contentType contentEncoding deliveryMode priority correlationId replyTo expiration "
-    "messageId type userId appId clusterId"
-)
-
-
-def _below(parent: str, names: str) -> str:
-    return "".join(f" {parent}.{name} " for name in names.split())
-
-
-# By the source's `type`. EventBridge's `data` is wholly the sender's.
-LAYOUTS: Mapping[str, Layout] = {
-    "http": Layout("body", "httpMethod path", headers=("headers", "queryString")),
-    "sqs": Layout(
-        "messageBody",
-        "messageId",
-        headers=("attributes", "attributeList"),
-        header_list="attributeList",
-    ),
-    "kafka": Layout(
-        "value",
-        "topic partition offset timestamp key keyEncoding",
-        headers=("headers", "headerList"),
-        header_list="headerList",
-    ),
-    "kinesis": Layout("value", "partitionKey sequenceNumber"),
-    "cdc": Layout("", "operation database table position sourceTimestamp", "key before after"),
-    "rabbitmq": Layout(
-        "body",
-        _below("envelope", "queue vhost exchange routingKey redeliver")
-        + _below("props", f"{RABBITMQ_PROPS} timestamp"),
-        headers=("props.headers", "props.headerList"),
-        header_list="props.headerList",
-    ),
-    "rocketmq": Layout(
-        "body",
-        "topic" + _below("systemProperties", "messageId tag messageGroup bornTimestamp"),
-        "systemProperties.keys",
-        ("userProperties",),
-    ),
-    "mqtt": Layout("body", "topic" + _below("props", "clientId timestamp qos retain")),
-    "logs": Layout("message", "logGroup logStream timestamp"),
-    "eventbridge": Layout(),
-}
-PAYLOAD_FIELDS = frozenset(layout.payload for layout in LAYOUTS.values()) - {""}

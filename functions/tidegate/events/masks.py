@@ -5,13 +5,16 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
+
 from tidegate.events import exact_json
+from tidegate.events.batches import Event
 from tidegate.events.credentials import REDACTED
 from tidegate.events.layouts import Layout, field_of
 from tidegate.events.mask_guard import MaskGuard
 from tidegate.events.paths import MISSING, Path, path_of
 from tidegate.events.paths.selectors import Segment, plain_steps
-from tidegate.events.steps import Event, Transform
+from tidegate.events.steps import Transform
 
 _ROW_IMAGES = ("before", "after", "key")
 
@@ -20,20 +23,30 @@ def mask_step(path: Path, hide: Callable[[Any], Any], guard: MaskGuard) -> Trans
     def mask_one(event: Event) -> list[Event]:
         found = path.get(event)
         if found is MISSING:
-            guard.check(event, found_any=False)
+            _check_near_miss(guard, event)
         elif found is not None:
             path.put(event, hide(found))
         return [event]
 
     def mask_each(event: Event) -> list[Event]:
-        places = path.places(event)
-        guard.check(event, found_any=bool(places))
+        if places := path.places(event):
+            guard.check(event, found_any=True)
+        else:
+            _check_near_miss(guard, event)
         for holder, key in places:
             if holder[key] is not None:
                 holder[key] = hide(holder[key])
         return [event]
 
     return mask_one if path.singular else mask_each
+
+
+def _check_near_miss(guard: MaskGuard, event: Event) -> None:
+    """The guard then looks at the payload's other fields, which nothing has parsed so far."""
+    payload = field_of(event.get("data"), guard.payload_field)
+    if isinstance(payload, dict) and msgspec.Raw in map(type, payload.values()):
+        payload.update(exact_json.loads(exact_json.dumps(payload)))
+    guard.check(event, found_any=False)
 
 
 def other_images(path: Path, declared: Sequence[Path]) -> list[Path]:

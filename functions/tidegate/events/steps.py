@@ -6,11 +6,11 @@ from itertools import islice
 from typing import Any
 
 from tidegate.events import exact_json
+from tidegate.events.batches import Event
 from tidegate.events.errors import BadRecordError, kind_of
 from tidegate.events.paths import MISSING, Path
 from tidegate.events.templates import as_lookup, compile_shape
 
-Event = dict[str, Any]
 # It may change the event that it is given.
 Transform = Callable[[Event], list[Event]]
 

@@ -8,16 +8,17 @@ from typing import NamedTuple
 from tidegate.backends.ports import Check, ConflictError, Expect, Key, Task, Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
+from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.intake import entries
 from tidegate.intake.entries import Packed
-from tidegate.intake.pipeline import Stages
+from tidegate.intake.pipeline import Pipeline
 from tidegate.journal import inbox, log, positions, shards
 from tidegate.journal.inbox import InboxItem
 from tidegate.journal.log import Head, Partition
 from tidegate.journal.prepared import PreparedBatch
 from tidegate.journal.stops import block, require_running
-from tidegate.observability import about
+from tidegate.observability import about, logger
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 
@@ -39,7 +40,7 @@ class _Prepared:
     epoch: int
     held: dict[str, Partition]  # the records' partitions, as it assumes them
     batches: list[PreparedBatch]
-    kept: Sequence[Record]
+    kept: RecordBatch
     retry: list[Record]
     partitions: dict[str, Partition]
     packed: Packed | None = None
@@ -56,8 +57,8 @@ def take_in(
 ) -> list[Record]:
     """Returns the records that are not committed, which their source must deliver again."""
     with about(pipe=pipe):
-        stages = Stages(rt, pipe)
-        touched = positions.touched(records)
+        records = records if isinstance(records, RecordBatch) else RecordBatch.of(records)
+        pipeline, touched = Pipeline(rt, pipe), sorted(records.slices)
         prepared = None
         for _ in range(log.RACES_MAX):
             head = shards.trimmed_head(rt, pipe)
@@ -67,7 +68,7 @@ def take_in(
                 raise ClaimLostError(f"another writer has taken these offsets of pipe {pipe}")
             # A race lost to another partition's writer costs only the commit.
             if prepared is None or (prepared.epoch, prepared.held) != (head.value.epoch, held):
-                prepared = _prepare(rt, pipe, stages, records, head.value, held)
+                prepared = _prepare(rt, pipe, pipeline, records, head.value, held)
             if prepared.retry and all_or_nothing:
                 return list(records)
             if len(prepared.retry) >= len(records):
@@ -90,12 +91,12 @@ def count_rejected(rt: Runtime, pipe: str) -> None:
 def _prepare(
     rt: Runtime,
     pipe: str,
-    stages: Stages,
-    records: Sequence[Record],
+    pipeline: Pipeline,
+    records: RecordBatch,
     head: Head,
     held: dict[str, Partition],
 ) -> _Prepared:
-    origin = positions.position_scope(rt.project.pipe(pipe).source)
+    origin = rt.project.pipe(pipe).source.position_scope
     if origin and head.partitions and origin != head.origin:
         cause = f"it holds positions in {head.origin}, but its source is now {origin}"
         raise block(rt, pipe, head.epoch, cause)
@@ -106,11 +107,15 @@ def _prepare(
             "is newer than any seen there, so the topic looks recreated"
         )
         raise block(rt, pipe, head.epoch, cause)
-    batches, retry = stages.prepare(sifted.fresh, head.epoch, rt.now_ms())
-    if sifted.duplicates:
-        batches[0].add("duplicate", sifted.duplicates)
-    left = set(map(id, retry))
-    kept = [record for record in sifted.fresh if id(record) not in left] if left else sifted.fresh
+    kept, now_ms = sifted.fresh, rt.now_ms()
+    outcomes = pipeline.run(kept, head.epoch, now_ms)
+    batches = outcomes.prepare(now_ms)
+    if duplicates := len(records) - len(kept):
+        batches[0].add("duplicate", duplicates)
+    retry = [kept[row] for row in sorted(outcomes.put_off)]
+    if retry:
+        logger.warning("A record will be tried again", reason=outcomes.why_put_off())
+        kept = RecordBatch.of(each for row, each in enumerate(kept) if row not in outcomes.put_off)
     return _Prepared(head.epoch, held, batches, kept, retry, positions.advanced(kept, held))
 
 
@@ -119,9 +124,9 @@ def _commit(
 ) -> None:
     value, source = head.value, rt.project.pipe(pipe).source
     if moved := prepared.partitions:
-        if shards.has_shards(source):
+        if source.has_shards:
             moved = shards.with_history(moved, prepared.kept, prepared.held, value)
-        value.origin = positions.position_scope(source)
+        value.origin = source.position_scope
         value.partitions |= moved
     # Once `dedupe` is taken out of a pipe, new batches still queue behind the staged ones.
     if rt.project.pipe(pipe).dedupe or (value.staged_ms and inbox.holds_any_from(rt, pipe)):

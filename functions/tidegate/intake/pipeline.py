@@ -1,139 +1,93 @@
-"""Takes each record through decode, filter, transform and route, into prepared batches."""
+"""A pipe's stages, in order: decode, dedupe's key, filter, transform and route.
+
+Each takes a record batch, and returns it with the events that go on. What it sets aside is noted
+in the batch's outcomes. Nothing is stored here.
+"""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from itertools import compress
+from operator import not_
+from typing import Any, TypeVar
 
-from msgspec.structs import replace
-
+from tidegate.connectors.connector import connector_of
 from tidegate.errors import Retry, UnavailableError
 from tidegate.events import exact_json
-from tidegate.events.batches import columns_of, payload_field_of
-from tidegate.events.credentials import Credentials, any_in_columns, credentials_of
-from tidegate.events.errors import BadRecordError
-from tidegate.events.layouts import LAYOUTS, field_of
+from tidegate.events.batches import Event, RecordBatch, map_each, values_at
+from tidegate.events.credentials import credentials_by_row
+from tidegate.events.errors import BAD_RECORD, BadRecordError
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.events.patterns import compile_pattern, pattern_fields
 from tidegate.events.payloads import begins_as_json
-from tidegate.events.record import Record
-from tidegate.intake.envelopes import EventMaker, event_id
-from tidegate.intake.routes import Event, Output, Router
-from tidegate.intake.shortcut import plan_shortcut
+from tidegate.intake.decoder import Decoder
+from tidegate.intake.outcomes import DedupeKey, Outcomes
+from tidegate.intake.routes import Route, Router
 from tidegate.intake.transforms import Watch, compile_steps
-from tidegate.journal import failures
-from tidegate.journal.prepared import (
-    REASON_MAX_CHARACTERS,
-    Failure,
-    Item,
-    PreparedBatch,
-    partition_name,
-)
-from tidegate.observability import logger
-from tidegate.project.pipes import Pipe
 from tidegate.runtime.invocation import Runtime
 
-
-class DedupeKey(NamedTuple):
-    digest: str
-    window_ms: int
+T = TypeVar("T")
 
 
-class Outcome(NamedTuple):
-    fate: str
-    outputs: list[Output]
-    dedupe_key: DedupeKey | None = None
-    reason: str = ""  # why it is quarantined or filtered
-    credentials: Credentials | None = None  # the record's, which no output holds
-
-    def by_target(self) -> dict[str, list[Output]]:
-        found: dict[str, list[Output]] = {}
-        for output in self.outputs:
-            found.setdefault(output.route.name, []).append(output)
-        return found
-
-
-class Stages:
+class Pipeline:
     def __init__(self, rt: Runtime, name: str, watch: Watch | None = None) -> None:
         self._pipe = pipe = rt.project.pipe(name)
-        self._maker = EventMaker(
-            f"/tidegate/{rt.project.name}/{name}",
-            pipe.source.type,
-            pipe.source.decode,
-            will_change=bool(pipe.transform),
-        )
-        self._layout = LAYOUTS[pipe.source.type]
-        self._moves_values = any(step.map or step.python for step in pipe.transform)
+        self._layout = connector_of(pipe.source).layout
+        self._decoder = Decoder(rt.project, name, self._layout.payload)
         self._passes = compile_pattern(pipe.filter) if pipe.filter else None
-        self._transform: Callable[[Event], list[Event]] | None = (
-            compile_steps(rt, pipe, watch) if pipe.transform else None
-        )
+        self._steps = compile_steps(rt, pipe, watch) if pipe.transform else None
         self._router = Router(rt, pipe)
-        self._plan = partial(plan_shortcut, rt.project, pipe)
 
-    def prepare(
-        self, records: Sequence[Record], epoch: int, now_ms: int
-    ) -> tuple[list[PreparedBatch], list[Record]]:
-        """The prepared batches, and the records that must come again."""
-        if quick := self._by_shortcut(records, epoch, now_ms):
-            return [quick], []
-        shared = PreparedBatch(now_ms)
-        batches = [shared]
-        retry: list[Record] = []
-        stalled: set[str | None] = set()
-        for record in records:
-            if stalled and record.partition is not None and record.partition in stalled:
-                retry.append(record)
-                continue
-            try:
-                outcome = self.run(record, epoch, now_ms)
-            except (Retry, UnavailableError) as error:
-                if not retry:
-                    logger.warning("A record will be tried again", reason=str(error))
-                retry.append(record)
-                stalled.add(record.partition)
-                continue
-            prepared = shared
-            if outcome.dedupe_key:
-                batches.append(prepared := keyed_batch(outcome.dedupe_key, now_ms))
-            file_outcome(prepared, outcome, record, epoch, now_ms)
-        return batches, retry
-
-    def run(self, record: Record, epoch: int, received_ms: int, *, again: bool = False) -> Outcome:
+    def run(
+        self, batch: RecordBatch, epoch: int, received_ms: int, *, again: bool = False
+    ) -> Outcomes:
         """With `again`, a record stays in the period of its first intake."""
-        if record.unwanted:
-            return Outcome("filtered", [])
-        key = None
-        secret = credentials_of(self._layout, record)
-        try:
-            event = self._maker.make(record, epoch, received_ms)
-            if self._pipe.dedupe:
-                key = _dedupe_key(event, self._pipe, self._pipe.dedupe.key)
-            if self._passes and not self._passes(event):
-                self._require_opened(event)
-                return Outcome("filtered", [], key, "the filter drops it", secret)
-            events = self._transform(event) if self._transform else [event]
-            redacted = events
-            if secret:
-                moved = self._moves_values
-                redacted = [secret.out_of_event(each, may_have_moved=moved) for each in events]
-            outputs = [
-                route.output(safe, received_ms, again)
-                for each, safe in zip(events, redacted, strict=True)
-                for route in self._router.routes(each)
-            ]
-        except (BadRecordError, TypeError, ValueError, OverflowError, RecursionError) as error:
-            reason = secret.out_of_reason(str(error)) if secret else str(error)
-            return Outcome("quarantined", [], key, reason[:REASON_MAX_CHARACTERS], secret)
-        if not events:
-            return Outcome("filtered", [], key, "the transform gives no event for it", secret)
-        return Outcome("accepted", outputs, key, "", secret)
+        credentials = credentials_by_row(self._layout, batch.records)
+        outcomes = Outcomes(batch.records, epoch, received_ms, credentials)
+        for stage in (self._decode, self._key, self._filter, self._transform):
+            batch = stage(batch, outcomes)
+        self._route(batch, outcomes, again)
+        return outcomes
 
-    def _require_opened(self, event: Event) -> None:
+    def _decode(self, batch: RecordBatch, outcomes: Outcomes) -> RecordBatch:
+        batch, errors = self._decoder.decode(batch, outcomes.epoch, outcomes.received_ms)
+        unwanted = [row for row, record in enumerate(batch.records) if record.unwanted]
+        outcomes.filtered |= dict.fromkeys(unwanted, "")
+        _quarantine(outcomes, batch, {n: why for n, why in errors.items() if not batch[n].unwanted})
+        return batch.without({*unwanted, *errors})
+
+    def _key(self, batch: RecordBatch, outcomes: Outcomes) -> RecordBatch:
+        """The drainer drops the repeats, once they are durable."""
+        if not self._pipe.dedupe:
+            return batch
+        path = compile_path(self._pipe.dedupe.key)
+
+        def key_of(event: Event) -> DedupeKey:
+            value = path.get(event)
+            # An empty key is a sender's way to leave it out, and would make all such records one.
+            if value in (MISSING, None, "", [], {}):
+                raise BadRecordError(f"there is no dedupe key at {path.text}")
+            digest = hashlib.sha256(exact_json.dumps(value)).hexdigest()[:32]
+            return DedupeKey(digest, self._pipe.dedupe_window_ms(value))
+
+        keys = _each(key_of, batch.events, batch, outcomes)
+        outcomes.dedupe_keys = dict(compress(zip(batch.rows, keys, strict=True), keys))
+        return batch.where(keys)
+
+    def _filter(self, batch: RecordBatch, outcomes: Outcomes) -> RecordBatch:
+        if not self._passes:
+            return batch
+        passed = _each(self._passes, batch.events, batch, outcomes)
+        dropped = batch.where(list(map(not_, passed)))
+        payloads = values_at(dropped.events, ("data", self._layout.payload))
+        if str in map(type, payloads):
+            _each(self._require_opened, payloads, dropped, outcomes)
+        rows = dropped.without(outcomes.quarantined).rows
+        outcomes.filtered |= dict.fromkeys(rows, "the filter drops it")
+        return batch.where(passed)
+
+    def _require_opened(self, payload: Any) -> None:
         """A filter must not drop a record for the lack of a field that lies in its text."""
         field = self._layout.payload
-        payload = field_of(event["data"], field)
         if isinstance(payload, str) and begins_as_json(payload):
             fields = pattern_fields(self._pipe.filter)
             if any(each[:2] == ("data", field) and each[2:] for each in fields):
@@ -142,68 +96,92 @@ class Stages:
                     "look; set decode: json, or have it sent as JSON"
                 )
 
-    def _by_shortcut(
-        self, records: Sequence[Record], epoch: int, now_ms: int
-    ) -> PreparedBatch | None:
-        field = payload_field_of(records)
-        if field and (shortcut := self._plan(field)):
-            with suppress(ValueError, TypeError, LookupError, RecursionError):
-                columns = columns_of(records, field)
-                if any_in_columns(self._layout, columns.data):
-                    return None
-                if epoch and shortcut.reads_envelope:
-                    columns = columns._replace(ids=[event_id(each, epoch) for each in records])
-                return shortcut.take(columns, now_ms, self._maker, self._passes, self._router)
-        return None
+    def _transform(self, batch: RecordBatch, outcomes: Outcomes) -> RecordBatch:
+        """A record at a time: its steps are all or nothing, and may put its partition off."""
+        batch = self._decoder.opened(batch)
+        if not self._steps:
+            return batch
+        events: list[Event] = []
+        rows: list[int] = []
+        stalled: set[str | None] = set()
+        for row, event in zip(batch.rows, batch.events, strict=True):
+            if stalled and batch[row].partition in stalled:
+                continue
+            try:
+                made = self._steps(event)
+            except (Retry, UnavailableError) as error:
+                outcomes.put_off[row] = error
+                stalled |= {batch[row].partition} - {None}
+            except BAD_RECORD as error:
+                outcomes.quarantined[row] = outcomes.safe_reason(row, str(error))
+            else:
+                events += made
+                rows += [row] * len(made)
+                if not made:
+                    outcomes.filtered[row] = "the transform gives no event for it"
+        if stalled:
+            _put_off_later_records(outcomes)
+        return RecordBatch(batch.records, events, rows, [None] * len(rows))
+
+    def _route(self, batch: RecordBatch, outcomes: Outcomes, pinned: bool) -> None:
+        chosen = self._router.choose(batch.events)
+        self._redact(batch, outcomes)
+        routed = {route: batch.where(gets) for route, gets in chosen.items() if any(gets)}
+        for route, its_own in routed.items():
+            outcomes.outputs[route] = route.outputs(its_own, outcomes.received_ms, pinned)
+        self._decoder.restore_payloads(batch)
+        count = len(outcomes.quarantined)
+        for route, its_own in routed.items():
+            self._encode(route, its_own, outcomes)
+        if len(outcomes.quarantined) > count:
+            # A record that one target cannot be given goes to none.
+            for route, outputs in list(outcomes.outputs.items()):
+                outputs[:] = [each for each in outputs if each.row not in outcomes.quarantined]
+                if not outputs:
+                    del outcomes.outputs[route]
+
+    def _redact(self, batch: RecordBatch, outcomes: Outcomes) -> None:
+        """Filters and steps may read credentials, but nothing that is stored may hold them."""
+        moved = any(step.map or step.python for step in self._pipe.transform)
+        for index, row in enumerate(batch.rows if outcomes.credentials else ()):
+            if secret := outcomes.credentials.get(row):
+                batch.events[index] = secret.out_of_event(batch.events[index], may_have_moved=moved)
+
+    def _encode(self, route: Route, batch: RecordBatch, outcomes: Outcomes) -> None:
+        outputs = outcomes.outputs[route]
+        contents = list(route.contents(batch.events))
+        for index in [index for index, output in enumerate(outputs) if output.invalid]:
+            event, record = batch.events[index], batch[batch.rows[index]]
+            if "specversion" not in event:
+                event = self._decoder.with_envelope(event, record, outcomes.received_ms)
+            contents[index] = route.invalid_content(event, outputs[index].invalid)
+        bodies = _each(exact_json.dumps, contents, batch, outcomes)
+        for output, body in zip(outputs, bodies, strict=True):
+            output.body = body
 
 
-def keyed_batch(key: DedupeKey, now_ms: int) -> PreparedBatch:
-    return PreparedBatch(now_ms, dedupe_key=key.digest, dedupe_window_ms=key.window_ms)
+def _each(
+    function: Callable[[Any], T], values: Iterable[Any], batch: RecordBatch, outcomes: Outcomes
+) -> list[T]:
+    """Of one value for each event. Where it raises, it gives None and quarantines the record."""
+    results, errors = map_each(function, values, catching=BAD_RECORD)
+    _quarantine(outcomes, batch, errors)
+    return results
 
 
-def file_outcome(
-    prepared: PreparedBatch, outcome: Outcome, record: Record, epoch: int, received_ms: int
-) -> None:
-    prepared.add(outcome.fate)
-    for output in outcome.outputs:
-        file_output(prepared, output, record.partition)
-    if outcome.fate == "quarantined" or any(output.invalid for output in outcome.outputs):
-        safe = outcome.credentials.out_of_record() if outcome.credentials else record
-        named = replace(safe, id=event_id(record, epoch))
-        first, *rest = _failures(outcome, named.id, received_ms)
-        prepared.failures += [replace(first, content=failures.freeze(named)), *rest]
+def _quarantine(outcomes: Outcomes, batch: RecordBatch, errors: Mapping[int, str]) -> None:
+    for index, reason in errors.items():
+        row = batch.rows[index]
+        outcomes.quarantined.setdefault(row, outcomes.safe_reason(row, reason))
 
 
-def _failures(outcome: Outcome, record_id: str, received_ms: int) -> Iterator[Failure]:
-    deduped = bool(outcome.dedupe_key)
-    if outcome.fate == "quarantined":
-        yield Failure("quarantined", record_id, received_ms, outcome.reason, deduped=deduped)
-    for target, outputs in outcome.by_target().items():
-        for index, output in enumerate(outputs):
-            if output.invalid:
-                failure = Failure("invalid", output.event_id, received_ms, output.invalid, target)
-                yield replace(failure, index=index, siblings=len(outputs))
-
-
-def file_output(prepared: PreparedBatch, output: Output, partition: str | None) -> None:
-    route = output.route
-    prepared.add(route.routed)
-    sink_version = route.sink_version(bool(output.invalid))
-    if sink_version and output.place:
-        prepared.lines.setdefault(sink_version, {}).setdefault(output.place, []).append(output.body)
-        if output.invalid:
-            prepared.add(f"invalid {route.name}")
-    else:
-        item = Item(output.event_id, prepared.arrived_ms, output.body)
-        prepared.items.setdefault(route.name, {}).setdefault(partition_name(partition), []).append(
-            item
-        )
-
-
-def _dedupe_key(event: Event, pipe: Pipe, path: str) -> DedupeKey:
-    value = compile_path(path).get(event)
-    # An empty key is a sender's way to leave it out, and would make all such records one.
-    if value in (MISSING, None, "", [], {}):
-        raise BadRecordError(f"there is no dedupe key at {path}")
-    digest = hashlib.sha256(exact_json.dumps(value)).hexdigest()[:32]
-    return DedupeKey(digest, pipe.dedupe_window_ms(value))
+def _put_off_later_records(outcomes: Outcomes) -> None:
+    """A partition keeps its order, so what follows such a record waits, whatever it is."""
+    causes: dict[str | None, Exception] = {}
+    for row, record in enumerate(outcomes.records):
+        if row in outcomes.put_off and record.partition is not None:
+            causes[record.partition] = outcomes.put_off[row]
+        elif record.partition in causes:
+            outcomes.put_off[row] = causes[record.partition]
+            outcomes.filtered.pop(row, None)
+            outcomes.quarantined.pop(row, None)

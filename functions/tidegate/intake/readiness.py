@@ -12,11 +12,12 @@ import msgspec
 from tidegate.backends import stored
 from tidegate.backends.ports import MissingObjectError
 from tidegate.connectors.connector import connector_of
-from tidegate.errors import Retry, UnavailableError
+from tidegate.errors import UnavailableError
+from tidegate.events.batches import RecordBatch
 from tidegate.events.credentials import credentials_of
 from tidegate.events.layouts import Layout
 from tidegate.events.record import Record
-from tidegate.intake.pipeline import Stages
+from tidegate.intake.pipeline import Pipeline
 from tidegate.journal import failures, inbox, log
 from tidegate.journal.prepared import REASON_MAX_CHARACTERS
 from tidegate.runtime.invocation import Runtime
@@ -29,15 +30,11 @@ class _Copies(msgspec.Struct):
 
 def why_put_off(rt: Runtime, pipe: str, records: Sequence[Record]) -> str:
     """Run the transform and store nothing. Empty if it puts none of the records off."""
-    stages = Stages(rt, pipe)
-    for record in records:
-        try:
-            stages.run(record, 0, rt.now_ms())
-        except (Retry, UnavailableError) as error:
-            secret = credentials_of(_layout(rt, pipe), record)
-            reason = secret.out_of_reason(str(error)) if secret else str(error)
-            return f"the transform puts a record off: {reason or 'Retry'}"[:REASON_MAX_CHARACTERS]
-    return ""
+    outcomes = Pipeline(rt, pipe).run(RecordBatch.of(records), 0, rt.now_ms())
+    if not outcomes.put_off:
+        return ""
+    reason = outcomes.why_put_off() or "Retry"
+    return f"the transform puts a record off: {reason}"[:REASON_MAX_CHARACTERS]
 
 
 def keep_copies(rt: Runtime, pipe: str, records: Sequence[Record]) -> None:

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from tidegate.backends import blobs
 from tidegate.backends.ports import ConflictError, Delete, Task, Write
 from tidegate.backends.stored import Stored
-from tidegate.connectors.http import source as http
+from tidegate.connectors.connector import connector_of, load
 from tidegate.errors import Retry
-from tidegate.events.record import Record
-from tidegate.intake.pipeline import Outcome, Stages, file_outcome, file_output, keyed_batch
+from tidegate.events.batches import RecordBatch
+from tidegate.intake.outcomes import Outcomes
+from tidegate.intake.pipeline import Pipeline
 from tidegate.intake.redacted import Watcher, why_unfit
-from tidegate.intake.routes import Output
 from tidegate.journal import failures, inbox
 from tidegate.journal.failures import Group
 from tidegate.journal.prepared import Failure, Item, PreparedBatch
@@ -98,7 +98,7 @@ def _commit(
     if batches:
         writes.append(inbox.post(rt, pipe, inbox.enclose(rt, pipe, batches)))
     try:
-        # A crash just after this leaves the item due, and the group's old blob as a stray.
+        # A crash just after this leaves the inbox item due, and the group's old blob as a stray.
         rt.table.write(*writes)
     except ConflictError:
         return False
@@ -113,20 +113,17 @@ class _Replayer:
         self._pipe = rt.project.pipe(pipe)
         self._drop_filtered = drop_filtered
         self._watcher = Watcher()
-        self._stages = Stages(rt, pipe, self._watcher.watched)
+        self._pipeline = Pipeline(rt, pipe, self._watcher.watched)
         self._targets = {target.name for target in self._pipe.to}
         # The invalid events of one split record come in a row.
-        self._run = lru_cache(maxsize=1)(self._run_stages)
+        self._run = lru_cache(maxsize=1)(self._run_pipeline)
 
-    def _run_stages(
-        self, frozen: bytes, time_ms: int
-    ) -> tuple[Record, Outcome, dict[str, list[Output]]]:
+    def _run_pipeline(self, frozen: bytes, time_ms: int) -> Outcomes:
         record, source = failures.thaw(frozen), self._pipe.source
-        if source.type == "http":
-            record = http.read_again(source, record)
+        if read_again := connector_of(source).read_again:
+            record = load(read_again)(source, record)
         self._watcher.read.clear()
-        outcome = self._stages.run(record, 0, time_ms, again=True)
-        return record, outcome, outcome.by_target()
+        return self._pipeline.run(RecordBatch([record]), 0, time_ms, again=True)
 
     def replay(self, failure: Failure) -> Replay:
         if failure.target and failure.target not in self._targets:
@@ -137,42 +134,44 @@ class _Replayer:
             item = Item(failure.id, prepared.arrived_ms, failure.content)
             prepared.items[failure.target] = {failure.partition: [item]}
             return Replay("accepted", batches=[prepared])
-        try:
-            record, outcome, by_target = self._run(failure.content, failure.time_ms)
-        except Retry as error:
+        # Its one record has row 0.
+        outcomes = self._run(failure.content, failure.time_ms)
+        if error := outcomes.put_off.get(0):
+            if not isinstance(error, Retry):
+                raise error  # an outage says nothing about the record
             return Replay("failing", f"the transform asks for a retry: {error}")
-        redacted = outcome.credentials.redacted_names if outcome.credentials else set()
-        is_dropped = outcome.fate == "filtered"
+        redacted = outcomes.credentials[0].redacted_names if outcomes.credentials else set()
+        is_dropped = bool(outcomes.filtered)
         unfit = why_unfit(self._pipe, failure, redacted, self._watcher.read, is_dropped=is_dropped)
-        if unfit or outcome.fate == "quarantined":
-            return Replay("failing", unfit or outcome.reason)
+        if unfit or outcomes.quarantined:
+            return Replay("failing", unfit or outcomes.quarantined[0])
         if failure.kind == "invalid":
-            return self._replay_invalid(failure, by_target.get(failure.target, []), prepared)
-        undo = PreparedBatch(prepared.arrived_ms, {"quarantined": -1})
-        if outcome.dedupe_key and failure.needs_dedupe:
-            prepared = keyed_batch(outcome.dedupe_key, prepared.arrived_ms)
-        file_outcome(prepared, outcome, record, 0, failure.time_ms)
-        if not outcome.outputs:
-            return self._filtered(outcome.reason or "no target's `when` matches it", undo, prepared)
-        reason = next((output.invalid for output in outcome.outputs if output.invalid), "")
-        return Replay("invalid" if reason else "accepted", reason, [undo, prepared])
+            return self._replay_invalid(failure, outcomes, prepared)
+        prepared.add("quarantined", -1)
+        *_, carried_on = outcomes.prepare(prepared.arrived_ms, to_dedupe=failure.needs_dedupe)
+        if not outcomes.outputs:
+            reason = outcomes.filtered.get(0) or "no target's `when` matches it"
+            return self._filtered(reason, prepared, carried_on)
+        reason = next((each.reason for each in carried_on.failures), "")
+        return Replay("invalid" if reason else "accepted", reason, [prepared, carried_on])
 
     def _replay_invalid(
-        self, failure: Failure, outputs: list[Output], prepared: PreparedBatch
+        self, failure: Failure, outcomes: Outcomes, prepared: PreparedBatch
     ) -> Replay:
         """Only the one event, and only to the one sink: the rest has been delivered."""
+        route = next((each for each in outcomes.outputs if each.name == failure.target), None)
+        outputs = outcomes.outputs[route] if route else []
         if len(outputs) == failure.siblings and outputs[failure.index].event_id == failure.id:
             outputs = [outputs[failure.index]]
         elif failure.siblings > 1:
             outputs = [each for each in outputs if f"{each.event_id}#".startswith(f"{failure.id}#")]
         prepared.add(f"invalid {failure.target}", -1)
         prepared.add(f"routed {failure.target}", -1)
-        if not outputs:
+        if not (route and outputs):
             return self._filtered(f"the pipe does not send it to {failure.target}", prepared)
-        for output in outputs:
-            if output.invalid:
-                return Replay("failing", output.invalid)
-            file_output(prepared, output, None)
+        if reason := next((output.invalid for output in outputs if output.invalid), ""):
+            return Replay("failing", reason)
+        route.add(prepared, outputs, outcomes.records)
         return Replay("accepted", batches=[prepared])
 
     def _filtered(self, reason: str, *batches: PreparedBatch) -> Replay:

@@ -1,32 +1,30 @@
-"""Decides which targets get an event, and in what form."""
+"""Which targets get an event, and the form in which each gets it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
-from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from tidegate.backends import snapshots
-from tidegate.events import exact_json
+from tidegate.events.batches import Event, RecordBatch, values_at
 from tidegate.events.patterns import compile_pattern
-from tidegate.journal.prepared import SinkVersion
-from tidegate.lake.paths import UnusableError
+from tidegate.events.record import Record
+from tidegate.journal.prepared import Item, PreparedBatch, SinkVersion, partition_name
 from tidegate.lake.placement import Placement, Placer, for_invalid, settled
 from tidegate.project.pipes import Pipe, Target
-from tidegate.project.sinks import Sink
 from tidegate.runtime.invocation import Runtime
 
-Event = dict[str, Any]
 
+class Output(msgspec.Struct, gc=False):
+    """One event, for one target."""
 
-class Output(NamedTuple):
-    """One event, encoded for one target."""
-
-    route: "Route"
+    row: int
     event_id: str
-    body: bytes
-    place: Placement | None = None  # in a sink
+    placement: Placement | None = None  # in a sink
     invalid: str = ""  # the reason, if the sink cannot use the event
+    body: bytes = b""
 
 
 class Route:
@@ -34,15 +32,24 @@ class Route:
 
     def __init__(self, target: Target) -> None:
         self.name = target.name
-        self.routed = f"routed {self.name}"
         self._is_raw = target.format == "raw"
 
-    def output(self, event: Event, received_ms: int, pinned: bool) -> Output:
-        body = exact_json.dumps(event.get("data") if self._is_raw else event)
-        return Output(self, event["id"], body)
+    def outputs(self, batch: RecordBatch, received_ms: int, pinned: bool) -> list[Output]:
+        """Without their bodies: this is the last look inside the events."""
+        return list(map(Output, batch.rows, values_at(batch.events, ["id"])))
 
-    def sink_version(self, invalid: bool) -> SinkVersion | None:
-        return None
+    def contents(self, events: list[Event]) -> list[Any]:
+        return [event.get("data") for event in events] if self._is_raw else events
+
+    def invalid_content(self, event: Event, reason: str) -> Any:
+        raise TypeError("only a sink finds an event invalid")
+
+    def add(self, prepared: PreparedBatch, outputs: list[Output], records: list[Record]) -> None:
+        prepared.add(f"routed {self.name}", len(outputs))
+        items = prepared.items.setdefault(self.name, {})
+        for output in outputs:
+            item = Item(output.event_id, prepared.arrived_ms, output.body)
+            items.setdefault(partition_name(records[output.row].partition), []).append(item)
 
 
 class SinkRoute(Route):
@@ -51,35 +58,49 @@ class SinkRoute(Route):
         self._objects = rt.objects
         self._sink = sink
         self._settings = settled(rt.project, sink)
-        self.placer = Placer(self._settings)
-        self._versions: dict[bool, SinkVersion] = {}
+        self._placer = Placer(self._settings)
+
+    def outputs(self, batch: RecordBatch, received_ms: int, pinned: bool) -> list[Output]:
+        placements, invalid = self._placer.place(batch.events, received_ms, pinned=pinned)
+        outputs = list(map(Output, batch.rows, values_at(batch.events, ["id"]), placements))
+        for index, reason in invalid.items():
+            outputs[index].placement, outputs[index].invalid = None, reason
+        return outputs
+
+    def contents(self, events: list[Event]) -> list[Any]:
+        return self._placer.contents(events)
+
+    def invalid_content(self, event: Event, reason: str) -> Any:
+        return {"reason": reason, "event": self._placer.stored_part(event)}
+
+    def add(self, prepared: PreparedBatch, outputs: list[Output], records: list[Record]) -> None:
+        prepared.add(f"routed {self.name}", len(outputs))
+        groups: dict[Any, list[bytes]] = defaultdict(list)
+        for output in outputs:
+            groups[output.placement].append(output.body)
+        if invalid := groups.pop(None, None):
+            prepared.add(f"invalid {self.name}", len(invalid))
+            version, placement = self._for_invalid
+            prepared.lines[version] = {placement: invalid}
+        if groups:
+            prepared.lines[self._version] = dict(groups)
 
     @cached_property
-    def _invalid_settings(self) -> Sink:
-        return for_invalid(self._settings, self._sink)
+    def _version(self) -> SinkVersion:
+        return SinkVersion(self._sink, snapshots.keep(self._objects, self._settings))
 
-    def output(self, event: Event, received_ms: int, pinned: bool) -> Output:
-        try:
-            place = self.placer.place(event, received_ms, pinned=pinned)
-            return Output(self, event["id"], self.placer.line(event), place)
-        except UnusableError as error:
-            line = exact_json.dumps({"reason": str(error), "event": self.placer.stored_part(event)})
-            place = Placement(self._invalid_settings.path, None)
-            return Output(self, event["id"], line, place, str(error))
-
-    def sink_version(self, invalid: bool) -> SinkVersion:
-        if invalid not in self._versions:
-            settings = self._invalid_settings if invalid else self._settings
-            digest = snapshots.keep(self._objects, settings)
-            self._versions[invalid] = SinkVersion(self._sink, digest, invalid)
-        return self._versions[invalid]
+    @cached_property
+    def _for_invalid(self) -> tuple[SinkVersion, Placement]:
+        settings = for_invalid(self._settings, self._sink)
+        version = SinkVersion(self._sink, snapshots.keep(self._objects, settings), invalid=True)
+        return version, Placement(settings.path, None)
 
 
 class Router:
     def __init__(self, rt: Runtime, pipe: Pipe) -> None:
         self._always: list[Route] = []
         self._otherwise: list[Route] = []
-        self._conditional: list[tuple[Callable[[Any], bool], Route]] = []
+        self._conditional: dict[Route, Callable[[Any], bool]] = {}
         for target in pipe.to:
             route = SinkRoute(rt, target, target.sink) if target.sink else Route(target)
             if target.when is None:
@@ -87,18 +108,13 @@ class Router:
             elif target.when == "otherwise":
                 self._otherwise.append(route)
             else:
-                self._conditional.append((compile_pattern(target.when), route))
+                self._conditional[route] = compile_pattern(target.when)
 
-    def routes(self, event: Event) -> list[Route]:
-        matched = [route for matches, route in self._conditional if matches(event)]
-        return self._always + (matched or self._otherwise)
-
-    def spread(self, events: Iterable[Event], kept: list[bool]) -> dict[Route, list[bool]]:
-        """For each route that gets any, which of the events it gets, among those `kept`."""
-        if not self._conditional:
-            return dict.fromkeys(self._always + self._otherwise, kept) if any(kept) else {}
-        spread: dict[Route, list[bool]] = defaultdict(lambda: [False] * len(kept))
-        for index, event in compress(enumerate(events), kept):
-            for route in self.routes(event):
-                spread[route][index] = True
-        return spread
+    def choose(self, events: list[Event]) -> dict[Route, list[bool]]:
+        """For each route, which of the events it gets."""
+        matched = {route: list(map(test, events)) for route, test in self._conditional.items()}
+        chosen = dict.fromkeys(self._always, [True] * len(events)) | matched
+        if self._otherwise:
+            unmatched = [not any(each[1:]) for each in zip(events, *matched.values(), strict=True)]
+            chosen |= dict.fromkeys(self._otherwise, unmatched)
+        return chosen

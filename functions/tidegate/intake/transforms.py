@@ -7,14 +7,15 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from tidegate.connectors.connector import connector_of
 from tidegate.errors import Retry, TidegateError, UnavailableError
 from tidegate.events import exact_json, masks, steps
+from tidegate.events.batches import Event
 from tidegate.events.errors import BadRecordError, kind_of
-from tidegate.events.layouts import LAYOUTS
 from tidegate.events.mask_guard import MaskGuard
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.events.paths import Path as JsonPath
-from tidegate.events.steps import Event, Transform, check_growth
+from tidegate.events.steps import Transform, check_growth
 from tidegate.events.tables import key_text
 from tidegate.intake.lookups import open_lookup
 from tidegate.project.pipes import Pipe
@@ -43,7 +44,7 @@ def compile_steps(rt: Runtime, pipe: Pipe, watch: Watch | None = None) -> Transf
         for count, step in enumerate(pipe.transform, 1)
     ]
 
-    layout = LAYOUTS[pipe.source.type]
+    layout = connector_of(pipe.source).layout
 
     def transform(event: Event) -> list[Event]:
         events = [event]
@@ -119,9 +120,10 @@ def _completed(made: Any, before: dict[str, Any]) -> Event:
 
 def _mask_step(pipe: Pipe, path: JsonPath, hide: Callable[[Any], Any]) -> Transform:
     declared = [compile_path(step.mask.path) for step in pipe.transform if step.mask]
-    guard = partial(MaskGuard, all_masks=declared, layout=LAYOUTS[pipe.source.type])
+    connector = connector_of(pipe.source)
+    guard = partial(MaskGuard, all_masks=declared, layout=connector.layout)
     mask = masks.mask_step(path, hide, guard(path))
-    if pipe.source.type != "cdc":
+    if not connector.has_row_images:
         return mask
     return masks.in_every_image(mask, hide, list(map(guard, masks.other_images(path, declared))))
 

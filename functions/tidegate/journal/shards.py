@@ -17,7 +17,6 @@ from tidegate.backends.stored import Stored
 from tidegate.events.record import Record
 from tidegate.journal import log
 from tidegate.journal.log import Head, Partition, Shard
-from tidegate.project.sources import Source
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import DAY_MS
 
@@ -28,10 +27,6 @@ IDLE_KEPT_MS = 366 * DAY_MS
 
 _NAME_MAX_CHARACTERS = 128  # Kinesis's limit
 _UNKNOWN = Shard()
-
-
-def has_shards(source: Source) -> bool:
-    return source.has_shards
 
 
 def held_partitions(

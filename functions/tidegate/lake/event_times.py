@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from typing import Any
 
 from tidegate.events.paths import MISSING
 from tidegate.lake.paths import UnusableError
@@ -19,6 +20,18 @@ _UNITS = (
     (1e-3, "microseconds; make it milliseconds in a transform"),
     (1e-6, "nanoseconds; make it milliseconds in a transform"),
 )
+
+
+def are_usable_ms(values: list[Any], sink: Sink, received_ms: int) -> bool:
+    """Whether all are milliseconds that need no reading. The times that pass lie in one range."""
+    if sink.time_unit != "ms" or set(map(type, values)) != {int}:
+        return False
+    try:
+        for extreme in (min(values), max(values)):
+            event_time_ms(extreme, sink, received_ms)
+    except UnusableError:
+        return False
+    return True
 
 
 def event_time_ms(value: object, sink: Sink, received_ms: int) -> int:

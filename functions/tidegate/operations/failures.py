@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 import pybase64
 
+from tidegate.connectors.connector import connector_of
 from tidegate.errors import UsageError
 from tidegate.events.credentials import credentials_of
-from tidegate.events.layouts import LAYOUTS, Layout
+from tidegate.events.layouts import Layout
 from tidegate.intake import redrive as replaying
 from tidegate.journal import failures as store
 from tidegate.journal.prepared import Failure, FailureKind
@@ -41,7 +42,7 @@ def failures(
     rt: Runtime, pipe: str, choice: Choice, after: str = ""
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Oldest first, each with the `after` that continues past it."""
-    layout = LAYOUTS[rt.project.pipe(pipe).source.type]
+    layout = connector_of(rt.project.pipe(pipe).source).layout
     # The group's own key, cut short, sorts just before it.
     for group in store.groups(rt, pipe, after.partition("/")[0][:-1] or None):
         shown = None

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from tidegate.errors import TidegateError
 from tidegate.journal.log import read_head
-from tidegate.journal.positions import position_scope
 from tidegate.project.model import Project
 from tidegate.project.sources import KafkaSource, Source, group_of
 from tidegate.runtime.invocation import Runtime
@@ -60,7 +59,7 @@ def _stuck(old: Source, new: Source, *, is_same_group: bool) -> str | None:
 def new_origins(rt: Runtime) -> Iterator[str]:
     """`rt` has the project that is about to be deployed."""
     for name, pipe in rt.project.pipes.items():
-        head, origin = read_head(rt, name).value, position_scope(pipe.source)
+        head, origin = read_head(rt, name).value, pipe.source.position_scope
         if origin and head.partitions and origin != head.origin:
             yield (
                 f"pipe {name} holds positions in {head.origin}, so it will block at the first "

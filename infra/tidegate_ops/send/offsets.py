@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from tidegate.backends.ports import Expect
 from tidegate.connectors.poller_state import is_polled, read_poller
+from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.intake.commit import Claim, take_in
-from tidegate.journal import log, positions, shards
+from tidegate.journal import log, shards
 from tidegate.journal.log import Head, Partition
 from tidegate.runtime.invocation import Runtime
 from tidegate_ops.send.memory import Notes, Slot
@@ -98,7 +99,7 @@ class Offsets:
     def _claimed(self, records: Sequence[Record]) -> dict[str, Partition]:
         return {
             name: partition
-            for name in positions.touched(records)
+            for name in RecordBatch.of(records).slices
             if (partition := self._held.get(name))
         }
 

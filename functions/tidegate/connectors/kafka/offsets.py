@@ -10,7 +10,6 @@ from tidegate.backends import stored
 from tidegate.backends.ports import Key
 from tidegate.connectors.kafka.client import Topic
 from tidegate.journal.log import read_head
-from tidegate.journal.positions import position_scope
 from tidegate.journal.stops import PipeStoppedError, block
 from tidegate.project.sources import KafkaSource, start_time_ms
 from tidegate.runtime.invocation import Runtime
@@ -43,7 +42,7 @@ class PipeOffsets:
         self._topic = topic
         self._losses: dict[int, range] = {}
         # Read before the broker is asked, so that it is never ahead of the topic's ends.
-        head, scope = read_head(rt, pipe).value, position_scope(source)
+        head, scope = read_head(rt, pipe).value, source.position_scope
         # Intake blocks a pipe that holds another topic's offsets. Those of `send` are left out.
         partitions = head.partitions if head.origin == scope else {}
         self.held = {

@@ -1,11 +1,9 @@
-"""Kafka: Lambda's MSK and self-managed events. A partition is a partition."""
+"""Kafka: Lambda's MSK and self-managed events."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from operator import lt
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
 from pybase64 import b64decode
 
 from tidegate.connectors.headers import Pairs, as_object, declared_charset, with_list
@@ -23,20 +21,10 @@ from tidegate.connectors.source import (
     with_base64,
 )
 from tidegate.errors import UsageError
-from tidegate.events.batches import Columns, Stretch, Stretches
+from tidegate.events.batches import RecordBatch, map_each
 from tidegate.events.payloads import UTF_8
 from tidegate.events.record import Record
 from tidegate.project.sources import KafkaSource
-
-
-class _UsualEntry(msgspec.Struct, gc=False):
-    topic: str
-    partition: int
-    offset: int
-    timestamp: Annotated[int, msgspec.Meta(ge=0, lt=YEAR_10000_MS)]
-    value: str
-    key: str | None = None
-    headers: Any = None
 
 
 def record(
@@ -70,17 +58,16 @@ def record(
     return found
 
 
-def records(source: KafkaSource, event: Any) -> Sequence[Record]:
-    batches = event.get("records") if isinstance(event, dict) else None
-    if not isinstance(batches, dict) or not all(type(each) is list for each in batches.values()):
+def records(source: KafkaSource, event: Any) -> RecordBatch:
+    slices = event.get("records") if isinstance(event, dict) else None
+    if not isinstance(slices, dict) or not all(type(each) is list for each in slices.values()):
         raise WrongShapeError("a Kafka", "`records`, with a list for each partition")
-    try:
-        usual = msgspec.convert(list(batches.values()), list[list[_UsualEntry]])
-        return _read_usual(source, usual)
-    except MALFORMED:
-        found = read_each(chain(*batches.values()), _read_any, source.topic)
-    _require_own_topic(source, (each.subject for each in found))
-    return found
+    entries = list(chain(*slices.values()))
+    found, unusual = map_each(_read_usual, entries, catching=MALFORMED)
+    for index in unusual:
+        [found[index]] = read_each([entries[index]], _read_any, source.topic)
+    _require_own_topic(source, [each.subject for each in found])
+    return RecordBatch(found)
 
 
 def _require_own_topic(source: KafkaSource, topics: Iterable[str]) -> None:
@@ -92,35 +79,24 @@ def _require_own_topic(source: KafkaSource, topics: Iterable[str]) -> None:
         )
 
 
-def _read_usual(source: KafkaSource, batches: list[list[_UsualEntry]]) -> Stretches:
-    """The hot path: what `_read_any` gives, for well-formed records, a field at a time."""
-    by_partition = dict(map(_stretch, batches))
-    if not by_partition or len(by_partition) < len(batches):
-        raise ValueError("not one list for each partition")
-    entries = list(chain(*batches))
-    topics = [entry.topic for entry in entries]
-    _require_own_topic(source, topics)
-    times_ms = [entry.timestamp for entry in entries]
-    data: dict[str, Sequence[Any]] = {
-        "topic": topics,
-        "partition": [entry.partition for entry in entries],
-        "offset": [entry.offset for entry in entries],
-        "timestamp": times_ms,
-        "headers": [_usual_headers(e.headers) if e.headers else {} for e in entries],
-        "key": [e.key and b64decode(e.key, None, True).decode() for e in entries],
-        "value": [None] * len(entries),
+def _read_usual(entry: Any) -> Record:
+    """What `_read_any` gives, at a third of the cost, for a well-formed entry with a text key."""
+    topic, partition, offset = entry["topic"], entry["partition"], entry["offset"]
+    time_ms, key, headers = entry["timestamp"], entry.get("key"), entry.get("headers")
+    is_typed = type(topic) is str and type(partition) is type(offset) is type(time_ms) is int
+    if not (is_typed and 0 <= time_ms < YEAR_10000_MS):
+        raise ValueError
+    data = {
+        "topic": topic,
+        "partition": partition,
+        "offset": offset,
+        "timestamp": time_ms,
+        "headers": _usual_headers(headers) if headers else {},
+        "key": None if key is None else b64decode(key, None, True).decode(),
+        "value": None,
     }
-    ids = [f"{entry.topic}-{entry.partition}-{entry.offset}" for entry in entries]
-    payloads = [b64decode(entry.value, None, True) for entry in entries]
-    return Stretches(Columns(ids, topics, times_ms, data, "value", payloads), by_partition)
-
-
-def _stretch(entries: list[_UsualEntry]) -> tuple[str, Stretch]:
-    [partition] = {entry.partition for entry in entries}
-    offsets = [entry.offset for entry in entries]
-    if not all(map(lt, offsets, offsets[1:])):
-        raise ValueError("the offsets do not rise")
-    return str(partition), Stretch(offsets, max([entry.timestamp for entry in entries]))
+    name, payload = f"{partition}", b64decode(entry["value"], None, True)
+    return Record(f"{topic}-{name}-{offset}", topic, time_ms, data, "value", payload, name, offset)
 
 
 def _usual_headers(headers: object) -> dict[str, str]:

@@ -1,0 +1,103 @@
+"""What became of each record of a batch, and the prepared batches that store that."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tidegate.events.credentials import Credentials
+from tidegate.events.record import Record
+from tidegate.intake.decoder import event_id
+from tidegate.intake.routes import Output, Route
+from tidegate.journal import failures
+from tidegate.journal.prepared import REASON_MAX_CHARACTERS, Failure, PreparedBatch
+
+_row_of = attrgetter("row")
+
+
+class DedupeKey(NamedTuple):
+    digest: str
+    window_ms: int
+
+
+@dataclass
+class Outcomes:
+    """Each dictionary is by a record's row. One that none of the first three has is accepted."""
+
+    records: list[Record]
+    epoch: int
+    received_ms: int
+    credentials: dict[int, Credentials]  # which no output holds
+    filtered: dict[int, str] = field(default_factory=dict)
+    quarantined: dict[int, str] = field(default_factory=dict)
+    put_off: dict[int, Exception] = field(default_factory=dict)  # it must be delivered again
+    dedupe_keys: dict[int, DedupeKey] = field(default_factory=dict)
+    outputs: dict[Route, list[Output]] = field(default_factory=dict)  # in the order of their rows
+
+    def safe_reason(self, row: int, reason: str) -> str:
+        secret = self.credentials.get(row)
+        return (secret.out_of_reason(reason) if secret else reason)[:REASON_MAX_CHARACTERS]
+
+    def why_put_off(self) -> str:
+        row = min(self.put_off)
+        return self.safe_reason(row, str(self.put_off[row]))
+
+    def outputs_of(self, row: int) -> dict[Route, list[Output]]:
+        found = {
+            route: each[bisect_left(each, row, key=_row_of) : bisect_right(each, row, key=_row_of)]
+            for route, each in self.outputs.items()
+        }
+        return {route: outputs for route, outputs in found.items() if outputs}
+
+    def prepare(self, arrived_ms: int, *, to_dedupe: bool = True) -> list[PreparedBatch]:
+        """A record that awaits `dedupe` has a batch of its own. The first has all the others."""
+        shared = PreparedBatch(arrived_ms)
+        own = {
+            row: PreparedBatch(arrived_ms, dedupe_key=key.digest, dedupe_window_ms=key.window_ms)
+            for row, key in self.dedupe_keys.items()
+            if to_dedupe and row not in self.put_off
+        }
+        counts = Counter(filtered=len(self.filtered), quarantined=len(self.quarantined))
+        counts["accepted"] = len(self.records) - len(self.put_off) - counts.total()
+        for row, prepared in own.items():
+            prepared.add(self._outcome(row))
+            counts[self._outcome(row)] -= 1
+        shared.counts = dict(+counts)
+        failed = set(self.quarantined)
+        for route, outputs in self.outputs.items():
+            # Only a quarantined record lacks its key, so with `dedupe` no output is shared.
+            for row, alike in groupby(outputs, _row_of) if own else [(0, iter(outputs))]:
+                route.add(own.get(row, shared), list(alike), self.records)
+            failed.update(output.row for output in outputs if output.invalid)
+        for row in sorted(failed):
+            own.get(row, shared).failures += self._failures(row)
+        return [shared, *own.values()]
+
+    def _outcome(self, row: int) -> str:
+        if row in self.quarantined:
+            return "quarantined"
+        return "filtered" if row in self.filtered else "accepted"
+
+    def _failures(self, row: int) -> list[Failure]:
+        """Only the first holds the record."""
+        record, secret = self.records[row], self.credentials.get(row)
+        safe = secret.out_of_record() if secret else record
+        named = replace(safe, id=event_id(record, self.epoch))
+        first, *rest = self._why_failed(row, named.id)
+        return [replace(first, content=failures.freeze(named)), *rest]
+
+    def _why_failed(self, row: int, record_id: str) -> Iterator[Failure]:
+        time_ms = self.received_ms
+        if row in self.quarantined:
+            reason, deduped = self.quarantined[row], row in self.dedupe_keys
+            yield Failure("quarantined", record_id, time_ms, reason, deduped=deduped)
+        for route, outputs in self.outputs_of(row).items():
+            for index, output in enumerate(outputs):
+                if output.invalid:
+                    failure = Failure("invalid", output.event_id, time_ms, output.invalid)
+                    yield replace(failure, target=route.name, index=index, siblings=len(outputs))
