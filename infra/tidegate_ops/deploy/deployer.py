@@ -29,9 +29,9 @@ from tidegate_ops.deploy.mapping_rules import new_origins, refuse_stuck_mappings
 from tidegate_ops.deploy.names import cloudformation_name
 from tidegate_ops.deploy.stacks import Found, find_stack, region_of
 from tidegate_ops.deploy.suffixes import SuffixChange, suffix_changes
+from tidegate_ops.deploy.template.consumers import Facts
 from tidegate_ops.deploy.template.document import Template
 from tidegate_ops.deploy.template.history import History, read_history
-from tidegate_ops.deploy.template.mappings import Facts
 from tidegate_ops.deploy.template.synthesis import BANNER, synthesize
 
 _ZIP = "bundle.zip"

@@ -65,19 +65,19 @@ def install_libraries(root: Path, needs: Needs, work: Path, python: str | None) 
     locked = _resolve(root, own_requirements(needs), work)
     pins = locked.read_text(encoding="utf-8")
     name = hashlib.sha256(f"{pins}{bool(python)}".encode()).hexdigest()[:16]
-    folder, draft = work / f"libraries-{name}", work / "libraries-draft"
+    folder, partial = work / f"libraries-{name}", work / "libraries-partial"
     # A wheel that is named by its path may change and keep its name.
     if folder.is_dir() and not re.search(r"\.whl\b", pins):
         return folder
     for old in work.glob("libraries-*"):
         shutil.rmtree(old)
-    target = ["--target", str(draft), "--link-mode", "copy"]
+    target = ["--target", str(partial), "--link-mode", "copy"]
     _uv(root, "install", "--no-deps", "--requirements", str(locked), *target)
-    shutil.rmtree(draft / "bin", ignore_errors=True)  # scripts that name this machine's Python
-    (draft / ".lock").unlink(missing_ok=True)
+    shutil.rmtree(partial / "bin", ignore_errors=True)  # scripts that name this machine's Python
+    (partial / ".lock").unlink(missing_ok=True)
     if python:
-        compile_folder(python, draft)
-    return draft.rename(folder)
+        compile_folder(python, partial)
+    return partial.rename(folder)
 
 
 def _resolve(root: Path, own: Iterable[str], work: Path) -> Path:

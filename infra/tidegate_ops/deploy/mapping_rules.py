@@ -5,32 +5,19 @@ from collections.abc import Iterator
 from tidegate.errors import TidegateError
 from tidegate.journal.log import read_head
 from tidegate.project.model import Project
-from tidegate.project.sources import KafkaSource, Source, group_of
+from tidegate.project.sources import Source, group_of
 from tidegate.runtime.invocation import Runtime
-from tidegate_ops.deploy.template.grants import stream_of
+from tidegate_ops.deploy.connectors import deployment_of
 
 
 def doubts(project: Project) -> Iterator[str]:
     """Warnings, since only the account can tell for certain."""
     for name, pipe in project.pipes.items():
-        source = pipe.source
-        if example := source.placeholder:
+        needs = deployment_of(pipe.source)
+        if example := pipe.source.placeholder:
             yield f"{example} is only an example, so nothing will read pipe {name}'s source"
-        elif isinstance(source, KafkaSource) and (doubt := _kafka_doubt(project, source)):
+        elif doubt := needs.doubt or (not project.runtime.vpc and needs.doubt_outside_vpc):
             yield f"pipe {name}: {doubt}"
-
-
-def _kafka_doubt(project: Project, source: KafkaSource) -> str | None:
-    if source.brokers and not (source.auth or source.vpc):
-        return "Lambda refuses self-managed brokers with neither `auth` nor `vpc`; add one"
-    if source.cluster and source.auth:
-        return (
-            "MSK takes a password only from a secret of its own; leave out `auth` to use IAM, "
-            "or name its `brokers` with `vpc` and `auth`"
-        )
-    if source.cluster and not (source.vpc or project.runtime.vpc):
-        return "unless the cluster is public, sealing by event time cannot probe it; add `vpc`"
-    return None
 
 
 def refuse_stuck_mappings(deployed: Project, project: Project, stack: str) -> None:
@@ -44,14 +31,16 @@ def refuse_stuck_mappings(deployed: Project, project: Project, stack: str) -> No
 def _stuck(old: Source, new: Source, *, is_same_group: bool) -> str | None:
     if old.placeholder or new.placeholder:
         return None
-    if isinstance(old, KafkaSource) and isinstance(new, KafkaSource) and is_same_group:
-        for key in ("topic", "brokers", "cluster", "start"):
+    before, after = deployment_of(old), deployment_of(new)
+    if old.type == new.type and is_same_group:
+        for key in after.fixed_by_group:
             if getattr(old, key) != getattr(new, key):
                 return (
                     f"a change of `{key}` needs a new mapping, which Lambda refuses while the old "
                     "one has its consumer group; set another `group` with it"
                 )
-    elif _stream(old) and _stream(old) == _stream(new) and _start(old) != _start(new):
+    starts = {getattr(each, "start", None) for each in (old, new)}
+    if before.stream and before.stream == after.stream and len(starts) > 1:
         return "a mapping's `start` cannot change; put it back, or give the pipe a new name"
     return None
 
@@ -66,11 +55,3 @@ def new_origins(rt: Runtime) -> Iterator[str]:
                 f"record of {origin}; `tidegate resume {name} --new-epoch --stack {rt.stack}` "
                 "then takes its records in"
             )
-
-
-def _stream(source: Source) -> object:
-    return stream_of(source) or (source.dynamodb if source.type == "cdc" else None)
-
-
-def _start(source: Source) -> object:
-    return getattr(source, "start", None)

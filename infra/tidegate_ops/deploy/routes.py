@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from tidegate.project.model import Project
+from tidegate.project.source_types.common import Peer
 from tidegate.project.sources import (
-    KafkaAddress,
-    KafkaSource,
-    RabbitMqSource,
-    RocketMqAddress,
+    Address,
     Source,
 )
 from tidegate_ops.deploy import usage
+from tidegate_ops.deploy.connectors import deployment_of
 from tidegate_ops.deploy.names import DEFAULT_STACK
 from tidegate_ops.deploy.template import workers
 from tidegate_ops.deploy.template.document import Template
@@ -28,39 +27,38 @@ def needed_routes(project: Project) -> Iterator[str]:
     yield from _of_function(stack, workers.delivery(stack), "every pipe's targets", _sent(project))
     if "poller" in stack.queues:
         read = usage.polled_pipes(project) | usage.probed_pipes(project)
-        brokers = {name: [pipe.source] for name, pipe in read.items() if _is_broker(pipe.source)}
+        brokers = {
+            name: [pipe.source]
+            for name, pipe in read.items()
+            if deployment_of(pipe.source).is_broker
+        }
         yield from _of_function(stack, workers.poller(stack), "every poll and probe", brokers)
     for name, pipe in project.pipes.items():
-        if need := _of_mapping(pipe.source):
-            yield f"pipe {name}: {need}"
+        if network := deployment_of(pipe.source).mapping_network:
+            login = ["secretsmanager"] if getattr(pipe.source, "auth", None) else []
+            ways = _ways_to(["lambda", "sts", *login])
+            yield f"pipe {name}: {network}, where its mapping needs {ways}"
 
 
-def _sent(project: Project) -> dict[str, list[object]]:
+def _sent(project: Project) -> dict[str, list[Address]]:
     """The brokers that each pipe sends to."""
     return {
         name: [
             each
             for each in (pipe.dead_letter, *(target.forward for target in pipe.to))
-            if isinstance(each, KafkaAddress | RocketMqAddress)
+            if isinstance(each, Peer) and deployment_of(each).is_broker
         ]
         for name, pipe in project.pipes.items()
     }
 
 
-def _is_broker(source: Source) -> bool:
-    is_binlog = source.type == "cdc" and source.mysql is not None
-    return is_binlog or source.type in ("kafka", "mqtt", "rabbitmq", "rocketmq")
-
-
 def _of_function(
-    stack: Stack, function: Function, job: str, brokers: Mapping[str, Iterable[object]]
+    stack: Stack, function: Function, job: str, brokers: Mapping[str, Iterable[Source | Address]]
 ) -> Iterator[str]:
     if not (vpc := stack.vpc_of(function)):
         return
     movers = [
-        pipe
-        for pipe, places in brokers.items()
-        if any(isinstance(each, KafkaAddress) and each.vpc for each in places)
+        pipe for pipe, peers in brokers.items() if any(deployment_of(each).vpc for each in peers)
     ]
     cause = "runtime.vpc" if stack.project.runtime.vpc else f"the `vpc` in {_pipes(movers)}"
     # Read off the role, so that no service is forgotten when a grant is added.
@@ -68,7 +66,7 @@ def _of_function(
     services = {
         each.partition(":")[0] for each in actions if not each.startswith(_NEEDS_NO_ENDPOINT)
     }
-    reached = [pipe for pipe, places in brokers.items() if places]
+    reached = [pipe for pipe, peers in brokers.items() if peers]
     others = [f"the brokers of {_pipes(reached)}"] if reached else []
     others += ["whatever your code calls"] if function.runs_user_code else []
     yield (
@@ -77,21 +75,6 @@ def _of_function(
         + _ways_to(_ENDPOINTS.get(each, each) for each in services)
         + (f"; and a route to {' and to '.join(others)}" if others else "")
     )
-
-
-def _of_mapping(source: Source) -> str | None:
-    """Lambda's pollers use the brokers' network to invoke the consumer, unless provisioned."""
-    if isinstance(source, KafkaSource) and (source.cluster or source.vpc):
-        if source.concurrency or source.placeholder:
-            return None
-        subnets = source.vpc.subnets if source.vpc and not source.cluster else []
-        place = f"Lambda reads from {', '.join(subnets) or 'the subnets of the cluster'}"
-    elif isinstance(source, RabbitMqSource) and source.broker:
-        place = "unless the broker is public, Lambda reads from its subnets"
-    else:
-        return None
-    services = ["lambda", "sts", *(["secretsmanager"] if source.auth else [])]
-    return f"{place}, where its mapping needs {_ways_to(services)}"
 
 
 def _ways_to(endpoints: Iterable[str]) -> str:

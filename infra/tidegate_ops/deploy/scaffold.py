@@ -9,8 +9,8 @@ from tidegate.errors import TidegateError, UsageError
 from tidegate.project.model import Project
 from tidegate_ops.deploy.names import DEFAULT_STACK, cloudformation_name
 from tidegate_ops.deploy.samples import sample_events
+from tidegate_ops.deploy.template.consumers import Facts
 from tidegate_ops.deploy.template.history import History, read_history
-from tidegate_ops.deploy.template.mappings import Facts
 from tidegate_ops.deploy.template.stack import MAKEFILE_FOLDER
 from tidegate_ops.deploy.template.synthesis import BANNER, TEMPLATE_FILE, synthesize
 from tidegate_ops.project_file import load_project
@@ -33,7 +33,7 @@ _SAMCONFIG_TEXT = """\
 version = 0.1
 
 [default.global.parameters]
-{place}
+{target}
 
 # SAM cannot see when the project has changed, so it must not keep an old build.
 [default.build.parameters]
@@ -60,14 +60,14 @@ def write_deployment_files(root: Path) -> None:
 
 def deployment_files(root: Path, project: Project, stack: str) -> dict[str, str]:
     """The text of each, by its path in the project's folder."""
-    place = {"stack_name": cloudformation_name(project.name, stack)}
+    target = {"stack_name": cloudformation_name(project.name, stack)}
     if settings := project.stacks.get(stack):
-        place |= settings.model_dump(include={"region", "profile"}, exclude_none=True)
-    lines = "\n".join(f"{key} = {json.dumps(value)}" for key, value in place.items())
+        target |= settings.model_dump(include={"region", "profile"}, exclude_none=True)
+    lines = "\n".join(f"{key} = {json.dumps(value)}" for key, value in target.items())
     facts = Facts(root, WallClock().now_ms(), _history_in(root, stack))
     return {
         TEMPLATE_FILE: synthesize(project, stack, facts=facts).text(BANNER),
-        SAMCONFIG_FILE: _SAMCONFIG_TEXT.format(banner=_SAMCONFIG_BANNER, place=lines),
+        SAMCONFIG_FILE: _SAMCONFIG_TEXT.format(banner=_SAMCONFIG_BANNER, target=lines),
         MAKEFILE: _MAKEFILE_TEXT,
     }
 

@@ -97,8 +97,8 @@ def region_of(clients: Clients) -> str:
 def aws_command(clients: Clients, *words: str) -> str:
     """A line for the operator's shell, which acts where `clients` do."""
     profile = clients.session.instance_variables().get("profile")
-    place = ["--region", region_of(clients), *(["--profile", profile] if profile else [])]
-    return shlex.join(["aws", *words, *place])
+    account = ["--region", region_of(clients), *(["--profile", profile] if profile else [])]
+    return shlex.join(["aws", *words, *account])
 
 
 def _candidates(project: Project, name: str) -> tuple[str, str]:

@@ -3,9 +3,11 @@
 from tidegate.connectors.connector import connector_of
 from tidegate.project.model import Project
 from tidegate.project.pipes import Pipe
-from tidegate.project.sources import Address, CdcSource
+from tidegate.project.source_types.common import Peer
+from tidegate.project.sources import Address
 from tidegate.project.values import Secret, within
 from tidegate.project.workflows import Node
+from tidegate_ops.deploy.connectors import deployment_of
 
 
 def secret_names(*settings: object) -> list[str]:
@@ -20,8 +22,7 @@ def destinations(project: Project) -> list[Address]:
     """Where events and dead letters are forwarded."""
     pipes = project.pipes.values()
     forwards = [target.forward for pipe in pipes for target in pipe.to if target.forward]
-    letters = [pipe.dead_letter for pipe in pipes]
-    return forwards + [each for each in letters if each is not None and each != "none"]
+    return forwards + [pipe.dead_letter for pipe in pipes if isinstance(pipe.dead_letter, Peer)]
 
 
 def polled_pipes(project: Project) -> dict[str, Pipe]:
@@ -30,21 +31,14 @@ def polled_pipes(project: Project) -> dict[str, Pipe]:
 
 
 def probed_pipes(project: Project) -> dict[str, Pipe]:
-    """Those whose source is asked for its ends before a sink seals by event time."""
+    """Those whose source is asked for its end offsets before a sink seals by event time."""
     return {
         name: pipe
         for name, pipe in project.pipes.items()
-        if _can_be_probed(pipe)
+        if deployment_of(pipe.source).probe_grants
+        and not pipe.source.placeholder
         and any(each.sink and project.sinks[each.sink].time != "processing" for each in pipe.to)
     }
-
-
-def _can_be_probed(pipe: Pipe) -> bool:
-    source = pipe.source
-    if source.placeholder:
-        return False
-    is_dms = isinstance(source, CdcSource) and source.dms is not None
-    return is_dms or source.type in ("kafka", "kinesis", "rabbitmq", "sqs")
 
 
 def has_python_step(pipe: Pipe) -> bool:

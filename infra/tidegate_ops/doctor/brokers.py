@@ -1,18 +1,16 @@
 """Whether Lambda could reach the brokers that the project names. None is contacted."""
 
 import socket
-from collections.abc import Iterator
 from ipaddress import ip_address
 
+from tidegate.connectors.connector import is_mapped
 from tidegate.project.addresses import is_reserved, split_url
 from tidegate.project.sources import (
     Address,
-    CdcSource,
-    KafkaAddress,
-    KafkaSource,
     Source,
 )
-from tidegate.project.values import Secret
+from tidegate.project.values import Secret, Vpc
+from tidegate_ops.deploy.connectors import deployment_of
 from tidegate_ops.deploy.mapping_rules import doubts
 from tidegate_ops.deploy.usage import destinations
 from tidegate_ops.doctor.findings import Finding, NotChecked, Results, attempt
@@ -29,9 +27,13 @@ def check_brokers(target: Target) -> Results:
             problem = f"{example} is only an example, so nothing will read pipe {name}'s source"
             yield Finding(problem, f"{_NAME_YOUR_OWN}, or remove the pipe")
         else:
-            yield from attempt(_check_place(target, f"pipe {name}", pipe.source), f"pipe {name}")
+            # A mapping is Lambda's own, and runs outside the functions' network.
+            vpc = None if is_mapped(pipe.source) else project.runtime.vpc
+            owner = f"pipe {name}"
+            yield from attempt(_check_peer(target, owner, pipe.source, vpc), owner)
     for address in destinations(project):
-        yield from _check_place(target, f"the destination of type {address.type}", address)
+        owner = f"the destination of type {address.type}"
+        yield from _check_peer(target, owner, address, project.runtime.vpc)
     # Once a source is deployed, its mapping's state has settled these.
     new = {name: pipe for name, pipe in project.pipes.items() if target.is_new_source(name)}
     for doubt in doubts(project.model_copy(update={"pipes": new})):
@@ -39,13 +41,11 @@ def check_brokers(target: Target) -> Results:
         yield Finding(problem, fix)
 
 
-def _check_place(target: Target, owner: str, place: Source | Address) -> Results:
-    # A Kafka mapping is Lambda's own, and runs outside the functions' network.
-    in_vpc = (isinstance(place, KafkaAddress) and place.vpc) or (
-        not isinstance(place, KafkaSource) and target.project.runtime.vpc
-    )
-    setting = "`vpc`" if isinstance(place, KafkaAddress) else "`runtime.vpc`"
-    for url in _urls(place):
+def _check_peer(target: Target, owner: str, peer: Source | Address, vpc: Vpc | None) -> Results:
+    """`vpc` is that of whatever connects to it, unless it has one of its own."""
+    in_vpc = deployment_of(peer).vpc or vpc
+    setting = "`vpc`" if "vpc" in type(peer).model_fields else "`runtime.vpc`"
+    for url in peer.urls:
         is_secret = isinstance(url, Secret)
         try:
             text = read_secret(target, url.secret).strip() if isinstance(url, Secret) else url
@@ -57,14 +57,6 @@ def _check_place(target: Target, owner: str, place: Source | Address) -> Results
             yield from _check_host(target, host, f"{owner}: {shown}", None if in_vpc else setting)
         else:
             yield Finding(f"{owner}: {shown} cannot be read", "store a URL, as scheme://host:port")
-
-
-def _urls(place: Source | Address) -> Iterator[str | Secret]:
-    server = place.mysql if isinstance(place, CdcSource) else place
-    yield from getattr(server, "brokers", None) or []
-    yield from filter(None, getattr(server, "endpoint", "").split(";"))
-    if url := getattr(server, "url", None):
-        yield url
 
 
 def _check_host(target: Target, host: str, shown: str, unset_vpc: str | None) -> Results:

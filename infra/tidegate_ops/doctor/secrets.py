@@ -6,8 +6,9 @@ from tidegate.backends.aws.services import secret_id
 from tidegate.connectors.access import Authority, Login
 from tidegate.connectors.connector import is_mapped
 from tidegate.project.model import Project
-from tidegate.project.sources import Auth, KafkaSource
+from tidegate.project.sources import Auth
 from tidegate.project.values import Model, Secret, within
+from tidegate_ops.deploy.connectors import deployment_of
 from tidegate_ops.deploy.usage import secret_names
 from tidegate_ops.doctor.findings import Finding, Results, attempt
 from tidegate_ops.doctor.target import Target
@@ -66,7 +67,7 @@ def _is_for_new_mapping(target: Target, name: str) -> bool:
 
 def _form_of(target: Target, name: str) -> str | None:
     sources = (pipe.source for pipe in target.project.pipes.values())
-    if any(isinstance(each, KafkaSource) and each.ca == Secret(secret=name) for each in sources):
+    if any(deployment_of(each).mapping_ca == Secret(secret=name) for each in sources):
         return _AUTHORITY
     return _LOGIN if name in _logins(target.project) else None
 
@@ -74,8 +75,8 @@ def _form_of(target: Target, name: str) -> str | None:
 def _logins(project: Project) -> set[str]:
     """With a username beside it, or perhaps in its URL, a secret may be the password alone."""
     found = set()
-    for place in within(project.pipes, Model):
-        auth, url = getattr(place, "auth", None), getattr(place, "url", None) or ""
+    for settings in within(project.pipes, Model):
+        auth, url = getattr(settings, "auth", None), getattr(settings, "url", None) or ""
         if isinstance(auth, Auth) and not (auth.username or isinstance(url, Secret) or "@" in url):
             found.add(auth.secret)
     return found

@@ -62,10 +62,10 @@ def send(
 
 
 def _describe(sender: "Sender", file: str) -> None:
-    report, place = sender.report, ""
+    report, where = sender.report, ""
     if (last := sender.last_offset) is not None:
-        place = f" (partition {report.partition}, offsets {report.first_offset} to {last})"
-    say(f"Sent {report.sent:,} record{'' if report.sent == 1 else 's'} to {report.pipe}{place}.")
+        where = f" (partition {report.partition}, offsets {report.first_offset} to {last})"
+    say(f"Sent {report.sent:,} record{'' if report.sent == 1 else 's'} to {report.pipe}{where}.")
     for refusal in report.refusals:
         warn(f"{file}:{refusal['line']}: not taken: {refusal['reason']}")
     if more := report.refused - len(report.refusals):

@@ -71,8 +71,8 @@ def destroy(
     clients = connect(project, name)
     plan = destroyer.plan_destroy(clients, root, project, name, discard or [])
     # Said first, so that an interrupted command has still named what it leaves.
-    fate = "and for good" if delete_data else "but keeps"
-    warn(f"This deletes {plan.described.name} in {region_of(clients)}, {fate}:")
+    and_data = "and for good" if delete_data else "but keeps"
+    warn(f"This deletes {plan.described.name} in {region_of(clients)}, {and_data}:")
     warn("\n".join(f"  {store.kind} {store.name}" for store in plan.stores) or "  no data")
     if not yes:
         _ask_for_name(name)

@@ -29,8 +29,3 @@ def queue(name: str) -> Text:
 
 def s3(path: str) -> Text:
     return arn("s3", path, region="", account="")
-
-
-def in_cluster(cluster: str, kind: str, name: str) -> str:
-    """A `topic` or a `group` of an MSK cluster."""
-    return f"{cluster.replace(':cluster/', f':{kind}/', 1)}/{name}"

@@ -2,43 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from tidegate.backends.aws.resources import pascal
 from tidegate.project.model import Project
 from tidegate.project.nodes import AthenaJob, Job
-from tidegate.project.sources import (
-    Address,
-    CdcSource,
-    EventBridgeAddress,
-    KafkaAddress,
-    KafkaSource,
-    KinesisSource,
-    LogsSource,
-    RabbitMqSource,
-    Source,
-    SqsAddress,
-    SqsSource,
-)
 from tidegate.project.transforms import DynamoDbTable
 from tidegate.project.values import within
 from tidegate_ops.deploy import usage
+from tidegate_ops.deploy.connectors import deployment_of
 from tidegate_ops.deploy.template import arns
-from tidegate_ops.deploy.template.document import Text, arn_of
-from tidegate_ops.deploy.template.policy import MANAGE, OWN_STACK, READ, Grant, allow, lake
-
-
-def source_queue_id(pipe: str) -> str:
-    return f"{pascal(pipe)}SourceQueue"
-
-
-def source_queue(pipe: str, source: SqsSource) -> Text:
-    return arns.queue(source.queue) if source.queue else arn_of(source_queue_id(pipe))
-
-
-def stream_of(source: Source) -> Text | None:
-    """The Kinesis stream that a source reads, if it reads one."""
-    name = source.stream if isinstance(source, KinesisSource) else None
-    name = source.dms if isinstance(source, CdcSource) else name
-    return arns.named("kinesis", "stream/", name) if name else None
+from tidegate_ops.deploy.template.policy import MANAGE, READ, Grant, allow, lake
 
 
 def for_lookups(transforms: object) -> Iterator[Grant]:
@@ -47,64 +18,13 @@ def for_lookups(transforms: object) -> Iterator[Grant]:
         yield from allow("dynamodb", "GetItem DescribeTable", named)
 
 
-def for_polling(source: Source) -> Iterator[Grant]:
-    if isinstance(source, LogsSource):
-        yield from allow("logs", "DescribeSubscriptionFilters FilterLogEvents", log_group(source))
-
-
-def log_group(source: LogsSource) -> Text:
-    return arns.arn("logs", f"log-group:{source.log_group}:*")
-
-
-def for_probing(pipe: str, source: Source, group: str) -> Iterator[Grant]:
-    if isinstance(source, SqsSource):
-        yield from allow("sqs", "GetQueueUrl GetQueueAttributes", source_queue(pipe, source))
-        yield from allow("cloudwatch", "GetMetricStatistics", "*")
-        if not source.queue:
-            yield from OWN_STACK
-    elif stream := stream_of(source):
-        yield from allow("kinesis", "ListShards GetShardIterator GetRecords", stream)
-    elif isinstance(source, RabbitMqSource) and source.broker:
-        yield from allow("mq", "DescribeBroker", source.broker)
-    elif isinstance(source, KafkaSource):
-        yield from for_cluster(source, "ReadData", ("DescribeGroup", group))
-
-
-def for_cluster(
-    address: KafkaAddress, topic_action: str, group: tuple[str, str] | None = None
-) -> Iterator[Grant]:
-    """On MSK. `group` is the actions on a consumer group, and its name."""
-    if not (cluster := address.cluster):
-        return
-    yield from allow("kafka", "GetBootstrapBrokers", cluster)
-    if address.auth:
-        return
-    topic = arns.in_cluster(cluster, "topic", address.topic)
-    yield from allow("kafka-cluster", "Connect", cluster)
-    yield from allow("kafka-cluster", f"DescribeTopic {topic_action}", topic)
-    if group:
-        yield from allow("kafka-cluster", group[0], arns.in_cluster(cluster, "group", group[1]))
-    else:
-        yield from allow("kafka-cluster", "WriteDataIdempotently", cluster)
-
-
 def for_targets(project: Project) -> Iterator[Grant]:
     for address in usage.destinations(project):
-        yield from _for_forward(address)
+        yield from deployment_of(address).grants
     for pipe in project.pipes.values():
         for target in pipe.to:
             if target.function and target.function.startswith("arn:"):
                 yield from allow("lambda", "InvokeFunction", target.function)
-
-
-def _for_forward(address: Address) -> Iterator[Grant]:
-    if isinstance(address, SqsAddress):
-        yield from allow("sqs", "SendMessage* GetQueueUrl", arns.queue(address.queue))
-    elif isinstance(address, EventBridgeAddress):
-        bus = arns.named("events", "event-bus/", address.bus)
-        yield from allow("events", "PutEvents DescribeEventBus", bus)
-    elif isinstance(address, KafkaAddress):
-        yield from for_cluster(address, "WriteData")
 
 
 def for_sinks(project: Project, actions: str) -> Iterator[Grant]:
@@ -148,8 +68,8 @@ def _for_job(job: Job) -> Iterator[Grant]:
         yield from allow("batch", "ListJobs DescribeJobs", "*")
     if job.stepfunctions:
         machine = job.stepfunctions.arn
-        place, _, name = machine.partition(":stateMachine:")
-        executions = f"{place}:execution:{name.partition(':')[0]}:*"
+        prefix, _, name = machine.partition(":stateMachine:")
+        executions = f"{prefix}:execution:{name.partition(':')[0]}:*"
         yield from allow("states", "StartExecution", machine)
         yield from allow("states", "DescribeExecution StopExecution", executions)
 

@@ -9,6 +9,7 @@ from tidegate.backends.ports import QUEUES
 from tidegate.handlers.bootstrap import EXPORTS_SECRETS
 from tidegate.project.model import Project
 from tidegate.project.pipes import Pipe
+from tidegate.project.sources import group_of
 from tidegate.project.values import MB, Vpc
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.template import arns, grants, policy
@@ -73,6 +74,9 @@ class Stack:
     def alerts_topic(self) -> Text | None:
         alerts = self.project.alerts
         return (alerts.sns or ref("AlertsTopic")) if alerts else None
+
+    def group_of(self, pipe: str) -> str:
+        return group_of(self.project.name, self.name, pipe, self.project.pipes[pipe].source)
 
     def secret_arn(self, name: str, suffix: str = "") -> Text:
         path = secret_id(self.project.name, self.name, name)

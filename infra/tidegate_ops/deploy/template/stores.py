@@ -1,10 +1,10 @@
-"""What outlives a deployment: the table, the two buckets and the logs."""
+"""What outlives a deployment: the table, the two buckets, the logs, and queues."""
 
 from typing import Any
 
 from tidegate.backends.aws.table import DEFINITION, EXPIRY_ATTRIBUTE
 from tidegate.times import DAY_MS
-from tidegate_ops.deploy.template.document import Row
+from tidegate_ops.deploy.template.document import Row, Text
 from tidegate_ops.deploy.template.stack import Stack
 
 # A first deployment that fails leaves nothing behind. No record is taken in before it succeeds.
@@ -57,6 +57,12 @@ def add_queue(stack: Stack, name: str, settings: dict[str, Any], why: str, **mor
     stack.template.add(
         name, "AWS::SQS::Queue", {"SqsManagedSseEnabled": True, **settings}, why, **more
     )
+
+
+def queue_event(queue: Text, batch: int, window_s: int = 0) -> dict[str, Any]:
+    window = {"MaximumBatchingWindowInSeconds": window_s} if window_s else {}
+    partial = {"FunctionResponseTypes": ["ReportBatchItemFailures"]}
+    return {"Type": "SQS", "Properties": {"Queue": queue, "BatchSize": batch, **window, **partial}}
 
 
 def visibility_s(timeout_s: int, window_s: int = 0) -> int:

@@ -4,12 +4,12 @@ from tidegate.backends.aws.resources import variable_for
 from tidegate.errors import UsageError
 from tidegate.handlers.bootstrap import ENDPOINT_URL
 from tidegate.project.model import Project
+from tidegate_ops.deploy.connectors import deployment_of
 from tidegate_ops.deploy.template import policy
 from tidegate_ops.deploy.template.alarms import add_monitoring
-from tidegate_ops.deploy.template.consumers import add_consumer
+from tidegate_ops.deploy.template.consumers import Facts, add_consumer
 from tidegate_ops.deploy.template.document import Template, Text, ref
-from tidegate_ops.deploy.template.gateways import add_operations, add_webhooks
-from tidegate_ops.deploy.template.mappings import Facts
+from tidegate_ops.deploy.template.gateways import add_operations
 from tidegate_ops.deploy.template.stack import MAKEFILE_FOLDER, Stack
 from tidegate_ops.deploy.template.stores import add_stores
 from tidegate_ops.deploy.template.workers import add_workers
@@ -41,7 +41,9 @@ def synthesize(
     }
     stack = Stack(project, name, Template(head), previous, bundle)
     add_stores(stack)
-    add_webhooks(stack)
+    shared = (deployment_of(pipe.source).add_shared for pipe in project.pipes.values())
+    for add in dict.fromkeys(filter(None, shared)):
+        add(stack)
     for pipe in project.pipes:
         add_consumer(stack, pipe, facts or Facts())
     add_workers(stack)

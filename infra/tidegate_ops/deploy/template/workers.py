@@ -1,25 +1,28 @@
 """The functions that do the work: those behind the internal queues, and the tick."""
 
 from collections.abc import Iterable
-from typing import Any
 
+from tidegate.connectors.connector import is_mapped
 from tidegate.errors import UsageError
-from tidegate.project.sources import KafkaAddress, group_of
+from tidegate.project.sources import Address, Source
 from tidegate.project.values import MB, Vpc
 from tidegate_ops.deploy import usage
-from tidegate_ops.deploy.template import grants, mappings, policy
-from tidegate_ops.deploy.template.document import Row, Text, arn_of
+from tidegate_ops.deploy.connectors import deployment_of
+from tidegate_ops.deploy.template import grants, policy
+from tidegate_ops.deploy.template.document import Row, arn_of, sub
+from tidegate_ops.deploy.template.history import MAPPING
 from tidegate_ops.deploy.template.policy import MANAGE, PUBLISH, READ, WRITE
 from tidegate_ops.deploy.template.stack import Function, Stack
-from tidegate_ops.deploy.template.stores import add_queue, visibility_s
+from tidegate_ops.deploy.template.stores import add_queue, queue_event, visibility_s
 
 _TIMEOUT_S = 900
 _DAY_S = 86_400
 _RECEIVES_MAX = 5
+_MAPPING_ARN = "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:"
 
 # Without a maximum, Lambda may cut a quiet queue to two invocations, and two long ones then stall
 # the rest. A maximum reserves nothing, so any account takes it. Each is one for every job that can
-# last, and spare ones for short wakes.
+# last, and spare ones for short tasks.
 _CONCURRENCY_MAX = 1000
 _SPARE_FOR_DELIVERY = 100
 _SPARE = 20
@@ -34,7 +37,7 @@ def add_workers(stack: Stack) -> None:
     # Each pipe has a drainer and a collector, and each target a worker.
     jobs = sum(2 + len(pipe.to) for pipe in project.pipes.values())
     _add_worker(stack, delivery(stack), jobs + _SPARE_FOR_DELIVERY, batch=10)
-    # Equal wakes in one batch are worked once, so a busy sink gains from a large one.
+    # Equal tasks in one batch run once, so a busy sink gains from a large one.
     _add_worker(stack, _sink(stack), len(project.sinks) + _SPARE, batch=1000, window_s=5)
     # A node may need the whole invocation, and so may a poll.
     _add_worker(stack, _step(stack), _STEP_CONCURRENCY, batch=1)
@@ -43,12 +46,6 @@ def add_workers(stack: Stack) -> None:
         jobs = 2 * len(usage.polled_pipes(project)) + len(usage.probed_pipes(project))
         _add_worker(stack, poller(stack), jobs + _SPARE, batch=1)
     stack.add_function(_tick(stack))
-
-
-def queue_event(queue: Text, batch: int, window_s: int = 0) -> dict[str, Any]:
-    window = {"MaximumBatchingWindowInSeconds": window_s} if window_s else {}
-    partial = {"FunctionResponseTypes": ["ReportBatchItemFailures"]}
-    return {"Type": "SQS", "Properties": {"Queue": queue, "BatchSize": batch, **window, **partial}}
 
 
 def _add_worker(
@@ -77,7 +74,7 @@ def delivery(stack: Stack) -> Function:
     pipes = stack.project.pipes.values()
     functions = [target.function for pipe in pipes for target in pipe.to if target.function]
     destinations = usage.destinations(stack.project)
-    reaches_brokers = any(each.type in ("kafka", "rocketmq") for each in destinations)
+    reaches_brokers = any(deployment_of(each).is_broker for each in destinations)
     return Function(
         "DeliveryFunction",
         "delivery",
@@ -148,11 +145,11 @@ def poller(stack: Stack) -> Function:
         *(stack.intake(polled.values()) if polled else policy.TABLE),
         *stack.tasks("sink", "poller"),
         *stack.secrets(sources),
-        *(grant for pipe in polled.values() for grant in grants.for_polling(pipe.source)),
+        *(grant for pipe in polled.values() for grant in deployment_of(pipe.source).grants),
     ]
     for name, pipe in probed.items():
-        group = group_of(project.name, stack.name, name, pipe.source)
-        allowed += grants.for_probing(name, pipe.source, group)
+        if probe_grants := deployment_of(pipe.source).probe_grants:
+            allowed += probe_grants(stack, name, pipe.source)
     return Function(
         "PollerFunction",
         "poller",
@@ -174,7 +171,7 @@ def _tick(stack: Stack) -> Function:
             *policy.TABLE,
             *policy.DUE_INDEX,
             *policy.OWN_STACK,
-            *mappings.for_monitoring(stack),
+            *_for_monitoring(stack),
             *policy.state(WRITE, "settings/"),
             *stack.tasks(),
         ],
@@ -185,9 +182,25 @@ def _tick(stack: Stack) -> Function:
     )
 
 
-def _network(stack: Stack, places: Iterable[object], what: str) -> Vpc | None:
+def _for_monitoring(stack: Stack) -> list[policy.Grant]:
+    """What the tick needs to watch the mappings, and to pause those of Amazon MQ."""
+    if not any(is_mapped(pipe.source) for pipe in stack.project.pipes.values()):
+        return []
+    queues = [
+        sub(f"{_MAPPING_ARN}${{{name}}}")
+        for name, body in stack.template.resources.items()
+        if body["Type"] == MAPPING and "Queues" in body["Properties"]
+    ]
+    return [
+        *policy.allow("lambda", "ListEventSourceMappings", "*"),
+        *policy.allow("cloudwatch", "GetMetricStatistics", "*"),
+        *policy.allow("lambda", "UpdateEventSourceMapping", *queues),
+    ]
+
+
+def _network(stack: Stack, peers: Iterable[Source | Address], what: str) -> Vpc | None:
     """Where a function must be to reach these brokers."""
-    named = [place.vpc for place in places if isinstance(place, KafkaAddress) and place.vpc]
+    named = [vpc for peer in peers if (vpc := deployment_of(peer).vpc)]
     if stack.project.runtime.vpc or not named:
         return stack.project.runtime.vpc
     if any(vpc != named[0] for vpc in named):
