@@ -61,7 +61,7 @@ def _work(rt: Runtime, task: Task) -> Exception | None:
         try:
             resolve_name(worker.function)(rt, task)
         except ConflictError:
-            # Another writer got there first, and may not know of what this task was sent for.
+            # Another writer got there first, and may not have seen the work behind this task.
             enqueue(rt, task)
         except UnavailableError as error:
             logger.warning("Work is put off by an outage", kind=task.kind, reason=str(error))

@@ -8,6 +8,7 @@ import glob
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -130,15 +131,12 @@ def write_parquet(
     declared = {name: column_type(sql_type) for name, sql_type in columns.items()}
     shapes = Survey(declared)
     spool = _spool(_observed(records, declared, shapes), path.with_suffix(".observed"))
+    copy = partial(_copy, database, path, compression, group_bytes)
     try:
-        _copy(
-            database, *_typed(spool, declared, shapes, nested=True), path, compression, group_bytes
-        )
+        copy(*_typed(spool, declared, shapes, nested=True))
     except duckdb.OutOfMemoryException:
         # A long list of sparse structs can take thousands of times the room of its JSON.
-        _copy(
-            database, *_typed(spool, declared, shapes, nested=False), path, compression, group_bytes
-        )
+        copy(*_typed(spool, declared, shapes, nested=False))
     spool.path.unlink()
     spool.path.with_suffix(".reshaped").unlink(missing_ok=True)
 
@@ -157,9 +155,8 @@ def _typed(
     names = dict(zip(types, column_names(types), strict=True))
     converted = {key: each.type for key, each in inferred.items() if each.needs_converting}
     if converted or shapes.overflowed or any(key != name for key, name in names.items()):
-        spool = _spool(
-            _reshaped(spool, names, converted, rest), spool.path.with_suffix(".reshaped")
-        )
+        reshaped = _reshaped(spool, names, converted, rest)
+        spool = _spool(reshaped, spool.path.with_suffix(".reshaped"))
     return spool, {names[key]: each for key, each in types.items()}
 
 
@@ -219,11 +216,11 @@ def _spool(records: Iterable[dict[str, Any]], path: Path) -> _Spool:
 
 def _copy(
     database: "DuckDBPyConnection",
-    spool: _Spool,
-    types: dict[str, ColumnType],
     path: Path,
     compression: str,
     group_bytes: int,
+    spool: _Spool,
+    types: dict[str, ColumnType],
 ) -> None:
     staged = ", ".join(f"{quote_text(name)}: {quote_text(t.staged)}" for name, t in types.items())
     cast = ", ".join(f"{quote_name(n)}::{t.sql} AS {quote_name(n)}" for n, t in types.items())

@@ -132,8 +132,6 @@ def _upload(rt: Runtime, sink: Sink, bucket_name: str | None, key: str, chunks: 
 
 def _content(rt: Runtime, sink: Sink, chunks: list[str]) -> Iterable[bytes]:
     found = FORMATS[sink.format]
-    deployed_bytes = int(os.environ.get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "0")) * MB
-    memory_bytes = (
-        deployed_bytes or rt.project.runtime.sink_memory_bytes or found.needs.memory_bytes
-    )
+    default_bytes = rt.project.runtime.sink_memory_bytes or found.needs.memory_bytes
+    memory_bytes = int(os.environ.get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "0")) * MB or default_bytes
     return found.io.write(map(rt.objects.bucket().get, chunks), sink, memory_bytes)

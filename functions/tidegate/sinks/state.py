@@ -159,7 +159,9 @@ class WriterState(msgspec.Struct, rename=_STORED_AS):
 class Writer(FencedLease[WriterState]):
     """One invocation's work on a sink."""
 
-    def __init__(self, rt: Runtime, sink: str, pipes: Iterable[str], committer: "Committer"):
+    def __init__(
+        self, rt: Runtime, sink: str, pipes: Iterable[str], committer: "Committer"
+    ) -> None:
         super().__init__(rt, writer_key(sink), WriterState(rt.now_ms()), Task("sink", sink))
         self.sink, self.committer = sink, committer
         self.pipes = sorted({*rt.project.pipes_into(sink), *self.state.backlogs, *pipes})

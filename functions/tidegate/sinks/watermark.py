@@ -96,8 +96,5 @@ def advance(writer: Writer, calendar: Calendar) -> int | None:
 def _alert_if_overdue(writer: Writer, due_ms: int, reasons: list[str]) -> None:
     # A clock that has jumped makes a seal look overdue before anything has held it back.
     if reasons and writer.rt.now_ms() >= due_ms + OVERDUE_AFTER_MS:
-        alert_hourly(
-            writer.rt,
-            f"Sink {writer.sink} has an overdue seal",
-            f"It was due at {iso(due_ms)}: {'; '.join(reasons)}.",
-        )
+        message = f"It was due at {iso(due_ms)}: {'; '.join(reasons)}."
+        alert_hourly(writer.rt, f"Sink {writer.sink} has an overdue seal", message)

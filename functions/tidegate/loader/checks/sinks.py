@@ -61,9 +61,8 @@ def _check_columns(sink: Sink, key_path: KeyPath) -> Iterator[Finding]:
             yield Finding((*key_path, column), "a column has no name", "name it, or remove it")
         elif (first := seen.setdefault(column.lower(), column)) != column:
             problem = f"the columns {first} and {column} differ only in letter case"
-            yield Finding(
-                (*key_path, column), problem, "keep one, since SQL takes them for the same"
-            )
+            fix = "keep one, since SQL takes them for the same"
+            yield Finding((*key_path, column), problem, fix)
         try:
             check_type(sql_type)
         except ValueError as error:

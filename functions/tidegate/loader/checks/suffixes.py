@@ -31,10 +31,8 @@ def _misreading(sink: Sink, suffix: str) -> tuple[str, bool] | None:
     codec = _CODECS[endings.pop()] if endings and endings[-1] in _CODECS else "none"
     named = _FORMATS.get(endings[-1]) if endings else None
     if named not in (None, sink.format):
-        return (
-            f"{suffix} tells readers that the objects are {named}, but they are {sink.format}",
-            False,
-        )
+        problem = f"{suffix} tells readers that the objects are {named}, but they are {sink.format}"
+        return problem, False
     if (own := FORMATS[sink.format]).compresses_inside:
         if codec != "none":
             # Parquet's own readers ignore the name, so `.parquet.gz` is in use.
