@@ -87,7 +87,7 @@ def test_a_file_at_any_depth_is_watched_once_it_is_named_or_imported(project, na
 def test_a_function_that_was_just_edited_is_called_as_it_is_saved(project):
     bench = project(DEEP, files=DEEP_FILES)
     use_code(bench.root)
-    dev = Dev(bench.host, Watcher(bench.root), lambda news: None)
+    dev = Dev(bench.host, Watcher(bench.root), lambda message: None)
     find_function(bench.root, "jobs:push")
     os.mkfifo(called := bench.root / "called")
     bench.write({"a/b/c/deep.py": f"def push():\n    open('{called}', 'w').write('new')\n"})

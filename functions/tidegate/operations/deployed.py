@@ -38,7 +38,7 @@ def read_project(objects: ObjectStore) -> Project | None:
 
 
 def _with_zstd_suffix(project: Project, default: str) -> Project:
-    """The record spells out this default. One that does not is of a stack that writes `.zstd`."""
+    """Fills in the default suffix. A stored project that lacks it is of a stack writing `.zstd`."""
     document = project.stored()
     for name, sink in project.sinks.items():
         if (sink.format, sink.compression, sink.suffix) == ("jsonl", "zstd", None):

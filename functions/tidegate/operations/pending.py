@@ -29,7 +29,7 @@ _ADVICE = {
 
 
 def holdings(rt: Runtime) -> dict[str, str]:
-    """By `pipe:NAME`, `pipe:NAME/TARGET`, `sink:NAME` and `workflow:NAME`: what it holds.
+    """What each `pipe:NAME`, `pipe:NAME/TARGET`, `sink:NAME` and `workflow:NAME` holds.
 
     That includes the parts which have left the project, unless they were discarded.
     """
@@ -39,7 +39,7 @@ def holdings(rt: Runtime) -> dict[str, str]:
 
 
 def stranded(rt: Runtime) -> dict[str, str]:
-    """Those of the `holdings` that stay where they are until a person acts."""
+    """The `holdings` that will not move until a person acts."""
     present = watchlist.parts_of(rt.project)
     found = {}
     for part, held in holdings(rt).items():
@@ -47,7 +47,7 @@ def stranded(rt: Runtime) -> dict[str, str]:
         if kind == "sink":
             is_stranded = _cannot_publish(rt, name)
         elif kind == "pipe" and "/" not in name:
-            # Its targets answer for its pending events.
+            # Its pending events are reported under its targets.
             held = _failed(rt, name)
             is_stranded = bool(held) and part not in present
         else:
@@ -59,28 +59,28 @@ def stranded(rt: Runtime) -> dict[str, str]:
 
 
 def watch(rt: Runtime, task: Task) -> None:
-    """Tell of what is stranded, once a week, and forget the parts that hold nothing."""
+    """Alerts about stranded data once a week, and forgets the parts that hold nothing."""
     item, now_ms = watchlist.read(rt), rt.now_ms()
     if item.due is None or item.due.at_ms > now_ms:
         return
     parts = item.value.parts
-    # The stack has lost its right to count these, so each is told of once.
+    # The stack no longer has permission to count their messages, so each gets one alert.
     queues = {part for part in parts if watchlist.is_queue(part)}
     found = stranded(rt) | dict.fromkeys(queues, "any messages that were in it")
-    ripe = {part for part, each in parts.items() if each.alert_ms <= now_ms}
-    told = {part: found[part] for part in ripe & found.keys() if not parts[part].discarded}
-    if told:
+    alert_due = {part for part, each in parts.items() if each.alert_ms <= now_ms}
+    alerted = {part: found[part] for part in alert_due & found.keys() if not parts[part].discarded}
+    if alerted:
         # A crash just after this repeats the alert.
-        lines = [f"{part} holds {held}." for part, held in sorted(told.items())]
-        rt.services.alert("Data is stranded", "\n".join([*lines, advice_for(rt, told)]))
-    for part in told:
+        lines = [f"{part} holds {held}." for part, held in sorted(alerted.items())]
+        rt.services.alert("Data is stranded", "\n".join([*lines, advice_for(rt, alerted)]))
+    for part in alerted:
         parts[part].alert_ms = now_ms + _ALERT_EVERY_MS
     # A sink that can publish leaves the list only once it is empty, as it may yet get stuck.
     held = _held_by(rt, parts.keys() - watchlist.parts_of(rt.project), parts)
     kept = {
         p: each
         for p, each in parts.items()
-        if p in held or p in found.keys() - queues or p not in ripe
+        if p in held or p in found.keys() - queues or p not in alert_due
     }
     due = Due(now_ms + watchlist.WATCH_EVERY_MS, task) if kept else None
     rt.table.write(stored.swap(item, watchlist.Watchlist(kept), due))
@@ -122,6 +122,6 @@ def _failed(rt: Runtime, pipe: str) -> str:
 
 
 def _cannot_publish(rt: Runtime, sink: str) -> bool:
-    """A writer makes no new plan while an older one fails."""
-    held = writer_state(rt, sink)
-    return held.pending_files > 0 and held.last_key_ms <= rt.now_ms() - INVOCATION_MAX_MS
+    """A writer closes no new file while an older pending file fails to publish."""
+    writer = writer_state(rt, sink)
+    return writer.pending_files > 0 and writer.last_key_ms <= rt.now_ms() - INVOCATION_MAX_MS

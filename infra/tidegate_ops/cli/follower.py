@@ -23,7 +23,7 @@ PATIENCE_MS = 15 * MINUTE_MS
 _WATCHED_MAX = 32
 _REPORT_S = 0.2
 
-Prospect = Literal["working", "waiting", "hopeless"]
+Outlook = Literal["working", "waiting", "hopeless"]
 
 
 def follow_run(session: Session, run_id: str) -> None:
@@ -54,14 +54,14 @@ class _Follower:
         self._pool = pool
         self._report = report
         self._moved_ms = session.rt.now_ms()
-        self._glanced_s = time.monotonic()
+        self._reported_s = time.monotonic()
         self._worth_waiting: set[Needs] = {"data", "time"}
 
     def follow(self) -> None:
         host = self._session.host
         if host and isinstance(host.clock, ManualClock):
             self._follow_on_local_clock(
-                ForegroundRun(host, host.clock, self._unfinished, self._glance)
+                ForegroundRun(host, host.clock, self._unfinished, self._report_progress)
             )
             return
         unfinished = None
@@ -69,45 +69,44 @@ class _Follower:
             unfinished = len(self._unfinished)
             tick.handle(host.rt, ahead_ms=0)
             while host.work_once():
-                self._glance()
+                self._report_progress()
             self._watched(host.rt)
         self._session.work_until(self._is_over)
 
     def _follow_on_local_clock(self, foreground: ForegroundRun) -> None:
-        """The clock moves only for a seal or for another run, which all the project shares."""
+        """The shared clock moves only if the runs wait for a seal or for another run."""
         foreground.settle()
         foreground.work_ahead(
             lambda: any(_is_own_work(foreground, each) for each in self._reasons())
         )
         self._moved_ms = self._session.rt.now_ms()
-        # Data does not arrive while this command has the clock.
+        # No data can arrive while this command holds the clock's lock.
         self._worth_waiting = {"time"}
         if not self._is_over():
             self._session.work_until(self._is_over)
 
-    def _glance(self) -> None:
-        """Report progress now and then."""
-        if time.monotonic() - self._glanced_s >= _REPORT_S:
-            self._glanced_s = time.monotonic()
+    def _report_progress(self) -> None:
+        if time.monotonic() - self._reported_s >= _REPORT_S:
+            self._reported_s = time.monotonic()
             self._watched(self._session.rt)
 
     def _is_over(self) -> bool:
         rt = self._session.rt
-        prospects = set()
-        for held in self._foremost(rt):
-            prospects.add(_prospect(rt, held, self._worth_waiting))
-            if "working" in prospects:
+        outlooks = set()
+        for held in self._runs_to_check(rt):
+            outlooks.add(_outlook(rt, held, self._worth_waiting))
+            if "working" in outlooks:
                 self._moved_ms = rt.now_ms()
                 return False
-        return "waiting" not in prospects or rt.now_ms() - self._moved_ms >= PATIENCE_MS
+        return "waiting" not in outlooks or rt.now_ms() - self._moved_ms >= PATIENCE_MS
 
     def _reasons(self) -> Iterator[Reason]:
         rt = self._session.rt
-        for held in filter(None, self._foremost(rt)):
+        for held in filter(None, self._runs_to_check(rt)):
             yield from explain(rt, held.run)
 
-    def _foremost(self, rt: Runtime) -> list[Held | None]:
-        """The runs that hold the pool's places, and the first of those that have not ended."""
+    def _runs_to_check(self, rt: Runtime) -> list[Held | None]:
+        """The runs that hold the pool's slots, and the first of those that have not ended."""
         watched = self._watched(rt)
         holders = slots.front(rt, self._pool)[0][:_WATCHED_MAX] if watched and self._pool else []
         return [*filter(None, (hold(rt, each) for each in holders)), *watched]
@@ -135,7 +134,7 @@ def _is_own_work(foreground: ForegroundRun, reason: Reason) -> bool:
     )
 
 
-def _prospect(rt: Runtime, held: Held | None, worth_waiting: set[Needs]) -> Prospect:
+def _outlook(rt: Runtime, held: Held | None, worth_waiting: set[Needs]) -> Outlook:
     if held is None:
         return "waiting"
     if held.run.ended or (held.saved.due_ms is not None and held.saved.due_ms <= rt.now_ms()):

@@ -17,7 +17,7 @@ from tidegate_ops.local.presence import is_dev_running
 from tidegate_ops.local.signals import Stop
 from tidegate_ops.local.watcher import Watcher
 
-_DEPLOYMENT_LOOK_S = 15
+_DEPLOYMENT_POLL_S = 15
 
 
 class DeployedStack:
@@ -27,7 +27,7 @@ class DeployedStack:
         self.rt = rt
 
     def follow_until(self, stop: Stop) -> None:
-        while not stop.wait(_DEPLOYMENT_LOOK_S):
+        while not stop.wait(_DEPLOYMENT_POLL_S):
             # The pages show an outage themselves.
             with suppress(TidegateError):
                 self._follow()

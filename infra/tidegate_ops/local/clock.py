@@ -53,14 +53,14 @@ def return_to_wall_clock(folder: Path) -> None:
 
 
 def _save(clock: SavedClock) -> None:
-    draft = clock.folder / f"{_FILE}.new"
-    draft.write_text(str(clock.time_ms))
-    draft.replace(clock.folder / _FILE)
+    temporary = clock.folder / f"{_FILE}.new"
+    temporary.write_text(str(clock.time_ms))
+    temporary.replace(clock.folder / _FILE)
 
 
 @contextmanager
 def clock_lock(folder: Path, *, to_move: bool) -> Iterator[None]:
-    """Any number may work while the clock stands, but one that moves it works alone.
+    """Many commands may work while the clock stands still, but one that moves it works alone.
 
     A jump would end the leases of the others' work, which would then be done twice.
     """

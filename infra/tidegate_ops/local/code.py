@@ -13,7 +13,7 @@ import tidegate
 import tidegate_ops
 from tidegate.runtime.usercode import forget_modules
 
-Mark = tuple[int, ...] | None
+Fingerprint = tuple[int, ...] | None
 
 _NOT_THE_PROJECTS = [
     Path(folder).resolve()
@@ -21,10 +21,10 @@ _NOT_THE_PROJECTS = [
 ]
 
 _root: Path | None = None
-_marks: dict[Path, Mark] = {}  # of each module's file, as it was read
+_fingerprints: dict[Path, Fingerprint] = {}  # of each module's file, as it was read
 
 
-def mark_of(path: Path) -> Mark:
+def fingerprint_of(path: Path) -> Fingerprint:
     """It differs after any edit, also one that keeps the file's size and its time."""
     try:
         status = path.stat()
@@ -41,7 +41,7 @@ def use_code(root: Path) -> None:
     if _own_modules():
         forget_code()
     _root = root
-    _marks.clear()
+    _fingerprints.clear()
     if _finder_for not in sys.path_hooks:
         sys.path_hooks.insert(0, _finder_for)
     for entry in list(sys.path_importer_cache):
@@ -49,20 +49,20 @@ def use_code(root: Path) -> None:
             del sys.path_importer_cache[entry]
 
 
-def edited_modules() -> dict[Path, Mark]:
-    marks = ((path, was, mark_of(path)) for path, was in list(_marks.items()))
-    return {path: mark for path, was, mark in marks if mark != was}
+def edited_modules() -> dict[Path, Fingerprint]:
+    pairs = ((path, was, fingerprint_of(path)) for path, was in list(_fingerprints.items()))
+    return {path: now for path, was, now in pairs if now != was}
 
 
 def forget_code() -> None:
     """The project's modules are read afresh at their next import."""
-    _marks.clear()
+    _fingerprints.clear()
     forget_modules(_own_modules())
 
 
 class _SourceLoader(machinery.SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
-        _marks[Path(self.path)] = mark_of(Path(self.path))
+        _fingerprints[Path(self.path)] = fingerprint_of(Path(self.path))
         return self.source_to_code(self.get_data(self.path), self.path)
 
 

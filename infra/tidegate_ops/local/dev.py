@@ -1,4 +1,4 @@
-"""A project kept running on this machine: its workers, its tick, and the pick-up of edits."""
+"""A project kept running on this machine: its workers, its tick, and a reload after each edit."""
 
 import threading
 from collections.abc import Callable
@@ -25,7 +25,7 @@ _GRACE_S = 1.0
 
 
 class Dev:
-    """Call `start`, then `beat` every `BEAT_MS`, then `stop`. `tell` gets news for the user."""
+    """Call `start`, then `beat` every `BEAT_MS`, then `stop`. `tell` shows the user a message."""
 
     def __init__(self, host: Host, watcher: Watcher, tell: Callable[[str], None]) -> None:
         self._host = host
@@ -34,15 +34,15 @@ class Dev:
         self._workers = Workers(host, self._before_work)
         self._reloading = threading.Lock()
         self._expire_at_ms = 0
-        self._trouble = ""
+        self._last_error = ""
 
     def start(self) -> None:
         self._host.base = replace(self._host.base, queue=self._workers)
         rt = self._host.rt
         _restart_pollers(rt)
         tick.reconcile_project(rt)
-        # What a killed process had in hand may not be due until its lease ends, though that
-        # lease is free already. A task that comes early is harmless.
+        # A killed process's work may not be due until its lease ends, though that lease is
+        # free already. A task that comes early is harmless.
         enqueue(rt, *{due.task for due in rt.table.due(rt.now_ms() + INVOCATION_MAX_MS)})
         self._workers.start()
 
@@ -56,18 +56,18 @@ class Dev:
                 self._host.store.table.expire(now_ms)
                 self._expire_at_ms = now_ms + MINUTE_MS
         except TidegateError as error:
-            if str(error) != self._trouble:
+            if str(error) != self._last_error:
                 logger.warning("The tick failed, and will be tried again", reason=str(error))
-            self._trouble = str(error)
+            self._last_error = str(error)
         else:
-            self._trouble = ""
+            self._last_error = ""
 
     def stop(self) -> bool:
-        """False if some work is still in hand. The next start takes it up again."""
+        """False if some work is still running. The next start resumes it."""
         return self._workers.stop(_GRACE_S)
 
     def _before_work(self, task: Task) -> None:
-        """Another command may redrive to a function as soon as it is mended, before a beat."""
+        """Reloads edited code at once: another command may redrive to it before the next beat."""
         if task.kind == "deliver":
             with self._reloading, suppress(TidegateError):
                 if self._watcher.has_changed_a_module():

@@ -40,18 +40,16 @@ class ForegroundRun:
 
     def work_ahead(self, has_work: Callable[[], bool]) -> None:
         """Let time pass for these runs alone, over their delays, retry intervals and timeouts."""
-        if has_work():
-            with working_on(self._clock, to_move=True):
-                self._work_ahead(has_work)
-
-    def _work_ahead(self, has_work: Callable[[], bool]) -> None:
-        start_ms = self._clock.time_ms
-        try:
-            while has_work() and (next_ms := self._next_ms()) <= start_ms + _AHEAD_MAX_MS:
-                self._clock.time_ms = next_ms  # `move_to` would save it
-                self._host.settle(self._is_own, self._on_work)
-        finally:
-            self._clock.time_ms = start_ms
+        if not has_work():
+            return
+        with working_on(self._clock, to_move=True):
+            start_ms = self._clock.time_ms
+            try:
+                while has_work() and (next_ms := self._next_ms()) <= start_ms + _AHEAD_MAX_MS:
+                    self._clock.time_ms = next_ms  # `move_to` would save it
+                    self._host.settle(self._is_own, self._on_work)
+            finally:
+                self._clock.time_ms = start_ms
 
     def _is_own(self, task: Task) -> bool:
         return task.kind in ("run", "node") and self.owns(task.name)

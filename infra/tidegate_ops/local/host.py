@@ -96,7 +96,7 @@ class Host:
                 on_work()
 
     def next_work_ms(self) -> int | None:
-        """When there is next something to do, once settled."""
+        """When the next work is due. Call it after `settle`."""
         now_ms = self.clock.now_ms()
         times = [self.store.table.next_due_ms(now_ms), self.store.queue.next_visible_ms(now_ms)]
         if any(self.store.table.due(now_ms)):
@@ -104,7 +104,7 @@ class Host:
         return min((time_ms for time_ms in times if time_ms is not None), default=None)
 
     def advance_to(self, until_ms: int, stop: Callable[[], bool] = lambda: False) -> None:
-        """Do all the work due until then, jumping the clock from each piece to the next."""
+        """Do all the work due until then, jumping the clock from each due time to the next."""
         if not isinstance(self.clock, ManualClock):
             raise UsageError("the wall clock cannot be advanced; set a local clock with --now")
         if until_ms < self.clock.now_ms():

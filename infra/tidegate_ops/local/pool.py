@@ -39,7 +39,7 @@ class Pool:
             self._changed.notify_all()
 
     def wait(self, timeout_s: float) -> bool:
-        """After `close`: whether the work in hand ended in time."""
+        """Whether the running tasks ended in time. Call it after `close`."""
         with self._changed:
             return self._changed.wait_for(lambda: not self._running, timeout_s)
 

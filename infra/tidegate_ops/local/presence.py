@@ -20,7 +20,7 @@ def dev_running(folder: Path) -> Iterator[None]:
 
 def is_dev_running(folder: Path) -> bool:
     try:
-        # One asks at a time, or it would take another's question for `dev`.
+        # Commands check one at a time, or one would mistake another's lock for that of `dev`.
         with locked(folder), (folder / _FILE).open() as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except FileNotFoundError:

@@ -74,7 +74,7 @@ class Server(socketserver.ThreadingTCPServer):
                 f"port {port} {cause}; name another with --port, or --port 0 for any free one"
             ) from None
         self.app: App = lambda request: error_response(503, "the server is starting")
-        self.places = threading.BoundedSemaphore(CONNECTIONS_MAX)
+        self.slots = threading.BoundedSemaphore(CONNECTIONS_MAX)
 
     @property
     def port(self) -> int:
@@ -106,11 +106,11 @@ class _Connection(socketserver.BaseRequestHandler):
         with suppress(OSError):
             self.request.settimeout(_IDLE_S)
             self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if self.server.places.acquire(blocking=False):
+            if self.server.slots.acquire(blocking=False):
                 try:
                     self._converse()
                 finally:
-                    self.server.places.release()
+                    self.server.slots.release()
             else:
                 self._send(error_response(503, "too many connections; try again"), last=True)
             self._linger()

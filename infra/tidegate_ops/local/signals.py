@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_LOOK_S = 0.05
+_POLL_S = 0.05
 
 
 class Stop:
@@ -17,7 +17,7 @@ class Stop:
         """Whether a stop was asked for within that time."""
         until = time.monotonic() + timeout_s
         while not self.requested and time.monotonic() < until:
-            time.sleep(_LOOK_S)
+            time.sleep(_POLL_S)
         return self.requested
 
 
