@@ -11,6 +11,7 @@ from tidegate.backends.clocks import ManualClock
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
 from tidegate.operations import backfills, pipes, runs
+from tidegate.operations.runs import Run, RunDetail
 from tidegate.project.values import parse_duration
 from tidegate.runtime.services import LocalServices
 from tidegate.times import iso, parse_end_time, parse_time
@@ -25,8 +26,6 @@ from tidegate_ops.send.lines import Line
 from tidegate_ops.send.sender import Sender
 
 __all__ = ["Client"]
-
-Json = dict[str, Any]
 
 
 class _Services(LocalServices):
@@ -108,7 +107,7 @@ class Client:
         chunks = (c for each in lake.all_objects(rt, sink) for c in lake.lines_of(rt, each))
         return [exact_json.loads(line) for chunk in chunks for line in chunk.splitlines() if line]
 
-    def stats(self, pipe: str) -> Json:
+    def stats(self, pipe: str) -> pipes.PipeStats:
         """One pipe's counts, as in `tidegate stats --json`."""
         return pipes.pipe_stats(self._host.rt, pipe)
 
@@ -120,7 +119,7 @@ class Client:
         params: Mapping[str, Any] | None = None,
         nodes: Sequence[str] = (),
         input: Any = None,
-    ) -> Json:
+    ) -> RunDetail:
         """A manual run, to its end. Returns as `show`; a failed run raises nothing."""
         use_code(self._host.base.root)
         at_ms = None if at is None else self._session.time(at)
@@ -138,7 +137,7 @@ class Client:
         *,
         nodes: Sequence[str] = (),
         downstream: bool = False,
-    ) -> list[Json]:
+    ) -> list[Run]:
         """A backfill, to its end. Returns its runs, as `runs`."""
         use_code(self._host.base.root)
         first_ms, last_ms = self._session.time(first), parse_end_time(last, self._zone)
@@ -147,11 +146,11 @@ class Client:
         follow_backfill(self._session, started["id"])
         return backfills.backfill_runs(self._host.rt, started["id"])
 
-    def runs(self, workflow: str) -> list[Json]:
+    def runs(self, workflow: str) -> list[Run]:
         """As `tidegate runs --json`."""
         return runs.list_runs(self._host.rt, workflow)
 
-    def show(self, run_id: str) -> Json:
+    def show(self, run_id: str) -> RunDetail:
         """As `tidegate show --json`."""
         return runs.show_run(self._host.rt, run_id)
 

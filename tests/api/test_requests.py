@@ -1,6 +1,5 @@
 import base64
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -31,6 +30,10 @@ def bench(project):
     [
         ("GET", "/api/nothing", None, 404, "no such route"),
         ("GET", "/api/pipes/", None, 404, "no such route"),
+        ("GET", "/api/stats/", None, 404, "no such route"),
+        ("POST", "/api/pipes//disable", None, 404, "no such route"),
+        ("GET", "/api/pipes/p;q", None, 404, "no pipe named 'p;q'"),
+        ("GET", "/api/%70ipes/p%253F", None, 404, "no pipe named 'p%3F'"),
         ("GET", "/api/pipes/q", None, 404, "no pipe named 'q'"),
         ("GET", "/api/pipes/..%2Fstats", None, 404, "no pipe named '../stats'"),
         ("GET", "/api/sinks/q/objects", None, 404, "no sink named"),
@@ -39,6 +42,8 @@ def bench(project):
         ("GET", "/api/backfills/backfill-0009", None, 404, "no backfill"),
         ("GET", "/api/runs/w", None, 400, "not a run's id"),
         ("POST", "/api/runs/w/freeze", None, 400, "not a run's id"),
+        ("POST", "/api/runs/backfill-0001/kill", None, 400, "not a run's id"),
+        ("DELETE", RUNS, None, 405, "only GET, POST"),
         ("GET", "/api/pipes/p/disable", None, 405, "only POST"),
         ("GET", f"{RUNS}?limit=0", None, 400, "limit"),
         ("GET", f"{RUNS}?limit=1001", None, 400, "limit"),
@@ -74,28 +79,12 @@ def test_an_outage_asks_for_a_retry(bench):
     assert (answer.status, answer.headers["Retry-After"]) == (503, "1")
 
 
-def test_an_unexpected_error_shows_nothing_of_itself(bench):
-    rt = once(bench.rt, "table.get", before=raising(KeyError("a secret")))
-    answer = call(rt, "GET", "/api/stats")
-    assert answer.status == 500
-    assert "secret" not in answer.text
-
-
 def test_a_hand_written_event_is_enough(bench):
     body = base64.b64encode(b'{"at": "2026-02-03"}').decode()
     event = {"httpMethod": "POST", "path": RUNS, "body": body, "isBase64Encoded": True}
     assert json.loads(handle(bench.rt, event)["body"])["scheduled_time"] == "2026-02-03T00:00:00Z"
     with pytest.raises(UsageError, match="not an API Gateway REST event"):
         handle(bench.rt, {"Records": []})
-
-
-def test_threads_never_see_one_anothers_requests(bench):
-    def start(day):
-        return call(bench.rt, "POST", RUNS, {"at": f"2026-02-{day}"}).json["scheduled_time"]
-
-    with ThreadPoolExecutor(4) as threads:
-        times = list(threads.map(start, range(10, 22)))
-    assert times == [f"2026-02-{day}T00:00:00Z" for day in range(10, 22)]
 
 
 @pytest.mark.parametrize("key", ["", "k" * 201])

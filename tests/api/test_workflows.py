@@ -19,6 +19,7 @@ PROJECT = """
         after: [{workflow: hourly, match: previous_day}]
         nodes:
           call: {subflow: shared}
+          each: {foreach: {items: "a,b", nodes: {step: {virtual: true}}}}
       shared:
         referenceable: true
         nodes: {a: {virtual: true}}
@@ -124,6 +125,13 @@ def test_a_workflow_is_disabled_and_frozen(api):
     found = api.post(f"{HOURLY}/unfreeze", {"node": "b"})
     assert (found["enabled"], found["frozen_nodes"]) == (True, [])
     assert found["edges"] == [{"from": "a", "to": "b"}]
+
+
+def test_a_workflows_graph_has_its_waits_subflows_and_loops(api):
+    found = api.get("/api/workflows/daily")
+    subflow, loop = found["nodes"]
+    assert found["waits"] == [{"workflow": "hourly", "match": "previous_day"}]
+    assert (subflow["subflow"], loop["body"]["nodes"][0]["name"]) == ("shared", "step")
 
 
 def test_a_backfill_is_previewed_in_the_projects_zone_then_run(api):

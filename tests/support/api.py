@@ -5,18 +5,25 @@
 
 import json
 from typing import NamedTuple
-from urllib.parse import parse_qs, quote, unquote
+from urllib.parse import parse_qs, quote
 
+from chalice.local import RouteMatcher
 from jsonschema import Draft202012Validator
 
 from tests.support.outside import REPOSITORY
 from tidegate.api.openapi import describe
 from tidegate.api.project import ALL_ROUTES
-from tidegate.api.routes import at_path
 from tidegate.handlers.api import handle
 
 DESCRIPTION = json.loads(json.dumps(describe(ALL_ROUTES)))
 DESCRIPTION_FILE = REPOSITORY / "docs" / "openapi.json"
+
+_MATCHER = RouteMatcher(list(DESCRIPTION["paths"]))
+# Closed, so that a field which the description lacks fails the test.
+_SCHEMAS = {
+    name: schema | {"additionalProperties": False}
+    for name, schema in DESCRIPTION["components"]["schemas"].items()
+}
 
 
 class Answer(NamedTuple):
@@ -49,10 +56,9 @@ def call(rt, method, target, body=None, headers=None):
 
 
 def _hold_to_description(method, path, answer):
-    route, _ = at_path(ALL_ROUTES, unquote(path).split("/"))[0]
-    described = DESCRIPTION["paths"][route.path][method.lower()]["responses"][str(answer.status)]
-    schema = described["content"]["application/json"]["schema"]
-    Draft202012Validator(schema | {"components": DESCRIPTION["components"]}).validate(answer.json)
+    responses = DESCRIPTION["paths"][_MATCHER.match_route(path).route][method.lower()]["responses"]
+    schema = responses[str(answer.status)]["content"]["application/json"]["schema"]
+    Draft202012Validator(schema | {"components": {"schemas": _SCHEMAS}}).validate(answer.json)
 
 
 class Api:

@@ -1,18 +1,19 @@
-"""Answers API Gateway's event from a table of routes, through Chalice."""
+"""The Chalice app that answers the operations' routes, with its errors and its limits."""
 
 import json
 from collections.abc import Callable, Iterable
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import msgspec
-from chalice.app import Chalice, Request, Response
+from chalice.app import Request, Response
+from chalice.local import RouteMatcher
 
-from tidegate.api.routes import Given, Route, at_path
+from tidegate.api.chalice_app import App
+from tidegate.api.routes import Error, Given, Route
 from tidegate.backends.ports import ConflictError, TooLargeError
 from tidegate.errors import NotFoundError, TidegateError, UnavailableError, UsageError
 from tidegate.events import exact_json
-from tidegate.observability import logger
 from tidegate.project.values import KB, MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
@@ -34,47 +35,58 @@ _STATUSES = (
 )
 
 
-def answer(routes: Iterable[Route], rt: Runtime, event: dict[str, Any]) -> dict[str, Any]:
-    # The gateway routes every path as /api/{proxy+}, and does not decode it.
+class Api(App):
+    """Made once for a table of routes. Each request brings the Runtime that it acts on."""
+
+    def __init__(self, routes: Iterable[Route]) -> None:
+        super().__init__("tidegate.api")
+        self.register_middleware(_reword_chalice_errors, "http")
+        for route in routes:
+            self._add(route)
+        # The gateway sends every path as /api/{proxy+}, so Chalice's own matcher finds the route.
+        self._matcher = RouteMatcher(list(self.routes))
+
+    def answer(self, rt: Runtime, event: dict[str, Any]) -> dict[str, Any]:
+        try:
+            found = self._matcher.match_route(_path_of(event))
+        except ValueError:
+            reason = "there is no such route; GET /api/openapi.json lists them"
+            return _refusal(404, reason).to_dict()
+        names = {name: unquote(value) for name, value in found.captured.items()}
+        rt = rt.lasting(min(rt.remaining_ms(), WORK_MAX_MS))
+        return self.call(event, event["httpMethod"], found.route, names, rt)
+
+    def _add(self, route: Route) -> None:
+        @self.route(route.path, name=route.name, methods=[route.method], content_types=[])
+        def view(**names: str) -> Response:  # Chalice gives them in the order of the path
+            try:
+                arguments = _arguments(route, self.current_request)
+                result = route.view(self.lambda_context, *names.values(), **arguments)
+                return Response(_body(result), {**_HEADERS}, route.status)
+            except TidegateError as error:
+                status = next(status for kind, status in _STATUSES if isinstance(error, kind))
+                retry = {"Retry-After": "1"} if status == 503 else {}
+                return _refusal(status, str(error), **retry)
+
+
+def _path_of(event: dict[str, Any]) -> str:
+    """The path with each segment encoded afresh, so that no `;` or `?` in a name cuts it short."""
     proxy = (event.get("pathParameters") or {}).get("proxy")
-    path = f"/api/{proxy}" if proxy else event["path"]
-    found = at_path(routes, [unquote(segment) for segment in path.split("/")])
-    if not found:
-        return _refusal(404, "there is no such route; GET /api/openapi.json lists them").to_dict()
-    for route, parameters in found:
-        if route.method == event["httpMethod"]:
-            return _call(route, rt.lasting(min(rt.remaining_ms(), WORK_MAX_MS)), event, parameters)
-    allowed = ", ".join(route.method for route, _ in found)
-    return _refusal(405, f"this route takes only {allowed}", Allow=allowed).to_dict()
+    segments = (f"/api/{proxy}" if proxy else event["path"]).split("/")
+    if not all(segments[1:]):
+        raise ValueError("the matcher would take an empty segment for a name")
+    return "/".join(quote(unquote(segment), safe="") for segment in segments)
 
 
-def _call(
-    route: Route, rt: Runtime, event: dict[str, Any], parameters: dict[str, str]
-) -> dict[str, Any]:
-    # An app holds its current request, so threads cannot share one; making one takes microseconds.
-    app = Chalice("tidegate.api", configure_logs=False, env={})
-
-    @app.route(route.path, methods=[route.method], content_types=[])
-    def view(**names: str) -> Response:
-        request = app.current_request
-        assert request is not None
-        return _guarded(route, lambda: route.view(rt, **names, **_arguments(route, request)))
-
-    # Chalice needs keys that a hand-written event leaves out.
-    blank = dict.fromkeys(("headers", "body", "multiValueQueryStringParameters", "stageVariables"))
-    context = {"resourcePath": route.path, "httpMethod": route.method}
-    return app(blank | event | {"requestContext": context, "pathParameters": parameters}, None)
-
-
-def _guarded(route: Route, work: Callable[[], object]) -> Response:
-    try:
-        return Response(_body(work()), {**_HEADERS}, route.status)
-    except TidegateError as error:
-        status = next(status for kind, status in _STATUSES if isinstance(error, kind))
-        return _refusal(status, str(error), **({"Retry-After": "1"} if status == 503 else {}))
-    except Exception as error:
-        logger.exception("A request failed", route=route.path, reason=type(error).__name__)
+def _reword_chalice_errors(request: Request, respond: Callable[[Request], Response]) -> Response:
+    """Only Chalice answers 405 and 500. They get the body that every other error has."""
+    response = respond(request)
+    if response.status_code == 405:
+        allowed = str(response.headers["Allow"])
+        return _refusal(405, f"this route takes only {allowed}", Allow=allowed)
+    if response.status_code == 500:
         return _refusal(500, "the request failed; the server's log has the cause")
+    return response
 
 
 def _arguments(route: Route, request: Request) -> dict[str, Any]:
@@ -103,7 +115,7 @@ def _given(route: Route, request: Request) -> Given:
 
 
 def _query(request: Request) -> dict[str, Any]:
-    """`nodes`, the one list, may be repeated or have commas, which no name holds."""
+    """`nodes` is the only list. It may be repeated, or split by commas, which no name holds."""
     query = dict(request.to_original_event().get("queryStringParameters") or {})
     if every := request.query_params:
         query |= {name: ",".join(every.getlist(name)) for name in every}
@@ -121,4 +133,4 @@ def _body(value: object) -> str:
 
 
 def _refusal(status: int, reason: str, **headers: str) -> Response:
-    return Response({"error": reason}, {**_HEADERS, **headers}, status)
+    return Response(Error(error=reason), {**_HEADERS, **headers}, status)

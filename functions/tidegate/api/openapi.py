@@ -1,13 +1,13 @@
 """The OpenAPI description of a table of routes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from tidegate.api import shapes
 from tidegate.api.app import KEY_LENGTH_MAX
-from tidegate.api.routes import Given, Route
+from tidegate.api.routes import Error, Given, Route
 
 _REFERENCE = "#/components/schemas/{name}"
 _IAM = {
@@ -31,7 +31,7 @@ _REFUSAL = (
 
 def describe(routes: Sequence[Route]) -> dict[str, Any]:
     bodies = [route.takes for route in routes if _has_body(route)]
-    types = list(dict.fromkeys([shapes.Error, *(route.gives for route in routes), *bodies]))
+    types = list(dict.fromkeys([Error, *(route.gives for route in routes), *bodies]))
     listed, components = msgspec.json.schema_components(types, ref_template=_REFERENCE)
     schemas = dict(zip(types, listed, strict=True))
     paths: dict[str, dict[str, Any]] = {}
@@ -44,7 +44,7 @@ def describe(routes: Sequence[Route]) -> dict[str, Any]:
         "paths": paths,
         "components": {
             "securitySchemes": {"iam": _IAM},
-            "responses": {"Refusal": {"description": _REFUSAL, **_json(schemas[shapes.Error])}},
+            "responses": {"Refusal": {"description": _REFUSAL, **_json(schemas[Error])}},
             "schemas": dict(sorted(components.items())),
         },
     }
@@ -53,12 +53,12 @@ def describe(routes: Sequence[Route]) -> dict[str, Any]:
 def _operation(route: Route, schemas: dict[Any, Any]) -> dict[str, Any]:
     parameters: list[dict[str, Any]] = [
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-        for name in route.parameters
+        for name in re.findall(r"\{(\w+)\}", route.path)
     ]
     parameters += _query(route.takes) if route.method == "GET" else []
     parameters += [_KEY] if route.takes_key else []
     return {
-        "operationId": route.view.__name__,
+        "operationId": route.name,
         "summary": route.view.__doc__,
         **({"parameters": parameters} if parameters else {}),
         **({"requestBody": _json(schemas[route.takes])} if _has_body(route) else {}),

@@ -1,10 +1,9 @@
 """Every list is a page: `items`, and the `next` cursor unless it is the last."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Generic, TypedDict, TypeVar
 
-import msgspec
 from msgspec import Meta
 
 from tidegate.api.routes import Given
@@ -16,32 +15,42 @@ from tidegate.runtime.invocation import Runtime
 # A page ends with the item that passes this, so that it fits what Lambda returns.
 PAGE_BYTES = MB
 
+T = TypeVar("T")
+WithId = TypeVar("WithId", bound=Mapping[str, object])
+
+
+class Page(TypedDict, Generic[T]):
+    """Follow `next` until it is null: a page may be short, or even empty, before then."""
+
+    items: list[T]
+    next: str | None
+
 
 class Paging(Given, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=1000, description="The most items in the page.")] = 100
     cursor: Annotated[str, Meta(max_length=900, description="The `next` of the page before.")] = ""
 
 
-def page_of(rt: Runtime, marked: Iterable[tuple[str, Any]], limit: int) -> dict[str, Any]:
+def page_of(rt: Runtime, marked: Iterable[tuple[str, T | None]], limit: int) -> Page[T]:
     """`marked` gives each item with the cursor that follows it. An item of None is left out."""
-    items: list[msgspec.Raw] = []
+    items: list[T] = []
     size_bytes, last = 0, None
     for mark, item in marked:
         if last and (len(items) >= limit or size_bytes >= PAGE_BYTES or rt.remaining_ms() <= 0):
             return {"items": items, "next": last}
         last = mark
         if item is not None:
-            items.append(msgspec.Raw(exact_json.dumps(item)))
-            size_bytes += len(items[-1])
+            items.append(item)
+            size_bytes += len(exact_json.dumps(item))
     return {"items": items, "next": None}
 
 
-def by_id(items: Iterable[dict[str, Any]]) -> Iterable[tuple[str, Any]]:
-    return ((item["id"], item) for item in items)
+def by_id(items: Iterable[WithId]) -> Iterable[tuple[str, WithId]]:
+    return ((str(item["id"]), item) for item in items)
 
 
-def by_offset(items: Sequence[Any], given: Paging) -> Iterable[tuple[str, Any]]:
-    """For a list that its operation gives from the start."""
+def by_offset(items: Sequence[T], given: Paging) -> Iterable[tuple[str, T]]:
+    """Pages a list whose operation takes no cursor."""
     return ((str(index + 1), items[index]) for index in range(offset_of(given), len(items)))
 
 

@@ -1,19 +1,18 @@
 """The routes of pipes."""
 
-from typing import Annotated, Any
+from typing import Annotated, cast
 
 import msgspec
 from msgspec import Meta
 
-from tidegate.api import shapes
-from tidegate.api.pages import PAGE_BYTES, Paging, page_of
+from tidegate.api.pages import PAGE_BYTES, Page, Paging, page_of
 from tidegate.api.routes import From, Given, Routes, To
 from tidegate.events import exact_json
 from tidegate.journal.prepared import FailureKind
 from tidegate.operations import failures, pipes
-from tidegate.operations.failures import Choice
+from tidegate.operations.failures import Choice, Failure
 from tidegate.runtime.invocation import Runtime
-from tidegate.times import iso, parse_end_time, parse_time
+from tidegate.times import iso
 
 routes = Routes()
 
@@ -39,64 +38,48 @@ class Redrive(Given, frozen=True):
     drop_filtered: Annotated[bool, Meta(description="Discard what the pipe filters out.")] = False
 
 
-@routes.get("/api/stats", shapes.Stats)
-def get_stats(rt: Runtime) -> Any:
-    """Every pipe's counts, as `tidegate stats` gives them."""
-    return pipes.stats(rt)
+routes.get("/api/stats", name="get_stats")(pipes.stats)
+routes.get("/api/pipes/{pipe}", name="get_pipe")(pipes.pipe_stats)
 
 
-@routes.get("/api/pipes/{pipe}", shapes.PipeStats)
-def get_pipe(rt: Runtime, pipe: str) -> Any:
-    """One pipe's state and counts."""
-    return pipes.pipe_stats(rt, pipe)
-
-
-@routes.post("/api/pipes/{pipe}/enable", shapes.PipeState)
-def enable_pipe(rt: Runtime, pipe: str) -> Any:
+@routes.post("/api/pipes/{pipe}/enable")
+def enable_pipe(rt: Runtime, pipe: str) -> pipes.PipeState:
     """Let the pipe take records in."""
     return pipes.set_enabled(rt, pipe, True)
 
 
-@routes.post("/api/pipes/{pipe}/disable", shapes.PipeState)
-def disable_pipe(rt: Runtime, pipe: str) -> Any:
+@routes.post("/api/pipes/{pipe}/disable")
+def disable_pipe(rt: Runtime, pipe: str) -> pipes.PipeState:
     """Stop the pipe taking records in. What it holds is still delivered."""
     return pipes.set_enabled(rt, pipe, False)
 
 
-@routes.post("/api/pipes/{pipe}/resume", shapes.PipeState)
-def resume_pipe(rt: Runtime, pipe: str, given: Resume) -> Any:
+@routes.post("/api/pipes/{pipe}/resume")
+def resume_pipe(rt: Runtime, pipe: str, given: Resume) -> pipes.PipeState:
     """Unblock the pipe."""
     return pipes.resume(rt, pipe, skip=given.skip, new_epoch=given.new_epoch)
 
 
-@routes.get("/api/pipes/{pipe}/failures", shapes.Page[shapes.Failure])
-def list_failures(rt: Runtime, pipe: str, given: FailurePaging) -> Any:
+@routes.get("/api/pipes/{pipe}/failures")
+def list_failures(rt: Runtime, pipe: str, given: FailurePaging) -> Page[Failure]:
     """Dead letters, and quarantined and invalid records, oldest first."""
-    choice = _choice(rt, given)
+    choice = Choice.parse(rt, given.kind, given.start, given.to)
     # Chosen here, so that a long search with no match still ends in time, with a cursor.
     listed = failures.failures(rt, pipe, Choice(), given.cursor)
     chosen = ((mark, _fitted(each) if _is_chosen(choice, each) else None) for mark, each in listed)
     return page_of(rt, chosen, given.limit)
 
 
-@routes.post("/api/pipes/{pipe}/redrive", shapes.Redriven)
-def redrive_pipe(rt: Runtime, pipe: str, given: Redrive) -> Any:
+@routes.post("/api/pipes/{pipe}/redrive")
+def redrive_pipe(rt: Runtime, pipe: str, given: Redrive) -> failures.Redriven:
     """Replay failures. Call it again until `complete` is true."""
+    choice = Choice.parse(rt, given.kind, given.start, given.to)
     return failures.redrive(
-        rt, pipe, _choice(rt, given), dry_run=given.dry_run, drop_filtered=given.drop_filtered
+        rt, pipe, choice, dry_run=given.dry_run, drop_filtered=given.drop_filtered
     )
 
 
-def _choice(rt: Runtime, given: FailurePaging | Redrive) -> Choice:
-    zone = rt.project.zone()
-    return Choice(
-        given.kind,
-        parse_time(given.start, zone) if given.start else None,
-        parse_end_time(given.to, zone) if given.to else None,
-    )
-
-
-def _is_chosen(choice: Choice, failure: dict[str, Any]) -> bool:
+def _is_chosen(choice: Choice, failure: Failure) -> bool:
     return (
         choice.kind in (None, failure["kind"])
         and (choice.from_ms is None or iso(choice.from_ms) <= failure["time"])
@@ -104,8 +87,9 @@ def _is_chosen(choice: Choice, failure: dict[str, Any]) -> bool:
     )
 
 
-def _fitted(failure: dict[str, Any]) -> dict[str, Any]:
+def _fitted(failure: Failure) -> Failure:
     """One large record must not make its page too large to return."""
     if len(exact_json.dumps(failure)) <= PAGE_BYTES:
         return failure
-    return {key: value for key, value in failure.items() if key not in _CONTENT} | {"omitted": True}
+    kept = {key: value for key, value in failure.items() if key not in _CONTENT}
+    return cast(Failure, kept | {"omitted": True})

@@ -1,10 +1,8 @@
-"""A table of routes. Requests are answered from it, and the OpenAPI description is made from it."""
+"""How a route is declared. The Chalice app and the OpenAPI description are made from these."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypedDict, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -14,7 +12,9 @@ View = TypeVar("View", bound=Callable[..., Any])
 From = Annotated[str, Meta(description="A time. Without an offset it is in the project's zone.")]
 To = Annotated[str, Meta(description="A time, included. A bare date is included wholly.")]
 
-_PARAMETER = re.compile(r"\{(\w+)\}")
+
+class Error(TypedDict):
+    error: str
 
 
 class Given(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -23,20 +23,17 @@ class Given(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class Route:
-    """`view` takes the Runtime and the path's parameters, and perhaps `given` and `key`.
+    """`view` takes the Runtime, the path's parameters in order, and perhaps `given` and `key`.
 
-    `key` is the Idempotency-Key header. The view's docstring is the route's description.
+    `key` is the Idempotency-Key header. The view's docstring and annotations describe the route.
+    An operation that needs no conversion of its arguments is its own view.
     """
 
     method: str
     path: str
     view: Callable[..., Any]
-    gives: Any
     status: int
-
-    @property
-    def parameters(self) -> list[str]:
-        return _PARAMETER.findall(self.path)
+    name: str  # its `operationId`
 
     @property
     def takes(self) -> type[Given]:
@@ -47,37 +44,21 @@ class Route:
     def takes_key(self) -> bool:
         return "key" in self.view.__annotations__
 
-    @cached_property
-    def _segments(self) -> list[str]:
-        return self.path.split("/")
-
-    def match(self, segments: list[str]) -> dict[str, str] | None:
-        if len(segments) != len(self._segments):
-            return None
-        found = {}
-        for wanted, segment in zip(self._segments, segments, strict=True):
-            if wanted.startswith("{") and segment:
-                found[wanted.strip("{}")] = segment
-            elif wanted != segment:
-                return None
-        return found
+    @property
+    def gives(self) -> Any:
+        return self.view.__annotations__["return"]
 
 
 class Routes(list[Route]):
-    def get(self, path: str, gives: Any) -> Callable[[View], View]:
-        return self._adder("GET", path, gives, 200)
+    def get(self, path: str, name: str = "") -> Callable[[View], View]:
+        return self._adder("GET", path, 200, name)
 
-    def post(self, path: str, gives: Any = dict, status: int = 200) -> Callable[[View], View]:
-        return self._adder("POST", path, gives, status)
+    def post(self, path: str, status: int = 200) -> Callable[[View], View]:
+        return self._adder("POST", path, status, "")
 
-    def _adder(self, method: str, path: str, gives: Any, status: int) -> Callable[[View], View]:
+    def _adder(self, method: str, path: str, status: int, name: str) -> Callable[[View], View]:
         def add(view: View) -> View:
-            self.append(Route(method, path, view, gives, status))
+            self.append(Route(method, path, view, status, name or view.__name__))
             return view
 
         return add
-
-
-def at_path(routes: Iterable[Route], segments: list[str]) -> list[tuple[Route, dict[str, str]]]:
-    """The routes of one path, each with the values of its parameters."""
-    return [(each, found) for each in routes if (found := each.match(segments)) is not None]

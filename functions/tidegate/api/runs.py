@@ -1,17 +1,20 @@
 """The routes of one run."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from msgspec import Meta
 
-from tidegate.api import shapes
-from tidegate.api.pages import Paging, by_offset, page_of
+from tidegate.api.pages import Page, Paging, by_offset, page_of
 from tidegate.api.routes import Given, Routes
 from tidegate.api.workflows import Freeze
 from tidegate.operations import repairs, runs
 from tidegate.runtime.invocation import Runtime
 
 routes = Routes()
+
+
+class Output(TypedDict):
+    output: Any
 
 
 class Show(Given, frozen=True):
@@ -29,61 +32,50 @@ class SetSuccess(Given, frozen=True):
     node: str
 
 
-@routes.get("/api/runs/{run}", shapes.RunDetail)
-def get_run(rt: Runtime, run: str, given: Show) -> Any:
+@routes.get("/api/runs/{run}")
+def get_run(rt: Runtime, run: str, given: Show) -> runs.RunDetail:
     """The run with its parameters, input and nodes, as `tidegate show` gives it."""
     return runs.show_run(rt, run, large_values=given.large_values)
 
 
-@routes.get("/api/runs/{run}/why", shapes.Why)
-def explain_run(rt: Runtime, run: str) -> Any:
-    """What the run waits for, or why it failed."""
-    return runs.why(rt, run)
+routes.get("/api/runs/{run}/why", name="explain_run")(runs.why)
 
 
-@routes.get("/api/runs/{run}/nodes/{node}/output", shapes.Output)
-def get_output(rt: Runtime, run: str, node: str) -> Any:
+@routes.get("/api/runs/{run}/nodes/{node}/output")
+def get_output(rt: Runtime, run: str, node: str) -> Output:
     """One node's output."""
     return {"output": runs.node_output(rt, run, node)}
 
 
-@routes.get("/api/runs/{run}/nodes/{node}/logs", shapes.Page[shapes.Attempt])
-def list_attempts(rt: Runtime, run: str, node: str, given: Paging) -> Any:
+@routes.get("/api/runs/{run}/nodes/{node}/logs")
+def list_attempts(rt: Runtime, run: str, node: str, given: Paging) -> Page[runs.Attempt]:
     """The node's attempts, newest first, each with its log."""
     attempts = runs.node_logs(rt, run, node)["attempts"]
     return page_of(rt, by_offset(attempts[::-1], given), given.limit)
 
 
-@routes.post("/api/runs/{run}/rerun", shapes.Run, 202)
-def rerun(rt: Runtime, run: str, given: Rerun) -> Any:
+@routes.post("/api/runs/{run}/rerun", 202)
+def rerun(rt: Runtime, run: str, given: Rerun) -> runs.Run:
     """Run the run's nodes again."""
     return repairs.rerun(rt, run, node=given.node, downstream=given.downstream)
 
 
-@routes.post("/api/runs/{run}/kill", shapes.Run)
-def kill_run(rt: Runtime, run: str) -> Any:
-    """End the run as failed, and stop its work."""
-    return repairs.kill(rt, _id_of(rt, run))
+routes.post("/api/runs/{run}/kill")(repairs.kill_run)
 
 
-@routes.post("/api/runs/{run}/freeze", shapes.Run)
-def freeze_run(rt: Runtime, run: str, given: Freeze) -> Any:
+@routes.post("/api/runs/{run}/freeze")
+def freeze_run(rt: Runtime, run: str, given: Freeze) -> runs.Run:
     """Freeze the run or a node of it, also before it is due."""
-    return repairs.set_frozen(rt, _id_of(rt, run), True, node=given.node)
+    return repairs.set_run_frozen(rt, run, True, node=given.node)
 
 
-@routes.post("/api/runs/{run}/unfreeze", shapes.Run)
-def unfreeze_run(rt: Runtime, run: str, given: Freeze) -> Any:
+@routes.post("/api/runs/{run}/unfreeze")
+def unfreeze_run(rt: Runtime, run: str, given: Freeze) -> runs.Run:
     """Lift a freeze of the run or a node of it."""
-    return repairs.set_frozen(rt, _id_of(rt, run), False, node=given.node)
+    return repairs.set_run_frozen(rt, run, False, node=given.node)
 
 
-@routes.post("/api/runs/{run}/set-success", shapes.Run)
-def set_success(rt: Runtime, run: str, given: SetSuccess) -> Any:
+@routes.post("/api/runs/{run}/set-success")
+def set_success(rt: Runtime, run: str, given: SetSuccess) -> runs.Run:
     """Count a node as succeeded, so that its descendants go on."""
     return repairs.set_success(rt, run, given.node)
-
-
-def _id_of(rt: Runtime, run: str) -> str:
-    """These operations also take a workflow or a backfill, which a run's route must not reach."""
-    return str(runs.run_summary(rt, run)["id"])

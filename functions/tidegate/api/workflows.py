@@ -1,12 +1,11 @@
 """The routes of workflows: their state, and their runs as a whole."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
-from tidegate.api import shapes
-from tidegate.api.pages import Paging
+from tidegate.api.pages import Page, Paging
 from tidegate.api.routes import Given, Routes
 from tidegate.errors import UsageError
 from tidegate.events import exact_json
@@ -39,45 +38,39 @@ class Start(Given, frozen=True):
     )
 
 
-@routes.get("/api/workflows/{workflow}", shapes.Workflow)
-def get_workflow(rt: Runtime, workflow: str) -> Any:
-    """The workflow's state and its graph."""
-    state = workflows.workflow_summary(rt, workflow, latest=0)
-    del state["latest_runs"]
-    params = rt.project.workflow(workflow).params
-    return state | {"params": params} | workflows.workflow_graph(rt, workflow)
+routes.get("/api/workflows/{workflow}", name="get_workflow")(workflows.workflow_graph)
 
 
-@routes.post("/api/workflows/{workflow}/enable", shapes.Workflow)
-def enable_workflow(rt: Runtime, workflow: str) -> Any:
+@routes.post("/api/workflows/{workflow}/enable")
+def enable_workflow(rt: Runtime, workflow: str) -> workflows.Workflow:
     """Let the workflow make runs."""
     workflows.set_enabled(rt, workflow, True)
-    return get_workflow(rt, workflow)
+    return workflows.workflow_graph(rt, workflow)
 
 
-@routes.post("/api/workflows/{workflow}/disable", shapes.Workflow)
-def disable_workflow(rt: Runtime, workflow: str) -> Any:
+@routes.post("/api/workflows/{workflow}/disable")
+def disable_workflow(rt: Runtime, workflow: str) -> workflows.Workflow:
     """Stop the workflow making runs."""
     workflows.set_enabled(rt, workflow, False)
-    return get_workflow(rt, workflow)
+    return workflows.workflow_graph(rt, workflow)
 
 
-@routes.post("/api/workflows/{workflow}/freeze", shapes.Workflow)
-def freeze_workflow(rt: Runtime, workflow: str, given: Freeze) -> Any:
+@routes.post("/api/workflows/{workflow}/freeze")
+def freeze_workflow(rt: Runtime, workflow: str, given: Freeze) -> workflows.Workflow:
     """Freeze the workflow or a node, in the runs that have not ended and those to come."""
     workflows.set_frozen(rt, workflow, True, node=given.node)
-    return get_workflow(rt, workflow)
+    return workflows.workflow_graph(rt, workflow)
 
 
-@routes.post("/api/workflows/{workflow}/unfreeze", shapes.Workflow)
-def unfreeze_workflow(rt: Runtime, workflow: str, given: Freeze) -> Any:
+@routes.post("/api/workflows/{workflow}/unfreeze")
+def unfreeze_workflow(rt: Runtime, workflow: str, given: Freeze) -> workflows.Workflow:
     """Lift a freeze of the workflow or a node."""
     workflows.set_frozen(rt, workflow, False, node=given.node)
-    return get_workflow(rt, workflow)
+    return workflows.workflow_graph(rt, workflow)
 
 
-@routes.get("/api/workflows/{workflow}/runs", shapes.Page[shapes.ListedRun])
-def list_runs(rt: Runtime, workflow: str, given: RunPaging) -> Any:
+@routes.get("/api/workflows/{workflow}/runs")
+def list_runs(rt: Runtime, workflow: str, given: RunPaging) -> Page[runs.ListedRun]:
     """The workflow's runs, newest first."""
     page = runs.page_of_runs(
         rt,
@@ -90,8 +83,8 @@ def list_runs(rt: Runtime, workflow: str, given: RunPaging) -> Any:
     return {"items": page["runs"], "next": page["next"]}
 
 
-@routes.post("/api/workflows/{workflow}/runs", shapes.Run, 202)
-def start_run(rt: Runtime, workflow: str, given: Start, key: str | None) -> Any:
+@routes.post("/api/workflows/{workflow}/runs", 202)
+def start_run(rt: Runtime, workflow: str, given: Start, key: str | None) -> runs.Run:
     """Start a manual run. It answers once the run is recorded."""
     try:
         input_value = exact_json.loads_payload(bytes(given.input)) if given.input else None

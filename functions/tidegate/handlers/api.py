@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from tidegate.api.app import answer
+from tidegate.api.app import Api
 from tidegate.api.project import ALL_ROUTES
 from tidegate.errors import UsageError
 from tidegate.handlers.doctor import answers_probes
 from tidegate.runtime.invocation import Runtime
 
+app = Api(ALL_ROUTES)
+
 
 @answers_probes
 def handler(event: Any, context: Any) -> dict[str, Any]:
-    # Imported here: the local console calls `handle`, and has no use for boto3.
+    # Imported here: a caller of `handle` brings its own Runtime, and has no use for boto3.
     from tidegate.handlers.bootstrap import lambda_runtime
 
     with lambda_runtime(context) as rt:
@@ -23,4 +25,4 @@ def handle(rt: Runtime, event: Any) -> dict[str, Any]:
         raise UsageError(
             "this is not an API Gateway REST event; give one that has `httpMethod` and `path`"
         )
-    return answer(ALL_ROUTES, rt, event)
+    return app.answer(rt, event)

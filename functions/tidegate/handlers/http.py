@@ -1,18 +1,21 @@
 """The webhooks' function: API Gateway's request, through the pipe's guards, into intake."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote
 
-from chalice.app import Chalice, Response
+from chalice.app import Response
 
+from tidegate.api.chalice_app import App
 from tidegate.connectors.attempts import noting_failure
+from tidegate.connectors.connector import connector_of
 from tidegate.connectors.http import source as http
 from tidegate.connectors.http.cloudevents import is_batch
 from tidegate.connectors.http.request import PATH_PREFIX, ROUTE, RefusalError, Request, read_request
 from tidegate.connectors.registry import new_id
 from tidegate.connectors.source import MALFORMED, Event
 from tidegate.errors import UnavailableError, UsageError
+from tidegate.events.batches import RecordBatch
 from tidegate.handlers.doctor import answers_probes
 from tidegate.intake.commit import count_rejected, take_in
 from tidegate.journal.log import read_head
@@ -23,6 +26,10 @@ from tidegate.runtime.invocation import Runtime
 
 _JSON = {"Content-Type": "application/json"}
 _TRY_AGAIN = {"Retry-After": "5"}
+# One view takes every method, since 404 comes before 405, and each pipe has its own methods.
+_ANY_METHOD = "ANY"
+
+app = App("tidegate.http")
 
 
 @answers_probes
@@ -44,16 +51,8 @@ def handle(rt: Runtime, event: Any, *, default_pipe: str = "") -> dict[str, Any]
             "this is not an API Gateway REST event, which has `httpMethod`, `headers` and "
             "a string `body`; check the event, and the pipe's name"
         ) from None
-    # An app holds its current request, so threads cannot share one; making one takes microseconds.
-    app = Chalice("tidegate.http", configure_logs=False, env={})
-
-    # Every method is routed, since 404 comes before 405, and each pipe has its own methods.
-    # No response is of a binary type, so Chalice asks for no Accept header.
-    @app.route(ROUTE, methods=[request.method], content_types=[])
-    def receive(pipe: str) -> Response:
-        return _respond(rt, pipe, replace(request, path=request.path or PATH_PREFIX + pipe))
-
-    return app(_routed(event, request.method, pipe), None)
+    request = replace(request, path=request.path or PATH_PREFIX + pipe)
+    return app.call(event, _ANY_METHOD, ROUTE, {"pipe": pipe}, (rt, request))
 
 
 def _pipe_named(event: Event, request: Request) -> str | None:
@@ -63,18 +62,15 @@ def _pipe_named(event: Event, request: Request) -> str | None:
     return None if name is None else unquote(name)
 
 
-def _routed(event: Event, method: str, pipe: str) -> Event:
-    """Chalice needs keys that a hand-written event leaves out."""
-    optional = ("headers", "body", "multiValueQueryStringParameters", "stageVariables")
-    context = {"resourcePath": ROUTE, "httpMethod": method}
-    route = {"requestContext": context, "pathParameters": {"pipe": pipe}}
-    return dict.fromkeys(optional) | event | route
-
-
-def _respond(rt: Runtime, pipe: str, request: Request) -> Response:
-    source = rt.project.pipes[pipe].source if pipe in rt.project.pipes else None
-    if not isinstance(source, HttpSource):
+# No response is of a binary type, so Chalice asks for no Accept header.
+@app.route(ROUTE, methods=[_ANY_METHOD], content_types=[])
+def receive(pipe: str) -> Response:
+    # This is not Chalice's request, which drops repeated headers and lets broken base64 through.
+    rt, request = app.lambda_context
+    settings = rt.project.pipes.get(pipe)
+    if settings is None or connector_of(settings.source).arrives_by != "webhook":
         return _refusal(RefusalError(404, "no pipe takes webhooks at this path"))
+    source = cast(HttpSource, settings.source)
     with about(pipe=pipe):
         try:
             http.guard(source, request, rt.services.secret, rt.now_ms())
@@ -103,13 +99,13 @@ def _take(rt: Runtime, pipe: str, source: HttpSource, request: Request) -> list[
         _require_enabled(rt, pipe)
         return []
     with noting_failure(rt, pipe):
-        if take_in(rt, pipe, records, all_or_nothing=True):
+        if take_in(rt, pipe, RecordBatch.of(records), all_or_nothing=True):
             raise UnavailableError("a transform asked to try again, or met an outage")
     return [record.id for record in records]
 
 
 def _require_enabled(rt: Runtime, pipe: str) -> None:
-    """503 comes first even for a request that never reaches intake, which would have said so."""
+    """A stopped pipe answers 503 even to a request that never reaches intake's own check."""
     if read_head(rt, pipe).value.state != "enabled":
         raise PipeStoppedError(f"pipe {pipe} is not enabled")
 

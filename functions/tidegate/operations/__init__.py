@@ -1,1 +1,17 @@
-"""What the command line, the API and the console can ask for."""
+"""What the command line, the API and the console can ask for, and the type of each result."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+# These load the workflow engine, which most commands do not need. Each is imported when it is
+# first used, as in `operations.runs.why(...)`.
+__all__ = ["backfills", "repairs", "runs", "workflows"]
+
+if TYPE_CHECKING:
+    from tidegate.operations import backfills, repairs, runs, workflows
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(name)
+        return import_module(f"{__name__}.{name}")

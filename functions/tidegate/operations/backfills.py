@@ -1,15 +1,16 @@
-"""Previewing, starting, following and killing backfills."""
+"""Previews, starts, follows and kills backfills."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, TypedDict, final
 
 from tidegate.backends import stored
 from tidegate.backends.ports import ConflictError, Task
 from tidegate.backends.stored import Stored
 from tidegate.errors import NotFoundError, UnavailableError, UsageError
-from tidegate.operations.runs import Json, summaries
+from tidegate.operations.runs import Run, summaries
 from tidegate.project.workflows import PLACES_MAX
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
@@ -18,13 +19,44 @@ from tidegate.workflows.definition.parameters import expand
 from tidegate.workflows.dependencies import waiting_dependants
 from tidegate.workflows.runs.creation import history_from, require_startable
 from tidegate.workflows.runs.idempotency import backfill_marker, started_by
-from tidegate.workflows.runs.spans import ID_PREFIX, PARTITION, Backfill, Span, load_backfill
+from tidegate.workflows.runs.spans import ID_PREFIX, PARTITION, Span, load_backfill
+from tidegate.workflows.runs.spans import Backfill as StoredBackfill
 from tidegate.workflows.runs.state import Status
 from tidegate.workflows.triggers import backfill
 from tidegate.workflows.triggers.backfill_plan import plan_spans, planned_runs
 
 # How long the caller helps with a kill before it is left to a worker.
 _KILLING_MS = 15 * SECOND_MS
+
+_Range = TypedDict("_Range", {"from": str, "to": str})
+
+
+class Backfill(_Range):
+    id: str
+    workflow: str
+    workflows: list[str]
+    parallel: int
+    reverse: bool
+    created: str
+    total: int
+    killed: bool
+
+
+@final
+class BackfillProgress(Backfill):
+    counts: dict[str, int]
+    ended: bool
+
+
+class PlannedRun(TypedDict):
+    id: None
+    workflow: str
+    kind: Literal["backfill"]
+    scheduled_time: str
+    status: Literal["not_run"]
+    stale: bool
+    params: dict[str, str]
+    nodes: list[str]
 
 
 @dataclass(frozen=True)
@@ -38,10 +70,10 @@ class Request:
     reverse: bool = False
 
 
-def preview_backfill(rt: Runtime, request: Request) -> list[Json]:
-    """The runs that it would make, in their order, each with its parameters."""
+def preview_backfill(rt: Runtime, request: Request) -> list[PlannedRun]:
+    """The runs that the backfill would make, in their order, each with its parameters."""
     require_startable(rt, request.workflow)
-    previews = []
+    previews: list[PlannedRun] = []
     for time_ms, span in planned_runs(_spans(rt, request), reverse=request.reverse):
         workflow = rt.project.workflow(span.workflow)
         zone = span.history.era_at(time_ms).schedule.zone
@@ -51,7 +83,7 @@ def preview_backfill(rt: Runtime, request: Request) -> list[Json]:
                 "workflow": span.workflow,
                 "kind": "backfill",
                 "scheduled_time": iso(time_ms),
-                "status": Status.NOT_RUN.word,
+                "status": "not_run",
                 "stale": False,
                 "params": {n: expand(text, time_ms, zone) for n, text in workflow.params.items()},
                 "nodes": list(span.chosen or workflow.nodes),
@@ -60,7 +92,9 @@ def preview_backfill(rt: Runtime, request: Request) -> list[Json]:
     return previews
 
 
-def start_backfill(rt: Runtime, request: Request, *, idempotency_key: str | None = None) -> Json:
+def start_backfill(
+    rt: Runtime, request: Request, *, idempotency_key: str | None = None
+) -> Backfill:
     """A key that was used before gives the backfill that it started."""
     require_startable(rt, request.workflow)
     marker = backfill_marker(request.workflow, idempotency_key)
@@ -75,29 +109,29 @@ def start_backfill(rt: Runtime, request: Request, *, idempotency_key: str | None
     return _described(find_backfill(rt, started).value)
 
 
-def backfill_progress(rt: Runtime, backfill_id: str) -> Json:
+def backfill_progress(rt: Runtime, backfill_id: str) -> BackfillProgress:
+    """The backfill, with its runs counted by status."""
     found = find_backfill(rt, backfill_id).value
     counts = Counter(run.status.word for run in backfill.runs_of(rt, found))
     ended = counts[Status.SUCCEEDED.word] + counts[Status.FAILED.word]
     is_made = found.killed or found.made == found.total
-    return _described(found) | {
-        "counts": dict(counts),
-        "ended": is_made and ended == counts.total(),
-    }
+    has_ended = is_made and ended == counts.total()
+    return {**_described(found), "counts": dict(counts), "ended": has_ended}
 
 
-def backfill_runs(rt: Runtime, backfill_id: str) -> list[Json]:
+def backfill_runs(rt: Runtime, backfill_id: str) -> list[Run]:
     """Oldest first."""
     return summaries(list(backfill.runs_of(rt, find_backfill(rt, backfill_id).value)))
 
 
-def list_backfills(rt: Runtime, *, limit: int = 50) -> list[Json]:
+def list_backfills(rt: Runtime, *, limit: int = 50) -> list[Backfill]:
     """Newest first."""
-    found = stored.load_all(rt.table, PARTITION, Backfill, reverse=True, limit=limit)
+    found = stored.load_all(rt.table, PARTITION, StoredBackfill, reverse=True, limit=limit)
     return [_described(each.value) for each in found]
 
 
-def kill_backfill(rt: Runtime, backfill_id: str) -> Json:
+def kill_backfill(rt: Runtime, backfill_id: str) -> BackfillProgress:
+    """Kill the backfill's runs, and make no more."""
     found = find_backfill(rt, backfill_id)
     backfill.kill(rt, found.value)
     task = Task("backfill", found.value.id)
@@ -110,7 +144,7 @@ def kill_backfill(rt: Runtime, backfill_id: str) -> Json:
     return backfill_progress(rt, backfill_id)
 
 
-def find_backfill(rt: Runtime, backfill_id: str) -> Stored[Backfill]:
+def find_backfill(rt: Runtime, backfill_id: str) -> Stored[StoredBackfill]:
     number = re.fullmatch(f"{ID_PREFIX}([0-9]{{1,12}})", backfill_id)
     if number is None or (found := load_backfill(rt, number[1])) is None:
         raise NotFoundError(
@@ -135,7 +169,7 @@ def _spans(rt: Runtime, request: Request) -> list[Span]:
     return waiting_dependants.leave_out(rt, spans)
 
 
-def _described(found: Backfill) -> Json:
+def _described(found: StoredBackfill) -> Backfill:
     root = found.spans[0]
     return {
         "id": found.id,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NotRequired, Self, TypedDict
 
 import msgspec
 import pybase64
@@ -11,16 +11,54 @@ from tidegate.connectors.connector import connector_of
 from tidegate.errors import UsageError
 from tidegate.events.credentials import credentials_of
 from tidegate.events.layouts import Layout
-from tidegate.intake import redrive as replaying
+from tidegate.intake import redrive as intake
 from tidegate.journal import failures as store
-from tidegate.journal.prepared import Failure, FailureKind
+from tidegate.journal import prepared
+from tidegate.journal.prepared import FailureKind
 from tidegate.runtime.invocation import Runtime
-from tidegate.times import iso
+from tidegate.times import iso, parse_end_time, parse_time
+
+
+class Failure(TypedDict):
+    """A dead letter has `event`, and the others `data` and `payload`, unless over 1MB."""
+
+    kind: FailureKind
+    id: str
+    time: str
+    target: str | None
+    reason: str
+    error: NotRequired[str]
+    attempts: NotRequired[int]
+    event: NotRequired[Any]
+    partition: NotRequired[str | None]
+    position: NotRequired[str | None]
+    data: NotRequired[Any]
+    payload: NotRequired[str | None]
+    payload_base64: NotRequired[str | None]
+    omitted: NotRequired[bool]
+
+
+class Redriven(TypedDict):
+    """`redriven` left the store, counted by kind. From `accepted` on, by what became of each."""
+
+    pipe: str
+    dry_run: bool
+    redriven: int
+    dead: int
+    quarantined: int
+    invalid: int
+    accepted: int
+    filtered: int
+    became_invalid: int
+    failing: int
+    remaining: int
+    reasons: dict[str, int]
+    complete: bool
 
 
 @dataclass(frozen=True)
 class Choice:
-    """Both ends are included."""
+    """Which failures to take. Both ends of the range are included."""
 
     kind: FailureKind | None = None
     from_ms: int | None = None
@@ -30,7 +68,15 @@ class Choice:
         if self.from_ms is not None and self.to_ms is not None and self.from_ms > self.to_ms:
             raise UsageError("the range ends before it starts; swap its two times")
 
-    def includes(self, failure: Failure) -> bool:
+    @classmethod
+    def parse(
+        cls, rt: Runtime, kind: FailureKind | None, start: str | None, end: str | None
+    ) -> Self:
+        zone = rt.project.zone()
+        from_ms = parse_time(start, zone) if start else None
+        return cls(kind, from_ms, parse_end_time(end, zone) if end else None)
+
+    def includes(self, failure: prepared.Failure) -> bool:
         return (
             self.kind in (None, failure.kind)
             and (self.from_ms is None or self.from_ms <= failure.time_ms)
@@ -40,8 +86,8 @@ class Choice:
 
 def failures(
     rt: Runtime, pipe: str, choice: Choice, after: str = ""
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Oldest first, each with the `after` that continues past it."""
+) -> Iterator[tuple[str, Failure]]:
+    """Yields the oldest first, each with the value of `after` that continues past it."""
     layout = connector_of(rt.project.pipe(pipe).source).layout
     # The group's own key, cut short, sorts just before it.
     for group in store.groups(rt, pipe, after.partition("/")[0][:-1] or None):
@@ -49,24 +95,21 @@ def failures(
         for index, failure in enumerate(store.read(rt, group.value)):
             mark = f"{group.key.sort}/{index:08d}"
             if mark > after and choice.includes(failure):
-                yield (
-                    mark,
-                    _describe(failure, layout, with_record=failure.content is not shown),
-                )
+                yield mark, _describe(failure, layout, with_record=failure.content is not shown)
                 shown = failure.content
 
 
 def redrive(
     rt: Runtime, pipe: str, choice: Choice, *, dry_run: bool = False, drop_filtered: bool = False
-) -> dict[str, Any]:
-    report = replaying.redrive(
-        rt, pipe, choice.includes, dry_run=dry_run, drop_filtered=drop_filtered
-    )
+) -> Redriven:
+    report = intake.redrive(rt, pipe, choice.includes, dry_run=dry_run, drop_filtered=drop_filtered)
     return {
         "pipe": pipe,
         "dry_run": dry_run,
         "redriven": report.redriven.total(),
-        **{kind: report.redriven[kind] for kind in ("dead", "quarantined", "invalid")},
+        "dead": report.redriven["dead"],
+        "quarantined": report.redriven["quarantined"],
+        "invalid": report.redriven["invalid"],
         "accepted": report.results["accepted"],
         "filtered": report.results["filtered"],
         "became_invalid": report.results["invalid"],
@@ -77,9 +120,9 @@ def redrive(
     }
 
 
-def _describe(failure: Failure, layout: Layout, *, with_record: bool) -> dict[str, Any]:
+def _describe(failure: prepared.Failure, layout: Layout, *, with_record: bool) -> Failure:
     """The invalid events of one split record show that record only once."""
-    found: dict[str, Any] = {
+    found: Failure = {
         "kind": failure.kind,
         "id": failure.id,
         "time": iso(failure.time_ms),
@@ -88,7 +131,7 @@ def _describe(failure: Failure, layout: Layout, *, with_record: bool) -> dict[st
     }
     if failure.kind == "dead":
         event = msgspec.Raw(failure.content)
-        return found | {"error": failure.reason, "attempts": failure.attempts, "event": event}
+        return {**found, "error": failure.reason, "attempts": failure.attempts, "event": event}
     if not with_record:
         return found
     record = store.thaw(failure.content)
@@ -96,7 +139,8 @@ def _describe(failure: Failure, layout: Layout, *, with_record: bool) -> dict[st
     if credentials := credentials_of(layout, record):
         record = credentials.out_of_record()
     payload = record.payload
-    return found | {
+    return {
+        **found,
         "partition": record.partition,
         "position": None if record.position is None else str(record.position),
         "data": record.data,

@@ -1,11 +1,11 @@
 """Counts a pipe's records, and stops and starts it."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections import Counter
+from typing import Literal, NotRequired, TypedDict
 
 from tidegate.backends import stored
 from tidegate.backends.ports import Due
-from tidegate.connectors.health import health_of
+from tidegate.connectors.health import State, health_of
 from tidegate.errors import TidegateError
 from tidegate.journal import inbox, log
 from tidegate.journal.cursors import Cursor, cursor_key, parked_batches, read_cursor
@@ -16,12 +16,61 @@ from tidegate.runtime.tasks import enqueue
 from tidegate.sinks.catalog import writer_state
 from tidegate.times import iso
 
+PipeStatus = Literal["enabled", "disabled", "blocked"]
 
-def stats(rt: Runtime) -> dict[str, Any]:
+
+class TargetStats(TypedDict):
+    target: str
+    routed: int
+    delivered: int
+    invalid: int
+    dead_lettered: int
+    discarded: int
+    pending: int
+    error: NotRequired[str]
+
+
+class SourceHealth(TypedDict):
+    """`lag_ms` and `backlog` are null where the source does not tell."""
+
+    state: State
+    last_success: str | None
+    last_error: str | None
+    last_error_time: str | None
+    lag_ms: int | None
+    backlog: int | None
+
+
+class PipeStats(TypedDict):
+    state: PipeStatus
+    reason: NotRequired[str]
+    rejected: int
+    received: int
+    duplicate: int
+    filtered: int
+    quarantined: int
+    accepted: int
+    targets: list[TargetStats]
+    health: SourceHealth
+
+
+class Stats(TypedDict):
+    pipes: dict[str, PipeStats]
+
+
+class PipeState(TypedDict):
+    pipe: str
+    state: PipeStatus
+    resumed: NotRequired[list[str]]
+
+
+def stats(rt: Runtime) -> Stats:
+    """Every pipe's counts, as `tidegate stats` gives them."""
     return {"pipes": {name: pipe_stats(rt, name) for name in rt.project.pipes}}
 
 
-def pipe_stats(rt: Runtime, pipe: str) -> dict[str, Any]:
+def pipe_stats(rt: Runtime, pipe: str) -> PipeStats:
+    """One pipe's state and counts."""
     named = [target.name for target in rt.project.pipe(pipe).to]
     known = dict.fromkeys([*named, *log.read_head(rt, pipe).value.newest])
     # Read before the counts of what was routed, so that `pending` is never negative.
@@ -36,19 +85,23 @@ def pipe_stats(rt: Runtime, pipe: str) -> dict[str, Any]:
         for name, cursor in cursors.items()
         if cursor.blocked and not cursor.skip
     ]
-    outcomes = {outcome: counts.get(outcome, 0) for outcome in OUTCOMES}
-    return {
+    found: PipeStats = {
         "state": "blocked" if reasons and not head.disabled else head.state,
-        "rejected": counts.get("rejected", 0),
-        "received": sum(outcomes.values()),
-        **outcomes,
+        "rejected": counts["rejected"],
+        "received": sum(counts[outcome] for outcome in OUTCOMES),
+        "duplicate": counts["duplicate"],
+        "filtered": counts["filtered"],
+        "quarantined": counts["quarantined"],
+        "accepted": counts["accepted"],
         "targets": [each for each in targets if each["target"] in named or each["pending"]],
         "health": _health(rt, pipe),
-        **({"reason": "; ".join(reasons)} if reasons else {}),
     }
+    if reasons:
+        found["reason"] = "; ".join(reasons)
+    return found
 
 
-def _health(rt: Runtime, pipe: str) -> dict[str, Any]:
+def _health(rt: Runtime, pipe: str) -> SourceHealth:
     state, attempts, lag_ms, backlog = health_of(rt, pipe)
     return {
         "state": state,
@@ -60,16 +113,14 @@ def _health(rt: Runtime, pipe: str) -> dict[str, Any]:
     }
 
 
-def set_enabled(rt: Runtime, pipe: str, enabled: bool) -> dict[str, Any]:
+def set_enabled(rt: Runtime, pipe: str, enabled: bool) -> PipeState:
     """A disabled pipe takes nothing in. What it already holds is still delivered."""
     rt.project.pipe(pipe)
     log.amend_head(rt, pipe, lambda head: setattr(head, "disabled", not enabled))
     return {"pipe": pipe, "state": pipe_stats(rt, pipe)["state"]}
 
 
-def resume(
-    rt: Runtime, pipe: str, *, skip: bool = False, new_epoch: bool = False
-) -> dict[str, Any]:
+def resume(rt: Runtime, pipe: str, *, skip: bool = False, new_epoch: bool = False) -> PipeState:
     rt.project.pipe(pipe)
     head = log.read_head(rt, pipe).value
     if new_epoch and not head.blocked:
@@ -107,17 +158,17 @@ def _resume_target(rt: Runtime, pipe: str, target: str, skip: bool) -> bool:
 
 
 def pending_events(rt: Runtime, pipe: str) -> dict[str, int]:
-    """By target. The project need not have the pipe any more."""
+    """The pending events of each target. The project need not have the pipe any more."""
     counts = _counts(rt, pipe, log.read_head(rt, pipe).value)
     targets = [name.removeprefix("routed ") for name in counts if name.startswith("routed ")]
     found = (_target_stats(rt, pipe, each, _cursor(rt, pipe, each), counts) for each in targets)
     return {each["target"]: each["pending"] for each in found if each["pending"] > 0}
 
 
-def _counts(rt: Runtime, pipe: str, head: Head) -> dict[str, int]:
+def _counts(rt: Runtime, pipe: str, head: Head) -> Counter[str]:
     drained = set(inbox.read_drained(rt, pipe).value.keys)
     waiting = (each.value.counts for each in inbox.items(rt, pipe) if each.key not in drained)
-    return total(head.counts, *waiting)
+    return Counter(total(head.counts, *waiting))
 
 
 def _cursor(rt: Runtime, pipe: str, target: str) -> Cursor:
@@ -128,16 +179,19 @@ def _cursor(rt: Runtime, pipe: str, target: str) -> Cursor:
 
 
 def _target_stats(
-    rt: Runtime, pipe: str, target: str, cursor: Cursor, counts: Mapping[str, int]
-) -> dict[str, Any]:
-    ended = {
+    rt: Runtime, pipe: str, target: str, cursor: Cursor, counts: Counter[str]
+) -> TargetStats:
+    routed, invalid = counts[f"routed {target}"], counts[f"invalid {target}"]
+    dead_lettered = cursor.dead_lettered - counts[f"revived {target}"]
+    found: TargetStats = {
+        "target": target,
+        "routed": routed,
         "delivered": cursor.delivered,
-        "invalid": counts.get(f"invalid {target}", 0),
-        "dead_lettered": cursor.dead_lettered - counts.get(f"revived {target}", 0),
+        "invalid": invalid,
+        "dead_lettered": dead_lettered,
         "discarded": cursor.discarded,
+        "pending": routed - cursor.delivered - invalid - dead_lettered - cursor.discarded,
     }
-    routed = counts.get(f"routed {target}", 0)
-    found = {"target": target, "routed": routed, **ended, "pending": routed - sum(ended.values())}
     for batch in parked_batches(rt, pipe, target, limit=1) if cursor.parked else ():
         found["error"] = batch.value.error
     return found

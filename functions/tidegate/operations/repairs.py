@@ -1,12 +1,12 @@
-"""Freezing, killing and repairing runs."""
+"""Freezes, kills and repairs runs."""
 
 from collections.abc import Callable
+from typing import TypedDict, final
 
 from msgspec.structs import replace
 
 from tidegate.errors import NotFoundError, TidegateError, UsageError
-from tidegate.operations import backfills, workflows
-from tidegate.operations.runs import Json, run_summary, summary
+from tidegate.operations import backfills, runs, workflows
 from tidegate.runtime.invocation import Runtime
 from tidegate.workflows.definition.graph import Graph
 from tidegate.workflows.dependencies import lineage
@@ -21,13 +21,29 @@ from tidegate.workflows.triggers.upcoming import find_run
 _PRESETS_MAX = 1000
 
 
-def set_frozen(rt: Runtime, target: str, frozen: bool, *, node: str | None = None) -> Json:
-    """`target` is a workflow's name or a run's id, also of a run that is not yet due."""
-    if "@" not in target:
-        return workflows.set_frozen(rt, target, frozen, node=node)
-    run, is_stored = find_run(rt, target)
+@final
+class AcceptedGaps(TypedDict):
+    sink: str
+    accepted: list[str]
+
+
+# What any repair gives. The others are final, so that a test for `status` tells mypy it is a run.
+Repaired = runs.Run | workflows.WorkflowSummary | backfills.BackfillProgress | AcceptedGaps
+
+
+def set_frozen(
+    rt: Runtime, target: str, frozen: bool, *, node: str | None = None
+) -> runs.Run | workflows.WorkflowSummary:
+    """`target` is a run's id or a workflow's name."""
+    change = set_run_frozen if "@" in target else workflows.set_frozen
+    return change(rt, target, frozen, node=node)
+
+
+def set_run_frozen(rt: Runtime, run_id: str, frozen: bool, *, node: str | None = None) -> runs.Run:
+    """The run need not be due yet."""
+    run, is_stored = find_run(rt, run_id)
     if not is_stored and _preset(rt, run, node, frozen):
-        return run_summary(rt, target)
+        return runs.run_summary(rt, run_id)
     above = load_control(rt, run.workflow).value.freezes
 
     def change(run: Run, graph: Graph) -> None:
@@ -35,42 +51,49 @@ def set_frozen(rt: Runtime, target: str, frozen: bool, *, node: str | None = Non
         rules.show_freezes(run, graph, rules.in_force(run, above))
 
     if run.ended and run.caller:
-        _require_own(run)
-    return _repair(rt, target, change, as_newest=run.ended)
+        _require_top_level(run)
+    return _repair(rt, run_id, change, as_newest=run.ended)
 
 
-def kill(rt: Runtime, target: str) -> Json:
+def kill(rt: Runtime, target: str) -> runs.Run | backfills.BackfillProgress:
     """`target` is a run's id, or a backfill's."""
     if target.startswith(ID_PREFIX) and "@" not in target:
         return backfills.kill_backfill(rt, target)
+    return kill_run(rt, target)
+
+
+def kill_run(rt: Runtime, run_id: str) -> runs.Run:
+    """End the run as failed, and stop its work."""
 
     def change(run: Run, graph: Graph) -> None:
         if not repairs.kill(run, graph, rt.now_ms()) and not run.killed:
             raise TidegateError(f"{run.id} has already {run.status.word}; there is nothing to kill")
 
-    return _repair(rt, target, change, as_newest=False)
+    return _repair(rt, run_id, change, as_newest=False)
 
 
-def rerun(rt: Runtime, run_id: str, *, node: str | None = None, downstream: bool = False) -> Json:
+def rerun(
+    rt: Runtime, run_id: str, *, node: str | None = None, downstream: bool = False
+) -> runs.Run:
     def change(run: Run, graph: Graph) -> None:
-        _require_own(run)
+        _require_top_level(run)
         named = graph.order if node is None else [repairs.included_index(run, graph, node)]
         repairs.rerun(run, graph, named, downstream=downstream)
 
     return _repair(rt, run_id, change, as_newest=True)
 
 
-def set_success(rt: Runtime, run_id: str, node: str) -> Json:
+def set_success(rt: Runtime, run_id: str, node: str) -> runs.Run:
     def change(run: Run, graph: Graph) -> None:
         if run.ended:
-            _require_own(run)
+            _require_top_level(run)
         repairs.set_success(run, graph, node, rt.now_ms())
 
     return _repair(rt, run_id, change, as_newest=True)
 
 
-def accept_gap(rt: Runtime, sink: str) -> Json:
-    """From now on runs read what the sink has, though it lacks what a rename or a removal cost."""
+def accept_gap(rt: Runtime, sink: str) -> AcceptedGaps:
+    """Let runs read a renamed or removed sink, although it lacks a part of their data."""
     rt.project.sink(sink)
     if rt.is_local:
         lineage.reconcile(rt)  # no tick may have seen the edit yet
@@ -79,8 +102,8 @@ def accept_gap(rt: Runtime, sink: str) -> Json:
 
 def _repair(
     rt: Runtime, run_id: str, change: Callable[[Run, Graph], None], *, as_newest: bool
-) -> Json:
-    """With `as_newest`, dependants look to this run from now on, not to a later backfill."""
+) -> runs.Run:
+    """With `as_newest`, dependants use this run from now on, even if a backfill came later."""
     if not find_run(rt, run_id)[1]:
         raise TidegateError(f"{run_id} is not yet due; to hold it, run `tidegate freeze {run_id}`")
     rank = next_serial(rt).rank if as_newest else 0
@@ -93,16 +116,16 @@ def _repair(
 
     if (run := amend(rt, run_id, apply)) is None:
         raise NotFoundError(f"{run_id} is past its retention; backfill its time instead")
-    return summary(run)
+    return runs.summary(run)
 
 
-def _require_own(run: Run) -> None:
+def _require_top_level(run: Run) -> None:
     if run.caller:
         raise UsageError(f"{run.id} is part of {run.caller.run}; repair the node that called it")
 
 
 def _preset(rt: Runtime, run: Run, node: str | None, frozen: bool) -> bool:
-    """False if the run has been made meanwhile."""
+    """Stores the freeze of a run that is not yet due. False if it has been made meanwhile."""
     if node is not None:
         graph_of(rt, run).find(node)
 

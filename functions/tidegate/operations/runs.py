@@ -1,8 +1,8 @@
-"""Starting, listing and inspecting runs."""
+"""Starts, lists and inspects runs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from tidegate.backends import stored
 from tidegate.backends.blobs import Blob
@@ -27,19 +27,96 @@ from tidegate.workflows.runs.attempts import (
     record_key,
     secrets_of,
 )
-from tidegate.workflows.runs.ids import is_run_id, parse_id, runs_partition
+from tidegate.workflows.runs.ids import Kind, is_run_id, parse_id, runs_partition
 from tidegate.workflows.runs.scopes import outputs_of, params_of
-from tidegate.workflows.runs.state import Cause, NodeState, Run, Status
+from tidegate.workflows.runs.state import Cause, NodeState, Status
+from tidegate.workflows.runs.state import Run as StoredRun
 from tidegate.workflows.runs.store import graph_of
 from tidegate.workflows.runs.values import read_json
 from tidegate.workflows.triggers.backfill_plan import chosen_nodes
 from tidegate.workflows.triggers.upcoming import find_run
 
-Json = dict[str, Any]
+StatusWord = Literal[
+    "not_run", "waiting_time", "running", "succeeded", "failed", "frozen", "skipped"
+]
 
 PAGE_MAX = 1000
 _QUOTED_CHILDREN_MAX = 20
 _QUOTED_MAX_CHARS = 256 * 1024
+
+
+class Run(TypedDict):
+    id: str
+    workflow: str
+    kind: Kind
+    scheduled_time: str
+    status: StatusWord
+    stale: bool
+    started: str | None
+    ended: str | None
+
+
+class ListedRun(Run):
+    nodes: NotRequired[dict[str, StatusWord]]
+
+
+class RunPage(TypedDict):
+    runs: list[ListedRun]
+    next: str | None
+
+
+class RunNode(TypedDict):
+    status: StatusWord
+    attempts: int
+    started: str | None
+    ended: str | None
+    output: Any
+    error: str | None
+    kind: str
+    after: list[str]
+    included: bool
+    runs: NotRequired[list[str]]
+
+
+class RunDetail(Run):
+    params: dict[str, Any]
+    input: Any
+    nodes: dict[str, RunNode]
+    periods: dict[str, dict[str, int]]
+    caller: str | None
+
+
+class _About(TypedDict, total=False):
+    run: str
+    node: str
+    sink: str
+    period: str
+
+
+class Reason(_About):
+    text: str
+    until: str | None
+    needs: explanations.Needs | None
+    because: "list[Reason]"
+
+
+class Why(Run):
+    reasons: list[Reason]
+
+
+class Attempt(TypedDict):
+    attempt: int
+    status: str
+    started: str | None
+    ended: str | None
+    error: str | None
+    log: str
+
+
+class NodeLogs(TypedDict):
+    id: str
+    node: str
+    attempts: list[Attempt]
 
 
 def start_run(
@@ -51,7 +128,7 @@ def start_run(
     nodes: Sequence[str] = (),
     input_value: Any = None,
     idempotency_key: str | None = None,
-) -> Json:
+) -> Run:
     """Record a manual run. A key that was used before gives the run that it started."""
     creation.require_startable(rt, workflow)
     input_json = None if input_value is None else exact_json.dumps(input_value)
@@ -72,9 +149,9 @@ def start_run(
     return run_summary(rt, run_id)
 
 
-def list_runs(rt: Runtime, workflow: str) -> list[Json]:
-    """All of them, oldest first."""
-    runs = list(stored.load_all(rt.table, runs_partition(workflow), Run))
+def list_runs(rt: Runtime, workflow: str) -> list[Run]:
+    """All of the workflow's runs, oldest first."""
+    runs = list(stored.load_all(rt.table, runs_partition(workflow), StoredRun))
     if not runs:
         rt.project.workflow(workflow)
     return summaries([each.value for each in runs])
@@ -88,11 +165,8 @@ def page_of_runs(
     cursor: str | None = None,
     newest_first: bool = False,
     with_nodes: bool = False,
-) -> Json:
-    """`{"runs", "next"}`. Pass `next` as the cursor to go on; it is None after the last page.
-
-    `with_nodes` adds `nodes` to each run: each node's status.
-    """
+) -> RunPage:
+    """Pass `next` as the cursor to go on. `with_nodes` adds the status of each run's nodes."""
     if not 1 <= limit <= PAGE_MAX:
         raise UsageError(f"a page holds 1 to {PAGE_MAX:,} runs; change the limit")
     if cursor is not None and not is_run_id(cursor):
@@ -100,43 +174,48 @@ def page_of_runs(
     bound = {"before" if newest_first else "after": parse_id(cursor).sort} if cursor else {}
     partition = runs_partition(workflow)
     found = stored.load_all(
-        rt.table, partition, Run, reverse=newest_first, limit=limit + 1, **bound
+        rt.table, partition, StoredRun, reverse=newest_first, limit=limit + 1, **bound
     )
     runs = [each.value for each in found]
     if not runs:
         rt.project.workflow(workflow)
-    page = summaries(runs[:limit])
+    page = cast(list[ListedRun], summaries(runs[:limit]))
     if with_nodes:
         statuses = {run.id: _statuses(rt, run) for run in runs[:limit]}
-        page = [each | {"nodes": statuses[each["id"]]} for each in page]
+        for each in page:
+            each["nodes"] = statuses[each["id"]]
     following = runs[limit - 1].id if len(runs) > limit else None
     return {"runs": page[::-1] if newest_first else page, "next": following}
 
 
-def run_summary(rt: Runtime, run_id: str) -> Json:
+def run_summary(rt: Runtime, run_id: str) -> Run:
     return summary(find_run(rt, run_id)[0])
 
 
-def summaries(runs: Sequence[Run]) -> list[Json]:
-    """Oldest first, and those of one time as they were made."""
+def summaries(runs: Sequence[StoredRun]) -> list[Run]:
+    """Oldest first. Runs of the same time are in the order in which they were made."""
     ordered = sorted(runs, key=lambda run: (run.scheduled_ms, run.serial, run.id))
     return [summary(run) for run in ordered]
 
 
-def summary(run: Run) -> Json:
+def summary(run: StoredRun) -> Run:
     return {
         "id": run.id,
         "workflow": run.workflow,
         "kind": run.kind,
         "scheduled_time": iso(run.scheduled_ms),
-        "status": run.status.word,
+        "status": word_of(run.status),
         "stale": run.stale,
         "started": _time(run.started_ms),
         "ended": _time(run.ended_ms),
     }
 
 
-def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> Json:
+def word_of(status: Status) -> StatusWord:
+    return cast(StatusWord, status.word)
+
+
+def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> RunDetail:
     """Without `large_values`, an input or output held by reference is `{"omitted": true}`."""
     run, _ = find_run(rt, run_id)
     graph = graph_of(rt, run)
@@ -157,12 +236,12 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> Json:
             return Secrets(secrets_of(rt, record)).mask(value(record.output))
         return None
 
-    nodes = {}
+    nodes: dict[str, RunNode] = {}
     for index, name in enumerate(graph.names):
         state, record = run.nodes[index], records.get(index)
         has_output = state.status is Status.SUCCEEDED and state.cause is Cause.RESULT
         nodes[name] = {
-            "status": state.status.word,
+            "status": word_of(state.status),
             "attempts": state.attempt,
             "started": _time(state.started_ms),
             "ended": _time(state.ended_ms),
@@ -174,7 +253,8 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> Json:
         }
         if graph.kinds[index] in CALLERS:
             nodes[name]["runs"] = [c.id for c in children_of(rt, run, graph, index, state.attempt)]
-    return summary(run) | {
+    return {
+        **summary(run),
         "params": Secrets(given_secrets(rt, run)).mask(params_of(rt, run, graph)),
         "input": value(run.input),
         "nodes": nodes,
@@ -191,7 +271,7 @@ def node_output(rt: Runtime, run_id: str, node: str) -> Any:
     return secrets.mask(output)
 
 
-def node_logs(rt: Runtime, run_id: str, node: str) -> Json:
+def node_logs(rt: Runtime, run_id: str, node: str) -> NodeLogs:
     """Each attempt of a node, oldest first, with its log."""
     run, _ = find_run(rt, run_id)
     graph = graph_of(rt, run)
@@ -205,16 +285,17 @@ def node_logs(rt: Runtime, run_id: str, node: str) -> Json:
         )
         if graph.kinds[index] in CALLERS:
             log = _childrens_log(rt, children_of(rt, run, graph, index, number))
-        attempts.append(_attempt(run.nodes[index], number, record) | {"log": log})
+        attempts.append(_attempt(run.nodes[index], number, record, log))
     return {"id": run.id, "node": node, "attempts": attempts}
 
 
-def why(rt: Runtime, run_id: str) -> Json:
+def why(rt: Runtime, run_id: str) -> Why:
+    """What the run waits for, or why it failed."""
     run, _ = find_run(rt, run_id)
-    return summary(run) | {"reasons": [_reason(each) for each in explanations.explain(rt, run)]}
+    return {**summary(run), "reasons": [_reason(each) for each in explanations.explain(rt, run)]}
 
 
-def _childrens_log(rt: Runtime, children: Iterable[Run]) -> str:
+def _childrens_log(rt: Runtime, children: Iterable[StoredRun]) -> str:
     """A line for each child run, and the last logs of the nodes of the first few."""
     parts = []
     for number, child in enumerate(children):
@@ -227,12 +308,12 @@ def _childrens_log(rt: Runtime, children: Iterable[Run]) -> str:
     return "".join(parts)
 
 
-def _statuses(rt: Runtime, run: Run) -> dict[str, str]:
+def _statuses(rt: Runtime, run: StoredRun) -> dict[str, StatusWord]:
     names = graph_of(rt, run).names
-    return {name: state.status.word for name, state in zip(names, run.nodes, strict=True)}
+    return {name: word_of(state.status) for name, state in zip(names, run.nodes, strict=True)}
 
 
-def _attempt(state: NodeState, number: int, record: Record | None) -> Json:
+def _attempt(state: NodeState, number: int, record: Record | None, log: str) -> Attempt:
     is_latest = number == state.attempt and state.started_ms > 0
     started_ms = record.started_ms if record else state.started_ms if is_latest else None
     if record and record.phase in ("succeeded", "failed"):
@@ -250,10 +331,11 @@ def _attempt(state: NodeState, number: int, record: Record | None) -> Json:
         "started": _time(started_ms),
         "ended": _time(ended_ms),
         "error": error,
+        "log": log,
     }
 
 
-def _periods(run: Run) -> Json:
+def _periods(run: StoredRun) -> dict[str, dict[str, int]]:
     found: dict[str, dict[str, int]] = {}
     for node in run.periods:
         for sink, revisions in run.revisions_of(node).items():
@@ -261,10 +343,10 @@ def _periods(run: Run) -> Json:
     return found
 
 
-def _reason(reason: explanations.Reason) -> Json:
+def _reason(reason: explanations.Reason) -> Reason:
     return {
         "text": reason.text,
-        **reason.about,
+        **cast(_About, reason.about),
         "needs": reason.needs,
         "until": _time(reason.until_ms),
         "because": [_reason(each) for each in reason.because],

@@ -1,25 +1,59 @@
 """A sink's periods, revisions and objects."""
 
 from itertools import islice
-from typing import Any
+from typing import TypedDict
 
 from tidegate.backends import stored
-from tidegate.lake.periods import period_unit
+from tidegate.lake.periods import Unit, period_unit
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog, state
 from tidegate.sinks.state import Published, Sealed, Unsealed
 from tidegate.times import iso
 
 
-def summary(rt: Runtime, sink: str) -> dict[str, Any]:
-    settings, held = rt.project.sink(sink), catalog.writer_state(rt, sink)
+class OpenPeriod(TypedDict):
+    start: str
+    why: list[str]
+
+
+class Sink(TypedDict):
+    sink: str
+    path: str
+    period: Unit | None
+    records: int
+    sealed_until: str | None
+    open_periods: list[OpenPeriod]
+
+
+class Period(TypedDict):
+    id: str
+    start: str
+    end: str
+    revision: int
+    records: int
+    objects: int
+    sealed: str
+
+
+class Object(TypedDict):
+    id: str
+    key: str
+    location: str
+    records: int
+    bytes: int
+    revision: int | None
+
+
+def summary(rt: Runtime, sink: str) -> Sink:
+    """How far the sink has sealed, and what holds its open periods."""
+    settings, writer = rt.project.sink(sink), catalog.writer_state(rt, sink)
     marks = stored.load_all(rt.table, state.unsealed_of(sink), Unsealed, limit=50)
     return {
         "sink": sink,
         "path": settings.path,
         "period": period_unit(settings),
-        "records": sum(held.delivered.values()),
-        "sealed_until": None if held.sealed_until_ms is None else iso(held.sealed_until_ms),
+        "records": sum(writer.delivered.values()),
+        "sealed_until": None if writer.sealed_until_ms is None else iso(writer.sealed_until_ms),
         "open_periods": [
             {
                 "start": iso(mark.value.period.start_ms),
@@ -32,7 +66,7 @@ def summary(rt: Runtime, sink: str) -> dict[str, Any]:
     }
 
 
-def periods(rt: Runtime, sink: str, *, before: str | None, limit: int) -> list[dict[str, Any]]:
+def periods(rt: Runtime, sink: str, *, before: str | None, limit: int) -> list[Period]:
     """The sealed periods, newest first. `before` is the `id` of the last one seen."""
     rt.project.sink(sink)
     found = stored.load_all(
@@ -53,8 +87,8 @@ def periods(rt: Runtime, sink: str, *, before: str | None, limit: int) -> list[d
 
 
 def objects(
-    rt: Runtime, sink: str, *, period: str | None, before: str | None, limit: int
-) -> list[dict[str, Any]]:
+    rt: Runtime, sink: str, *, period: str | None = None, before: str | None = None, limit: int
+) -> list[Object]:
     """The published objects, newest period first. `period` is a period's `id`."""
     rt.project.sink(sink)
     prefix = f"{period}#" if period else ""

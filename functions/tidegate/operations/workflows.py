@@ -1,8 +1,10 @@
-"""Operating and describing whole workflows."""
+"""Describes, enables and freezes whole workflows."""
+
+from typing import NotRequired, TypedDict, cast, final
 
 from msgspec.structs import replace
 
-from tidegate.operations.runs import Json, page_of_runs
+from tidegate.operations.runs import Run, page_of_runs
 from tidegate.project.workflows import Dependency, Node, external_of, kind_of, parents_of
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso
@@ -12,6 +14,50 @@ from tidegate.workflows.runs import repairs
 from tidegate.workflows.runs.control import Control, amend_control, current_control
 from tidegate.workflows.runs.state import Freezes
 from tidegate.workflows.runs.store import open_runs
+
+Edge = TypedDict("Edge", {"from": str, "to": str})
+
+
+class Wait(TypedDict, total=False):
+    workflow: str
+    node: str
+    sink: str
+    match: str
+    shift: str
+
+
+class WorkflowNode(TypedDict):
+    name: str
+    kind: str
+    waits: list[Wait]
+    subflow: NotRequired[str]
+    body: NotRequired["NodeGraph"]
+
+
+class NodeGraph(TypedDict):
+    nodes: list[WorkflowNode]
+    edges: list[Edge]
+
+
+class _State(TypedDict):
+    name: str
+    schedule: str | None
+    timezone: str
+    referenceable: bool
+    enabled: bool
+    frozen: bool
+    frozen_nodes: list[str]
+    next_time: str | None
+
+
+@final
+class WorkflowSummary(_State):
+    latest_runs: list[Run]
+
+
+class Workflow(_State, NodeGraph):
+    params: dict[str, str]
+    waits: list[Wait]  # its external dependencies
 
 
 def set_enabled(rt: Runtime, workflow: str, enabled: bool) -> None:
@@ -25,8 +71,10 @@ def set_enabled(rt: Runtime, workflow: str, enabled: bool) -> None:
     amend_control(rt, workflow, change)
 
 
-def set_frozen(rt: Runtime, workflow: str, frozen: bool, *, node: str | None = None) -> Json:
-    """It holds for the runs that have not ended, and for those to come."""
+def set_frozen(
+    rt: Runtime, workflow: str, frozen: bool, *, node: str | None = None
+) -> WorkflowSummary:
+    """A freeze applies to the runs that have not ended, and to those to come."""
     graph = Graph(resolved(rt.project, workflow))
 
     def change(control: Control) -> Control:
@@ -42,45 +90,55 @@ def set_frozen(rt: Runtime, workflow: str, frozen: bool, *, node: str | None = N
 
 
 def unfinished_runs(rt: Runtime, workflow: str) -> list[str]:
-    """Their ids. The project need not have the workflow any more."""
+    """The ids of the runs. The project need not have the workflow any more."""
     return list(open_runs(rt, workflow))
 
 
-def workflow_summary(rt: Runtime, workflow: str, *, latest: int = 10) -> Json:
+def workflow_summary(rt: Runtime, workflow: str, *, latest: int = 10) -> WorkflowSummary:
+    state = _state(rt, workflow)
+    runs = page_of_runs(rt, workflow, limit=latest, newest_first=True)["runs"] if latest else []
+    return {**state, "latest_runs": [*runs]}
+
+
+def workflow_graph(rt: Runtime, workflow: str) -> Workflow:
+    """The workflow's state and its graph."""
+    settings = resolved(rt.project, workflow)
+    waits, graph = _waits(settings.after), _body(settings.nodes)
+    return {**_state(rt, workflow), "params": settings.params, "waits": waits, **graph}
+
+
+def _state(rt: Runtime, workflow: str) -> _State:
     settings = resolved(rt.project, workflow)
     control = current_control(rt, workflow)
     next_ms = next(control.coming(), None) if control.enabled else None
-    runs = page_of_runs(rt, workflow, limit=latest, newest_first=True)["runs"] if latest else []
     return {
         "name": workflow,
         "schedule": settings.schedule,
-        "timezone": settings.timezone,
+        "timezone": cast(str, settings.timezone),  # `resolved` has filled it in
         "referenceable": settings.referenceable,
         "enabled": control.enabled,
         "frozen": bool(control.freezes.whole),
         "frozen_nodes": sorted(control.freezes.nodes),
         "next_time": None if next_ms is None else iso(next_ms),
-        "latest_runs": runs,
     }
 
 
-def workflow_graph(rt: Runtime, workflow: str) -> Json:
-    """`nodes` with their kinds, `edges` between them, and the outside dependencies as `waits`."""
-    settings = resolved(rt.project, workflow)
-    return {"name": workflow, "waits": _waits(settings.after)} | _body(settings.nodes)
-
-
-def _body(nodes: dict[str, Node]) -> Json:
-    described = [
-        {"name": name, "kind": kind_of(node), "waits": _waits(external_of(node))}
-        | ({"subflow": node.subflow} if node.subflow else {})
-        | ({"body": _body(node.foreach.nodes)} if node.foreach else {})
-        for name, node in nodes.items()
-    ]
+def _body(nodes: dict[str, Node]) -> NodeGraph:
     parents = parents_of(nodes)
-    edges = [{"from": parent, "to": name} for name in nodes for parent in parents[name]]
-    return {"nodes": described, "edges": edges}
+    return {
+        "nodes": [_node(name, node) for name, node in nodes.items()],
+        "edges": [{"from": parent, "to": name} for name in nodes for parent in parents[name]],
+    }
 
 
-def _waits(waits: list[Dependency]) -> list[Json]:
-    return [wait.stored() for wait in waits]
+def _node(name: str, node: Node) -> WorkflowNode:
+    found: WorkflowNode = {"name": name, "kind": kind_of(node), "waits": _waits(external_of(node))}
+    if node.subflow:
+        found["subflow"] = node.subflow
+    if node.foreach:
+        found["body"] = _body(node.foreach.nodes)
+    return found
+
+
+def _waits(waits: list[Dependency]) -> list[Wait]:
+    return [cast(Wait, wait.stored()) for wait in waits]

@@ -9,14 +9,14 @@ from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
-from tidegate.api.app import answer
+from tidegate.api.app import Api
 from tidegate.api.project import ALL_ROUTES
 from tidegate.api.routes import Route
-from tidegate.connectors.http.request import gateway_event
 from tidegate.errors import TidegateError, UsageError
 from tidegate.runtime.invocation import Runtime
 from tidegate_ops.console import guards
 from tidegate_ops.console.designer.routes import designer_routes
+from tidegate_ops.local.gateway import call_handler
 from tidegate_ops.local.host import Host
 from tidegate_ops.local.server import Request, Response, error_response
 
@@ -42,10 +42,8 @@ class Console:
         """`reload` brings `current`, and the user's code, up to date."""
         self._current = current
         self._reload = reload
-        self._routes = [
-            self._reloading(route) if route.path == _REDRIVE else route
-            for route in (*ALL_ROUTES, *more_routes)
-        ]
+        routes = (*ALL_ROUTES, *more_routes)
+        self._api = Api(self._reloading(each) if each.path == _REDRIVE else each for each in routes)
         self.token = secrets.token_urlsafe(24)
         self._tickets: list[str] = []
 
@@ -73,17 +71,17 @@ class Console:
         return replace(response, headers={**response.headers, **guards.HEADERS})
 
     def _reloading(self, route: Route) -> Route:
-        """A redrive runs the stages here, and what it writes stays: no edit may be missed."""
+        """A redrive runs the transforms here and cannot be undone, so it must see every edit."""
 
         @wraps(route.view)
-        def view(rt: Runtime, **arguments: Any) -> Any:
+        def view(rt: Runtime, pipe: str, **arguments: Any) -> Any:
             try:
                 self._reload()
             except UsageError as error:
                 raise TidegateError(
                     f"nothing is redriven while the project has mistakes: {error}"
                 ) from None
-            return route.view(replace(rt, project=self._current().project), **arguments)
+            return route.view(replace(rt, project=self._current().project), pipe, **arguments)
 
         return replace(route, view=view)
 
@@ -96,16 +94,7 @@ class Console:
         return error_response(403, "this link works once; open the one that the command printed")
 
     def _call_route(self, request: Request) -> Response:
-        event = gateway_event(
-            method=request.method,
-            path=request.path,
-            headers=request.headers,
-            query=request.query,
-            body=request.body,
-            source_ip=request.peer,
-        )
-        response = answer(self._routes, self._current().lasting(), event)
-        return Response(response["statusCode"], response["body"].encode(), response["headers"])
+        return call_handler(self._api.answer, self._current().lasting(), request)
 
 
 def _asset(request: Request) -> Response:
