@@ -22,7 +22,15 @@ _ORDERS_AN_HOUR = {"orders": 200, "checkout": 10}
 _OBJECTS_SHOWN_MAX = 100
 
 
-def play(root: Path) -> dict[str, Any]:
+class Report(pipes.Stats):
+    folder: str
+    lake: str
+    objects: list[sinks.Object]
+    runs: list[runs.Run]
+    reports: dict[str, object]  # by run
+
+
+def play(root: Path) -> Report:
     """Run the day in the example project at `root`, and report on it."""
     project = load_project(root)
     midnight_ms = parse_time(DAY, project.zone())
@@ -62,7 +70,7 @@ def _send(host: Host, pipe: str, payloads: list[dict[str, Any]]) -> None:
     Sender(host.rt, pipe, None, None).send(lines)
 
 
-def _report(host: Host, root: Path) -> dict[str, Any]:
+def _report(host: Host, root: Path) -> Report:
     rt = host.rt
     every_run = [run for name in rt.project.workflows for run in runs.list_runs(rt, name)]
     return {
@@ -71,9 +79,7 @@ def _report(host: Host, root: Path) -> dict[str, Any]:
         "objects": [
             found
             for name in rt.project.sinks
-            for found in sinks.objects(
-                rt, name, period=None, before=None, limit=_OBJECTS_SHOWN_MAX
-            )[::-1]
+            for found in sinks.objects(rt, name, limit=_OBJECTS_SHOWN_MAX)[::-1]
         ],
         **pipes.stats(rt),
         "runs": every_run,

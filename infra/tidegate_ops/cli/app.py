@@ -4,6 +4,7 @@ import io
 import logging
 import sys
 import traceback
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -12,21 +13,6 @@ import typer
 
 from tidegate.errors import TidegateError, UsageError
 from tidegate.observability import logger
-from tidegate_ops.cli.commands import (
-    advance,
-    backfills,
-    check,
-    console,
-    deploy,
-    dev,
-    init,
-    match,
-    pipes,
-    repairs,
-    runs,
-    send,
-    stacks,
-)
 from tidegate_ops.cli.output import say, warn
 from tidegate_ops.cli.session import Options, StackName
 
@@ -38,22 +24,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for _group in (
-    init,
-    check,
-    dev,
-    send,
-    advance,
-    match,
-    pipes,
-    runs,
-    repairs,
-    backfills,
-    deploy,
-    stacks,
-    console,
-):
-    app.add_typer(_group.commands)
+# The modules of `commands/`, in the order that --help lists them.
+_GROUPS = "init check dev send advance match pipes runs repairs backfills deploy stacks console"
+
+for _group in _GROUPS.split():
+    app.add_typer(import_module(f"tidegate_ops.cli.commands.{_group}").commands)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -1,14 +1,18 @@
-"""Draws runs in the terminal: lists, a run's graph, and the reasons that `why` gives."""
+"""Draws runs in the terminal: lists, a run's graph, a node's logs, and the reasons of `why`."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
 from tidegate.events import exact_json
 from tidegate_ops.cli.output import print_table, say
 
-Json = dict[str, Any]
+# Every command imports this module, and most start without the engine.
+if TYPE_CHECKING:
+    from tidegate.operations.runs import NodeLogs, Reason, Run, RunDetail, RunNode
 
 _STYLES = {
     "succeeded": "green",
@@ -21,7 +25,7 @@ _RAILS_MAX = 16
 _PREVIEW_CHARS = 60
 
 
-def print_runs(runs: Sequence[Json]) -> None:
+def print_runs(runs: Sequence[Run]) -> None:
     rows = [
         (run["id"], run["kind"], run["scheduled_time"], _status(run), run["started"], run["ended"])
         for run in runs
@@ -29,7 +33,7 @@ def print_runs(runs: Sequence[Json]) -> None:
     print_table(["Run", "Kind", "Scheduled", "Status", "Started", "Ended"], rows)
 
 
-def print_run(run: Json) -> None:
+def print_run(run: RunDetail) -> None:
     say(f"{run['id']}: {_status(run).plain}")
     started = f", started {run['started']}" if run["started"] else ""
     say(f"{run['kind'].capitalize()} run for {run['scheduled_time']}{started}")
@@ -55,7 +59,19 @@ def print_run(run: Json) -> None:
     print_table(["Node", "Kind", "Status", "Attempts", "Started", "Ended", "Output or error"], rows)
 
 
-def reason_lines(reasons: Sequence[Json], depth: int = 1) -> Iterator[str]:
+def print_logs(logs: NodeLogs) -> None:
+    if not logs["attempts"]:
+        say(f"Node {logs['node']} has not run")
+    for attempt in logs["attempts"]:
+        since = f", started {attempt['started']}" if attempt["started"] else ""
+        say(f"--- Attempt {attempt['attempt']}: {attempt['status']}{since}")
+        if attempt["log"]:
+            say(attempt["log"].replace("\r\n", "\n").removesuffix("\n"))
+        if attempt["error"]:
+            say(f"--- {attempt['error']}")
+
+
+def reason_lines(reasons: Sequence[Reason], depth: int = 1) -> Iterator[str]:
     for reason in reasons:
         yield f"{'  ' * depth}{reason['text']}"
         yield from reason_lines(reason["because"], depth + 1)
@@ -104,18 +120,18 @@ def _in_words(name: str, parents: Sequence[str]) -> str:
 
 def _parents_first(parents: Mapping[str, Sequence[str]]) -> list[str]:
     """As near to the order of the file as the edges allow."""
-    placed: dict[str, None] = {}
+    ordered: dict[str, None] = {}
     pending = list(parents)[::-1]
     while pending:
-        missing = [parent for parent in parents[pending[-1]] if parent not in placed]
+        missing = [parent for parent in parents[pending[-1]] if parent not in ordered]
         if missing:
             pending += reversed(missing)
         else:
-            placed[pending.pop()] = None
-    return list(placed)
+            ordered[pending.pop()] = None
+    return list(ordered)
 
 
-def _status(subject: Json) -> Text:
+def _status(subject: Run | RunNode) -> Text:
     stale = " (stale)" if subject.get("stale") else ""
     return Text(subject["status"] + stale, style=_STYLES.get(subject["status"], "dim"))
 

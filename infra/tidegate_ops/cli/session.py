@@ -1,11 +1,13 @@
 """What every command shares: the global options, and the project and backend that they name."""
 
+import inspect
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Concatenate, TypeVar
 
 import typer
 
@@ -13,7 +15,7 @@ from tidegate.backends.clocks import ManualClock, WallClock
 from tidegate.errors import UsageError
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import DAY_MS, iso, parse_time
-from tidegate_ops.cli.output import only_answers_on_stdout, warn
+from tidegate_ops.cli.output import only_answers_on_stdout, print_json, say, warn
 from tidegate_ops.local.clock import SavedClock, clock_lock, saved_clock, set_clock, working_on
 from tidegate_ops.local.code import use_code
 from tidegate_ops.local.host import STORE_FOLDER, Host
@@ -25,6 +27,8 @@ PipeName = Annotated[str, typer.Argument(metavar="PIPE")]
 StackName = Annotated[
     str | None, typer.Option("--stack", metavar="NAME", help="Act on this deployed stack.")
 ]
+
+T = TypeVar("T")
 
 _POLL_S = 0.5
 _JUMP_MAX_MS = 30 * DAY_MS
@@ -41,6 +45,7 @@ class Options:
 class Session:
     base: Runtime
     host: Host | None  # None on a deployed stack, which does its own work
+    as_json: bool = False
 
     @property
     def rt(self) -> Runtime:
@@ -49,8 +54,17 @@ class Session:
     def time(self, text: str) -> int:
         return parse_time(text, self.base.project.zone())
 
+    def answer(self, result: T, readable: str | Callable[[T], None]) -> None:
+        """Prints the result with --json. Otherwise prints that text, or calls that printer."""
+        if self.as_json:
+            print_json(result)
+        elif isinstance(readable, str):
+            say(readable)
+        else:
+            readable(result)
+
     def catch_up(self) -> None:
-        """After recording work: do it, unless a stack, `dev` or a later `advance` will."""
+        """Does the work just recorded, unless a stack, `dev` or a later `advance` will."""
         if self.host is None or isinstance(self.host.clock, ManualClock):
             return
         if not is_dev_running(self.base.root / STORE_FOLDER):
@@ -71,6 +85,23 @@ class Session:
 def options(ctx: typer.Context) -> Options:
     found: Options = ctx.obj
     return found
+
+
+def with_session(command: Callable[Concatenate[Session, ...], None]) -> Callable[..., None]:
+    """Adds --json and --stack to a command, and calls it with the session that they name."""
+
+    @wraps(command)
+    def opened(ctx: typer.Context, *, as_json: bool, stack: str | None, **given: Any) -> None:
+        with open_session(ctx, stack) as session:
+            command(replace(session, as_json=as_json), **given)
+
+    def shared(ctx: typer.Context, as_json: AsJson = False, stack: StackName = None) -> None: ...
+
+    # Typer reads a command's options from its signature.
+    context, *last = inspect.signature(shared).parameters.values()
+    _, *own = inspect.signature(command).parameters.values()
+    opened.__signature__ = inspect.Signature([context, *own, *last])  # type: ignore[attr-defined]
+    return opened
 
 
 @contextmanager

@@ -52,7 +52,7 @@ def demo(as_json: AsJson = False) -> None:
         print_json(report)
         return
     say(f"On {DAY}, orders arrived from Kafka and by webhook. Test orders were filtered out.\n")
-    print_stats(report["pipes"])
+    print_stats(report)
     say("\nThey landed as gzip objects, and each hour was sealed with a manifest.\n")
     columns = ("key", "records", "bytes", "revision")
     print_table(columns, (list(map(each.get, columns)) for each in report["objects"]))

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 import typer
 
@@ -55,12 +55,9 @@ def _verdict(line: bytes) -> bool | str:
 
 def _cases(file: str) -> Iterator[bytes]:
     with open_input(file) as stream:
-        yield from _filled_lines(stream, file)
-
-
-def _filled_lines(stream: BinaryIO, file: str) -> Iterator[bytes]:
-    for count, line in enumerate(iter(lambda: stream.readline(_LINE_MAX_BYTES + 1), b""), 1):
-        if len(line) > _LINE_MAX_BYTES:
-            raise UsageError(f"{file}:{count}: the line is over {_LINE_MAX_BYTES >> 20}MB; {_FORM}")
-        if line := line.removeprefix(codecs.BOM_UTF8).strip():
-            yield line
+        for count, line in enumerate(iter(lambda: stream.readline(_LINE_MAX_BYTES + 1), b""), 1):
+            if len(line) > _LINE_MAX_BYTES:
+                limit = f"{_LINE_MAX_BYTES >> 20}MB"
+                raise UsageError(f"{file}:{count}: the line is over {limit}; {_FORM}")
+            if line := line.removeprefix(codecs.BOM_UTF8).strip():
+                yield line

@@ -1,18 +1,20 @@
 """`stats`, `enable`, `disable`, `resume`, `failures` and `redrive`."""
 
 from datetime import timedelta
-from enum import StrEnum
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 import typer
 
+from tidegate import operations
 from tidegate.errors import NotFoundError, UsageError
+from tidegate.journal.prepared import FailureKind
 from tidegate.operations import failures as failure_operations
 from tidegate.operations import pipes
-from tidegate.operations.failures import Choice
-from tidegate.times import SECOND_MS, parse_end_time
-from tidegate_ops.cli.output import print_json, print_table, say
-from tidegate_ops.cli.session import AsJson, PipeName, Session, StackName, open_session
+from tidegate.operations.failures import Choice, Failure, Redriven
+from tidegate.times import SECOND_MS
+from tidegate_ops.cli.output import print_table, say
+from tidegate_ops.cli.session import PipeName, Session, with_session
 
 commands = typer.Typer()
 
@@ -21,32 +23,23 @@ _TARGET_COUNTS = ("routed", "delivered", "invalid", "dead_lettered", "discarded"
 _SHOWN_FAILURES_MAX = 200
 
 
-class Kind(StrEnum):
-    dead = "dead"
-    quarantined = "quarantined"
-    invalid = "invalid"
-
-
 PipeOrWorkflow = Annotated[
     str, typer.Argument(metavar="NAME", help="A pipe or a workflow; or pipe:NAME, workflow:NAME.")
 ]
-KindOption = Annotated[Kind | None, typer.Option(case_sensitive=False, help="Default: all.")]
+KindOption = Annotated[FailureKind | None, typer.Option(case_sensitive=False, help="Default: all.")]
 FromOption = Annotated[str | None, typer.Option("--from", metavar="TIME")]
 ToOption = Annotated[str | None, typer.Option("--to", metavar="TIME", help="A date is whole.")]
 
 
 @commands.command()
-def stats(ctx: typer.Context, as_json: AsJson = False, stack: StackName = None) -> None:
+@with_session
+def stats(session: Session) -> None:
     """Count each pipe's records, from its source to its targets."""
-    with open_session(ctx, stack) as session:
-        found = pipes.stats(session.rt)
-    if as_json:
-        print_json(found)
-    else:
-        print_stats(found["pipes"])
+    session.answer(pipes.stats(session.rt), print_stats)
 
 
-def print_stats(by_pipe: dict[str, Any]) -> None:
+def print_stats(found: pipes.Stats) -> None:
+    by_pipe = found["pipes"]
     if not by_pipe:
         say("The project has no pipes.")
         return
@@ -75,7 +68,7 @@ def print_stats(by_pipe: dict[str, Any]) -> None:
             say(f"\n{name}: {target['target']} is being retried after: {target['error']}")
 
 
-def _health_cells(health: dict[str, Any]) -> list[object]:
+def _health_cells(health: pipes.SourceHealth) -> list[object]:
     lag_ms = health["lag_ms"]
     lag = None if lag_ms is None else timedelta(seconds=lag_ms // SECOND_MS)
     return [
@@ -88,38 +81,28 @@ def _health_cells(health: dict[str, Any]) -> list[object]:
 
 
 @commands.command()
-def enable(
-    ctx: typer.Context, name: PipeOrWorkflow, as_json: AsJson = False, stack: StackName = None
-) -> None:
+@with_session
+def enable(session: Session, name: PipeOrWorkflow) -> None:
     """Let a pipe take records in, or a workflow make runs."""
-    _set_enabled(ctx, name, as_json, stack, enabled=True)
+    _set_enabled(session, name, enabled=True)
 
 
 @commands.command()
-def disable(
-    ctx: typer.Context, name: PipeOrWorkflow, as_json: AsJson = False, stack: StackName = None
-) -> None:
+@with_session
+def disable(session: Session, name: PipeOrWorkflow) -> None:
     """Stop a pipe taking records in, or a workflow making runs."""
-    _set_enabled(ctx, name, as_json, stack, enabled=False)
+    _set_enabled(session, name, enabled=False)
 
 
-def _set_enabled(
-    ctx: typer.Context, named: str, as_json: bool, stack: str | None, *, enabled: bool
-) -> None:
-    from tidegate.operations import workflows
-
-    with open_session(ctx, stack) as session:
-        kind, name = _resolve(session, named)
-        state = "enabled" if enabled else "disabled"
-        if kind == "pipe":
-            state = pipes.set_enabled(session.rt, name, enabled)["state"]
-        else:
-            workflows.set_enabled(session.rt, name, enabled)
-        session.catch_up()
-    if as_json:
-        print_json({kind: name, "state": state})
+def _set_enabled(session: Session, named: str, *, enabled: bool) -> None:
+    kind, name = _resolve(session, named)
+    state = "enabled" if enabled else "disabled"
+    if kind == "pipe":
+        state = pipes.set_enabled(session.rt, name, enabled)["state"]
     else:
-        say(f"{kind.title()} {name} is {state}.")
+        operations.workflows.set_enabled(session.rt, name, enabled)
+    session.catch_up()
+    session.answer({kind: name, "state": state}, f"{kind.title()} {name} is {state}.")
 
 
 def _resolve(session: Session, named: str) -> tuple[str, str]:
@@ -136,55 +119,47 @@ def _resolve(session: Session, named: str) -> tuple[str, str]:
 
 
 @commands.command()
+@with_session
 def resume(
-    ctx: typer.Context,
+    session: Session,
     pipe: PipeName,
     skip: Annotated[bool, typer.Option("--skip", help="Dead-letter the blocked batch.")] = False,
     new_epoch: Annotated[
         bool, typer.Option("--new-epoch", help="Take a recreated topic's records as new.")
     ] = False,
-    as_json: AsJson = False,
-    stack: StackName = None,
 ) -> None:
     """Unblock a pipe."""
-    with open_session(ctx, stack) as session:
-        found = pipes.resume(session.rt, pipe, skip=skip, new_epoch=new_epoch)
-        session.catch_up()
-    if as_json:
-        print_json(found)
-    elif found["resumed"] or new_epoch:
-        say(f"Resumed {', '.join(found['resumed']) or f'pipe {pipe}, in a new epoch'}.")
-    else:
-        say(f"Pipe {pipe} is not blocked.")
+    found = pipes.resume(session.rt, pipe, skip=skip, new_epoch=new_epoch)
+    session.catch_up()
+    resumed = ", ".join(found["resumed"]) or (f"pipe {pipe}, in a new epoch" if new_epoch else "")
+    session.answer(found, f"Resumed {resumed}." if resumed else f"Pipe {pipe} is not blocked.")
 
 
 @commands.command()
+@with_session
 def failures(
-    ctx: typer.Context,
+    session: Session,
     pipe: PipeName,
     kind: KindOption = None,
     start: FromOption = None,
     end: ToOption = None,
-    as_json: AsJson = False,
-    stack: StackName = None,
 ) -> None:
     """List a pipe's dead letters, and its quarantined and invalid records."""
-    with open_session(ctx, stack) as session:
-        listed = failure_operations.failures(session.rt, pipe, _choice(session, kind, start, end))
-        found = [failure for _, failure in listed]
-    if as_json:
-        print_json(found)
-    elif not found:
-        say(f"Pipe {pipe} has no such failures.")
-    else:
-        columns = ("time", "kind", "id", "target", "reason")
-        print_table(columns, (list(map(each.get, columns)) for each in found[:_SHOWN_FAILURES_MAX]))
-        say(f"\n{len(found):,} in all. --json gives every one, with its content.")
+    choice = Choice.parse(session.rt, kind, start, end)
+    found = [failure for _, failure in failure_operations.failures(session.rt, pipe, choice)]
+    session.answer(found, _print_failures if found else f"Pipe {pipe} has no such failures.")
+
+
+def _print_failures(found: list[Failure]) -> None:
+    columns = ("time", "kind", "id", "target", "reason")
+    print_table(columns, (list(map(each.get, columns)) for each in found[:_SHOWN_FAILURES_MAX]))
+    say(f"\n{len(found):,} in all. --json gives every one, with its content.")
 
 
 @commands.command()
+@with_session
 def redrive(
-    ctx: typer.Context,
+    session: Session,
     pipe: PipeName,
     kind: KindOption = None,
     start: FromOption = None,
@@ -193,21 +168,20 @@ def redrive(
     drop_filtered: Annotated[
         bool, typer.Option("--drop-filtered", help="Discard what the pipe filters out, for good.")
     ] = False,
-    as_json: AsJson = False,
-    stack: StackName = None,
 ) -> None:
     """Replay failures: dead letters to their target, the rest through today's transform."""
-    with open_session(ctx, stack) as session:
-        choice = _choice(session, kind, start, end)
-        found = failure_operations.redrive(
-            session.rt, pipe, choice, dry_run=dry_run, drop_filtered=drop_filtered
-        )
-        if not dry_run:
-            session.catch_up()
-    if as_json:
-        print_json(found)
-        return
-    kinds = ", ".join(f"{found[each]:,} {each}" for each in Kind)
+    choice = Choice.parse(session.rt, kind, start, end)
+    found = failure_operations.redrive(
+        session.rt, pipe, choice, dry_run=dry_run, drop_filtered=drop_filtered
+    )
+    if not dry_run:
+        session.catch_up()
+    session.answer(found, partial(_print_redriven, drop_filtered=drop_filtered))
+
+
+def _print_redriven(found: Redriven, *, drop_filtered: bool) -> None:
+    dry_run = found["dry_run"]
+    kinds = "{dead:,} dead, {quarantined:,} quarantined, {invalid:,} invalid".format_map(found)
     say(f"{'Would redrive' if dry_run else 'Redrove'} {found['redriven']:,}: {kinds}.")
     say(
         f"By today's pipe: {found['accepted']:,} accepted, {found['filtered']:,} filtered, "
@@ -221,11 +195,3 @@ def redrive(
         say(f"{found['remaining']:,} {'would be' if dry_run else 'are'} kept.{advice}")
     if not found["complete"]:
         say("There was no time for them all; run it again.")
-
-
-def _choice(session: Session, kind: Kind | None, start: str | None, end: str | None) -> Choice:
-    return Choice(
-        kind.value if kind else None,
-        session.time(start) if start else None,
-        parse_end_time(end, session.rt.project.zone()) if end else None,
-    )

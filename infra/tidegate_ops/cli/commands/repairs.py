@@ -1,12 +1,12 @@
 """`freeze`, `unfreeze`, `rerun`, `kill`, `set-success` and `accept-gap`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from tidegate import operations
 from tidegate_ops.cli.commands.runs import RunId
-from tidegate_ops.cli.output import print_json, say
-from tidegate_ops.cli.session import AsJson, Session, StackName, open_session
+from tidegate_ops.cli.session import Session, with_session
 
 commands = typer.Typer()
 
@@ -15,123 +15,75 @@ NodeName = Annotated[str | None, typer.Option("--node", metavar="NODE", help="On
 
 
 @commands.command()
-def freeze(
-    ctx: typer.Context,
-    target: Target,
-    node: NodeName = None,
-    as_json: AsJson = False,
-    stack: StackName = None,
-) -> None:
+@with_session
+def freeze(session: Session, target: Target, node: NodeName = None) -> None:
     """Keep a workflow, a run or a node from running. What depends on it waits."""
-    _set_frozen(ctx, stack, target, node, as_json, frozen=True)
+    _set_frozen(session, target, node, frozen=True)
 
 
 @commands.command()
-def unfreeze(
-    ctx: typer.Context,
-    target: Target,
-    node: NodeName = None,
-    as_json: AsJson = False,
-    stack: StackName = None,
-) -> None:
+@with_session
+def unfreeze(session: Session, target: Target, node: NodeName = None) -> None:
     """Let what was frozen go on."""
-    _set_frozen(ctx, stack, target, node, as_json, frozen=False)
+    _set_frozen(session, target, node, frozen=False)
 
 
 @commands.command()
+@with_session
 def rerun(
-    ctx: typer.Context,
+    session: Session,
     run_id: RunId,
     node: NodeName = None,
     downstream: Annotated[
         bool, typer.Option("--downstream", help="Also the nodes and runs that depend on it.")
     ] = False,
-    as_json: AsJson = False,
-    stack: StackName = None,
 ) -> None:
     """Run a run's nodes again, as far as their `rerun` settings allow."""
-    from tidegate.operations import repairs
-
-    with open_session(ctx, stack) as session:
-        result = repairs.rerun(session.rt, run_id, node=node, downstream=downstream)
-        _conclude(session, result, f"Rerunning {_subject(run_id, node)}", as_json)
+    result = operations.repairs.rerun(session.rt, run_id, node=node, downstream=downstream)
+    _conclude(session, result, f"Rerunning {_subject(run_id, node)}")
 
 
 @commands.command()
+@with_session
 def kill(
-    ctx: typer.Context,
+    session: Session,
     target: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or a backfill's.")],
-    as_json: AsJson = False,
-    stack: StackName = None,
 ) -> None:
     """Stop a run, with its jobs and child runs, or a whole backfill."""
-    from tidegate.operations import repairs
-
-    with open_session(ctx, stack) as session:
-        _conclude(session, repairs.kill(session.rt, target), f"Killed {target}", as_json)
+    _conclude(session, operations.repairs.kill(session.rt, target), f"Killed {target}")
 
 
 @commands.command("set-success")
+@with_session
 def set_success(
-    ctx: typer.Context,
-    run_id: RunId,
-    node: Annotated[str, typer.Option("--node", metavar="NODE")],
-    as_json: AsJson = False,
-    stack: StackName = None,
+    session: Session, run_id: RunId, node: Annotated[str, typer.Option("--node", metavar="NODE")]
 ) -> None:
     """Count a node as succeeded without running it, so that the run goes on."""
-    from tidegate.operations import repairs
-
-    with open_session(ctx, stack) as session:
-        result = repairs.set_success(session.rt, run_id, node)
-        _conclude(session, result, f"Set {_subject(run_id, node)} to succeeded", as_json)
+    result = operations.repairs.set_success(session.rt, run_id, node)
+    _conclude(session, result, f"Set {_subject(run_id, node)} to succeeded")
 
 
 @commands.command("accept-gap")
-def accept_gap(
-    ctx: typer.Context,
-    sink: Annotated[str, typer.Argument(metavar="SINK")],
-    as_json: AsJson = False,
-    stack: StackName = None,
-) -> None:
+@with_session
+def accept_gap(session: Session, sink: Annotated[str, typer.Argument(metavar="SINK")]) -> None:
     """Let runs read a renamed or removed sink, although it lacks a part of their data."""
-    from tidegate.operations import repairs
-
-    with open_session(ctx, stack) as session:
-        result = repairs.accept_gap(session.rt, sink)
-        lines = [f"Accepted that {each}" for each in result["accepted"]]
-        _conclude(session, result, "\n".join(lines) or f"Sink {sink} has no gap", as_json)
+    result = operations.repairs.accept_gap(session.rt, sink)
+    lines = [f"Accepted that {each}" for each in result["accepted"]]
+    _conclude(session, result, "\n".join(lines) or f"Sink {sink} has no gap")
 
 
-def _set_frozen(
-    ctx: typer.Context,
-    stack: str | None,
-    target: str,
-    node: str | None,
-    as_json: bool,
-    *,
-    frozen: bool,
-) -> None:
-    from tidegate.operations import repairs
-
-    with open_session(ctx, stack) as session:
-        result = repairs.set_frozen(session.rt, target, frozen, node=node)
-        verb = "Froze" if frozen else "Unfroze"
-        _conclude(session, result, f"{verb} {_subject(target, node)}", as_json)
+def _set_frozen(session: Session, target: str, node: str | None, *, frozen: bool) -> None:
+    result = operations.repairs.set_frozen(session.rt, target, frozen, node=node)
+    _conclude(session, result, f"{'Froze' if frozen else 'Unfroze'} {_subject(target, node)}")
 
 
 def _subject(target: str, node: str | None) -> str:
     return f"node {node} of {target}" if node else target
 
 
-def _conclude(session: Session, result: dict[str, Any], done: str, as_json: bool) -> None:
-    from tidegate.operations.runs import run_summary
-
+def _conclude(session: Session, result: "operations.repairs.Repaired", done: str) -> None:
     session.catch_up()
     if "status" in result:
-        result = run_summary(session.rt, result["id"])
+        result = operations.runs.run_summary(session.rt, result["id"])
         done += f"; the run's status is {result['status']}"
-    if as_json:
-        print_json(result)
-    else:
-        say(done)
+    session.answer(result, done)
