@@ -12,6 +12,10 @@ from tidegate.workflows.definition.cron import Schedule
 NEW_YORK = zone_named("America/New_York")
 
 
+def fires_at(schedule, time_ms):
+    return schedule.after(time_ms - 1) == time_ms and time_ms % 1000 == 0
+
+
 def between(schedule, start_ms, end_ms):
     """The times in [start, end), which must be the same walked either way."""
     forwards, time_ms = [], start_ms - 1
@@ -70,14 +74,14 @@ def test_a_set_time_is_not_repeated_when_asked_from_the_repeated_hour():
     schedule = Schedule("30 1 * * *", NEW_YORK)
     assert iso(schedule.after(at("2026-11-01T06:10Z"))) == "2026-11-02T06:30:00Z"
     assert iso(schedule.before(at("2026-11-01T06:10Z"))) == "2026-11-01T05:30:00Z"
-    assert not schedule.fires_at(at("2026-11-01T06:30Z"))
+    assert not fires_at(schedule, at("2026-11-01T06:30Z"))
 
 
 def test_both_directions_are_strict_to_the_millisecond():
     schedule, time_ms = Schedule("*/15 * * * * *", UTC), at("2026-01-01")
     assert schedule.after(time_ms - 1) == schedule.before(time_ms + 1) == time_ms
     assert (schedule.before(time_ms), schedule.after(time_ms)) == (time_ms - 15000, time_ms + 15000)
-    assert schedule.fires_at(time_ms)
+    assert fires_at(schedule, time_ms)
 
 
 def test_meaning_decides_equality():
@@ -104,4 +108,4 @@ def test_any_text_is_a_schedule_or_our_own_error(text):
     except ValueError as error:
         assert str(error).startswith(repr(text))
     else:
-        assert schedule.fires_at(schedule.after(at("2026-03-08T06:59:59Z")))
+        assert fires_at(schedule, schedule.after(at("2026-03-08T06:59:59Z")))

@@ -168,7 +168,7 @@ def test_a_year_of_hours_is_stored_in_a_few_bytes():
 
 
 @given(st.dictionaries(st.integers(0, 40), st.integers(0, 2)))
-def test_streaks_keep_every_revision(revisions):
+def test_period_ranges_keep_every_revision(revisions):
     run = Run("", "", "manual", 0, 0, "", [], periods={0: {"s": as_ranges(revisions)}})
     assert run.revisions_of(0) == {"s": revisions}
 
@@ -232,7 +232,7 @@ def test_a_late_run_waits_for_the_run_that_it_follows_to_end(desk):
     assert d.runs("w", "kind", "status") == [("scheduled", "succeeded"), ("late", "succeeded")]
 
 
-def test_a_failed_late_run_holds_its_dependants_late_runs(desk):
+def test_a_failed_late_run_blocks_its_dependants_late_runs(desk):
     d = desk(hours("rerun"), top=lake(), now="2026-01-01T01:30Z")
     d.advance("35m")
     d.work.failing.add("h")

@@ -126,7 +126,7 @@ def test_previous_on_itself_makes_runs_serial_even_across_an_edit(desk):
     assert [call.run_id for call in d.work.calls] == d.runs("w", "id")
 
 
-def test_a_run_that_waits_outside_takes_no_place(desk):
+def test_a_run_that_waits_for_an_external_dependency_takes_no_slot(desk):
     d = desk(pair("", down="0 * * * *", down_settings="max_active: 1,"))
     d.work.failing.add(("u", "up@20260101T000000Z"))
     d.advance("2h")

@@ -63,7 +63,7 @@ def test_a_run_is_not_stale_for_a_period_that_it_did_not_read(desk):
     assert stale(d) == DAYS[:1]
 
 
-def test_late_runs_go_oldest_first_and_later_periods_do_not_renew_them(desk):
+def test_late_runs_go_oldest_first_and_later_periods_cause_no_more(desk):
     d = on_day_three(desk, daily(more="on_late: rerun,"))
     d.redeploy(daily(more="on_late: rerun,").replace("work: then", "wait_for: {object: go}"))
     send_late(d)

@@ -254,7 +254,7 @@ def test_a_late_run_leaves_the_next_days_state(project):
     assert stored(d, "current/") == ["2026-01-02"]
 
 
-def test_a_manual_run_never_holds_off_the_schedule(project):
+def test_a_manual_run_never_blocks_the_schedules_results(project):
     d = Desk(project, DAILY.replace("PATH", "out/"), now="2026-01-01T10:00Z")
     assert d.cli("run", "w", "--at", "2030-01-01").code == 0
     assert stored(d, "out/") == ["2030-01-01"]

@@ -153,7 +153,7 @@ def test_a_removed_schedule_leaves_nothing_due_and_makes_no_runs_when_it_returns
     assert d.times() == ["01T00:00", "01T06:00"]
 
 
-def test_max_active_holds_later_runs_back_in_order(any_desk):
+def test_max_active_queues_later_runs_in_order(any_desk):
     d = any_desk(
         hourly("max_active: 2", node='{wait_for: {object: "go"}}', schedule="* * * * *"),
         now="2026-01-01T00:00:30Z",
@@ -174,7 +174,7 @@ def test_sixteen_runs_go_at_once_by_default(desk):
     assert d.runs() == ["running"] * 16 + ["not_run"] * 4
 
 
-def test_raising_max_active_lets_the_line_move(desk):
+def test_raising_max_active_starts_queued_runs(desk):
     waiting = '{wait_for: {object: "go"}}'
     d = desk(hourly("start: 2026-01-01, max_active: 1", node=waiting), now="2026-01-01T02:00Z")
     d.settle()

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from cronsim import CronSim, CronSimError
 
-from tidegate.times import SECOND_MS, to_datetime, to_ms
+from tidegate.times import to_datetime, to_ms
 
 WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 
@@ -50,9 +50,6 @@ class Schedule:
     def before(self, time_ms: int) -> int | None:
         """The last time that it fired, strictly earlier."""
         return self._nearest(time_ms, -1)
-
-    def fires_at(self, time_ms: int) -> bool:
-        return time_ms % SECOND_MS == 0 and self.after(time_ms - 1) == time_ms
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Schedule) and self._meaning == other._meaning

@@ -7,6 +7,8 @@ from tidegate.errors import NotFoundError
 from tidegate.project.node_kinds import KINDS
 from tidegate.project.workflows import Node, Workflow, external_of, kind_of, parents_of, reachable
 from tidegate.times import zone_named
+from tidegate.workflows.definition.cron import Schedule
+from tidegate.workflows.definition.timetable import schedule_of
 
 # The kinds whose work is done by child runs.
 CALLERS = frozenset(key for key, kind in KINDS.items() if kind.run_by == "child_runs")
@@ -52,6 +54,11 @@ class Graph:
         # A loop waits as a whole for what its body depends on.
         waits = {WHOLE: workflow.after} | {i: external_of(self.nodes[i]) for i in self.order}
         self.waits = {} if loop_path else {i: found for i, found in waits.items() if found}
+
+    @property
+    def schedule(self) -> Schedule | None:
+        cron = self.workflow.schedule
+        return schedule_of(cron, self.workflow.timezone or "UTC") if cron else None
 
     def find(self, name: str) -> int:
         if name not in self.index:

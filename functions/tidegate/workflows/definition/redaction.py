@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus, unquote, urlsplit
 from tidegate.events import exact_json
 from tidegate.lake.paths import encode_value
 
-HIDDEN = "***"
+_HIDDEN = "***"
 
 # Hiding each line of a key file must not hide every `}` that the code prints.
 _PART_MIN_CHARS = 4
@@ -39,13 +39,13 @@ class Secrets:
             self._spellings = {s: found[s] for s in sorted(found, key=lambda s: (-len(s), s))}
 
     def found_in(self, data: bytes) -> set[str]:
-        """Those in this JSON, which `exact_json` wrote. Unescaped, as a later node may get them."""
+        """The secrets in JSON that `exact_json` wrote: unescaped, as later nodes get them."""
         spellings = self._spellings.items()
         return {part for text, part in spellings if exact_json.dumps(text)[1:-1] in data}
 
     def scrub(self, text: str) -> str:
         for spelling in self._spellings:
-            text = text.replace(spelling, HIDDEN)
+            text = text.replace(spelling, _HIDDEN)
         # DuckDB, pandas and others shorten what they quote.
         if self._spellings and _ELLIPSIS in text:
             text = _without_cut_starts(text, self._spellings)
@@ -67,7 +67,7 @@ class Secrets:
         if isinstance(value, str):
             return self.scrub(value)
         is_secret = exact_json.is_number(value) and repr(value) in self._spellings
-        return HIDDEN if is_secret else value
+        return _HIDDEN if is_secret else value
 
 
 def _parts(secret: str) -> set[str]:
@@ -136,6 +136,6 @@ def _without_cut_starts(text: str, secrets: Iterable[str]) -> str:
                 while at >= 0 and not secret.startswith(piece[at:]):
                     at = piece.find(start, at + 1)
                 if at >= 0:
-                    pieces[number] = piece[:at] + HIDDEN
+                    pieces[number] = piece[:at] + _HIDDEN
             text = _ELLIPSIS.join(pieces)
     return text

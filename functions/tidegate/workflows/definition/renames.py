@@ -41,7 +41,7 @@ class Gap(msgspec.Struct, frozen=True):
 
 
 class Lineage(msgspec.Struct, frozen=True):
-    project: str = ""  # the hash of the last project that was taken in
+    project: str = ""  # the hash of the last project that was reconciled
     gaps: list[Gap] = []
     retired: dict[str, Feed] = {}  # the sinks that no pipe feeds any more
     renamed: dict[str, str] = {}  # workflows: each old name, and today's
@@ -84,11 +84,8 @@ def revised(
         if _takes_over(new[name], known[holder], new.get(holder))
     ]
     for workflow, holder, name in _switches(before, after, sinks_of):
-        if (
-            holder not in known
-            or name not in new
-            or Gap(name, 0, now_ms, holder, known[holder].pipes) in moves
-        ):
+        is_known = holder in known and name in new
+        if not is_known or Gap(name, 0, now_ms, holder, known[holder].pipes) in moves:
             continue
         end_ms = began_ms(name) if name in old else now_ms
         is_related = holder not in new or known[holder].pipes & new[name].pipes
@@ -116,7 +113,7 @@ def revised(
 
 
 def sinks_of(workflow: Workflow) -> set[str]:
-    """Those that it waits for or reads whole."""
+    """The sinks that a workflow waits for or reads whole."""
     awaited = {wait.sink for wait in waits_of(workflow) if wait.sink}
     return awaited.union(*map(whole_sinks, workflow.nodes.values()))
 
@@ -159,7 +156,7 @@ def _switches(
 
 
 def _renamed(renamed: dict[str, str], before: Project, after: Project) -> dict[str, str]:
-    """A workflow has taken another's place if it has that one's dependants, or else its nodes."""
+    """A workflow replaces another if it has that one's dependants, or else its nodes."""
     gone = {n: w for n, w in before.workflows.items() if w.schedule and n not in after.workflows}
     come = {n: w for n, w in after.workflows.items() if w.schedule and n not in before.workflows}
     switched = {(old, new) for _, old, new in _switches(before, after, _upstreams_of)}
@@ -182,8 +179,7 @@ def _renamed(renamed: dict[str, str], before: Project, after: Project) -> dict[s
 
 
 def _same_inputs(one: Workflow, other: Workflow) -> bool:
-    shared = (sinks_of(one) & sinks_of(other)) or (_upstreams_of(one) & _upstreams_of(other))
-    return bool(shared)
+    return any(used_by(one) & used_by(other) for used_by in (sinks_of, _upstreams_of))
 
 
 def _upstreams_of(workflow: Workflow) -> set[str]:

@@ -1,7 +1,7 @@
 """Variables in node code and parameters: finding them, and looking up their values.
 
-How a value is kept from becoming code depends on where it goes: see `nodes/shell_script.py` and
-`nodes/sql_text.py`, and `render_url` and `render_path` here.
+How a value is kept from becoming code depends on where it goes: see `nodes/shell/script.py` and
+`nodes/sql/literals.py`, and `render_url` and `render_path` here.
 """
 
 import re
@@ -62,7 +62,7 @@ class Scope:
     read_input: Callable[[], Any] = lambda: None
     nodes: Mapping[str, Any] = field(default_factory=dict)  # each ancestor's output, or None
     loop: Loop | None = None
-    # It gains those of each output as that is read, and those that the node is given.
+    # It gains the secrets in each output as that is read, and those that the node is given.
     secrets: Secrets = field(default_factory=Secrets)
 
     @property

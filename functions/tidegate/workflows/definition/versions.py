@@ -1,7 +1,8 @@
 """Each workflow as its runs keep it: stored by hash, with nothing left to look up elsewhere."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
 
 from tidegate.backends import snapshots
 from tidegate.project.model import Project
@@ -11,43 +12,42 @@ from tidegate.workflows.definition.graph import Graph
 from tidegate.workflows.definition.renames import whole_sinks
 from tidegate.workflows.definition.windows import match_of
 
+T = TypeVar("T")
+
 _CACHED_PROJECTS_MAX = 8
 _CACHED_GRAPHS_MAX = 2048
 
 _graphs: dict[tuple[object, ...], Graph] = {}
 
 
-@dataclass
-class _Digested:
-    """What is worked out once for each project."""
+def per_project(compute: Callable[[Project], T]) -> Callable[[Project], T]:
+    """Caches a function of a project by its digest, since a project cannot be hashed."""
+    known: dict[str, T] = {}
 
-    project: Project
-    resolved: dict[str, Workflow] = field(default_factory=dict)
-
-    @cached_property
-    def awaited_nodes(self) -> dict[str, set[str]]:
-        found: dict[str, set[str]] = {}
-        for workflow in self.project.workflows.values():
-            for wait in waits_of(workflow):
-                if wait.workflow and wait.node:
-                    found.setdefault(wait.workflow, set()).add(wait.node)
+    def cached(project: Project) -> T:
+        if (found := known.get(project.digest)) is None:
+            if len(known) >= _CACHED_PROJECTS_MAX:
+                known.clear()
+            found = known[project.digest] = compute(project)
         return found
 
-
-_projects: dict[str, _Digested] = {}
+    return cached
 
 
 def resolved(project: Project, name: str) -> Workflow:
     """The workflow with its zone and each implied `match` written out."""
-    known = _digested(project).resolved
-    if name not in known:
-        known[name] = _resolve(project, project.workflow(name))
-    return known[name]
+    return _resolver(project)(name)
 
 
-def awaited_nodes(project: Project, name: str) -> set[str]:
-    """The nodes of a workflow that others depend on by name."""
-    return _digested(project).awaited_nodes.get(name, set())
+@per_project
+def awaited_nodes(project: Project) -> dict[str, set[str]]:
+    """By workflow: the nodes that others depend on by name."""
+    found: dict[str, set[str]] = {}
+    for workflow in project.workflows.values():
+        for wait in waits_of(workflow):
+            if wait.workflow and wait.node:
+                found.setdefault(wait.workflow, set()).add(wait.node)
+    return found
 
 
 def keep_definition(rt: Runtime, name: str) -> str:
@@ -82,12 +82,9 @@ def graph(
     return found
 
 
-def _digested(project: Project) -> _Digested:
-    if (found := _projects.get(project.digest)) is None:
-        if len(_projects) >= _CACHED_PROJECTS_MAX:
-            _projects.clear()
-        found = _projects[project.digest] = _Digested(project)
-    return found
+@per_project
+def _resolver(project: Project) -> Callable[[str], Workflow]:
+    return cache(lambda name: _resolve(project, project.workflow(name)))
 
 
 def _resolve(project: Project, workflow: Workflow) -> Workflow:
@@ -105,10 +102,6 @@ def _resolve(project: Project, workflow: Workflow) -> Workflow:
     def nodes(body: dict[str, Node]) -> dict[str, Node]:
         return {name: node(each) for name, each in body.items()}
 
-    return workflow.model_copy(
-        update={
-            "timezone": workflow.timezone or project.timezone,
-            "after": [wait(each) for each in workflow.after],
-            "nodes": nodes(workflow.nodes),
-        }
-    )
+    zone, after = workflow.timezone or project.timezone, [wait(each) for each in workflow.after]
+    changes = {"timezone": zone, "after": after, "nodes": nodes(workflow.nodes)}
+    return workflow.model_copy(update=changes)

@@ -1,4 +1,4 @@
-"""Which upstream times, or which periods of a sink, an outside dependency means."""
+"""Which upstream times, or which periods of a sink, an external dependency means."""
 
 from datetime import tzinfo
 from typing import NamedTuple

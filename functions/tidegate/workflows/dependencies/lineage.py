@@ -1,6 +1,7 @@
-"""Keeps what `renames` has found, and says which windows of a sink are not whole."""
+"""Stores the renames that edits have made, and says which windows of a sink have gaps."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -29,24 +30,24 @@ from tidegate.workflows.definition.timetable import NEVER_MS
 from tidegate.workflows.dependencies.view_readers import register_earlier
 from tidegate.workflows.runs.control import TRIES_MAX
 from tidegate.workflows.runs.state import Run
-from tidegate.workflows.runs.store import amend, nudge, open_runs
+from tidegate.workflows.runs.store import amend, open_runs, recheck
 
 ALL_TIME = Period(0, NEVER_MS)
 
 _KEY = Key("lineage")
-# The runs that an older gap holds up have been seen by now.
+# The runs that an older gap blocks have been seen by now.
 _RECENT_MS = 2 * DAY_MS
 
 
 class Caution(NamedTuple):
-    place: tuple[str, str]  # in the project file
+    key_path: tuple[str, str]  # in the project file
     problem: str
     fix: str
 
 
 def current(rt: Runtime) -> Lineage:
-    """As it will be once the tick has adopted this project."""
-    return _brought_up(rt, _load(rt).value)
+    """The lineage as it will be once the tick has reconciled this project."""
+    return _updated(rt, _load(rt).value)
 
 
 def reconcile(rt: Runtime) -> None:
@@ -56,7 +57,7 @@ def reconcile(rt: Runtime) -> None:
     if not before.value.project:
         register_earlier(rt)
     outline = snapshots.keep(rt.objects, outline_of(rt.project))
-    lineage = replace(_brought_up(rt, before.value), outline=outline)
+    lineage = replace(_updated(rt, before.value), outline=outline)
     try:
         # A crash just after this loses an alert; the runs that wait still say why.
         rt.table.write(stored.swap(before, lineage))
@@ -105,9 +106,9 @@ def describe(gap: Gap) -> str:
 
 
 def cautions(rt: Runtime) -> list[Caution]:
-    """What people should hear before this project goes to work. It only reads."""
+    """The warnings to show before this project is deployed or run. It only reads."""
     before = _load(rt).value
-    lineage = _brought_up(rt, before)
+    lineage = _updated(rt, before)
     found = [
         _caution(rt, gap)
         for gap in lineage.gaps
@@ -126,7 +127,7 @@ def cautions(rt: Runtime) -> list[Caution]:
 
 
 def accept_gaps(rt: Runtime, sink: str) -> list[Gap]:
-    """Forget the sink's gaps, and let the runs that they held go on. Returns the gaps."""
+    """Forgets the sink's gaps, and lets the runs that they blocked go on. Returns the gaps."""
     accepted: dict[Gap, None] = {}
     for _ in range(TRIES_MAX):
         before = _load(rt)
@@ -134,29 +135,27 @@ def accept_gaps(rt: Runtime, sink: str) -> list[Gap]:
             break
         accepted |= dict.fromkeys(gaps)
         kept = [gap for gap in before.value.gaps if gap.sink != sink]
-        try:
+        with suppress(ConflictError):
             # A crash just after this leaves runs waiting, until the command is repeated.
             rt.table.write(stored.swap(before, replace(before.value, gaps=kept)))
-        except ConflictError:
-            continue
     else:
         raise ConflictError("the project is being changed by others; try again")
     for name, workflow in rt.project.workflows.items():
         for run_id in list(open_runs(rt, name)) if sink in sinks_of(workflow) else ():
-            amend(rt, run_id, partial(_look_again, rt.now_ms()))
+            amend(rt, run_id, partial(_recheck_unstarted, rt.now_ms()))
     return list(accepted)
 
 
-def _look_again(now_ms: int, run: Run) -> bool:
+def _recheck_unstarted(now_ms: int, run: Run) -> bool:
     waiting = [node for node in range(WHOLE, len(run.nodes)) if not run.started_ms_of(node)]
-    return sum(nudge(run, node, now_ms) for node in waiting) > 0
+    return sum(recheck(run, node, now_ms) for node in waiting) > 0
 
 
 def _load(rt: Runtime) -> stored.Stored[Lineage]:
     return stored.load_or(rt.table, _KEY, Lineage())
 
 
-def _brought_up(rt: Runtime, lineage: Lineage) -> Lineage:
+def _updated(rt: Runtime, lineage: Lineage) -> Lineage:
     if lineage.project == rt.project.digest:
         return lineage
     if not lineage.project:
@@ -172,10 +171,10 @@ def _first_gaps(rt: Runtime) -> Iterator[Gap]:
         fed = (each.partition(":") for each in log.read_head(rt, name).value.newest)
         for holder in [each for kind, _, each in fed if kind == "sink" and each not in sinks]:
             for sink in sinks:
-                held = catalog.writer_state(rt, sink)
-                is_younger = not held.backlogs or _began_ms(rt, holder) + TICK_MS < held.began_ms
-                if is_younger and held.began_ms > rt.now_ms() - _RECENT_MS:
-                    yield Gap(sink, 0, held.began_ms, holder, frozenset([name]))
+                state = catalog.writer_state(rt, sink)
+                is_younger = not state.backlogs or _began_ms(rt, holder) + TICK_MS < state.began_ms
+                if is_younger and state.began_ms > rt.now_ms() - _RECENT_MS:
+                    yield Gap(sink, 0, state.began_ms, holder, frozenset([name]))
 
 
 def _began_ms(rt: Runtime, sink: str) -> int:

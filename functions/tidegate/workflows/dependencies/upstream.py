@@ -1,4 +1,4 @@
-"""Finds out whether a node's outside dependencies are met, and if not, arranges to hear of it."""
+"""Looks up the status of a run's external dependencies, and registers to be told of changes."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,10 +13,9 @@ from tidegate.sinks import catalog
 from tidegate.times import compact
 from tidegate.workflows.definition.graph import WHOLE, Graph
 from tidegate.workflows.definition.renames import Gap, whole_sinks
-from tidegate.workflows.definition.timetable import schedule_of
 from tidegate.workflows.definition.windows import SINGLE, Window, narrowed, period_ends, run_window
 from tidegate.workflows.dependencies import lineage
-from tidegate.workflows.dependencies.late_runs import earlier_renewal, mark_stale
+from tidegate.workflows.dependencies.late_runs import earlier_late_run, mark_stale
 from tidegate.workflows.dependencies.lineage import ALL_TIME
 from tidegate.workflows.dependencies.waiters import await_notification, register_reader
 from tidegate.workflows.runs.control import Control, current_control
@@ -24,11 +23,85 @@ from tidegate.workflows.runs.spans import Backfill, Span, load_backfill
 from tidegate.workflows.runs.state import External, Run, Status, as_ranges
 from tidegate.workflows.runs.store import counted_runs, graph_of
 
+_ROUNDS_MAX = 5
 _PASSED = (Status.SUCCEEDED, Status.SKIPPED)
 
 
+def look_up_dependencies(
+    rt: Runtime, run: Run, graph: Graph, node: int, *, listen: bool = True
+) -> None:
+    """Sets the node's `external` status in `run`. Without `listen` nothing is written."""
+    found = _Lookup(rt, run, graph, node, listen)
+    results = {
+        found.of_sink(wait) if wait.sink else found.of_workflow(wait)
+        for wait in binding_waits(run, graph, node)
+    }
+    if gaps_for(rt, run, graph, node):
+        results.add(External.BLOCKED)
+    if node == WHOLE and run.waits_for_earlier_late_run and results <= {External.MET}:
+        results.add(found.of_earlier_late_run())
+    external = next((o for o in (External.BLOCKED, External.PENDING) if o in results), External.MET)
+    run.set_external(node, external)
+    if external is External.MET:
+        if node in run.periods and run.revisions_of(node) != found.periods:
+            mark_stale(rt, run, with_late_run=False)  # the nodes that a rerun kept saw older data
+        if found.periods:
+            run.periods[node] = {sink: as_ranges(used) for sink, used in found.periods.items()}
+        if followed := {each.id: each.repair_serial for each in found.used if each.cascade}:
+            run.followed[node] = followed
+        for used in found.used:
+            if used.stale:
+                mark_stale(rt, run, with_late_run=used.needs_late_run)
+
+
+def binding_waits(run: Run, graph: Graph, node: int) -> list[Dependency]:
+    """Leaves out other workflows for a debug run of chosen nodes, which needs only its data."""
+    is_debug = run.kind == "manual" and run.chosen is not None
+    return [wait for wait in graph.waits.get(node, ()) if wait.sink or not is_debug]
+
+
+def upstream_of(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> "Upstream | None":
+    """Finds the upstream times that a dependency means. Returns None if there are none."""
+    assert wait.workflow is not None and wait.match is not None
+    names = lineage.current(rt).names_of(wait.workflow)
+    control = current_control(rt, names[0])
+    backfill = _own_backfill(rt, run, wait)
+    whole = _window(run, graph, wait)
+    window: Window | None = whole
+    if wait.match in SINGLE:
+        window = narrowed(wait.match, whole, backfill[1].history) if backfill else None
+        if not (window and backfill and any(backfill[1].times(*window))):
+            window = narrowed(wait.match, whole, control.history) if control.history else None
+            is_coming = window and any(control.coming(*window))
+            if not is_coming and (window is None or window.last_ms < control.edited_ms):
+                window = _last_made(rt, names, whole)
+    return Upstream(run, wait, names, control, window, backfill) if window else None
+
+
+def awaited_periods(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> list[Period] | None:
+    """Returns None if the project no longer has that sink, or the sink no longer has periods."""
+    assert wait.sink is not None and wait.match is not None
+    sink = rt.project.sinks.get(wait.sink)
+    if sink is None or period_unit(sink) is None:
+        return None
+    ends = period_ends(wait.match, _window(run, graph, wait))
+    periods = periods_between(sink, rt.project.zone(sink), ends.first_ms - 1, ends.last_ms)
+    return [each for each in periods if ends.first_ms <= each.end_ms <= ends.last_ms]
+
+
+def gaps_for(rt: Runtime, run: Run, graph: Graph, node: int) -> list[Gap]:
+    """The gaps that would have a node, or the whole run, read only a part of its data."""
+    read_whole = () if node == WHOLE else whole_sinks(graph.nodes[node])
+    windows = [(sink, ALL_TIME) for sink in sorted(read_whole)]
+    for wait in graph.waits.get(node, ()):
+        if wait.sink and (periods := awaited_periods(rt, run, graph, wait)):
+            windows.append((wait.sink, Period(periods[0].start_ms, periods[-1].end_ms)))
+    gaps = (gap for each in windows for gap in lineage.gaps_in(rt, run.workflow, *each))
+    return list(dict.fromkeys(gaps))
+
+
 class UpstreamStatus(NamedTuple):
-    """How one upstream time stands, and the run that decides it, if there is one yet."""
+    """The status of one upstream time, and the run that decides it, if there is one yet."""
 
     time_ms: int
     external: External
@@ -41,7 +114,7 @@ class Upstream:
 
     waiter: Run
     wait: Dependency
-    names: list[str]  # the workflow's today, then any that it had before
+    names: list[str]  # the workflow's name today, and then its earlier names
     control: Control  # read before the runs, so that a time behind its cursor has its run
     window: Window
     # The waiter's own backfill, and its span of this workflow, if that makes what is awaited.
@@ -61,12 +134,12 @@ class Upstream:
         made = {at for at, runs in found.items() if any(map(_is_awaited, runs))}
         coming = set(self.control.coming(*self.window))
         statuses = (
-            self._judge(rt, at, found[at], is_own=at in own, is_coming=at in coming)
+            self._status_at(rt, at, found[at], is_own=at in own, is_coming=at in coming)
             for at in sorted({*made, *own, *coming})
         )
         return [each for each in statuses if each]
 
-    def _judge(
+    def _status_at(
         self, rt: Runtime, time_ms: int, runs: list[Run], *, is_own: bool, is_coming: bool
     ) -> UpstreamStatus | None:
         if is_own and self.backfill:
@@ -75,18 +148,17 @@ class Upstream:
         if not candidates and any(run.kind == "scheduled" for run in runs):
             return None  # it ran before the awaited node was added
         candidates.sort(key=lambda run: -run.rank)
-        # A run that never started speaks for its time only if no other does, or will.
-        if (results := [run for run in candidates if not run.is_void]) or (
-            is_coming and not is_own
-        ):
-            candidates = results
+        # A run that never started decides its time only if no other does, or will.
+        started = [run for run in candidates if not run.ended_unstarted]
+        if started or (is_coming and not is_own):
+            candidates = started
         for run in candidates:
-            if run.leads and not run.stuck and self._ending(rt, run) is None:
+            if run.leads and not run.stuck and self._has_passed(rt, run) is None:
                 return UpstreamStatus(time_ms, External.PENDING, run)
         for run in candidates:
-            if (passed := self._ending(rt, run)) is None:
+            if (passed := self._has_passed(rt, run)) is None:
                 continue
-            if run.renew and self.waiter.kind == "late":
+            if run.needs_late_run and self.waiter.kind == "late":
                 return UpstreamStatus(time_ms, External.PENDING, candidates[0])
             return UpstreamStatus(time_ms, External.MET if passed else External.BLOCKED, run)
         moving = [run for run in candidates if not run.stuck]
@@ -100,7 +172,7 @@ class Upstream:
         graph = graph_of(rt, run)
         return graph.index.get(self.wait.node) in graph.included
 
-    def _ending(self, rt: Runtime, run: Run) -> bool | None:
+    def _has_passed(self, rt: Runtime, run: Run) -> bool | None:
         """Whether what is awaited of a run passed. None while it has not ended."""
         if self.wait.node is None:
             return run.status is Status.SUCCEEDED if run.ended else None
@@ -110,116 +182,9 @@ class Upstream:
         return False if run.ended or status is Status.FAILED else None
 
 
-def upstream_of(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> Upstream | None:
-    """None if there is no time to wait for."""
-    assert wait.workflow is not None and wait.match is not None
-    names = lineage.current(rt).names_of(wait.workflow)
-    control = current_control(rt, names[0])
-    backfill = _own_backfill(rt, run, wait)
-    whole = _window(run, graph, wait)
-    window: Window | None = whole
-    if wait.match in SINGLE:
-        window = narrowed(wait.match, whole, backfill[1].history) if backfill else None
-        if not (window and backfill and any(backfill[1].times(*window))):
-            window = narrowed(wait.match, whole, control.history) if control.history else None
-            is_coming = window and any(control.coming(*window))
-            if not is_coming and (window is None or window.last_ms < control.edited_ms):
-                window = _last_made(rt, names, whole)
-    return Upstream(run, wait, names, control, window, backfill) if window else None
+class _Lookup:
+    """Gives the status of each of a node's dependencies, and collects what the node would use."""
 
-
-def awaited_periods(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> list[Period] | None:
-    """None if the project no longer has that sink, or the sink no longer has periods."""
-    assert wait.sink is not None and wait.match is not None
-    sink = rt.project.sinks.get(wait.sink)
-    if sink is None or period_unit(sink) is None:
-        return None
-    ends = period_ends(wait.match, _window(run, graph, wait))
-    periods = periods_between(sink, rt.project.zone(sink), ends.first_ms - 1, ends.last_ms)
-    return [each for each in periods if ends.first_ms <= each.end_ms <= ends.last_ms]
-
-
-def gaps_for(rt: Runtime, run: Run, graph: Graph, node: int) -> list[Gap]:
-    """The gaps that would have a node, or the whole run, read only a part of its data."""
-    windows = (
-        [] if node == WHOLE else [(s, ALL_TIME) for s in sorted(whole_sinks(graph.nodes[node]))]
-    )
-    for wait in graph.waits.get(node, ()):
-        if wait.sink and (periods := awaited_periods(rt, run, graph, wait)):
-            windows.append((wait.sink, Period(periods[0].start_ms, periods[-1].end_ms)))
-    gaps = (gap for each in windows for gap in lineage.gaps_in(rt, run.workflow, *each))
-    return list(dict.fromkeys(gaps))
-
-
-def _window(run: Run, graph: Graph, wait: Dependency) -> Window:
-    assert wait.match is not None
-    cron, timezone = graph.workflow.schedule, graph.workflow.timezone or "UTC"
-    schedule = schedule_of(cron, timezone) if cron else None
-    interval = Window(*run.interval) if run.interval else schedule
-    return run_window(wait.match, wait.shift_ms, run.scheduled_ms, graph.zone, interval)
-
-
-def _is_awaited(run: Run) -> bool:
-    return run.kind != "backfill" or (run.leads and not run.ended and not run.stuck)
-
-
-def _own_backfill(rt: Runtime, run: Run, wait: Dependency) -> tuple[Backfill, Span] | None:
-    found = load_backfill(rt, run.backfill) if run.backfill else None
-    for span in found.value.spans if found else ():
-        is_included = wait.node is None or span.includes(wait.node)
-        if found and span.workflow == wait.workflow and is_included:
-            return found.value, span
-    return None
-
-
-def _last_made(rt: Runtime, names: list[str], window: Window) -> Window | None:
-    """Before an edit, today's schedule does not say when the last run was."""
-    times = []
-    for name in names:
-        runs = counted_runs(rt, name, *window, reverse=True)
-        times += [run.scheduled_ms for run in islice(filter(_is_scheduled, runs), 1)]
-    return Window(max(times), max(times)) if times else None
-
-
-def _is_scheduled(run: Run) -> bool:
-    return run.kind == "scheduled"
-
-
-_ROUNDS_MAX = 5
-
-
-def binding_waits(run: Run, graph: Graph, node: int) -> list[Dependency]:
-    """A debug run of chosen nodes needs its data, but not the runs before it."""
-    is_debug = run.kind == "manual" and run.chosen is not None
-    return [wait for wait in graph.waits.get(node, ()) if wait.sink or not is_debug]
-
-
-def survey(rt: Runtime, run: Run, graph: Graph, node: int, *, listen: bool = True) -> None:
-    """Set the node's `external`. Without `listen` nothing is written."""
-    found = _Survey(rt, run, graph, node, listen)
-    results = {
-        found.of_sink(wait) if wait.sink else found.of_workflow(wait)
-        for wait in binding_waits(run, graph, node)
-    }
-    if gaps_for(rt, run, graph, node):
-        results.add(External.BLOCKED)
-    if node == WHOLE and run.waits_its_turn and results <= {External.MET}:
-        results.add(found.of_turn())
-    external = next((o for o in (External.BLOCKED, External.PENDING) if o in results), External.MET)
-    run.set_external(node, external)
-    if external is External.MET:
-        if node in run.periods and run.revisions_of(node) != found.periods:
-            mark_stale(rt, run, renew=False)  # the nodes that a rerun kept saw older data
-        if found.periods:
-            run.periods[node] = {sink: as_ranges(used) for sink, used in found.periods.items()}
-        if followed := {each.id: each.repair_serial for each in found.used if each.cascade}:
-            run.followed[node] = followed
-        for used in found.used:
-            if used.stale:
-                mark_stale(rt, run, renew=used.renew)
-
-
-class _Survey:
     def __init__(self, rt: Runtime, run: Run, graph: Graph, node: int, listen: bool) -> None:
         self.rt, self.run, self.graph, self.node, self.listen = rt, run, graph, node, listen
         self.periods: dict[str, dict[int, int]] = {}
@@ -239,7 +204,7 @@ class _Survey:
         return External.MET if len(revisions) == len(periods) else External.PENDING
 
     def of_workflow(self, wait: Dependency) -> External:
-        # Listen for the time that holds us, then check that it still does.
+        # Register for a time that is unmet, and then check that it still is.
         awaited_ms = None
         for round_number in range(_ROUNDS_MAX):
             upstream = upstream_of(self.rt, self.run, self.graph, wait)
@@ -248,20 +213,21 @@ class _Survey:
             for name in upstream.names if round_number == 0 else ():
                 self._register(f"workflow:{name}", upstream.window)
             statuses = upstream.statuses(self.rt)
-            holding = _holding(statuses)
-            if holding is None:
+            if not (unmet := [each for each in statuses if each.external is not External.MET]):
                 self.used += [each.run for each in statuses if each.run]
                 return External.MET
-            if holding.time_ms == awaited_ms or not self.listen:
-                return holding.external
-            awaited_ms = holding.time_ms
+            # One time is enough to listen for, and the last is the likeliest to be met last.
+            last = max(unmet, key=lambda each: (each.external is External.BLOCKED, each.time_ms))
+            if last.time_ms == awaited_ms or not self.listen:
+                return last.external
+            awaited_ms = last.time_ms
             for name in upstream.names:
                 await_notification(self.rt, name, compact(awaited_ms), self.run, self.node)
         raise ConflictError(f"the runs of {wait.workflow} are changing too quickly; try again")
 
-    def of_turn(self) -> External:
+    def of_earlier_late_run(self) -> External:
         awaited_ms = None
-        while earlier := earlier_renewal(self.rt, self.run):
+        while earlier := earlier_late_run(self.rt, self.run):
             if earlier.scheduled_ms == awaited_ms or not self.listen:
                 return External.PENDING
             awaited_ms = earlier.scheduled_ms
@@ -273,10 +239,29 @@ class _Survey:
             register_reader(self.rt, source, self.run, self.node, window)
 
 
-def _holding(statuses: list[UpstreamStatus]) -> UpstreamStatus | None:
-    """The one time to listen for. The last is the likeliest to be the last to be met."""
-    for external in (External.BLOCKED, External.PENDING):
-        for each in reversed(statuses):
-            if each.external is external:
-                return each
+def _window(run: Run, graph: Graph, wait: Dependency) -> Window:
+    assert wait.match is not None
+    interval = Window(*run.interval) if run.interval else graph.schedule
+    return run_window(wait.match, wait.shift_ms, run.scheduled_ms, graph.zone, interval)
+
+
+def _is_awaited(run: Run) -> bool:
+    return run.kind != "backfill" or (run.leads and not run.ended and not run.stuck)
+
+
+def _own_backfill(rt: Runtime, run: Run, wait: Dependency) -> tuple[Backfill, Span] | None:
+    found = load_backfill(rt, run.backfill) if run.backfill else None
+    for span in found.value.spans if found else ():
+        is_included = wait.node is None or span.includes(wait.node)
+        if found and span.workflow == wait.workflow and is_included:
+            return found.value, span
     return None
+
+
+def _last_made(rt: Runtime, names: list[str], window: Window) -> Window | None:
+    """Finds the last scheduled run, whose time today's schedule cannot give after an edit."""
+    times: list[int] = []
+    for name in names:
+        runs = counted_runs(rt, name, *window, reverse=True)
+        times += islice((run.scheduled_ms for run in runs if run.kind == "scheduled"), 1)
+    return Window(max(times), max(times)) if times else None

@@ -1,7 +1,7 @@
 """Remembers which attempts read a sink through `read`, for the sake of late data.
 
-They read whatever is published when they run, so they have no revisions to compare. Each notes
-how many revisions the sink had had, before it reads. Any later one is news to it.
+They read whatever is published when they run, so they have no revisions to compare. Each notes,
+before it reads, how many revisions the sink has had. It has missed any later one.
 """
 
 import hashlib
@@ -21,18 +21,18 @@ from tidegate.sinks import catalog
 from tidegate.times import compact
 from tidegate.workflows.definition.graph import Graph
 from tidegate.workflows.definition.redaction import Secrets
-from tidegate.workflows.dependencies.waiters import entry_expiry_ms
+from tidegate.workflows.dependencies.waiters import write_entry
 from tidegate.workflows.nodes import locations
 from tidegate.workflows.runs.scopes import view_of
 from tidegate.workflows.runs.state import Run
 from tidegate.workflows.runs.store import counted_runs, graph_of, load_run
 
-# A workflow's newest. Each takes a write, and one tick must get through them all.
+# Of each workflow's newest runs. Each takes a write, and one tick must get through them all.
 _EARLIER_MAX = 200
 
 
 class ViewReader(msgspec.Struct, frozen=True, array_like=True):
-    """For a loop or a subflow, the run and the node are those that called it."""
+    """An attempt that read a sink. For a loop or a subflow, it is the one that called it."""
 
     run: str
     node: int
@@ -41,17 +41,17 @@ class ViewReader(msgspec.Struct, frozen=True, array_like=True):
     revisions: int
     keys: str  # a pattern for the keys that it reads; empty for the whole sink
 
-    def missed(self, notice: catalog.SealEvent, keys: Sequence[str]) -> bool:
-        """Whether it read the period before the notice's revision added these objects."""
+    def missed(self, event: catalog.SealEvent, keys: Sequence[str]) -> bool:
+        """Whether it read the period before the event's revision added these objects."""
         return (
-            self.revisions < notice.late
-            and notice.start_ms <= self.read_ms
+            self.revisions < event.late
+            and event.start_ms <= self.read_ms
             and (not self.keys or any(re.fullmatch(self.keys, key, re.DOTALL) for key in keys))
         )
 
 
 def register(rt: Runtime, run: Run, graph: Graph, node: int, read_ms: int | None = None) -> None:
-    """Call this before the node's new attempt is committed."""
+    """Notes the sinks that a node reads. Call it before the node's new attempt is committed."""
     views = set(_views(rt, run, graph, node))
     attempt = run.nodes[node].attempt
     while views and (call := run.caller) and (caller := load_run(rt, call.run)):
@@ -62,11 +62,11 @@ def register(rt: Runtime, run: Run, graph: Graph, node: int, read_ms: int | None
         name = hashlib.sha256(stored.encode(reader)).hexdigest()[:24]
         key = Key(_partition(sink), f"{compact(reader.read_ms)}#{name}")
         # A crash just after leaves an entry for an attempt that is made, and registered, again.
-        rt.table.write(stored.put(key, reader, expires_ms=entry_expiry_ms(rt)))
+        write_entry(rt, key, reader)
 
 
 def register_earlier(rt: Runtime) -> None:
-    """For the runs of release 0.1, which made no entries."""
+    """Registers the runs of release 0.1, which made no entries."""
     for name, workflow in rt.project.workflows.items():
         if any(node.read for node in workflow.nodes.values()):
             for run in counted_runs(rt, name, 0, rt.now_ms(), reverse=True, limit=_EARLIER_MAX):

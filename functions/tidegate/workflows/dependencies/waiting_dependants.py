@@ -30,12 +30,12 @@ def leave_out(rt: Runtime, spans: Sequence[Span]) -> list[Span]:
     return [root, *kept]
 
 
-def hold_back(rt: Runtime, backfill: Backfill) -> None:
-    """Have them look again, once the backfill's runs are made and before any of those starts."""
+def make_wait(rt: Runtime, backfill: Backfill) -> None:
+    """Makes those dependants check again, after the backfill's runs are made but not started."""
     for span in backfill.spans:
         for run in _open_runs(rt, span) if span.left else ():
             if run.scheduled_ms in span.left:
-                amend(rt, run.id, partial(_hold_back, rt, backfill))
+                amend(rt, run.id, partial(_make_wait, rt, backfill))
 
 
 def _left_times(rt: Runtime, span: Span, spans: Sequence[Span]) -> frozenset[int]:
@@ -51,14 +51,14 @@ def _left_times(rt: Runtime, span: Span, spans: Sequence[Span]) -> frozenset[int
     return frozenset(times)
 
 
-def _hold_back(rt: Runtime, backfill: Backfill, run: Run) -> bool:
+def _make_wait(rt: Runtime, backfill: Backfill, run: Run) -> bool:
     if run.ended:
         return False
     for node in _waiting_nodes(rt, run, backfill.spans):
         if not run.started_ms_of(node):
             run.set_external(node, External.UNKNOWN)
         elif run.started_ms_of(node) > backfill.created_ms and not run.leads:
-            mark_stale(rt, run, renew=False)  # it got away between the plan and now
+            mark_stale(rt, run, with_late_run=False)  # it started between the plan and now
     # The backfill's runs would fail behind one that still seemed stuck.
     run.leads, run.stuck = True, False
     run.outbox |= Outbox.NOTIFY
@@ -71,7 +71,7 @@ def _open_runs(rt: Runtime, span: Span) -> Iterator[Run]:
 
 
 def _waiting_nodes(rt: Runtime, run: Run, spans: Sequence[Span]) -> list[int]:
-    """Those whose dependency the backfill's runs can meet."""
+    """The nodes whose dependency the backfill's runs can meet."""
     return [
         node
         for node, waits in graph_of(rt, run).waits.items()

@@ -13,7 +13,7 @@ from tidegate.backends.stored import Stored
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.events import exact_json
 from tidegate.project.values import spell_duration
-from tidegate.project.workflows import ITEMS_MAX, SUBFLOW_DEPTH_MAX, Foreach
+from tidegate.project.workflows import ITEMS_MAX, SUBFLOW_DEPTH_MAX
 from tidegate.runtime.invocation import Runtime
 from tidegate.workflows.definition.graph import Graph
 from tidegate.workflows.definition.redaction import Secrets
@@ -33,7 +33,7 @@ from tidegate.workflows.runs.creation import create, new_run
 from tidegate.workflows.runs.ids import child_stem, loop_partition, parse_id, run_id
 from tidegate.workflows.runs.scopes import is_by_hand, outputs_of, view_of
 from tidegate.workflows.runs.state import NO_SLOT, AttemptId, Caller, NodeState, Pool, Run, Status
-from tidegate.workflows.runs.store import Held, amend, graph_of, load_run, writes_for
+from tidegate.workflows.runs.store import amend, creation_writes, graph_of, load_run
 from tidegate.workflows.runs.values import IN_ATTEMPT_MAX_BYTES, store_json
 
 # Each takes up to three of a transaction's hundred writes.
@@ -52,8 +52,8 @@ def children_of(
     return (each.value for each in found)
 
 
-def tend(rt: Runtime, run: Run, graph: Graph, node: int) -> Record | None:
-    """Make the node's children, or listen for them. Returns its result once there is one."""
+def advance(rt: Runtime, run: Run, graph: Graph, node: int) -> Record | None:
+    """Makes the node's child runs, or waits for them. Returns its result once there is one."""
     state, timeout_ms = run.nodes[node], graph.nodes[node].timeout_ms
     state.next_ms = None if timeout_ms is None else state.started_ms + timeout_ms
     try:
@@ -63,10 +63,10 @@ def tend(rt: Runtime, run: Run, graph: Graph, node: int) -> Record | None:
             name, secrets = f"{node}-{state.attempt}", Secrets()
             data = _output(rt, run, graph, node, secrets)
             blob = store_json(rt, run.id, name, data, IN_ATTEMPT_MAX_BYTES)
-            held = store_secrets(rt, run.id, name, secrets.values)
-            record = Record("succeeded", state.started_ms, rt.now_ms(), output=blob, secrets=held)
+            hidden = store_secrets(rt, run.id, name, secrets.values)
+            record = Record("succeeded", state.started_ms, rt.now_ms(), output=blob, secrets=hidden)
         elif timeout_ms is not None and rt.now_ms() >= state.started_ms + timeout_ms:
-            run.halts.append(AttemptId(node, state.attempt))
+            run.to_stop.append(AttemptId(node, state.attempt))
             raise NodeError(f"timed out after {spell_duration(timeout_ms)}")
         else:
             return None
@@ -78,18 +78,18 @@ def tend(rt: Runtime, run: Run, graph: Graph, node: int) -> Record | None:
     return write_record(rt, Stored(key, record, Expect.ABSENT), record).value
 
 
-def kill_children(rt: Runtime, run: Run, graph: Graph, halt: AttemptId) -> None:
+def kill_children(rt: Runtime, run: Run, graph: Graph, which: AttemptId) -> None:
     def kill(child: Run) -> bool:
         return repairs.kill(child, graph_of(rt, child), rt.now_ms())
 
-    # The last in line first, so that none takes a place that another's death sets free.
-    for child in list(children_of(rt, run, graph, halt.node, halt.attempt, reverse=True)):
+    # The last in the queue goes first, so that none takes a slot that another's end sets free.
+    for child in list(children_of(rt, run, graph, which.node, which.attempt, reverse=True)):
         if not child.ended:
             amend(rt, child.id, kill)
 
 
 def _is_awaited(rt: Runtime, run: Run, graph: Graph, node: int) -> bool:
-    """Whether a child has yet to end. If so, its end will nudge this node."""
+    """Whether a child has yet to end. If so, this node is notified when it does."""
     for child in children_of(rt, run, graph, node, run.nodes[node].attempt, reverse=True):
         if not child.ended:
             await_notification(rt, child.workflow, parse_id(child.id).sort, run, node)
@@ -106,17 +106,17 @@ def _output(rt: Runtime, run: Run, graph: Graph, node: int, secrets: Secrets) ->
     if failed:
         share = f"{len(failed)} of {len(children)} items" if graph.nodes[node].foreach else "it"
         raise NodeError(f"{share} failed; see {', '.join(failed[:_NAMED_FAILURES_MAX])}")
-    pieces, size_bytes = [], 0
+    objects, size_bytes = [], 0
     for child in children:
         names = graph_of(rt, child).names
         outputs = outputs_of(rt, child, list(range(len(names))), secrets)
-        pieces.append(exact_json.dumps({name: outputs.get(i) for i, name in enumerate(names)}))
-        if (size_bytes := size_bytes + len(pieces[-1])) > OUTPUT_MAX_BYTES:
+        objects.append(exact_json.dumps({name: outputs.get(i) for i, name in enumerate(names)}))
+        if (size_bytes := size_bytes + len(objects[-1])) > OUTPUT_MAX_BYTES:
             raise NodeError(
                 f"the nested outputs come to over {OUTPUT_MAX_BYTES >> 20}MB; "
                 "store the data, and return its path"
             )
-    return pieces[0] if graph.nodes[node].subflow else b"[" + b",".join(pieces) + b"]"
+    return objects[0] if graph.nodes[node].subflow else b"[" + b",".join(objects) + b"]"
 
 
 def _make(rt: Runtime, run: Run, graph: Graph, node: int) -> int:
@@ -127,7 +127,7 @@ def _make(rt: Runtime, run: Run, graph: Graph, node: int) -> int:
     if settings.foreach:
         items = _items(render_tree(settings.foreach.items, scope), secrets)
         caller = Caller(run.id, node, attempt, depth)
-        _make_loop(rt, run, caller, (graph.names[node], settings.foreach), items, secrets)
+        _make_loop(rt, run, caller, graph, items, secrets)
         return len(items)
     assert settings.subflow is not None
     params = {name: scope.node_params[name] for name in settings.params}
@@ -166,20 +166,16 @@ def _make_subflow(
         # A crash just after leaves the caller due, and it makes the run that this goes with.
         rt.table.write(*writes)
     if run.backfill:
-        # The backfill's own places bound it, and it must not take a live run's.
+        # The backfill's own slots bound it, and it must not take a live run's.
         child.pool, child.slot = None, NO_SLOT
     create(rt, child)
 
 
 def _make_loop(
-    rt: Runtime,
-    run: Run,
-    caller: Caller,
-    loop: tuple[str, Foreach],
-    items: list[Any],
-    secrets: Secrets,
+    rt: Runtime, run: Run, caller: Caller, graph: Graph, items: list[Any], secrets: Secrets
 ) -> None:
-    name, settings = loop
+    name, settings = graph.names[caller.node], graph.nodes[caller.node].foreach
+    assert settings is not None
     stem = child_stem(run.id, caller.node, caller.attempt)
     made = {item.key.sort for item in rt.table.query(loop_partition(stem))}
     missing = []
@@ -195,7 +191,7 @@ def _make_loop(
             data = exact_json.dumps([item, index])
             child.item = store_json(rt, child.id, "item", data)
             given = given_secrets_writes(rt, child, secrets.found_in(data))
-            missing.append([*writes_for(Held(child), None), *given])
+            missing.append([*creation_writes([child], None), *given])
     for start in range(0, len(missing), _RUNS_AT_ONCE):
         some = missing[start : start + _RUNS_AT_ONCE]
         # A crash just after leaves the caller due, and it makes the rest.

@@ -10,8 +10,9 @@ from tidegate.sinks import catalog
 from tidegate.times import iso
 from tidegate.workflows.definition.graph import CALLERS, WHOLE, Graph
 from tidegate.workflows.dependencies import lineage
-from tidegate.workflows.dependencies.late_runs import earlier_renewal
+from tidegate.workflows.dependencies.late_runs import earlier_late_run
 from tidegate.workflows.dependencies.upstream import (
+    Upstream,
     UpstreamStatus,
     awaited_periods,
     binding_waits,
@@ -21,19 +22,20 @@ from tidegate.workflows.dependencies.upstream import (
 from tidegate.workflows.engine.child_runs import children_of
 from tidegate.workflows.runs import rules, slots
 from tidegate.workflows.runs.attempts import Record, current_records
-from tidegate.workflows.runs.control import Control, load_control
+from tidegate.workflows.runs.control import load_control
 from tidegate.workflows.runs.ids import COUNTED, run_id
-from tidegate.workflows.runs.state import IN_LINE, Cause, External, NodeState, Run, Status
+from tidegate.workflows.runs.state import QUEUED, Cause, External, NodeState, Run, Status
 from tidegate.workflows.runs.store import graph_of, load_run
 
-# `working`: Tidegate is at it. `time`: nothing happens before `until_ms`.
-# `data`: it is up to something outside. `person`: only a repair, thaw or enable helps.
+# `working`: Tidegate is working on it. `time`: nothing happens before `until_ms`.
+# `data`: it waits for data to arrive. `person`: only a repair, thaw or enable helps.
 Needs = Literal["working", "time", "data", "person"]
 
 _LISTED_MAX = 5
 _NODES_LISTED_MAX = 20
 _RUNS_EXPLAINED_MAX = 60
 
+_UNMET = (External.PENDING, External.BLOCKED)
 _URGENCY = {Status.RUNNING: 0, Status.WAITING_TIME: 1, Status.FAILED: 2}
 _CAUSES = {
     Cause.KILLED: "killed",
@@ -81,9 +83,8 @@ class _Explainer:
             return [Reason(f"it is frozen; run `tidegate unfreeze {target}`", "person")]
         reasons = [*self._whole(run, graph), *self._nodes(run, graph)]
         if run.status is Status.FAILED and not reasons:
-            return [
-                Reason(f"what it depends on had failed; run `tidegate rerun {run.id}`", "person")
-            ]
+            text = f"what it depends on had failed; run `tidegate rerun {run.id}`"
+            return [Reason(text, "person")]
         if run.ended:
             return reasons
         return reasons or [Reason("it is about to start", "working")]
@@ -93,7 +94,7 @@ class _Explainer:
             yield Reason(f"it was killed; run `tidegate rerun {run.id}`", "person")
         elif self._is_early(run):
             yield Reason(f"it is not due until {iso(run.scheduled_ms)}", "time", run.scheduled_ms)
-        elif run.slot == IN_LINE and run.pool:
+        elif run.slot == QUEUED and run.pool:
             holders, admitted = slots.front(self.rt, run.pool)
             if holders and run.id not in admitted:
                 runs = filter(None, (load_run(self.rt, each) for each in holders[:_LISTED_MAX]))
@@ -143,21 +144,14 @@ class _Explainer:
                 needs: Needs = "working" if node.timeout_ms else "data"
                 text = f"node {name} waits for the object {node.wait_for.object}"
                 return Reason(text, needs, about=about)
-            because = self._children(run, graph, index)
-            return Reason(
-                f"node {name} is running", None if because else "working", None, about, because
-            )
-        if state.status is Status.NOT_RUN and state.external in (
-            External.PENDING,
-            External.BLOCKED,
-        ):
-            because = list(self._external(run, graph, index))
+            text, because = f"node {name} is running", self._children(run, graph, index)
+        elif state.status is Status.NOT_RUN and state.external in _UNMET:
+            text, because = f"node {name} has to wait", list(self._external(run, graph, index))
             if run.ended and not because:
                 return None
-            return Reason(
-                f"node {name} has to wait", None if because else "working", None, about, because
-            )
-        return None
+        else:
+            return None
+        return Reason(text, None if because else "working", None, about, because)
 
     def _children(self, run: Run, graph: Graph, index: int) -> list[Reason]:
         if graph.kinds[index] not in CALLERS:
@@ -181,7 +175,8 @@ class _Explainer:
                 f"to go on without that, run `tidegate accept-gap {gap.sink}`{again}"
             )
             yield Reason(text, "person", about={"sink": gap.sink})
-        if index == WHOLE and run.waits_its_turn and (earlier := earlier_renewal(self.rt, run)):
+        is_in_order = index == WHOLE and run.waits_for_earlier_late_run
+        if is_in_order and (earlier := earlier_late_run(self.rt, run)):
             yield self._other(earlier, "late runs go oldest first, so it waits for ")
         for wait in binding_waits(run, graph, index):
             if wait.sink:
@@ -189,28 +184,27 @@ class _Explainer:
             elif upstream := upstream_of(self.rt, run, graph, wait):
                 unmet = [s for s in upstream.statuses(self.rt) if s.external is not External.MET]
                 unmet.sort(key=lambda each: each.external is not External.BLOCKED)
-                for standing in unmet[:_LISTED_MAX]:
-                    yield self._standing(wait, upstream.workflow, upstream.control, standing)
+                for status in unmet[:_LISTED_MAX]:
+                    yield self._upstream(upstream, status)
                 if len(unmet) > _LISTED_MAX:
                     last_ms = max(each.time_ms for each in unmet)
                     text = f"and for {len(unmet) - _LISTED_MAX} more runs of {wait.workflow}"
                     yield Reason(f"{text}, up to {iso(last_ms)}", *self._at(last_ms))
 
-    def _standing(
-        self, wait: Dependency, workflow: str, control: Control, standing: UpstreamStatus
-    ) -> Reason:
+    def _upstream(self, upstream: Upstream, status: UpstreamStatus) -> Reason:
+        wait, workflow = upstream.wait, upstream.workflow
         lead = f"it waits for node {wait.node} of " if wait.node else "it waits for "
-        if standing.run:
-            return self._other(standing.run, lead)
-        about = {"run": run_id(workflow, standing.time_ms)}
+        if status.run:
+            return self._other(status.run, lead)
+        about = {"run": run_id(workflow, status.time_ms)}
         lead += about["run"]
-        if not control.enabled:
+        if not upstream.control.enabled:
             fix = f"run `tidegate enable {workflow}`"
             return Reason(f"{lead}, but {workflow} is disabled; {fix}", "person", about=about)
         if load_control(self.rt, workflow).value.cursor_ms is None:
             fix = "run `tidegate advance` or `tidegate dev`, or deploy"
             return Reason(f"{lead}, but its schedule has not started; {fix}", "person", about=about)
-        coming = self._at(standing.time_ms, "working")
+        coming = self._at(status.time_ms, "working")
         return Reason(f"{lead}, which is yet to be made", *coming, about)
 
     def _periods(self, run: Run, graph: Graph, wait: Dependency, sink: str) -> Iterator[Reason]:

@@ -1,11 +1,11 @@
-"""Does what a run owes to others after a write. Each part is safe to repeat."""
+"""Sends the notifications in a run's outbox. Each is safe to repeat."""
 
 from tidegate.observability import count, logger
 from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import HOUR_MS, compact, iso
 from tidegate.workflows.definition.graph import CALLERS, Graph
-from tidegate.workflows.dependencies import late_runs
+from tidegate.workflows.dependencies import downstream_reruns, late_runs
 from tidegate.workflows.dependencies.waiters import notify, warn_readers
 from tidegate.workflows.engine import attempt_runner, child_runs
 from tidegate.workflows.runs import rules, slots
@@ -15,27 +15,27 @@ from tidegate.workflows.runs.state import Outbox, Run, Status
 
 
 def send_outbox(rt: Runtime, run: Run, graph: Graph) -> None:
-    """Clears them in `run` only. A crash before its next commit has them done again."""
+    """Empties the outbox only in memory. A crash before the next commit has it sent again."""
     outbox = Outbox(run.outbox)
-    for halt in run.halts:
-        if graph.kinds[halt.node] in CALLERS:
-            child_runs.kill_children(rt, run, graph, halt)
+    for attempt in run.to_stop:
+        if graph.kinds[attempt.node] in CALLERS:
+            child_runs.kill_children(rt, run, graph, attempt)
         else:
-            attempt_runner.stop_attempt(rt, run, graph, halt)
+            attempt_runner.stop_attempt(rt, run, graph, attempt)
     if Outbox.SLOT in outbox and run.pool:
         slots.admit(rt, run.pool)
     if Outbox.STALENESS in outbox:
         late_runs.mark_dependants(rt, run)
     if run.cascade and run.status is Status.SUCCEEDED:
-        late_runs.rerun_dependants(rt, run)
+        downstream_reruns.rerun_dependants(rt, run)
         run.cascade = ()
-    run.outbox, run.halts = 0, []
-    if run.renew and run.ended and not late_runs.renew(rt, run):
+    run.outbox, run.to_stop = 0, []
+    if run.needs_late_run and run.ended and not late_runs.start_late_run(rt, run):
         # Its dependants' late runs must stop waiting for one that will not come.
-        run.renew, run.outbox = False, Outbox.NOTIFY
+        run.needs_late_run, run.outbox = False, Outbox.NOTIFY
     if Outbox.NOTIFY in outbox and run.kind in COUNTED:
-        if run.is_void:
-            late_runs.withdraw(rt, run)
+        if run.ended_unstarted:
+            late_runs.reconsider_late_runs(rt, run)
         notify(rt, run.workflow, compact(run.scheduled_ms))
         if run.stuck or run.status is Status.FAILED:
             warn_readers(rt, run.workflow, run.scheduled_ms)
@@ -45,7 +45,7 @@ def send_outbox(rt: Runtime, run: Run, graph: Graph) -> None:
 
 
 def _alert(rt: Runtime, run: Run, graph: Graph, outbox: Outbox) -> None:
-    """Last, so that a conflict in another part does not repeat an alert."""
+    """Comes last, so that a conflict in another notification does not repeat an alert."""
     advice = f"Run `tidegate why {run.id}` for the cause."
     if Outbox.FAILURE_ALERT in outbox:
         logger.info("A run failed")
@@ -62,9 +62,8 @@ def _send(rt: Runtime, run: Run, happened: str, message: str) -> None:
     if run.kind == "event":
         alert_hourly(rt, f"An event run of {run.workflow} {happened}", message)
     elif run.backfill:
-        alert_hourly(
-            rt, f"A run of {run.workflow} in {ID_PREFIX}{run.backfill} {happened}", message
-        )
+        backfill = ID_PREFIX + run.backfill
+        alert_hourly(rt, f"A run of {run.workflow} in {backfill} {happened}", message)
     elif run.kind == "scheduled" and run.created_ms - run.scheduled_ms > HOUR_MS:
         alert_hourly(rt, f"A run of {run.workflow} that was catching up {happened}", message)
     else:
@@ -72,7 +71,7 @@ def _send(rt: Runtime, run: Run, happened: str, message: str) -> None:
 
 
 def _failure(run: Run, graph: Graph) -> str:
-    """Names only: an error may quote a payload, and an alert leaves the stack."""
+    """Gives only names, since an error may quote a payload, and an alert leaves the stack."""
     if run.killed:
         return "It was killed"
     if failed := rules.unforgiven(run, graph):

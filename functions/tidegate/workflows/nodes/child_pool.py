@@ -79,10 +79,7 @@ def run_in_child(
         ending, output = child.perform(supervisor, task, answers or {})
     finally:
         if ending.get("reusable"):
-            child.copy_log(supervisor.log)
-            child.measure()
-            with _idle_lock:
-                _idle.append(child)
+            child.make_idle(supervisor.log)
         else:
             child.end(supervisor.log)
     if "error" in ending:
@@ -153,8 +150,11 @@ class _Child:
     def can_serve(self, root: str) -> bool:
         return (self.owner is None or self.owner[0] == root) and self.is_alive()
 
-    def measure(self) -> None:
+    def make_idle(self, log: Log) -> None:
+        self.copy_log(log)
         self.size_bytes = resident_bytes(self._process.pid)
+        with _idle_lock:
+            _idle.append(self)
 
     def perform(
         self, supervisor: Supervisor, task: dict[str, Any], answers: Answers
@@ -172,7 +172,7 @@ class _Child:
             raise ChildDiedError(self._process.returncode or 0) from None
 
     def copy_log(self, log: Log) -> bool:
-        """Take what has been printed: one read empties a pipe. False once it is closed."""
+        """Copies what has been printed: one read empties a pipe. False once it is closed."""
         try:
             data = os.read(self._log, _READ_BYTES)
         except BlockingIOError:

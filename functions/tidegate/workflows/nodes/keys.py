@@ -1,14 +1,12 @@
 """What an object's key says: whether it is data, its format, and its partition values."""
 
 import re
-from typing import Literal
 from urllib.parse import unquote
 
+from tidegate.lake.formats import FORMATS
 from tidegate.lake.paths import HIVE_NULL, RESERVED_PREFIXES, parse_template
 from tidegate.lake.shapes import column_names
 from tidegate.project.model import Project
-
-Format = Literal["jsonl", "json", "csv", "tsv", "parquet"]
 
 # How every sink names its objects.
 SINK_OBJECT = re.compile(r"(?:\A|/)[0-9]{13}_[A-Za-z0-9]{8}[^/]*\Z")
@@ -16,7 +14,9 @@ SINK_OBJECT = re.compile(r"(?:\A|/)[0-9]{13}_[A-Za-z0-9]{8}[^/]*\Z")
 RESULT_NAME = "part-0.parquet"
 PART_NAME = re.compile(r"part-(?:0|[1-9][0-9]*)\.parquet")
 
-_FORMATS: tuple[Format, ...] = ("json", "csv", "tsv", "parquet")
+# The formats that a sink writes, and those that are only read.
+_BY_SUFFIX = {each.suffix: name for name, each in FORMATS.items() if each.suffix}
+_BY_SUFFIX |= {".json": "json", ".csv": "csv", ".tsv": "tsv"}
 _COMPRESSED = re.compile(r"\.(?:gz|gzip|zst|zstd|snappy)\Z")
 # Where Hadoop, Spark, Hive, Trino, table formats and desktops keep what is not finished data.
 _WORK_FOLDER = re.compile(
@@ -56,9 +56,10 @@ def is_work_file(relative_key: str, spelled: frozenset[str] = frozenset()) -> bo
     return any(_WORK_FOLDER.fullmatch(each) and each not in spelled for each in folders)
 
 
-def format_of(key: str) -> Format:
-    name = _COMPRESSED.sub("", key.lower())
-    return next((each for each in _FORMATS if name.endswith(f".{each}")), "jsonl")
+def format_of(key: str, *, of_sink: bool = False) -> str:
+    """A sink may have any suffix, so its objects count as lines unless their bytes say not."""
+    name = "" if of_sink else _COMPRESSED.sub("", key.lower())
+    return next((each for suffix, each in _BY_SUFFIX.items() if name.endswith(suffix)), "jsonl")
 
 
 def partitions_of(relative_key: str) -> dict[str, str | None]:

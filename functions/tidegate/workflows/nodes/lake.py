@@ -1,16 +1,11 @@
 """Finds and reads the objects that a node's `after` and `read` name."""
 
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
 from itertools import islice
-from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from tidegate.lake.codecs import CODECS
-from tidegate.lake.parquet import connect, quote_path, whole_lines
+from tidegate.lake.formats import FORMATS
 from tidegate.project.sinks import Compression
-from tidegate.project.values import MB
 from tidegate.project.workflows import each_node
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
@@ -21,15 +16,12 @@ from tidegate.workflows.nodes.locations import Location, Selection, can_write
 OBJECTS_MAX = 200_000
 OUTGROWN = "raise `runtime.memory`, read less, or run the query with `job: athena`"
 
-_ROWS_AT_ONCE = 1000
-_READER_MEMORY_BYTES = 256 * MB
-
 
 class Readable(NamedTuple):
     bucket: str | None
     key: str
     size_bytes: int
-    format: keys.Format
+    format: str
     # Its `name=value` directories below the path that was asked for.
     partitions: Mapping[str, str | None] = {}
     compression: Compression = "none"  # known only of what a sink's catalog lists
@@ -60,8 +52,7 @@ def selected_objects(rt: Runtime, selection: Selection) -> Listing:
     (bucket_name, asked), pattern, spelled = selection
     bucket = rt.objects.bucket(bucket_name)
     if not pattern and not asked.endswith("/") and (single := bucket.head(asked)):
-        of_sink = keys.is_sink_object(rt.project, bucket_name, asked)
-        kind = "jsonl" if of_sink else keys.format_of(asked)
+        kind = keys.format_of(asked, of_sink=keys.is_sink_object(rt.project, bucket_name, asked))
         return Listing([Readable(bucket_name, asked, single.size_bytes, kind)], [])
     prefix = asked if pattern else asked.removesuffix("/") + "/"
     found = Listing([], [])
@@ -71,14 +62,13 @@ def selected_objects(rt: Runtime, selection: Selection) -> Listing:
         if key.endswith("/") or (pattern and not pattern.fullmatch(key)):
             continue
         relative = key[prefix.rfind("/") + 1 :]
-        # A sink's directory is data whatever its name, and its suffix says nothing.
+        # A sink's directory is data whatever its name.
         of_sink = keys.is_sink_object(rt.project, bucket_name, key)
         is_work = not of_sink and keys.is_work_file(relative, spelled)
         if keys.is_reserved(key, prefix) or (is_work and not _is_result(rt, bucket_name, key)):
             found.skipped.append(key)
         else:
-            kind = "jsonl" if of_sink else keys.format_of(key)
-            partitions = keys.partitions_of(relative)
+            kind, partitions = keys.format_of(key, of_sink=of_sink), keys.partitions_of(relative)
             found.objects.append(Readable(bucket_name, key, size_bytes, kind, partitions))
     if not found.objects:
         only = f", only work files such as {found.skipped[0]}" if found.skipped else ""
@@ -103,24 +93,9 @@ def period_records(rt: Runtime, attempt: Attempt, sink: str) -> Iterator[bytes]:
 
 
 def lines_of(rt: Runtime, published: Readable) -> Iterator[bytes]:
-    bucket, key = rt.objects.bucket(published.bucket), published.key
-    if published.format == "jsonl":
-        yield from whole_lines(CODECS[published.compression].decompress(bucket.stream(key)))
-        return
-    from tidegate.workflows.nodes.sql.rows import json_rows
-
-    with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
-        path = Path(scratch, "object.parquet")
-        bucket.download(key, path)
-        with closing(connect(Path(scratch), _READER_MEMORY_BYTES, threads=1)) as database:
-            query = f"FROM read_parquet({quote_path(path)}, hive_partitioning = false)"
-            rows = json_rows(database.execute(query))
-            while batch := list(islice(rows, _ROWS_AT_ONCE)):
-                yield b"\n".join(batch)
+    reader = FORMATS[published.format].io
+    return reader.read(rt.objects.bucket(published.bucket), published.key, published.compression)
 
 
 def _readable(objects: Iterable[catalog.Published]) -> list[Readable]:
-    return [
-        Readable(o.bucket, o.key, o.size_bytes, cast(keys.Format, o.format), {}, o.compression)
-        for o in objects
-    ]
+    return [Readable(o.bucket, o.key, o.size_bytes, o.format, {}, o.compression) for o in objects]

@@ -42,7 +42,7 @@ def resident_bytes(pid: int) -> int:
 
 
 def kill_family(leader: int) -> None:
-    """`leader` leads a session and reconciles orphans. It goes last, so that none slips away."""
+    """`leader` leads a session and is a subreaper. It is killed last, so that none escapes."""
     killed: set[int] = set()
     for _ in range(_SWEEPS_MAX):
         if not (members := {each.pid for each in family(leader)} - killed):

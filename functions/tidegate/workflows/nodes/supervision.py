@@ -13,6 +13,7 @@ from tidegate.project.model import Project
 from tidegate.project.values import Secret, spell_duration, within
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
+from tidegate.workflows.definition.versions import per_project
 from tidegate.workflows.nodes.contract import (
     CODE_TIMEOUT_MAX_MS,
     Attempt,
@@ -31,8 +32,6 @@ _CANCEL_CHECK_S = 2.0
 _INHERITED_MIN_CHARS = 8
 _AWS_KEY = {"AWS_SECRET_ACCESS_KEY": 40}
 
-_last_names: tuple[Project, set[str]] | None = None
-
 
 def timed_out(attempt: Attempt) -> str:
     timeout_ms = attempt.node.timeout_ms
@@ -41,12 +40,10 @@ def timed_out(attempt: Attempt) -> str:
     return "timed out after 14m, the most that code may take; split the work, or use a `job` node"
 
 
+@per_project
 def _secret_names(project: Project) -> set[str]:
-    """Walking a large project takes longer than a node, so the last answer is kept."""
-    global _last_names
-    if (last := _last_names) is None or last[0] is not project:
-        last = _last_names = project, {each.secret for each in within(project, Secret)}
-    return last[1]
+    """Cached, since walking a large project takes longer than a node does."""
+    return {each.secret for each in within(project, Secret)}
 
 
 class Supervisor:
@@ -66,7 +63,7 @@ class Supervisor:
         return max(0.0, self._ends_s - time.monotonic())
 
     def check(self) -> float:
-        """Raises if the attempt must stop. Else, how many seconds may pass before the next call."""
+        """Raises if the attempt must stop. Returns the seconds until the next call is due."""
         now_s = time.monotonic()
         if now_s >= self._ends_s:
             if self._cut_short:

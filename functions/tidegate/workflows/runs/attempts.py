@@ -20,7 +20,7 @@ from tidegate.workflows.runs.control import TRIES_MAX
 from tidegate.workflows.runs.state import Cause, Run, Status
 from tidegate.workflows.runs.values import IN_ATTEMPT_MAX_BYTES, read_json, store_json
 
-_LOG_PIECE_BYTES = 256 * 1024
+_LOG_CHUNK_BYTES = 256 * 1024
 _CACHED_MAX = 256
 
 
@@ -119,25 +119,25 @@ def given_secrets(rt: Runtime, run: Run) -> list[str]:
     return read_json(rt, found.value) if found else []
 
 
-def log_writes(rt: Runtime, record: Key, first_piece: int, log: str) -> list[Put]:
+def log_writes(rt: Runtime, record: Key, first_chunk: int, log: str) -> list[Put]:
     """More of an attempt's log, to be written together with its record."""
     data = log.encode(errors="replace")
     expires_ms = rt.now_ms() + rt.project.retention.logs_ms
     return [
         stored.put(
-            Key(record.partition, f"{_log_prefix(record)}{piece:09d}"),
-            (expires_ms, zlib.compress(data[start : start + _LOG_PIECE_BYTES], 1)),
+            Key(record.partition, f"{_log_prefix(record)}{chunk:09d}"),
+            (expires_ms, zlib.compress(data[start : start + _LOG_CHUNK_BYTES], 1)),
             expires_ms=expires_ms,
         )
-        for piece, start in enumerate(range(0, len(data), _LOG_PIECE_BYTES), first_piece)
+        for chunk, start in enumerate(range(0, len(data), _LOG_CHUNK_BYTES), first_chunk)
     ]
 
 
 def read_log(rt: Runtime, record: Key) -> str:
     prefix = _log_prefix(record)
-    pieces = stored.load_all(rt.table, record.partition, tuple[int, bytes], prefix=prefix)
+    chunks = stored.load_all(rt.table, record.partition, tuple[int, bytes], prefix=prefix)
     # The table removes an expired item only some time later.
-    kept = (data for expires_ms, data in (p.value for p in pieces) if expires_ms > rt.now_ms())
+    kept = (data for expires_ms, data in (c.value for c in chunks) if expires_ms > rt.now_ms())
     return b"".join(map(zlib.decompress, kept)).decode(errors="replace")
 
 

@@ -1,6 +1,7 @@
 """One item for each workflow: how far its schedule has got, and what an operator has set."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -32,7 +33,7 @@ _EDITS_KEPT = 32
 
 class Control(msgspec.Struct, frozen=True, omit_defaults=True):
     timetable: Timetable | None = None
-    # Each earlier time has its run, or never will. None until the schedule is first adopted.
+    # Each earlier time has its run, or never will. None until the schedule is first reconciled.
     cursor_ms: int | None = None
     resumed_ms: int = 0  # times before this were missed, and are left to `catchup`
     edited_ms: int = 0  # times before this followed another schedule
@@ -65,12 +66,12 @@ def load_control(rt: Runtime, workflow: str) -> Stored[Control]:
 
 
 def current_control(rt: Runtime, workflow: str) -> Control:
-    """The control as it will be once the tick has adopted this project."""
+    """The control as it will be once the tick has reconciled this project."""
     return revised(load_control(rt, workflow).value, rt.project, workflow, rt.now_ms())
 
 
 def revised(control: Control, project: Project, workflow: str, now_ms: int) -> Control:
-    """Take in a new, edited or removed schedule. Only a new one reaches into the past."""
+    """Applies a new, edited or removed schedule. Only a new one reaches into the past."""
     old, new = control.timetable, timetable_of(project, project.workflows.get(workflow))
     if new == old:
         return control
@@ -80,11 +81,11 @@ def revised(control: Control, project: Project, workflow: str, now_ms: int) -> C
         return replace(control, timetable=new, cursor_ms=cursor_ms, resumed_ms=now_ms, changed=True)
     edit_ms = max(control.cursor_ms, now_ms + 1)
     # Missed times stay the old schedule's, and `catchup` decides on them.
-    owed_ms = next(control.coming(last_ms=now_ms), edit_ms)
-    changed = replace(control, timetable=new, cursor_ms=owed_ms if new else edit_ms, changed=True)
+    next_ms = next(control.coming(last_ms=now_ms), edit_ms)
+    changed = replace(control, timetable=new, cursor_ms=next_ms if new else edit_ms, changed=True)
     if old and new and old.schedule == new.schedule:
         return changed
-    edits = _edited(control, edit_ms if new else owed_ms, edit_ms)
+    edits = _edited(control, edit_ms if new else next_ms, edit_ms)
     return replace(changed, edited_ms=now_ms, edits=edits)
 
 
@@ -118,11 +119,9 @@ def amend_control(rt: Runtime, workflow: str, change: Callable[[Control], Contro
         if control == before.value:
             return control
         write = control_write(before, control, rt.now_ms())
-        try:
+        with suppress(ConflictError):
             # A crash just after leaves the item due, if the change leaves anything to do.
             rt.table.write(write)
-        except ConflictError:
-            continue
-        enqueue_when_due(rt, [write.due])
-        return control
+            enqueue_when_due(rt, [write.due])
+            return control
     raise ConflictError(f"workflow {workflow} is being changed by others; try again")

@@ -1,6 +1,7 @@
 """Makes runs."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -15,12 +16,12 @@ from tidegate.times import SECOND_MS
 from tidegate.workflows.definition.timetable import History
 from tidegate.workflows.definition.versions import as_scheduled, definition, keep_definition
 from tidegate.workflows.definition.windows import interval_at
-from tidegate.workflows.runs.control import TRIES_MAX, current_control
+from tidegate.workflows.runs.control import TRIES_MAX, Control, current_control
 from tidegate.workflows.runs.idempotency import run_marker, start_once, started_by
 from tidegate.workflows.runs.ids import COUNTED, Kind, parse_id, run_id
 from tidegate.workflows.runs.slots import live_pool
-from tidegate.workflows.runs.state import IN_LINE, NodeState, Run
-from tidegate.workflows.runs.store import Held, commit, counted_runs, hold, writes_for
+from tidegate.workflows.runs.state import QUEUED, Freezes, NodeState, Run
+from tidegate.workflows.runs.store import Held, commit, counted_runs, creation_writes, load_run
 from tidegate.workflows.runs.values import store_json
 
 _SERIAL = Key("serial")
@@ -37,12 +38,10 @@ def next_serial(rt: Runtime) -> Serial:
     for _ in range(TRIES_MAX):
         last = stored.load_or(rt.table, _SERIAL, Serial())
         serial = Serial(last.value.number + 1, max(last.value.rank, rt.now_ms()) + 1)
-        try:
+        with suppress(ConflictError):
             # A crash just after leaves a number unused.
             rt.table.write(stored.swap(last, serial))
-        except ConflictError:
-            continue
-        return serial
+            return serial
     raise ConflictError("too many runs are being started at once; try again")
 
 
@@ -56,7 +55,7 @@ def new_run(
     *,
     history: History | None = None,
 ) -> Run:
-    """A run that is not yet stored, in line for one of its workflow's places."""
+    """Makes a run that is not yet stored, and is queued for one of its workflow's slots."""
     interval = None
     if history and history.edits:
         interval = interval_at(history, time_ms)
@@ -76,14 +75,20 @@ def new_run(
         nodes=[NodeState() for _ in settings.nodes],
         serial=0 if kind == "event" else rt.now_ms(),
         pool=live_pool(workflow, settings.max_active, parse_id(identity).sort),
-        slot=IN_LINE,
+        slot=QUEUED,
         deadline_ms=None if deadline_ms is None else time_ms + deadline_ms,
         interval=interval,
     )
 
 
+def new_scheduled_run(rt: Runtime, name: str, digest: str, control: Control, time_ms: int) -> Run:
+    run = new_run(rt, name, digest, time_ms, "scheduled", history=control.history)
+    run.freezes = control.presets.get(time_ms, Freezes())
+    return run
+
+
 def history_from(rt: Runtime, workflow: str, first_ms: int) -> History | None:
-    """The times that people mean from then on: not those of schedules that never had a run."""
+    """The schedules that a request from this time on means: none that never had a run."""
     history = current_control(rt, workflow).history
     if history and history.edits and first_ms < (edit_ms := history.edits[-1].ended_ms):
         earlier = counted_runs(rt, workflow, 0, edit_ms - 1, reverse=True)
@@ -101,11 +106,11 @@ def _history_by_hand(rt: Runtime, workflow: str, time_ms: int) -> History | None
 
 
 def create(rt: Runtime, run: Run) -> None:
-    """Store and wake a run, unless there is one with its id."""
+    """Stores a run, unless there is one with its id, and enqueues its first step."""
     try:
         commit(rt, Held(run), rt.now_ms())
     except ConflictError:
-        if hold(rt, run.id) is None:
+        if load_run(rt, run.id) is None:
             raise UnavailableError(f"{run.id} lost a race for the table; try again") from None
     enqueue(rt, Task("run", run.id))
 
@@ -124,7 +129,7 @@ def start_event_run(rt: Runtime, workflow: str, *, at_ms: int, key: str, input_j
     control = current_control(rt, workflow)
     if workflow not in rt.project.workflows or not control.enabled:
         # A push that is repeated after a crash has succeeded, whatever has changed since.
-        if hold(rt, identity := run_id(workflow, at_ms, "event", suffix)):
+        if load_run(rt, identity := run_id(workflow, at_ms, "event", suffix)):
             return identity
         rt.project.workflow(workflow)
         raise TidegateError(f"workflow {workflow} is disabled; run `tidegate enable {workflow}`")
@@ -145,7 +150,7 @@ def start_manual_run(
     input_json: bytes | None,
     idempotency_key: str | None,
 ) -> str:
-    """With a key that was used before, the id of the run that it started."""
+    """Returns the run's id. With a key that was used before, it is the earlier run's."""
     marker = run_marker(workflow, idempotency_key)
     if earlier := started_by(rt, marker):
         return earlier
@@ -161,6 +166,6 @@ def start_manual_run(
     if marker is None:
         create(rt, run)
         return run.id
-    started = start_once(rt, marker, run.id, *writes_for(Held(run), rt.now_ms()))
+    started = start_once(rt, marker, run.id, *creation_writes([run], rt.now_ms()))
     enqueue(rt, Task("run", started))
     return started

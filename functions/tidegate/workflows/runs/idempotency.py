@@ -19,7 +19,7 @@ def started_by(rt: Runtime, marker: Key | None) -> str | None:
 
 
 def start_once(rt: Runtime, marker: Key | None, name: str, *writes: Write) -> str:
-    """Make the writes that start `name`, unless a race for the key is lost. Gives the winner."""
+    """Makes the writes that start `name`, unless another took the key. Returns the winner."""
     if marker is None:
         rt.table.write(*writes)
         return name

@@ -12,7 +12,7 @@ from tidegate.times import compact
 
 Kind = Literal["scheduled", "event", "manual", "backfill", "late", "subflow", "loop"]
 
-# The kinds that an outside dependency can wait for.
+# The kinds that an external dependency can wait for.
 COUNTED = ("scheduled", "backfill", "late")
 # Appended to a time as ids spell it, this sorts after every run of that time.
 PAST_THE_END = "~"

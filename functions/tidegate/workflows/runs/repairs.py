@@ -20,12 +20,12 @@ from tidegate.workflows.runs.state import (
 
 
 def kill(run: Run, graph: Graph, now_ms: int, *, alert: bool = True) -> bool:
-    """False if it had ended."""
+    """Returns False if the run had ended."""
     if run.ended:
         return False
     for index, state in enumerate(run.nodes):
         if state.status is Status.RUNNING or state.next_ms is not None:
-            _halt(run, index)
+            _stop(run, index)
             rules.fail(run, graph.nodes[index], index, now_ms, Cause.KILLED)
         elif state.status is Status.WAITING_TIME:
             state.status = Status.NOT_RUN
@@ -37,7 +37,7 @@ def kill(run: Run, graph: Graph, now_ms: int, *, alert: bool = True) -> bool:
 
 
 def rerun(run: Run, graph: Graph, named: Sequence[int], *, downstream: bool) -> None:
-    """Start nodes afresh, as far as their `rerun` settings allow."""
+    """Starts nodes afresh, as far as their `rerun` settings allow."""
     below = graph.descendants(named)
     for index in {*named, *below}:
         if run.nodes[index].status is Status.RUNNING:
@@ -64,7 +64,7 @@ def rerun(run: Run, graph: Graph, named: Sequence[int], *, downstream: bool) -> 
         run.periods.pop(WHOLE, None)
     users = graph.included if WHOLE in graph.waits else _users(run, graph)
     if ran.isdisjoint(users):
-        run.stale = run.renew = False
+        run.stale = run.needs_late_run = False
     _reopen(run)
 
 
@@ -72,7 +72,7 @@ def set_success(run: Run, graph: Graph, node: str, now_ms: int) -> None:
     index = included_index(run, graph, node)
     if run.nodes[index].status is Status.SUCCEEDED:
         return
-    _halt(run, index)
+    _stop(run, index)
     rules.succeed(run, index, now_ms, Cause.SET)
     _decide_again(run, graph.descendants([index]))
     _reopen(run)
@@ -94,7 +94,7 @@ def set_frozen(run: Run, graph: Graph, node: str | None, frozen: bool, above: Fr
 
 
 def overruled(own: Freezes, node: str | None, frozen: bool, above: Freezes) -> Freezes:
-    """`own`, with one freeze set or lifted. A lift is recorded only against one from `above`."""
+    """Returns `own` with one freeze set or lifted. A lift is kept only against `above`'s."""
     if node is None:
         return replace(own, whole=frozen if frozen or above.whole else None)
     nodes = {name: on for name, on in own.nodes.items() if name != node}
@@ -108,9 +108,9 @@ def included_index(run: Run, graph: Graph, node: str) -> int:
 
 
 def _users(run: Run, graph: Graph) -> set[int]:
-    """The nodes that may have used data from outside, or what another made of it."""
+    """The nodes that may have used external data, or what another node made of it."""
     readers = {*graph.waits}
-    if run.in_turn:
+    if run.reads_other_periods:
         readers |= {i for i in graph.order if graph.nodes[i].read or graph.kinds[i] in CALLERS}
     return readers | graph.descendants(readers)
 
@@ -122,9 +122,9 @@ def _may_rerun(run: Run, graph: Graph, index: int) -> bool:
     return status is not Status.FAILED or setting != "never"
 
 
-def _halt(run: Run, index: int) -> None:
+def _stop(run: Run, index: int) -> None:
     if run.nodes[index].status is Status.RUNNING:
-        run.halts.append(AttemptId(index, run.nodes[index].attempt))
+        run.to_stop.append(AttemptId(index, run.nodes[index].attempt))
 
 
 def _reset(run: Run, indexes: Iterable[int]) -> None:
@@ -135,7 +135,7 @@ def _reset(run: Run, indexes: Iterable[int]) -> None:
 
 
 def _decide_again(run: Run, indexes: Iterable[int]) -> None:
-    """A skip or an unmet merge ran no code, and follows from ancestors that may now differ."""
+    """Resets skipped nodes and unmet merges, which follow from ancestors that may now differ."""
     nodes = run.nodes
     _reset(
         run,

@@ -13,15 +13,15 @@ def expiry_ms(rt: Runtime, ended_ms: int) -> int:
     return ended_ms + rt.project.retention.runs_ms
 
 
-def remove(rt: Runtime, held: Held) -> None:
-    run = held.run
+def remove(rt: Runtime, loaded: Held) -> None:
+    run = loaded.run
     caller = load_run(rt, run.caller.run) if run.caller else None
     if caller and not caller.ended and not run.expired:
-        commit(rt, held, max(expiry_ms(rt, rt.now_ms()), rt.now_ms() + HOUR_MS))
+        commit(rt, loaded, max(expiry_ms(rt, rt.now_ms()), rt.now_ms() + HOUR_MS))
         return
     # From here on no repair can reopen it. A crash leaves it due, and the removal is repeated.
     run.expired = True
-    commit(rt, held, held.saved.due_ms)
+    commit(rt, loaded, loaded.saved.due_ms)
     rt.table.delete_many([item.key for item in rt.table.query(attempts_partition(run.id))])
     if keys := [each.key for each in rt.objects.state.list(objects_prefix(run.id))]:
         rt.objects.state.delete(keys)

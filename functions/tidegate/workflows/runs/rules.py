@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 from tidegate.project.node_kinds import KINDS
 from tidegate.project.workflows import Node
 from tidegate.workflows.definition.graph import WHOLE, Graph
+from tidegate.workflows.definition.timetable import NEVER_MS
 from tidegate.workflows.runs.ids import COUNTED
 from tidegate.workflows.runs.state import Cause, External, Freezes, NodeState, Outbox, Run, Status
 
 # An attempt whose worker died may never have reached the code, so this many cost no `retry`.
 FREE_LOSSES = 2
 
-# What a node is to its children. `_BLOCKED` is behind a failure, and `_HELD` behind a freeze.
-_OPEN, _SUCCEEDED, _FAILED, _SKIPPED, _BLOCKED, _HELD = range(6)
+# A node's outcome, as its children see it. `_BLOCKED` is behind a failure, and `_FROZEN` is frozen
+# or behind a freeze.
+_OPEN, _SUCCEEDED, _FAILED, _SKIPPED, _BLOCKED, _FROZEN = range(6)
 _ENDINGS = {_SUCCEEDED: "succeeded", _FAILED: "failed", _SKIPPED: "skipped"}
-_FATES = {
+_OUTCOMES = {
     Status.RUNNING: _OPEN,
     Status.SUCCEEDED: _SUCCEEDED,
     Status.FAILED: _FAILED,
@@ -26,13 +28,14 @@ _FATES = {
 class Requests:
     """What the rules want from the engine."""
 
-    surveys: list[int] = field(default_factory=list)  # whose outside dependencies to look up
-    started: list[int] = field(default_factory=list)  # attempts that it must now carry out
+    lookups: list[int] = field(default_factory=list)  # whose external dependencies to look up
+    started: list[int] = field(default_factory=list)  # attempts that it must now run
     slot: bool = False
-    look_ms: int | None = None
+    look_ms: int = NEVER_MS  # when the run next needs a step
 
 
 def in_force(run: Run, of_workflow: Freezes) -> Freezes:
+    """The freezes that apply to a run: its own, over its workflow's."""
     if run.kind == "loop":
         return run.freezes
     whole = of_workflow.whole if run.freezes.whole is None else run.freezes.whole
@@ -48,12 +51,12 @@ def earliest_ms(run: Run, node: Node, state: NodeState) -> int:
 
 
 def advance(run: Run, graph: Graph, freezes: Freezes, now_ms: int) -> Requests:
-    """Move `run` as far as what it knows allows. Call again once its requests are met."""
-    return Requests() if run.ended else _Pass(run, graph, freezes, now_ms).conclude()
+    """Moves `run` as far as what it knows allows. Call it again once its requests are met."""
+    return Requests() if run.ended else _Pass(run, graph, freezes, now_ms).apply()
 
 
 def show_freezes(run: Run, graph: Graph, freezes: Freezes) -> None:
-    """Have the statuses show a freeze or a thaw at once. The next step decides the rest."""
+    """Makes the statuses show a freeze or a thaw at once. The next step decides the rest."""
     if run.ended:
         return
     for index in graph.order:
@@ -74,7 +77,7 @@ def succeed(run: Run, index: int, now_ms: int, cause: Cause = Cause.RESULT) -> N
 
 
 def fail(run: Run, node: Node, index: int, now_ms: int, cause: Cause = Cause.RESULT) -> None:
-    """End a node's attempt as failed. It waits for another if it has any left."""
+    """Ends a node's attempt as failed. The node waits for another if it has any left."""
     state = run.nodes[index]
     _end_node(state, Status.FAILED, now_ms, cause)
     if cause is Cause.LOST and state.losses < FREE_LOSSES and node.rerun != "never":
@@ -105,11 +108,6 @@ def unforgiven(run: Run, graph: Graph) -> list[int]:
     return [i for i in graph.order if run.nodes[i].status is Status.FAILED and not covered[i]]
 
 
-def gives_up(run: Run) -> bool:
-    """Someone is watching these, so they fail where others would wait for a repair."""
-    return run.kind in ("backfill", "manual")
-
-
 def _end_node(state: NodeState, status: Status, now_ms: int, cause: Cause) -> None:
     state.status, state.ended_ms, state.cause, state.next_ms = status, now_ms, cause, None
 
@@ -124,38 +122,38 @@ class _Pass:
         self.frozen = bool(freezes.whole)
         self.frozen_nodes = {graph.index.get(name) for name, on in freezes.nodes.items() if on}
         self.requests = Requests()
-        self.fates = [_OPEN] * len(run.nodes)
-        self.external: set[External] = set()  # how the dependencies that hold a node stand
-        self.ready = False  # a node lacks only a place
+        self.outcomes = [_OPEN] * len(run.nodes)
+        self.external: set[External] = set()  # the statuses of the unmet dependencies
+        self.ready = False  # a node lacks only a slot
         self.timed = False  # a node lacks only its time
         self.gate = External.MET if self.frozen else self._external(WHOLE)
 
-    def conclude(self) -> Requests:
-        run, nodes, fates = self.run, self.run.nodes, self.fates
+    def apply(self) -> Requests:
+        run, nodes, outcomes = self.run, self.run.nodes, self.outcomes
         running = False
         for index in self.graph.order:
             state = nodes[index]
-            fate = _FATES.get(state.status)
-            if fate is None:
-                fate = self._decide(index, state)
-            elif fate == _SUCCEEDED and run.repaired and self._is_overtaken(index, state):
-                fate = _OPEN
-            if fate == _OPEN and state.status is Status.RUNNING:
+            outcome = _OUTCOMES.get(state.status)
+            if outcome is None:
+                outcome = self._decide(index, state)
+            elif outcome == _SUCCEEDED and run.repaired and self._is_behind_rerun(index, state):
+                outcome = _OPEN
+            if outcome == _OPEN and state.status is Status.RUNNING:
                 running = True
-                self._look_at(state.next_ms)
-            fates[index] = fate
-        if not self.requests.surveys:
-            self._judge(running=running)
+                self.requests.look_ms = min(self.requests.look_ms, state.next_ms or NEVER_MS)
+            outcomes[index] = outcome
+        if not self.requests.lookups:
+            self._set_run_status(running=running)
         return self.requests
 
-    def _is_overtaken(self, index: int, state: NodeState) -> bool:
+    def _is_behind_rerun(self, index: int, state: NodeState) -> bool:
         """A node that a rerun kept still makes its children wait for its rerun ancestors."""
         parents = self.graph.parents[index]
-        return state.cause is not Cause.SET and any(self.fates[p] == _OPEN for p in parents)
+        return state.cause is not Cause.SET and any(self.outcomes[p] == _OPEN for p in parents)
 
     def _decide(self, index: int, state: NodeState) -> int:
-        """The fate of a node that has not started."""
-        above = {self.fates[parent] for parent in self.graph.parents[index]}
+        """The outcome of a node that has not started."""
+        above = {self.outcomes[parent] for parent in self.graph.parents[index]}
         is_merge = self.graph.kinds[index] == "merge"
         if (_SKIPPED in above and not is_merge) or self._is_off_arm(index):
             state.status = Status.SKIPPED
@@ -171,17 +169,17 @@ class _Pass:
         return self._start(index, state, is_frozen)
 
     def _start(self, index: int, state: NodeState, is_frozen: bool) -> int:
-        """Start a node that its parents allow, unless something else holds it."""
+        """Starts a node that its parents allow, unless something else keeps it waiting."""
         run, kind = self.run, self.graph.kinds[index]
         if not is_frozen and (external := self._external(index)) is not External.MET:
             return self._behind(external)
         if (start_ms := earliest_ms(run, self.graph.nodes[index], state)) > self.now_ms:
             state.status = Status.FROZEN if is_frozen else Status.WAITING_TIME
             self.timed = True
-            self._look_at(start_ms)
+            self.requests.look_ms = min(self.requests.look_ms, start_ms)
             return _OPEN
         if is_frozen:
-            return _HELD
+            return _FROZEN
         if run.pool and run.slot < 0:
             self.ready = True
             return _OPEN
@@ -195,11 +193,11 @@ class _Pass:
         else:
             state.children = state.next_ms = None
             self.requests.started.append(index)
-        return _FATES[state.status]
+        return _OUTCOMES[state.status]
 
     def _is_off_arm(self, index: int) -> bool:
         return index in self.graph.arms and any(
-            self.fates[branch] == _SUCCEEDED and self.run.nodes[branch].arm not in arms
+            self.outcomes[branch] == _SUCCEEDED and self.run.nodes[branch].arm not in arms
             for branch, arms in self.graph.arms[index].items()
         )
 
@@ -207,45 +205,40 @@ class _Pass:
         """A merge decides on its keys, whatever they came to. Other parents count as usual."""
         keys = self.graph.nodes[index].merge or {}
         parents = self.graph.parents[index]
-        is_held = any(self.fates[parent] == _HELD for parent in parents)
-        if is_held and self.run.backfill and not self._is_met(index):
-            return _HELD
+        is_frozen = any(self.outcomes[parent] == _FROZEN for parent in parents)
+        if is_frozen and self.run.backfill and not self._is_met(index):
+            return _FROZEN
         declared = self.graph.declared_parents[index]
         others = (p for p in parents if p in declared and self.graph.names[p] not in keys)
-        return _obstacle({self.fates[parent] for parent in others})
+        return _obstacle({self.outcomes[parent] for parent in others})
 
     def _is_met(self, index: int) -> bool:
         node = self.graph.nodes[index]
         met = [
-            _ENDINGS.get(self.fates[parent]) in endings
+            _ENDINGS.get(self.outcomes[parent]) in endings
             for name, endings in (node.merge or {}).items()
             if (parent := self.graph.index[name]) in self.graph.included
         ]
         return not met or (all(met) if node.require == "all" else any(met))
 
     def _external(self, index: int) -> External:
-        is_in_turn = index == WHOLE and self.run.waits_its_turn
-        if index not in self.graph.waits and not is_in_turn:
+        is_in_order = index == WHOLE and self.run.waits_for_earlier_late_run
+        if index not in self.graph.waits and not is_in_order:
             return External.MET
         external = self.run.external_of(index)
         if external is External.UNKNOWN:
-            self.requests.surveys.append(index)
+            self.requests.lookups.append(index)
         return external
 
     def _behind(self, external: External) -> int:
         self.external.add(external)
-        return _BLOCKED if external is External.BLOCKED and gives_up(self.run) else _OPEN
+        # Someone is watching these runs, so they fail where others would wait for a repair.
+        gives_up = self.run.kind in ("backfill", "manual")
+        return _BLOCKED if external is External.BLOCKED and gives_up else _OPEN
 
-    def _look_at(self, time_ms: int | None) -> None:
-        if time_ms is not None and (
-            self.requests.look_ms is None or time_ms < self.requests.look_ms
-        ):
-            self.requests.look_ms = time_ms
-
-    def _judge(self, *, running: bool) -> None:
-        """The run's own status."""
+    def _set_run_status(self, *, running: bool) -> None:
         run = self.run
-        if all(self.fates[index] != _OPEN for index in self.graph.order):
+        if all(self.outcomes[index] != _OPEN for index in self.graph.order):
             end(run, Status.FAILED if self._has_failed() else Status.SUCCEEDED, self.now_ms)
             return
         busy = running or self.ready or self.timed
@@ -266,10 +259,10 @@ class _Pass:
         has_frozen = any(self.run.nodes[i].status is Status.FROZEN for i in self.graph.order)
         if External.BLOCKED in self.external or (has_frozen and not self.run.backfill):
             return True
-        return _FAILED in self.fates and bool(unforgiven(self.run, self.graph))
+        return _FAILED in self.outcomes and bool(unforgiven(self.run, self.graph))
 
 
 def _obstacle(above: set[int]) -> int | None:
     if _FAILED in above or _BLOCKED in above:
         return _BLOCKED
-    return _HELD if _HELD in above else None
+    return _FROZEN if _FROZEN in above else None

@@ -13,7 +13,7 @@ from tidegate.workflows.definition.redaction import Secrets
 from tidegate.workflows.definition.variables import Loop, Scope, render_params
 from tidegate.workflows.runs.attempts import given_secrets, has_result, results, secrets_of
 from tidegate.workflows.runs.state import Run, Status
-from tidegate.workflows.runs.store import counted_runs, graph_of, load_run
+from tidegate.workflows.runs.store import graph_of, load_run, runs_of_same_time
 from tidegate.workflows.runs.values import read_json
 
 Periods = dict[str, dict[int, int]]  # by sink and the period's start, its revision
@@ -29,7 +29,7 @@ def params_of(rt: Runtime, run: Run, graph: Graph) -> dict[str, Any]:
 def view_of(rt: Runtime, run: Run, graph: Graph, index: int, secrets: Secrets) -> View:
     """Raises a `TidegateError` if the node's parameters cannot be worked out.
 
-    `secrets` gains those of each value that the node can see, as it is read.
+    `secrets` gains the secrets in each value that the node can see, as it is read.
     """
     secrets.add(*given_secrets(rt, run))
     if run.kind == "loop":
@@ -114,8 +114,7 @@ class _Outputs(Mapping[str, Any]):
         if index in self._graph.included:
             return outputs_of(rt, run, [index], self._secrets).get(index)
         # A node that the run leaves out lends its output from the newest run of the same time.
-        others = counted_runs(rt, run.workflow, run.scheduled_ms, run.scheduled_ms)
-        for other in sorted(others, key=lambda each: -each.rank):
+        for other in sorted(runs_of_same_time(rt, run), key=lambda each: -each.rank):
             there = graph_of(rt, other).index.get(name)
             if there is not None and other.nodes[there].status is Status.SUCCEEDED:
                 return outputs_of(rt, other, [there], self._secrets).get(there)

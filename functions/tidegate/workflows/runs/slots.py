@@ -1,6 +1,6 @@
 """Limits how many runs go at once: a workflow's `max_active`, a backfill's or a loop's `parallel`.
 
-A pool is one partition: an item for each slot that is held, then the line, in order of turn.
+A pool is one partition: an item for each slot that is taken, and then the queue, in order.
 """
 
 from itertools import count
@@ -9,7 +9,7 @@ from tidegate.backends import stored
 from tidegate.backends.ports import ConflictError, Task
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
-from tidegate.workflows.runs.state import IN_LINE, Pool
+from tidegate.workflows.runs.state import QUEUED, Pool
 from tidegate.workflows.runs.store import HOLDER_PREFIX, commit, hold, pool_partition
 
 _LIVE = "live#"
@@ -24,34 +24,34 @@ def is_live(pool: Pool) -> bool:
 
 
 def size_of(rt: Runtime, pool: Pool) -> int:
-    """An edit of `max_active` also holds for the runs that are already in line."""
+    """An edit of `max_active` also holds for the runs that are already queued."""
     workflow = rt.project.workflows.get(pool.name.removeprefix(_LIVE)) if is_live(pool) else None
     return workflow.max_active if workflow else pool.size
 
 
 def front(rt: Runtime, pool: Pool) -> tuple[list[str], dict[str, int]]:
-    """The runs that hold a slot, and the free slot that each of the next in line may take."""
+    """The runs that hold a slot, and the free slot that each of the next in the queue may take."""
     holders: dict[int, str] = {}
-    waiters: list[str] = []
+    queued: list[str] = []
     for each in stored.load_all(rt.table, pool_partition(pool.name), str, limit=size_of(rt, pool)):
         if each.key.sort.startswith(HOLDER_PREFIX):
             holders[int(each.key.sort.removeprefix(HOLDER_PREFIX))] = each.value
         else:
-            waiters.append(each.value)
+            queued.append(each.value)
     free = (slot for slot in count() if slot not in holders)
-    return list(holders.values()), dict(zip(waiters, free, strict=False))
+    return list(holders.values()), dict(zip(queued, free, strict=False))
 
 
 def admit(rt: Runtime, pool: Pool) -> None:
-    """Give the free slots to the first in line. On a `ConflictError`, call it again."""
+    """Gives the free slots to the first in the queue. On a `ConflictError`, call it again."""
     admitted = []
     try:
         for run_id, slot in front(rt, pool)[1].items():
-            held = hold(rt, run_id)
-            if held is None or held.run.slot != IN_LINE:
+            loaded = hold(rt, run_id)
+            if loaded is None or loaded.run.slot != QUEUED:
                 raise ConflictError(f"the line of {pool.name} has moved; try again")
-            held.run.slot = slot
-            commit(rt, held, rt.now_ms())
+            loaded.run.slot = slot
+            commit(rt, loaded, rt.now_ms())
             admitted.append(Task("run", run_id))
     finally:
         enqueue(rt, *admitted)

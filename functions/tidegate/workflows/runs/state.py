@@ -9,9 +9,9 @@ from tidegate.backends.blobs import Blob
 from tidegate.workflows.definition.graph import WHOLE
 from tidegate.workflows.runs.ids import Kind
 
-# A run's `slot` is one of these, or the number of the place that it holds.
+# A run's `slot` is one of these, or the number of the slot that it holds.
 NO_SLOT = -2
-IN_LINE = -1
+QUEUED = -1
 
 
 class Status(IntEnum):
@@ -32,7 +32,7 @@ ENDINGS = (Status.SUCCEEDED, Status.FAILED, Status.SKIPPED)
 
 
 class External(IntEnum):
-    """How the outside dependencies of a node, or of a whole run, stand."""
+    """The status of the external dependencies of a node, or of a whole run."""
 
     UNKNOWN = 0
     PENDING = 1
@@ -51,17 +51,17 @@ class Cause(IntEnum):
 
 
 class Outbox(IntFlag):
-    """What must follow a write. The run stays due until it is done."""
+    """The notifications that must follow a write. The run stays due until they are sent."""
 
     NOTIFY = 1  # for the runs that wait on this one
-    SLOT = 2  # for the next in line
+    SLOT = 2  # for the next run in the pool's queue
     FAILURE_ALERT = 4
     DEADLINE_ALERT = 8
     STALENESS = 16  # for its dependants
 
 
 class Freezes(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A run's own overrule its workflow's."""
+    """What is frozen. A run's own freezes overrule its workflow's."""
 
     whole: bool | None = None
     nodes: dict[str, bool] = {}
@@ -77,11 +77,11 @@ class Caller(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Pool(msgspec.Struct, frozen=True, array_like=True):
-    """The places that a run competes for."""
+    """The slots that a run competes for."""
 
     name: str
     size: int
-    turn: str  # the line is in this order
+    turn: str  # the queue is in this order
 
 
 class AttemptId(msgspec.Struct, frozen=True, array_like=True):
@@ -128,11 +128,17 @@ class NodeState(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     children: int | None = None  # how many child runs this attempt has made
 
 
-class Run(
-    msgspec.Struct,
-    omit_defaults=True,
-    rename={"slot": "place", "external": "outside", "outbox": "owed"},
-):
+_STORED_NAMES = {
+    "slot": "place",
+    "external": "outside",
+    "needs_late_run": "renew",
+    "outbox": "owed",
+    "to_stop": "halts",
+    "reads_other_periods": "in_turn",
+}
+
+
+class Run(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     id: str
     workflow: str
     kind: Kind
@@ -164,10 +170,10 @@ class Run(
     repaired: bool = False
     cascade: tuple[str, ...] = ()  # rerun nodes whose dependants are to follow once it succeeds
     stale: bool = False
-    renew: bool = False  # a late run is to take its place
+    needs_late_run: bool = False  # a late run is to replace it
     expired: bool = False  # retention has begun to remove it
     outbox: int = 0
-    halts: list[AttemptId] = []  # no longer count; their jobs and child runs must be stopped
+    to_stop: list[AttemptId] = []  # they no longer count, and their jobs or child runs go on
     # What `match: interval` means, where an edit may have made it differ from the schedule's own.
     interval: tuple[int, int] | None = None
     # It is part of a backfill with `--downstream`, so dependants wait for it while it moves.
@@ -175,20 +181,20 @@ class Run(
     # By node: the upstream runs whose `rerun --downstream` it has already waited for.
     followed: dict[int, dict[str, int]] = {}
     # It reads beyond its own window, so its late run goes after that of the time before.
-    in_turn: bool = False
+    reads_other_periods: bool = False
 
     @property
     def ended(self) -> bool:
         return self.ended_ms is not None
 
     @property
-    def is_void(self) -> bool:
-        """It ended without starting a node, so it has no result."""
+    def ended_unstarted(self) -> bool:
+        """Whether it ended without starting a node, and so has no result."""
         return self.ended and not any(n.attempt or n.cause is Cause.SET for n in self.nodes)
 
     @property
-    def waits_its_turn(self) -> bool:
-        return self.in_turn and self.kind == "late" and self.started_ms is None
+    def waits_for_earlier_late_run(self) -> bool:
+        return self.reads_other_periods and self.kind == "late" and self.started_ms is None
 
     @property
     def rank(self) -> int:
@@ -196,14 +202,14 @@ class Run(
         return max(self.serial, self.repair_serial)
 
     def replaces(self, other: "Run") -> bool:
-        """Of two runs for one time: whether this is the newer, and of the whole workflow."""
-        return self.rank > other.rank and self.chosen is None and not self.is_void
+        """Whether this run of the same time is newer, and ran the whole workflow."""
+        return self.rank > other.rank and self.chosen is None and not self.ended_unstarted
 
     def external_of(self, node: int) -> External:
         return self.external if node == WHOLE else self.nodes[node].external
 
     def started_ms_of(self, node: int) -> int:
-        """0 if it has not started."""
+        """Returns 0 if it has not started."""
         return (self.started_ms if node == WHOLE else self.nodes[node].started_ms) or 0
 
     def set_external(self, node: int, external: External) -> None:

@@ -1,6 +1,7 @@
-"""Reads and writes a run, with the items that mirror it: its place, and the list of open runs."""
+"""Reads and writes a run, with the items that mirror it: its slot, and the list of open runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,10 +25,11 @@ from tidegate.workflows.definition import versions
 from tidegate.workflows.definition.graph import WHOLE, Graph
 from tidegate.workflows.runs.control import TRIES_MAX
 from tidegate.workflows.runs.ids import COUNTED, PAST_THE_END, parse_id, runs_partition
-from tidegate.workflows.runs.state import IN_LINE, NO_SLOT, External, Outbox, Run, Status
+from tidegate.workflows.runs.state import NO_SLOT, QUEUED, External, Outbox, Run, Status
 
+RUNS_AT_ONCE = 32  # see `creation_writes`
 HOLDER_PREFIX = "0#"
-WAITER_PREFIX = "1#"
+_QUEUED_PREFIX = "1#"
 
 
 class _Saved(NamedTuple):
@@ -60,8 +62,8 @@ def hold(rt: Runtime, run_id: str) -> Held | None:
 
 
 def load_run(rt: Runtime, run_id: str) -> Run | None:
-    held = hold(rt, run_id)
-    return held.run if held else None
+    loaded = hold(rt, run_id)
+    return loaded.run if loaded else None
 
 
 def counted_runs(
@@ -84,9 +86,12 @@ def counted_runs(
                 yield stored.decode(item.body, Run)
 
 
+def runs_of_same_time(rt: Runtime, run: Run) -> list[Run]:
+    return list(counted_runs(rt, run.workflow, run.scheduled_ms, run.scheduled_ms))
+
+
 def is_replaced(rt: Runtime, run: Run) -> bool:
-    others = counted_runs(rt, run.workflow, run.scheduled_ms, run.scheduled_ms)
-    return any(other.replaces(run) for other in others)
+    return any(other.replaces(run) for other in runs_of_same_time(rt, run))
 
 
 def open_runs(rt: Runtime, workflow: str) -> Iterator[str]:
@@ -98,35 +103,40 @@ def pool_partition(name: str) -> str:
     return f"places#{name}"
 
 
-def writes_for(held: Held, due_ms: int | None) -> list[Write]:
-    run, saved, key = held.run, held.saved, parse_id(held.run.id).key
+def _writes_for(loaded: Held, due_ms: int | None) -> list[Write]:
+    run, saved, key = loaded.run, loaded.saved, parse_id(loaded.run.id).key
     due = None if due_ms is None else Due(due_ms, Task("run", run.id))
     writes: list[Write] = [stored.put(key, run, saved.version, due)]
     if run.slot != saved.slot:
         if saved.slot != NO_SLOT:
-            writes.append(Delete(_place_key(run, saved.slot)))
+            writes.append(Delete(_slot_key(run, saved.slot)))
         if run.slot != NO_SLOT:
-            # Only this condition keeps two runs from one place.
-            expect = Expect.ANYTHING if run.slot == IN_LINE else Expect.ABSENT
-            writes.append(stored.put(_place_key(run, run.slot), run.id, expect))
+            # Only this condition keeps two runs from one slot.
+            expect = Expect.ANYTHING if run.slot == QUEUED else Expect.ABSENT
+            writes.append(stored.put(_slot_key(run, run.slot), run.id, expect))
     if _is_listed(run) != saved.is_open:
         listing = Key(f"open#{run.workflow}", key.sort)
         writes.append(Delete(listing) if saved.is_open else stored.put(listing, None))
     return writes
 
 
-def commit(rt: Runtime, held: Held, due_ms: int | None, *, force: bool = False) -> None:
+def creation_writes(runs: Iterable[Run], due_ms: int | None) -> list[Write]:
+    """The writes that store new runs. Each run takes three of a transaction's hundred."""
+    return [write for run in runs for write in _writes_for(Held(run), due_ms)]
+
+
+def commit(rt: Runtime, loaded: Held, due_ms: int | None, *, force: bool = False) -> None:
     """Raises `ConflictError` if anyone has written the run since it was read."""
-    run = held.run
+    run = loaded.run
     if run.ended:
         leave_pool(run)
-    writes = writes_for(held, due_ms)
+    writes = _writes_for(loaded, due_ms)
     assert isinstance(writes[0], Put)
     body = writes[0].body
-    if force or (body, due_ms) != (held.saved.body, held.saved.due_ms):
+    if force or (body, due_ms) != (loaded.saved.body, loaded.saved.due_ms):
         # A crash just after leaves the run due at `due_ms`, which covers all that is left to do.
         version = rt.table.write(*writes)
-        held.saved = _Saved(version, body, due_ms, run.slot, _is_listed(run))
+        loaded.saved = _Saved(version, body, due_ms, run.slot, _is_listed(run))
 
 
 def leave_pool(run: Run) -> None:
@@ -136,27 +146,25 @@ def leave_pool(run: Run) -> None:
 
 
 def amend(rt: Runtime, run_id: str, change: Callable[[Run], bool]) -> Run | None:
-    """Change a run from outside and wake it, unless `change` returns False.
+    """Changes a run from outside its worker and enqueues a step, unless `change` returns False.
 
     The write also makes any step that is under way start again, and see what caused the change.
     """
     for _ in range(TRIES_MAX):
-        held = hold(rt, run_id)
-        if held is None or held.run.expired:
+        loaded = hold(rt, run_id)
+        if loaded is None or loaded.run.expired:
             return None
-        if not change(held.run):
-            return held.run
-        try:
-            commit(rt, held, rt.now_ms(), force=True)
-        except ConflictError:
-            continue
-        enqueue(rt, Task("run", run_id))
-        return held.run
+        if not change(loaded.run):
+            return loaded.run
+        with suppress(ConflictError):
+            commit(rt, loaded, rt.now_ms(), force=True)
+            enqueue(rt, Task("run", run_id))
+            return loaded.run
     raise ConflictError(f"{run_id} is changing too quickly; try again")
 
 
-def nudge(run: Run, node: int, now_ms: int) -> bool:
-    """Have a run look again at what a node waits for. False if it no longer waits."""
+def recheck(run: Run, node: int, now_ms: int) -> bool:
+    """Makes a run check again what a node waits for. Returns False if it no longer waits."""
     if run.ended:
         return False
     if node != WHOLE and run.nodes[node].status is Status.RUNNING:
@@ -172,9 +180,9 @@ def _is_listed(run: Run) -> bool:
     return not run.ended and run.kind != "loop"
 
 
-def _place_key(run: Run, slot: int) -> Key:
+def _slot_key(run: Run, slot: int) -> Key:
     assert run.pool is not None
-    sort = WAITER_PREFIX + run.pool.turn if slot == IN_LINE else f"{HOLDER_PREFIX}{slot}"
+    sort = _QUEUED_PREFIX + run.pool.turn if slot == QUEUED else f"{HOLDER_PREFIX}{slot}"
     return Key(pool_partition(run.pool.name), sort)
 
 

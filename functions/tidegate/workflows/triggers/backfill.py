@@ -1,4 +1,4 @@
-"""Carries a backfill out. Its runs have a line of their own, so they take no live run's place."""
+"""Carries a backfill out. Its runs have a pool of their own, so they take no live run's slot."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -20,11 +20,15 @@ from tidegate.workflows.runs.idempotency import start_once
 from tidegate.workflows.runs.ids import run_id
 from tidegate.workflows.runs.spans import ID_PREFIX, Backfill, Span, backfill_key, load_backfill
 from tidegate.workflows.runs.state import Pool, Run
-from tidegate.workflows.runs.store import Held, amend, counted_runs, graph_of, writes_for
+from tidegate.workflows.runs.store import (
+    RUNS_AT_ONCE,
+    amend,
+    counted_runs,
+    creation_writes,
+    graph_of,
+)
 from tidegate.workflows.triggers.backfill_plan import Planned, planned_runs
 
-# Each takes three of a transaction's hundred writes.
-_RUNS_AT_ONCE = 32
 _SPARE_MS = 5 * SECOND_MS
 
 
@@ -67,7 +71,7 @@ def kill(rt: Runtime, backfill: Backfill) -> None:
 
 
 def advance(rt: Runtime, task: Task) -> None:
-    """Make the runs that are missing and start the first, or kill those that are left."""
+    """Makes the missing runs and starts the first, or kills those that are left."""
     found = load_backfill(rt, task.name.removeprefix(ID_PREFIX))
     if found is None or found.due is None:
         return
@@ -76,7 +80,7 @@ def advance(rt: Runtime, task: Task) -> None:
     else:
         found = _make_runs(rt, found)
         if is_done := found.value.made == found.value.total:
-            waiting_dependants.hold_back(rt, found.value)
+            waiting_dependants.make_wait(rt, found.value)
             slots.admit(rt, pool_of(found.value))
     if is_done:
         # A crash before this repeats the last part, which changes nothing twice.
@@ -90,7 +94,7 @@ def pool_of(backfill: Backfill, turn: int = 0) -> Pool:
 
 
 def planned_ids(backfill: Backfill) -> list[str]:
-    """In the order of their turns."""
+    """The ids of its runs, in the order in which they start."""
     plan = planned_runs(backfill.spans, reverse=backfill.reverse)
     return [run_id(span.workflow, time_ms, "backfill", backfill.suffix) for time_ms, span in plan]
 
@@ -109,36 +113,27 @@ def _make_runs(rt: Runtime, found: Stored[Backfill]) -> Stored[Backfill]:
     backfill = found.value
     plan = planned_runs(backfill.spans, reverse=backfill.reverse)
     while backfill.made < len(plan) and rt.remaining_ms() > _SPARE_MS:
-        some = enumerate(plan[backfill.made : backfill.made + _RUNS_AT_ONCE], backfill.made)
+        some = enumerate(plan[backfill.made : backfill.made + RUNS_AT_ONCE], backfill.made)
         runs = [_new_run(rt, backfill, turn, planned) for turn, planned in some]
         backfill = replace(backfill, made=backfill.made + len(runs))
-        # The runs and their count move together. They lie still until they are given a place.
-        version = rt.table.write(
-            stored.swap(found, backfill, found.due),
-            *(write for run in runs for write in writes_for(Held(run), None)),
-        )
+        # The runs and their count move together. They are not due until they are given a slot.
+        progress = stored.swap(found, backfill, found.due)
+        version = rt.table.write(progress, *creation_writes(runs, None))
         found = Stored(found.key, backfill, version, found.due)
     return found
 
 
 def _new_run(rt: Runtime, backfill: Backfill, turn: int, planned: Planned) -> Run:
-    time_ms, span = planned
-    run = new_run(
-        rt,
-        span.workflow,
-        span.definition,
-        time_ms,
-        "backfill",
-        backfill.suffix,
-        history=span.history,
-    )
-    run.backfill, run.serial, run.chosen = backfill.suffix, backfill.rank, span.chosen
+    (time_ms, span), suffix = planned, backfill.suffix
+    name, digest = span.workflow, span.definition
+    run = new_run(rt, name, digest, time_ms, "backfill", suffix, history=span.history)
+    run.backfill, run.serial, run.chosen = suffix, backfill.rank, span.chosen
     run.pool, run.leads = pool_of(backfill, turn), backfill.downstream
     return run
 
 
 def _kill_runs(rt: Runtime, backfill: Backfill) -> bool:
-    """False if time ran out first."""
+    """Returns False if time ran out first."""
 
     def kill_run(run: Run) -> bool:
         return repairs.kill(run, graph_of(rt, run), rt.now_ms(), alert=False)

@@ -90,7 +90,7 @@ def _is_recut(history: History, first_ms: int, last_ms: int) -> bool:
 def chosen_nodes(
     graph: Graph, names: Sequence[str], *, downstream: bool = False
 ) -> tuple[str, ...] | None:
-    """None if that is all of them."""
+    """Returns None if that is all of the nodes."""
     indexes = {graph.find(name) for name in names}
     if downstream:
         indexes |= graph.descendants(indexes)
@@ -100,7 +100,7 @@ def chosen_nodes(
 
 
 def planned_runs(spans: Sequence[Span], *, reverse: bool) -> list[Planned]:
-    """In the order of their turns. At one time, upstream workflows go first."""
+    """The runs in the order in which they start. At one time, upstream workflows go first."""
     every = (Planned(time_ms, span) for span in spans for time_ms in span.times())
     return sorted(_bounded(every), key=lambda each: -each.time_ms if reverse else each.time_ms)
 
@@ -119,7 +119,7 @@ def _add_dependants(
     chain: list[str],
     until_ms: int,
 ) -> None:
-    """Widen the spans of what depends on the chain's last workflow, and of what depends on those.
+    """Widens the spans of the dependants of the chain's last workflow, and of theirs in turn.
 
     A workflow on the chain is left as it is, or a dependency on `previous` would reach to today.
     """

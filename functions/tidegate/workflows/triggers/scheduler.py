@@ -26,16 +26,13 @@ from tidegate.workflows.runs.control import (
     load_control,
     revised,
 )
-from tidegate.workflows.runs.creation import new_run
-from tidegate.workflows.runs.state import Freezes, Run
-from tidegate.workflows.runs.store import Held, amend, open_runs, writes_for
-
-# Each takes three of a transaction's hundred writes.
-_RUNS_AT_ONCE = 32
+from tidegate.workflows.runs.creation import new_scheduled_run
+from tidegate.workflows.runs.state import Run
+from tidegate.workflows.runs.store import RUNS_AT_ONCE, amend, creation_writes, open_runs
 
 
 def reconcile(rt: Runtime) -> None:
-    """Start new schedules, and take in edited and removed workflows."""
+    """Starts new schedules, and applies edited and removed workflows."""
     known = {each.key.sort: each.value for each in stored.load_all(rt.table, PARTITION, Control)}
     renames = lineage.current(rt)
     for name in sorted({*known, *rt.project.workflows}):
@@ -43,17 +40,17 @@ def reconcile(rt: Runtime) -> None:
         if control.cursor_ms is None and not rt.starts_schedules:
             continue
         earlier = {old: known[old] for old in renames.names_of(name)[1:] if old in known}
-        revise = partial(_adopted, rt, name, earlier)
+        revise = partial(_reconciled, rt, name, earlier)
         if revise(control) != control:
             amend_control(rt, name, revise)
     for name, workflow in rt.project.workflows.items():
-        # A raised `max_active` frees places. On a conflict runs are moving, and pass them on.
+        # A raised `max_active` frees slots. On a conflict runs are moving, and pass them on.
         with suppress(ConflictError):
             slots.admit(rt, slots.live_pool(name, workflow.max_active, ""))
 
 
-def _adopted(rt: Runtime, name: str, earlier: dict[str, Control], control: Control) -> Control:
-    """With no `start` of its own, a renamed workflow takes up where it stopped."""
+def _reconciled(rt: Runtime, name: str, earlier: dict[str, Control], control: Control) -> Control:
+    """With no `start` of its own, a renamed workflow goes on from where it stopped."""
     workflow, now_ms = rt.project.workflows.get(name), rt.now_ms()
     if workflow and not workflow.start and control.timetable is None and earlier:
         ended = (revised(each, rt.project, old, now_ms) for old, each in earlier.items())
@@ -71,7 +68,7 @@ def start_due(rt: Runtime, task: Task) -> None:
         control = replace(control, changed=False)
     runs: list[Run] = []
     workflow = rt.project.workflows.get(name)
-    # While old and new code overlap, times are left to the code that has the adopted schedule.
+    # While old and new code overlap, times are left to the code that has the stored schedule.
     if control.timetable != timetable_of(rt.project, workflow):
         if control.cursor_ms is not None:
             # A tick of the old code may have put its schedule back, and died before saying so.
@@ -82,13 +79,13 @@ def start_due(rt: Runtime, task: Task) -> None:
         return
     write = control_write(before, control, now_ms)
     # The runs and the cursor move together, and a crash just after leaves the runs due.
-    rt.table.write(write, *(each for run in runs for each in writes_for(Held(run), now_ms)))
+    rt.table.write(write, *creation_writes(runs, now_ms))
     enqueue(rt, *(Task("run", run.id) for run in runs))
     enqueue_when_due(rt, [write.due])
 
 
 def _caught_up(control: Control, workflow: Workflow, now_ms: int) -> Control:
-    """Move the cursor over the missed times that `catchup` drops."""
+    """Moves the cursor over the missed times that `catchup` drops."""
     if workflow.catchup == "all" or control.timetable is None or control.history is None:
         return control
     first_ms = next(control.coming(last_ms=now_ms), None)
@@ -105,16 +102,11 @@ def _caught_up(control: Control, workflow: Workflow, now_ms: int) -> Control:
 
 
 def _make_runs(rt: Runtime, name: str, control: Control, now_ms: int) -> tuple[Control, list[Run]]:
-    times = list(islice(control.coming(last_ms=now_ms), _RUNS_AT_ONCE))
+    times = list(islice(control.coming(last_ms=now_ms), RUNS_AT_ONCE))
     if not times:
         return control, []
     digest = keep_definition(rt, name)
-    runs = [
-        new_run(rt, name, digest, time_ms, "scheduled", history=control.history)
-        for time_ms in times
-    ]
-    for run in runs:
-        run.freezes = control.presets.get(run.scheduled_ms, Freezes())
+    runs = [new_scheduled_run(rt, name, digest, control, time_ms) for time_ms in times]
     presets = {at_ms: each for at_ms, each in control.presets.items() if at_ms > times[-1]}
     return replace(control, cursor_ms=times[-1] + 1, presets=presets), runs
 

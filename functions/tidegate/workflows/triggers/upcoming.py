@@ -6,12 +6,12 @@ from tidegate.errors import NotFoundError, UsageError
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import parse_time
 from tidegate.workflows.definition.versions import keep_definition
-from tidegate.workflows.dependencies.upstream import survey
+from tidegate.workflows.dependencies.upstream import look_up_dependencies
 from tidegate.workflows.runs import rules
 from tidegate.workflows.runs.control import current_control
-from tidegate.workflows.runs.creation import new_run
+from tidegate.workflows.runs.creation import new_scheduled_run
 from tidegate.workflows.runs.ids import is_run_id, parse_id
-from tidegate.workflows.runs.state import Freezes, Run
+from tidegate.workflows.runs.state import Run
 from tidegate.workflows.runs.store import graph_of, load_run
 
 
@@ -24,7 +24,7 @@ def find_run(rt: Runtime, run_id: str) -> tuple[Run, bool]:
         )
     if run := load_run(rt, run_id):
         return run, True
-    if run := _foresee(rt, run_id):
+    if run := _upcoming_run(rt, run_id):
         return run, False
     # It may have become due between the two reads.
     if run := load_run(rt, run_id):
@@ -34,18 +34,17 @@ def find_run(rt: Runtime, run_id: str) -> tuple[Run, bool]:
     raise NotFoundError(f"there is no run {run_id}; `tidegate runs {workflow}` lists them")
 
 
-def _foresee(rt: Runtime, run_id: str) -> Run | None:
+def _upcoming_run(rt: Runtime, run_id: str) -> Run | None:
     identity = parse_id(run_id)
     time_ms = parse_time(identity.time, UTC)
     control = current_control(rt, identity.workflow)
     if identity.kind != "scheduled" or time_ms not in control.coming(time_ms, time_ms):
         return None
     digest = keep_definition(rt, identity.workflow)
-    run = new_run(rt, identity.workflow, digest, time_ms, "scheduled", history=control.history)
-    run.freezes = control.presets.get(time_ms, Freezes())
+    run = new_scheduled_run(rt, identity.workflow, digest, control, time_ms)
     graph, freezes = graph_of(rt, run), rules.in_force(run, control.freezes)
     # It is judged as before its time, so that nothing starts or ends.
-    while surveys := rules.advance(run, graph, freezes, min(rt.now_ms(), time_ms - 1)).surveys:
-        for index in surveys:
-            survey(rt, run, graph, index, listen=False)
+    while lookups := rules.advance(run, graph, freezes, min(rt.now_ms(), time_ms - 1)).lookups:
+        for index in lookups:
+            look_up_dependencies(rt, run, graph, index, listen=False)
     return run

@@ -66,11 +66,8 @@ def _follow(pool: urllib3.PoolManager, task: dict[str, Any]) -> urllib3.BaseHTTP
         is_elsewhere = _origin(url) != origin
         if harm := _harm(response.status, method, body is not None, is_elsewhere):
             # What a secret address is redirected to often repeats its path.
-            path = (
-                " (at a path that may be secret)"
-                if task["is_url_secret"]
-                else parse_url(url).path or ""
-            )
+            hidden = " (at a path that may be secret)"
+            path = hidden if task["is_url_secret"] else parse_url(url).path or ""
             fix = "if that address is right, put it in `url`"
             if response.status == 303:
                 fix = "it may have acted on the call, so follow it in a `python` node"

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
-from tidegate.lake.parquet import whole_lines
+from tidegate.lake.jsonl import whole_lines
 from tidegate.project.values import MB
 
 _RECORD_MAX_CHARS = 64 * MB

@@ -25,7 +25,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 @cache
-def adopt_orphans() -> bool:
+def become_subreaper() -> bool:
     """Makes orphans our children, so that even a daemon can be found. False if that is refused."""
     return sys.platform == "linux" and not ctypes.CDLL(None).prctl(
         _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0
@@ -64,7 +64,7 @@ def finish_function() -> None:
 
 
 def _alive() -> list[Process]:
-    if adopt_orphans():
+    if become_subreaper():
         try:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         except ChildProcessError:

@@ -12,7 +12,7 @@ from typing import Any
 
 from tidegate.errors import TidegateError
 from tidegate.workflows.nodes.child.channel import Channel
-from tidegate.workflows.nodes.child.leftovers import adopt_orphans
+from tidegate.workflows.nodes.child.leftovers import become_subreaper
 from tidegate.workflows.nodes.processes import kill_family
 
 _OWN_THREADS = 2
@@ -21,7 +21,7 @@ _OWN_THREADS = 2
 def serve(channel_fd: int, lifeline_fd: int) -> None:
     os.set_inheritable(channel_fd, False)
     os.set_inheritable(lifeline_fd, False)
-    adopt_orphans()
+    become_subreaper()
     # A worker that was started with `&` ignores these, and so would all that the code starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)

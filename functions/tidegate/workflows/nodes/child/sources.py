@@ -25,7 +25,7 @@ from tidegate.project.values import MB
 from tidegate.workflows.nodes.child.cells import Cells, cast
 from tidegate.workflows.nodes.child.csv_rows import Table, read_csv
 from tidegate.workflows.nodes.child.json_records import read_document, read_lines
-from tidegate.workflows.nodes.keys import SINK_OBJECT, Format
+from tidegate.workflows.nodes.keys import SINK_OBJECT
 
 # Where a view has partitions, this column says which object each row is from.
 OBJECT_NUMBER = "__tidegate_object"
@@ -45,7 +45,7 @@ class Fetched(NamedTuple):
     number: int  # also the name of its copy
     path: Path
     key: str
-    format: Format
+    format: str
     partitions: Mapping[str, str | None]
 
 
@@ -117,10 +117,9 @@ class Sources:
                         spool.write(b"\n".join([*lines, b""]))
                 each.path.unlink()
         picked = [f"cells[1]::INTEGER AS {OBJECT_NUMBER}"] if self._partitions else []
-        for place, (name, cells) in enumerate(columns.values(), 2):
-            picked.append(
-                f"{cast(f'spool.cells[{place}]', cells.sql_type())} AS {quote_name(name)}"
-            )
+        for index, (name, cells) in enumerate(columns.values(), 2):
+            value = cast(f"spool.cells[{index}]", cells.sql_type())
+            picked.append(f"{value} AS {quote_name(name)}")
             if doubt := cells.doubt():
                 print(f"View {self._view}: column {name} is text, since it holds {doubt[:40]!r}")
         if columns:
@@ -165,9 +164,9 @@ def _spooled(
 ) -> Iterator[list[bytes]]:
     """Batches of the table's rows, in the order of `columns`, which it adds to and observes."""
     own = [columns.setdefault(name.lower(), (name, Cells()))[1] for name in table.names]
-    places = {name.lower(): place for place, name in enumerate(table.names)}
+    indexes = {name.lower(): index for index, name in enumerate(table.names)}
     ending = ["", str(number)]
-    arranged = itemgetter(-1, *(places.get(name, -2) for name in columns))
+    arranged = itemgetter(-1, *(indexes.get(name, -2) for name in columns))
     while rows := list(islice(table.rows, _ROWS_AT_ONCE)):
         for column, cells in zip(own, zip(*rows, strict=True), strict=True):
             column.observe(cells, point_may_group=table.separator == ";")

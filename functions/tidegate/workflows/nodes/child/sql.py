@@ -13,10 +13,10 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from tidegate.errors import TidegateError
 from tidegate.lake.columns import quote_name, quote_text
 from tidegate.lake.parquet import connect
+from tidegate.lake.rows import json_rows
 from tidegate.project.values import MB
 from tidegate.workflows.nodes.child.channel import Channel
 from tidegate.workflows.nodes.child.views import Views
-from tidegate.workflows.nodes.sql.rows import json_rows
 
 _MEMORY_A_THREAD_BYTES = 256 * MB
 _ROW_GROUP_ROWS = 32 * 1024

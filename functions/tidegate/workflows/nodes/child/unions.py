@@ -21,7 +21,7 @@ _FETCHED_ROWS = 8192
 
 
 class _Values(NamedTuple):
-    """What one query has in a column, or at one place within it."""
+    """What one query has in a column, or at one path within it."""
 
     type: DuckDBPyType
     source: str
@@ -84,11 +84,11 @@ def _common_form(database: DuckDBPyConnection, column: list[_Values]) -> str:
     has_parts = any(each.id in _NESTED or str(each) == "JSON" for each in types)
     if not all(_joinable(one, other) for one, other in combinations(types, 2)):
         return "to_json({})" if has_parts else "{}::VARCHAR"
-    places: dict[tuple[str, ...], list[_Values]] = {}
+    paths: dict[tuple[str, ...], list[_Values]] = {}
     for each in column:
-        for place, values in _numbers_in(each):
-            places.setdefault(place, []).append(values)
-    for numbers in places.values():
+        for path, values in _numbers_in(each):
+            paths.setdefault(path, []).append(values)
+    for numbers in paths.values():
         if _would_round(database, numbers):
             return "to_json({})" if has_parts else f"{{}}::VARCHAR::{_exact(database, numbers)}"
     return "{}"
@@ -107,16 +107,16 @@ def _joinable(one: DuckDBPyType, other: DuckDBPyType) -> bool:
 
 
 def _numbers_in(
-    values: _Values, place: tuple[str, ...] = ()
+    values: _Values, path: tuple[str, ...] = ()
 ) -> Iterator[tuple[tuple[str, ...], _Values]]:
     if is_number(values.type):
-        yield place, values
+        yield path, values
     elif values.type.id in ("struct", "list"):
         for name, part in values.type.children:
             assert isinstance(part, DuckDBPyType)
             picked = "unnest(v)" if values.type.id == "list" else f"v[{quote_text(name)}]"
             inner = _Values(part, values.source, (*values.steps, picked))
-            yield from _numbers_in(inner, (*place, name.lower()))
+            yield from _numbers_in(inner, (*path, name.lower()))
 
 
 def _would_round(database: DuckDBPyConnection, numbers: list[_Values]) -> bool:

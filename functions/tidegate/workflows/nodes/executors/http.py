@@ -36,10 +36,9 @@ def start(supervisor: Supervisor) -> Outcome:
         headers.setdefault("content-type", content_type)
     implied = "GET" if body is None else "POST"
     url = call.url
+    address = supervisor.reveal(url).strip() if isinstance(url, Secret) else render_url(url, scope)
     task = {
-        "url": supervisor.reveal(url).strip()
-        if isinstance(url, Secret)
-        else render_url(url, scope),
+        "url": address,
         "is_url_secret": isinstance(url, Secret),
         "method": call.method if "method" in call.model_fields_set else implied,
         "headers": headers,

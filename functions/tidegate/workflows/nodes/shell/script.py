@@ -82,7 +82,7 @@ class _Reader:
         self._arithmetic_depth = 0
         self._arithmetic_until = 0  # the end of a word that `[[ ]]` compares as a number
         self._in_test = False
-        self._documents: list[tuple[re.Match[str], int]] = []  # each with its place in `written`
+        self._documents: list[tuple[re.Match[str], int]] = []  # each with its index in `written`
 
     def commands(self, closing: str = "") -> None:
         cases = 0
@@ -222,7 +222,7 @@ class _Reader:
             self._unquoted()
         self._arithmetic_depth -= 1
 
-    def _here_document(self, opening: re.Match[str], place: int) -> None:
+    def _here_document(self, opening: re.Match[str], index: int) -> None:
         delimiter = re.sub(r"""['"\\]""", "", opening[2])
         indent = r"\t*" if opening[1] else ""
         ending = re.compile(rf"^{indent}{re.escape(delimiter)}$|\Z", re.MULTILINE)
@@ -238,8 +238,8 @@ class _Reader:
         else:
             # Nothing expands under a quoted delimiter, so escape the text and drop the quotes.
             body._escape_all()
-            delimiter = f"TIDEGATE_END_{place}"
-            self.written[place] = f"<<{opening[1]}{delimiter}"
+            delimiter = f"TIDEGATE_END_{index}"
+            self.written[index] = f"<<{opening[1]}{delimiter}"
         self.written += [*body.written, delimiter if last_line[0] else ""]
         self._take("\n")
 

@@ -25,13 +25,13 @@ def interpreter_of(script: str) -> Interpreter:
         raise ExpressionError("the script's #! line has an open quote", "close it") from None
     if not words:
         return Interpreter(["bash"], is_bash=True)
-    places = [0]
+    positions = [0]
     if PurePosixPath(words[0]).name == "env":
         # `-S` asks env to split the line, which is done already.
         rest = (re.sub(r"\A(?:-S|--split-string=?)", "", word) for word in words[1:])
         words = ["env", *filter(None, rest)]
-        places = list(range(1, len(words)))
-    for place in places:
-        if PurePosixPath(words[place]).name in _RUN_BY_BASH:
-            return Interpreter([*words[:place], "bash", *words[place + 1 :]], is_bash=True)
+        positions = list(range(1, len(words)))
+    for position in positions:
+        if PurePosixPath(words[position]).name in _RUN_BY_BASH:
+            return Interpreter([*words[:position], "bash", *words[position + 1 :]], is_bash=True)
     return Interpreter(words, is_bash=False)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from tidegate.project.model import Project
-from tidegate.project.workflows import Node, parents_of
+from tidegate.project.workflows import Node, ancestors_of, parents_of
 from tidegate.workflows.definition.cron import Schedule
 from tidegate.workflows.nodes.locations import Location, can_write
 
@@ -42,9 +42,8 @@ def rival(project: Project, directory: Location, found: Stamp, own: Stamp) -> st
         return None
     for theirs, ours in zip(found.callers, own.callers, strict=False):
         if theirs != ours:
-            still_calls = all(
-                (n := _node_at(project, each)) and n.subflow for each in found.callers
-            )
+            callers = (_node_at(project, each) for each in found.callers)
+            still_calls = all(node and node.subflow for node in callers)
             is_rival = still_calls and not are_alternatives(project, theirs, ours)
             return f"the subflow that {describe(theirs)} calls" if is_rival else None
     if (found.run, found.attempt) == (own.run, own.attempt):
@@ -102,17 +101,14 @@ def are_alternatives(project: Project, one: NodePath, other: NodePath) -> bool:
 
 def _arms_before(nodes: Mapping[str, Node], name: str) -> list[tuple[str, set[int]]]:
     """The branches that can skip the node, each with the arms that do not."""
-    parents = parents_of(nodes)
-    found, seen, unvisited = [], {name}, [name] if name in nodes else []
-    while unvisited:
-        child = unvisited.pop()
-        for parent in parents[child] if nodes[child].merge is None else ():
-            arms = {n for n, arm in enumerate(nodes[parent].branch or ()) if child in arm.then}
-            found += [(parent, arms)] if arms else []
-            if parent not in seen:
-                seen.add(parent)
-                unvisited.append(parent)
-    return found
+    # A skip does not pass through a merge.
+    parents = {n: each if nodes[n].merge is None else [] for n, each in parents_of(nodes).items()}
+    return [
+        (parent, arms)
+        for child in ({name} | ancestors_of(parents, name) if name in nodes else ())
+        for parent in parents[child]
+        if (arms := {n for n, arm in enumerate(nodes[parent].branch or ()) if child in arm.then})
+    ]
 
 
 def _node_at(project: Project, path: NodePath) -> Node | None:

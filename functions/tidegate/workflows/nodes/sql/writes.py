@@ -21,7 +21,6 @@ from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso
 from tidegate.workflows.definition.redaction import Secrets
-from tidegate.workflows.definition.timetable import schedule_of
 from tidegate.workflows.nodes import keys
 from tidegate.workflows.nodes.contract import Attempt, NodeError
 from tidegate.workflows.nodes.locations import Location, write_directory
@@ -40,7 +39,7 @@ _STAMP = re.compile(rb"tidegate-stamp\(([A-Za-z0-9+/=]+)\)")
 
 
 class Write:
-    """Making one, and `store`, raise `NodeError` if the directory is another node's."""
+    """One `write`. It raises `NodeError`, first or in `store`, if the directory is another's."""
 
     def __init__(self, supervisor: Supervisor, directory: Location) -> None:
         rt = supervisor.rt
@@ -48,10 +47,7 @@ class Write:
         self._bucket = rt.objects.bucket(directory.bucket)
         self._key = directory.key + keys.RESULT_NAME
         self._runs = runs = _with_callers(rt, supervisor.attempt.run_id)
-        workflow = graph_of(rt, runs[0]).workflow if runs else None
-        self._schedule = None
-        if workflow and workflow.schedule:
-            self._schedule = schedule_of(workflow.schedule, workflow.timezone or "UTC")
+        self._schedule = graph_of(rt, runs[0]).schedule if runs else None
         self._own = _stamp(rt, supervisor.attempt, runs)
         _, found = self._current()
         self._old_parts = self._further_parts()
@@ -62,7 +58,7 @@ class Write:
         self.footer_text = f"tidegate-stamp({b64encode(msgspec.json.encode(stamp)).decode()})"
 
     def store(self, result: Path) -> str | None:
-        """If a newer run has the directory, names it, and keeps the result for this run alone."""
+        """Stores the result, or keeps it for this run alone and names the newer run there."""
         state = self._supervisor.rt.objects.state
         private_key = _private_prefix(self._own.run) + _digest(self._directory)
         for _ in range(TRIES_MAX):
@@ -88,14 +84,13 @@ class Write:
         current = self._bucket.head(self._key)
         if current is None:
             return None, None
-        found = stamp_of(self._bucket, self._key, current.size_bytes)
+        found = _stamp_of(self._bucket, self._key, current.size_bytes)
         if found is None and self._schedule:
             # Release 0.1 left no stamp, so the time of writing stands for the run's.
             run = f"the one that wrote it at {iso(current.modified_ms)}"
             return current, replace(self._own, run=run, time_ms=current.modified_ms, rank=0)
-        if found and (
-            other := rival(self._supervisor.rt.project, self._directory, found, self._own)
-        ):
+        project = self._supervisor.rt.project
+        if found and (other := rival(project, self._directory, found, self._own)):
             raise NodeError(
                 f"{self._directory} holds the result of {other}, written by {found.run}; "
                 f"give each a directory of its own, or delete {self._bucket.locate(self._key)}"
@@ -119,7 +114,7 @@ class Write:
         return write_directory(rt.project, str(attempt.node.write), scope) == self._directory
 
     def _further_parts(self) -> list[str]:
-        """Those of an earlier result. Nothing else in the directory is ever deleted."""
+        """Lists an earlier result's other parts. Nothing else there is ever deleted."""
         parts, others = [], []
         for info in self._bucket.list(self._directory.key):
             name = info.key.removeprefix(self._directory.key)
@@ -154,7 +149,7 @@ class Write:
 def private_results(
     rt: Runtime, run_id: str, directories: Iterable[Location]
 ) -> dict[Location, str]:
-    """Where the state bucket has what this run would have written there, had it been the newest."""
+    """Finds the state bucket's copies of the results that this run could not put in place."""
     runs = _with_callers(rt, run_id)
     prefix = _private_prefix(runs[0].id if runs else run_id)
     kept = {info.key for info in rt.objects.state.list(prefix)}
@@ -169,15 +164,15 @@ def _digest(directory: Location) -> str:
     return hashlib.sha256(str(directory).encode()).hexdigest()[:32]
 
 
-def stamp_of(bucket: Bucket, key: str, size_bytes: int) -> Stamp | None:
+def _stamp_of(bucket: Bucket, key: str, size_bytes: int) -> Stamp | None:
     """None for an object of the first release, or of another tool."""
     with suppress(MissingObjectError):
-        return stamp_in(bucket.get(key, max(0, size_bytes - _TAIL_BYTES)))
+        return _stamp_in(bucket.get(key, max(0, size_bytes - _TAIL_BYTES)))
     return None
 
 
-def stamp_in(tail: bytes) -> Stamp | None:
-    """From the end of a Parquet file, whose last eight bytes give its footer's length."""
+def _stamp_in(tail: bytes) -> Stamp | None:
+    """Reads the end of a Parquet file, whose last eight bytes give its footer's length."""
     footer = tail[-8 - int.from_bytes(tail[-8:-4], "little") :]
     # The last, since the footer's statistics hold values of the rows.
     for text in _STAMP.findall(footer)[-1:]:
@@ -190,7 +185,7 @@ def has_old_parts(result: Path) -> bool:
     """Whether this copy of a result has replaced any further parts that lie beside it."""
     with result.open("rb") as file:
         file.seek(max(0, result.stat().st_size - _TAIL_BYTES))
-        stamp = stamp_in(file.read())
+        stamp = _stamp_in(file.read())
     return bool(stamp and stamp.has_old_parts)
 
 
@@ -228,7 +223,7 @@ def _stamp(rt: Runtime, attempt: Attempt, runs: list[Run]) -> Stamp:
         arguments=hashlib.sha256(exact_json.dumps(arguments)).hexdigest()[:16] if arguments else "",
         run=top.id,
         attempt=attempts[0] if attempts else (),
-        # A future `--at` must not hold off the schedule until then.
+        # A future `--at` must not block the schedule's results until then.
         time_ms=min(top.scheduled_ms, top.created_ms) if top.kind == "manual" else top.scheduled_ms,
         is_event=top.kind == "event",
         rank=top.rank if top.kind in COUNTED else 0,
