@@ -1,7 +1,7 @@
 // Asks before an action, and shows its refusal beside what was typed.
 
 import { h, refill } from "./dom.js";
-import { button, note } from "./widgets.js";
+import { button, note, options } from "./widgets.js";
 
 let fieldsMade = 0;
 
@@ -13,12 +13,7 @@ export function field({ name, label, type = "text", value, hint, help, half, cho
     text: () => h("input", { ...shared, autocomplete: "off" }),
     lines: () => h("textarea", shared),
     check: () => h("input", { ...shared, type: "checkbox", checked: value }),
-    choice: () =>
-      h(
-        "select",
-        shared,
-        choices.map(([value, text]) => h("option", { value }, text)),
-      ),
+    choice: () => h("select", shared, options(choices)),
   }[type]();
   if (type !== "check") control.value = value ?? "";
   const labelled =

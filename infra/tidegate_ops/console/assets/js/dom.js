@@ -22,7 +22,7 @@ function filled(element, attributes, children) {
 const isPresent = (value) => value !== undefined && value !== null && value !== false;
 const present = (children) => children.flat(Infinity).filter(isPresent);
 
-/** Replaces an element's children, and keeps the keyboard's place among them. */
+/** Replaces an element's children, and keeps the keyboard's focus among them. */
 export function refill(element, ...children) {
   const focused = element.contains(document.activeElement) ? keyOf(document.activeElement) : null;
   element.replaceChildren(...present(children));

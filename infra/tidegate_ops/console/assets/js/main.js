@@ -21,6 +21,8 @@ const PAGES = new Map([
   ["designer", designerPage],
 ]);
 
+const ROUNDS_NUMBERS = "this browser rounds large numbers in payloads; use a newer one";
+
 const [root, banner] = ["page", "banner"].map((id) => document.getElementById(id));
 const showSidebar = makeSidebar(document.getElementById("sidebar"));
 let page;
@@ -36,7 +38,7 @@ function open() {
       showSidebar(project, entryOf(kind, name));
       document.title = [name, project.name, "Tidegate"].filter(Boolean).join(" · ");
     },
-    trouble: (text) => showBanner(text ?? standingTrouble()),
+    trouble: (text) => showBanner(text ?? (keepsDigits ? null : ROUNDS_NUMBERS)),
   });
   (PAGES.get(kind) ?? overviewPage)(page, name, node);
   page.refresh();
@@ -47,10 +49,6 @@ function entryOf(kind, name = "") {
   if (kind === "runs") return hrefOf("workflow", name.split("@")[0]);
   if (kind === "designer") return "#/designer";
   return PAGES.has(kind) ? hrefOf(kind.slice(0, -1), name) : "#/";
-}
-
-function standingTrouble() {
-  return keepsDigits ? null : "this browser rounds large numbers in payloads; use a newer one";
 }
 
 function showBanner(text) {

@@ -1,6 +1,7 @@
 // What a page is given: its element, the project, and a way to stay up to date.
 
 import { get, post } from "./api.js";
+import { ask } from "./dialogs.js";
 import { region } from "./dom.js";
 import { setZone } from "./format.js";
 import { toast } from "./widgets.js";
@@ -47,6 +48,12 @@ export class Page {
   async act(route, body) {
     await post(route, body).catch((error) => toast(error.message, "error"));
     await this.refresh();
+  }
+
+  /** Asks a question, posts its fields with `fixed` to `route`, and shows the result. */
+  ask(route, question, fixed = {}) {
+    const act = (values) => post(route, { ...fixed, ...values }).then(() => this.refresh());
+    ask({ ...question, act });
   }
 
   heading(draw) {

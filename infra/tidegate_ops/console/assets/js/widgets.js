@@ -33,6 +33,14 @@ export const section = (title, extras, ...children) =>
 export const titled = (title, ...children) =>
   h("section", { "aria-label": title }, h("h3", {}, title), children);
 
+export function lines(items, look = "") {
+  const listed = items.map((item) => h("li", {}, item));
+  return h("ul", { class: `lines ${look}` }, listed);
+}
+
+/** `choices` are [value, label]. */
+export const options = (choices) => choices.map(([value, text]) => h("option", { value }, text));
+
 export const amount = (value) => h("span", { class: value ? null : "zero" }, count(value));
 
 /** `rows` are [label, value]; a false one is left out. */
@@ -51,16 +59,8 @@ const termAndValue = ([label, value]) => [h("dt", {}, label), h("dd", {}, value)
 export function table(columns, rows) {
   const headings = columns.map(([text, , look]) => h("th", { class: look, scope: "col" }, text));
   const cells = (row) => columns.map(([, cell, look]) => h("td", { class: look }, cell(row)));
-  return h(
-    "table",
-    {},
-    h("thead", {}, h("tr", {}, headings)),
-    h(
-      "tbody",
-      {},
-      rows.map((row) => h("tr", {}, cells(row))),
-    ),
-  );
+  const body = rows.map((row) => h("tr", {}, cells(row)));
+  return h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, body));
 }
 
 export function textBlock(text) {

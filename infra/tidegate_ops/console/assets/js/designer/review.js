@@ -4,7 +4,7 @@ import { ask } from "../dialogs.js";
 import { h } from "../dom.js";
 import { counted, sentence } from "../format.js";
 import { glyph } from "../glyphs.js";
-import { muted, section } from "../widgets.js";
+import { lines, muted, section } from "../widgets.js";
 import { draft } from "./draft.js";
 
 const LISTED_MAX = 200;
@@ -21,17 +21,17 @@ export function drawFindings(findings, select) {
     );
   const mistakes = findings.filter((each) => !each.warning).length;
   const summary = `${counted(mistakes, "mistake")}, ${counted(findings.length - mistakes, "warning")}`;
-  const lines = findings.slice(0, LISTED_MAX).map((each) => h("li", {}, line(each)));
-  return section("Check", muted(summary), h("ul", { class: "lines findings" }, lines));
+  const listed = findings.slice(0, LISTED_MAX).map(line);
+  return section("Check", muted(summary), lines(listed, "findings"));
 }
 
 export async function showChanges() {
   await draft.check();
-  const lines = draft.view.changes.map((line) => h("span", { "data-mark": line[0] }, line));
+  const diff = draft.view.changes.map((line) => h("span", { "data-mark": line[0] }, line));
   ask({
     title: "Changes to tidegate.yaml",
     text: "The draft against the file as it is now. Discarding reads the file again.",
-    body: h("pre", { class: "diff", tabindex: 0 }, lines),
+    body: h("pre", { class: "diff", tabindex: 0 }, diff),
     isWide: true,
     isRisky: true,
     verb: "Discard changes",

@@ -33,8 +33,8 @@ export function drawNode(element, node, { flow, box, isEditable }) {
 }
 
 function tick(status, index, height) {
-  const place = { x: TEXT_LEFT + index * TICK_STEP, y: height - 16, width: 7, height: 6, rx: 1.5 };
-  return svg("rect", { class: "tick", "data-status": status, ...place });
+  const box = { x: TEXT_LEFT + index * TICK_STEP, y: height - 16, width: 7, height: 6, rx: 1.5 };
+  return svg("rect", { class: "tick", "data-status": status, ...box });
 }
 
 /** A name loses its middle, since names in one graph often differ only at their ends. */

@@ -35,12 +35,11 @@ export function backfillList(page, workflow) {
 
 function drawBackfills(page, backfills) {
   const kill = (backfill) =>
-    ask({
+    page.ask(path`/api/backfills/${backfill.id}/kill`, {
       title: `Kill ${backfill.id}`,
       text: "Its runs that have not ended fail, and it makes no more.",
       verb: "Kill",
       isRisky: true,
-      act: () => post(path`/api/backfills/${backfill.id}/kill`).then(() => page.refresh()),
     });
   const columns = [
     ["Backfill", (each) => each.id],

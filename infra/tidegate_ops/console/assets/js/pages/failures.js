@@ -12,6 +12,7 @@ import {
   facts,
   muted,
   note,
+  options,
   pager,
   section,
   textBlock,
@@ -35,8 +36,7 @@ export function failureList(page, pipe, route) {
     pages.reset();
     page.refresh();
   };
-  const options = KINDS.map(([value, label]) => h("option", { value }, label));
-  const kind = h("select", { "aria-label": "Kind of failure", onchange }, options);
+  const kind = h("select", { "aria-label": "Kind of failure", onchange }, options(KINDS));
   const redrive = button("Redrive…", () => askToRedrive(page, pipe, route, kind.value));
   const list = region("div", {}, ({ items, next }) => [
     items.length ? items.map((failure) => drawFailure(failure, opened)) : empty("None are kept."),

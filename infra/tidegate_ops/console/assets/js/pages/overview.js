@@ -6,7 +6,7 @@ import { count, counted, message, sentence, shortTime } from "../format.js";
 import { glyph } from "../glyphs.js";
 import { ACROSS } from "../graph/flows.js";
 import { Graph } from "../graph/graph.js";
-import { badge, hrefOf, muted, section } from "../widgets.js";
+import { badge, hrefOf, lines, muted, section } from "../widgets.js";
 
 const LEVELS = ["error", "warning", "notice"];
 
@@ -56,12 +56,7 @@ function drawAttention(notes) {
         run && h("code", { class: "muted" }, run),
       ),
     );
-  const lines = h(
-    "ul",
-    { class: "lines" },
-    notes.map((each) => h("li", {}, line(each))),
-  );
-  return notes.length > 0 && section("Needs attention", null, lines);
+  return notes.length > 0 && section("Needs attention", null, lines(notes.map(line)));
 }
 
 function asNode(part) {

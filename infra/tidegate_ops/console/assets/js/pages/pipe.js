@@ -1,7 +1,6 @@
 // A pipe: its counts, its state, and its failures.
 
-import { get, path, post } from "../api.js";
-import { ask } from "../dialogs.js";
+import { get, path } from "../api.js";
 import { h, region } from "../dom.js";
 import { sentence, words } from "../format.js";
 import {
@@ -18,7 +17,7 @@ import {
 } from "../widgets.js";
 import { failureList } from "./failures.js";
 
-const FATES = ["received", "accepted", "filtered", "duplicate", "quarantined", "rejected"];
+const OUTCOMES = ["received", "accepted", "filtered", "duplicate", "quarantined", "rejected"];
 const ENDINGS = ["routed", "delivered", "pending", "invalid", "dead_lettered", "discarded"];
 
 export function pipePage(page, name) {
@@ -58,7 +57,7 @@ function drawCounts(stats) {
       stats.health.state === "failing" &&
       note("error", `its source is failing: ${stats.health.last_error}`),
     retried.map(({ target, error }) => note("warning", `retrying ${target} after: ${error}`)),
-    figures(FATES.map((fate) => [sentence(fate), amount(stats[fate])])),
+    figures(OUTCOMES.map((key) => [sentence(key), amount(stats[key])])),
   ];
 }
 
@@ -77,16 +76,15 @@ function targetLink({ target }) {
 }
 
 function askToDisable(page, name, route) {
-  ask({
+  page.ask(`${route}/disable`, {
     title: `Disable ${name}`,
     text: "It takes nothing in until it is enabled, and its webhook answers 503. What it holds is still delivered.",
     verb: "Disable",
-    act: () => post(`${route}/disable`).then(() => page.refresh()),
   });
 }
 
 function askToResume(page, name, route) {
-  ask({
+  page.ask(`${route}/resume`, {
     title: `Resume ${name}`,
     text: "The blocked batch is tried again.",
     fields: [
@@ -98,6 +96,5 @@ function askToResume(page, name, route) {
       },
     ],
     verb: "Resume",
-    act: (values) => post(`${route}/resume`, values).then(() => page.refresh()),
   });
 }

@@ -1,14 +1,14 @@
 // The buttons that rerun, kill, freeze and mend a run or one of its nodes.
 
-import { path, post } from "../api.js";
-import { ask } from "../dialogs.js";
+import { path } from "../api.js";
 import { actions, button } from "../widgets.js";
 
 const KEEPS_CODE =
   "A run keeps the graph, shell and SQL that it started with, and calls today's Python code.";
 
 export function runActions(page, run, isDue) {
-  const { asking, route } = repairer(page, run);
+  const route = path`/api/runs/${run.id}`;
+  const asking = (action, question) => () => page.ask(`${route}/${action}`, question);
   if (run.ended) {
     const question = { title: "Rerun every node", text: KEEPS_CODE, verb: "Rerun" };
     return !run.caller && button("Rerun…", asking("rerun", question), "primary");
@@ -30,7 +30,8 @@ export function runActions(page, run, isDue) {
 
 export function nodeActions(page, run, node, { status, included }) {
   if (!included || (run.caller && run.ended)) return null;
-  const { asking, route } = repairer(page, run, { node });
+  const route = path`/api/runs/${run.id}`;
+  const asking = (action, question) => () => page.ask(`${route}/${action}`, question, { node });
   const hasEnded = status === "succeeded" || status === "failed";
   const rerun = {
     title: `Rerun node ${node}`,
@@ -50,15 +51,4 @@ export function nodeActions(page, run, node, { status, included }) {
     canFreeze && button("Freeze node", () => page.act(`${route}/freeze`, { node })),
     status === "frozen" && button("Unfreeze node", () => page.act(`${route}/unfreeze`, { node })),
   );
-}
-
-function repairer(page, run, fixed = {}) {
-  const route = path`/api/runs/${run.id}`;
-  const asking = (action, question) => () =>
-    ask({
-      ...question,
-      act: (values) =>
-        post(`${route}/${action}`, { ...fixed, ...values }).then(() => page.refresh()),
-    });
-  return { asking, route };
 }

@@ -36,8 +36,8 @@ export function drawRunGrid(runs) {
   function cell(run, text) {
     const label = `${run.local}, ${run.kind} run, ${words(run.status)}${run.stale ? ", stale" : ""}`;
     const look = { class: run.stale && "stale", "data-status": run.status, title: label };
-    const place = { href: hrefOf("run", run.id), tabindex: run.id === runs[0].id ? 0 : -1 };
-    return h("a", { ...look, ...place, "aria-label": label }, glyph(run.status), text);
+    const target = { href: hrefOf("run", run.id), tabindex: run.id === runs[0].id ? 0 : -1 };
+    return h("a", { ...look, ...target, "aria-label": label }, glyph(run.status), text);
   }
 }
 

@@ -3,19 +3,14 @@
 import { h } from "../dom.js";
 import { duration, localTime } from "../format.js";
 import { glyph } from "../glyphs.js";
-import { muted, section } from "../widgets.js";
+import { lines, muted, section } from "../widgets.js";
 
 /** `nodes` are {name, status, started, ended}; a running one has `ended` set to now. */
 export function drawTimeline(nodes, select) {
   if (!nodes.length) return null;
   const ordered = nodes.toSorted((a, b) => a.started.localeCompare(b.started));
-  const [first, last] = [
-    ordered[0].started,
-    nodes
-      .map((node) => node.ended)
-      .sort()
-      .at(-1),
-  ];
+  const ends = nodes.map((node) => node.ended).sort();
+  const [first, last] = [ordered[0].started, ends.at(-1)];
   const span = Date.parse(last) - Date.parse(first) || 1;
   const share = (from, to) => (Date.parse(to) - Date.parse(from)) / span;
   // A bar is at least 8px wide, so the track keeps that much spare.
@@ -33,6 +28,5 @@ export function drawTimeline(nodes, select) {
     );
   };
   const range = `from ${localTime(first)}, over ${duration({ started: first, ended: last })}`;
-  const rows = ordered.map((node) => h("li", {}, row(node)));
-  return section("Timeline", muted(range), h("ul", { class: "lines timeline" }, rows));
+  return section("Timeline", muted(range), lines(ordered.map(row), "timeline"));
 }

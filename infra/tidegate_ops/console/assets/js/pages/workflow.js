@@ -1,7 +1,6 @@
 // A workflow: its state, its runs by time, its backfills and its graph.
 
 import { get, path, post } from "../api.js";
-import { ask } from "../dialogs.js";
 import { h, region } from "../dom.js";
 import { duration, localTime, time, words } from "../format.js";
 import { ACROSS } from "../graph/flows.js";
@@ -161,11 +160,10 @@ function nodesOf({ nodes, edges, frozen_nodes: frozen }) {
 }
 
 function askToDisable(page, name, route) {
-  ask({
+  page.ask(`${route}/disable`, {
     title: `Disable ${name}`,
     text: "It makes no runs until it is enabled. Then `catchup` decides about the times that it missed.",
     verb: "Disable",
-    act: () => post(`${route}/disable`).then(() => page.refresh()),
   });
 }
 
@@ -175,10 +173,7 @@ function askToFreeze(page, workflow, route, node) {
   const effect = node
     ? "A frozen node does not run, and fails a scheduled run."
     : "A frozen workflow's runs do not start, and block their dependants.";
-  ask({
-    title: `${verb} ${node ? `node ${node}` : workflow.name}`,
-    text: `${effect} This holds for the runs that have not ended, and for those to come.`,
-    verb,
-    act: () => post(`${route}/${verb.toLowerCase()}`, { node }).then(() => page.refresh()),
-  });
+  const title = `${verb} ${node ? `node ${node}` : workflow.name}`;
+  const text = `${effect} This holds for the runs that have not ended, and for those to come.`;
+  page.ask(`${route}/${verb.toLowerCase()}`, { title, text, verb }, { node });
 }
