@@ -92,7 +92,7 @@ class Schedule:
         return {first_ms}
 
     def _readings(self, wall: datetime) -> tuple[int, int]:
-        """Equal for an ordinary time, rising for a repeated one, falling for a skipped one."""
+        """A wall time's two instants: equal usually, rising if repeated, falling if skipped."""
         first, second = (wall.replace(tzinfo=self.zone, fold=fold) for fold in (0, 1))
         return to_ms(first.astimezone(UTC)), to_ms(second.astimezone(UTC))
 

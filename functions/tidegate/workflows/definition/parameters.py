@@ -52,7 +52,7 @@ class ExpressionError(UsageError, ValueError):
 
 
 def expand(text: str, scheduled_ms: int, zone: tzinfo) -> str:
-    """A workflow's parameter. A node's may hold variables too: see `variables.render_params`."""
+    """Expands a workflow's parameter. For a node's, see `variables.render_params`."""
     return ESCAPE_OR_TIME.sub(
         lambda found: "${" if found[0] == "$${" else evaluate(found[0], scheduled_ms, zone), text
     )

@@ -71,7 +71,7 @@ class Secrets:
 
 
 def _parts(secret: str) -> set[str]:
-    """The whole, and the pieces that code takes from it."""
+    """The whole secret, and the parts that code commonly takes from it."""
     parts = {line.strip() for line in secret.splitlines()}
     parts.add(" ".join(secret.split()))  # as `echo` prints it without quotes
     with suppress(ValueError):

@@ -71,7 +71,7 @@ class History(NamedTuple):
 
     @property
     def unedited(self) -> "History":
-        """As if today's schedule had always been in force."""
+        """The history as if today's schedule had always been in force."""
         return History(self.cron, self.timezone)
 
     def era_at(self, time_ms: int) -> Era:

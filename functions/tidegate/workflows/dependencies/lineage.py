@@ -71,7 +71,7 @@ def reconcile(rt: Runtime) -> None:
 
 
 def gaps_in(rt: Runtime, workflow: str, sink: str, window: Period) -> list[Gap]:
-    """What would make a workflow read only a part of this window."""
+    """The gaps that would make a workflow read only a part of this window."""
     lineage = current(rt)
     names = ("", *lineage.names_of(workflow))
     return [
@@ -82,7 +82,7 @@ def gaps_in(rt: Runtime, workflow: str, sink: str, window: Period) -> list[Gap]:
 
 
 def lacks(rt: Runtime, lineage: Lineage, gap: Gap, window: Period) -> bool:
-    """A gap with a holder counts only where the holder may have records."""
+    """Whether a gap reaches into the window. With a holder, only where that may have records."""
     if not gap.holder:
         return gap.start_ms < window.end_ms and window.start_ms < gap.end_ms
     retired = lineage.retired.get(gap.holder)

@@ -22,7 +22,7 @@ _LEFT_MAX = 20_000
 
 
 def leave_out(rt: Runtime, spans: Sequence[Span]) -> list[Span]:
-    """The spans without the times of those dependants. It only reads."""
+    """Returns the spans without the times of those dependants. It only reads."""
     root, *dependants = spans
     kept = [replace(span, left=_left_times(rt, span, spans)) for span in dependants]
     if sum(len(span.left) for span in kept) > _LEFT_MAX:

@@ -120,20 +120,19 @@ def _output(rt: Runtime, run: Run, graph: Graph, node: int, secrets: Secrets) ->
 
 
 def _make(rt: Runtime, run: Run, graph: Graph, node: int) -> int:
-    settings, attempt = graph.nodes[node], run.nodes[node].attempt
-    secrets = Secrets()
+    """Makes the child runs that are missing. Returns how many there are in all."""
+    settings, secrets = graph.nodes[node], Secrets()
     scope, _ = view_of(rt, run, graph, node, secrets)
-    depth = run.caller.depth if run.caller else 0
-    if settings.foreach:
-        items = _items(render_tree(settings.foreach.items, scope), secrets)
-        caller = Caller(run.id, node, attempt, depth)
-        _make_loop(rt, run, caller, graph, items, secrets)
-        return len(items)
-    assert settings.subflow is not None
-    params = {name: scope.node_params[name] for name in settings.params}
-    caller = Caller(run.id, node, attempt, depth + 1)
-    _make_subflow(rt, run, caller, settings.subflow, params, secrets)
-    return 1
+    depth = (run.caller.depth if run.caller else 0) + (settings.subflow is not None)
+    caller = Caller(run.id, node, run.nodes[node].attempt, depth)
+    if settings.subflow is not None:
+        params = {name: scope.node_params[name] for name in settings.params}
+        _make_subflow(rt, run, caller, settings.subflow, params, secrets)
+        return 1
+    assert settings.foreach is not None
+    items = _items(render_tree(settings.foreach.items, scope), secrets)
+    _make_loop(rt, run, caller, graph, items, secrets)
+    return len(items)
 
 
 def _items(value: Any, secrets: Secrets) -> list[Any]:

@@ -45,7 +45,7 @@ def is_reserved(key: str, asked: str) -> bool:
 
 
 def is_work_file(relative_key: str, spelled: frozenset[str] = frozenset()) -> bool:
-    """A marker such as `_SUCCESS`, or anything in a folder such as `_temporary/`.
+    """Whether it is a marker such as `_SUCCESS`, or is in a folder such as `_temporary/`.
 
     `spelled` holds the parts of the path that was asked for. What those name is wanted.
     """

@@ -71,13 +71,13 @@ def select(path: str, scope: Scope) -> Selection:
 
 
 def written_at(directory: str) -> Selection:
-    """What a `write` stored there, without whatever else the directory holds."""
+    """Selects what a `write` stored there, and nothing else that the directory holds."""
     location = split_bucket(directory)
     return Selection(location, re.compile(re.escape(location.key) + PART_NAME.pattern))
 
 
 def write_directory(project: Project, path: str, scope: Scope) -> Location:
-    """Not one of a sink's, whose readers would take the result for its records."""
+    """Refuses a sink's directory, whose readers would take the result for its records."""
     bucket, key = locate(path, scope)
     directory = Location(bucket, key.removesuffix("/") + "/")
     segments = directory.key.split("/")[:-1]

@@ -62,7 +62,7 @@ def kill_together(pids: Iterable[int]) -> None:
 
 
 def family(leader: int) -> list[Process]:
-    """The others in its session, and their descendants and its own."""
+    """The other processes in the leader's session, with their descendants and the leader's."""
     pids = (int(folder.name) for folder in Path("/proc").glob("[0-9]*"))
     every = [each for each in map(read_process, pids) if each]
     members = with_descendants([each for each in every if each.session == leader], every)

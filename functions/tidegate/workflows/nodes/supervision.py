@@ -76,7 +76,7 @@ class Supervisor:
         return min(self._ends_s, self._asks_s) - now_s
 
     def reveal(self, value: str | Secret) -> str:
-        """A setting's text. A secret's is kept out of what is shown from here on."""
+        """Returns a setting's text. If it is a secret, it is masked from here on."""
         if isinstance(value, str):
             return value
         try:

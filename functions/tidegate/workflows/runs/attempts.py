@@ -60,7 +60,7 @@ def current_records(rt: Runtime, run: Run, nodes: Iterable[int]) -> dict[int, Re
 
 
 def results(rt: Runtime, run: Run, nodes: Sequence[int]) -> dict[int, Record]:
-    """As `current_records`, for nodes that `has_result`."""
+    """As `current_records`, but cached. Pass only nodes for which `has_result` is true."""
     cache = _results.setdefault(rt.table, {})
     keys = {node: (run.id, run.created_ms, node, run.nodes[node].attempt) for node in nodes}
     found = {node: record for node, key in keys.items() if (record := cache.get(key))}

@@ -124,7 +124,7 @@ def require_startable(rt: Runtime, workflow: str) -> None:
 
 
 def start_event_run(rt: Runtime, workflow: str, *, at_ms: int, key: str, input_json: bytes) -> str:
-    """The same `at_ms` and `key` are the same run, and runs are listed in their order."""
+    """The same `at_ms` and `key` give the same run, and runs are listed in their order."""
     suffix = f"{at_ms % SECOND_MS:03d}-{key}"
     control = current_control(rt, workflow)
     if workflow not in rt.project.workflows or not control.enabled:

@@ -198,7 +198,7 @@ class Run(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
 
     @property
     def rank(self) -> int:
-        """The highest is the newest of the runs for one time. A repair makes a run new again."""
+        """Orders the runs for one time, with the newest highest. A repair makes a run newest."""
         return max(self.serial, self.repair_serial)
 
     def replaces(self, other: "Run") -> bool:

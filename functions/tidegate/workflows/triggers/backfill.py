@@ -41,7 +41,7 @@ def start(
     downstream: bool,
     marker: Key | None,
 ) -> str:
-    """Gives the id of the backfill: this one's, or that of the one that took `marker` first."""
+    """Returns the backfill's id: this one's, or that of the one that took `marker` first."""
     total = len(planned_runs(spans, reverse=reverse))
     kept = [replace(span, definition=keep_definition(rt, span.workflow)) for span in spans]
     serial = next_serial(rt)

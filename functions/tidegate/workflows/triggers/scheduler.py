@@ -112,7 +112,7 @@ def _make_runs(rt: Runtime, name: str, control: Control, now_ms: int) -> tuple[C
 
 
 def _spread_change(rt: Runtime, name: str) -> None:
-    """Open runs may now be frozen or thawed, and others may wait for a time that will not come."""
+    """Has open runs apply new freezes, and dependants check whether their times will come."""
     for run_id in list(open_runs(rt, name)):
         amend(rt, run_id, lambda run: not run.ended)
     notify(rt, name)

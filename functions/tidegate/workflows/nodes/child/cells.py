@@ -39,7 +39,7 @@ _TO_NINES = str.maketrans("012345678", "9" * 9)
 
 
 def kind_of(cell: str) -> str:
-    """`NUMBER`, or a SQL type. Spaces round a value do not count."""
+    """Returns `NUMBER`, or a SQL type. Spaces round a value do not count."""
     if not (cell := cell.strip(" ")):
         return NULL
     found = _KINDS.fullmatch(cell) if len(cell) <= _NUMBER_MAX_CHARS else None

@@ -33,7 +33,7 @@ class Table(NamedTuple):
 
 
 def read_csv(path: Path, *, tabs: bool) -> Table:
-    """Raises `TidegateError`, with the line, as do the rows."""
+    """Raises `TidegateError` with the line's number, and so does iterating over the rows."""
     separator = _separator(path, "\t" if tabs else ",")
     rows = _rows(path, separator)
     if (header := next(rows, None)) is None:
@@ -44,7 +44,7 @@ def read_csv(path: Path, *, tabs: bool) -> Table:
 
 
 def _rows(path: Path, separator: str) -> Generator[Row, None, None]:
-    """From the header on, without blank lines."""
+    """Yields the rows from the header on, without blank lines."""
     with path.open("rb") as start:
         first = start.readline(_HEADER_SAMPLE_BYTES)
     # Where a space follows each of the header's separators, it is part of the separator.
@@ -96,7 +96,7 @@ def _sample(path: Path, separator: str) -> list[Row]:
 
 
 def _separator(path: Path, usual: str) -> str:
-    """The one that the header holds outside quotes. Of several, the one that the rows bear out."""
+    """Finds the separator in the header. Of several, it picks the one that fits the rows."""
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         if declared := _DECLARATION.match(file.read(8)):
             return declared[1]

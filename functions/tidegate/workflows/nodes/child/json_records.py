@@ -32,7 +32,7 @@ def read_lines(chunks: Iterable[bytes]) -> Iterator[Any]:
 
 
 def read_document(path: Path) -> Iterator[Any]:
-    """The items of one array, or else values that follow one another."""
+    """Yields the items of one array, or else values that follow one another."""
     # A byte that is not UTF-8 gets as far as its record, which is refused with its line.
     with path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
         text = _Window(file)

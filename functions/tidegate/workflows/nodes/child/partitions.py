@@ -1,4 +1,4 @@
-"""Adds a column to a view for each `name=value` directory. A record's own value always stands."""
+"""Adds a column to a view for each `name=value` directory. A record's own value always wins."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -39,7 +39,7 @@ def run(_: Channel, task: dict[str, Any]) -> bytes:
 
 
 def _read_to_end(script: "subprocess.Popen[bytes]", output: "_Output") -> None:
-    """The pipe's own end will not do, since something left in the background may hold it."""
+    """Reads until the script ends, since a background job may keep its pipe open."""
     if sys.platform == "linux":
         # The script is left unreaped, so that /proc still shows which signals it ignored.
         ending = os.WEXITED | os.WNOWAIT
@@ -67,7 +67,7 @@ class _Output:
         self.is_open = True
 
     def copy(self, wait_s: float) -> bool:
-        """Whether anything was printed."""
+        """Copies what has been printed. Returns whether there was anything."""
         if not select.select([self._descriptor] if self.is_open else [], [], [], wait_s)[0]:
             return False
         data = os.read(self._descriptor, _READ_BYTES)

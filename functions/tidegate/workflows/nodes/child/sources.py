@@ -4,6 +4,7 @@ DuckDB's readers of CSV and JSON guess at headers, comments, dates and numbers, 
 here. All of a view's CSV is typed together, and so is all of its JSON.
 """
 
+import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -59,7 +60,7 @@ class Sources:
         self.own_columns: dict[int, set[str]] = {each.number: set() for each in objects}
 
     def queries(self, declared: Mapping[str, str]) -> list[str]:
-        """Together they give every row, once."""
+        """Returns queries that together give every row once."""
         groups: dict[str, list[Fetched]] = {"json": [], "csv": [], "parquet": []}
         for each in self._objects:
             with _naming(each):
@@ -162,7 +163,7 @@ class Sources:
 def _spooled(
     table: Table, number: int, columns: dict[str, tuple[str, Cells]]
 ) -> Iterator[list[bytes]]:
-    """Batches of the table's rows, in the order of `columns`, which it adds to and observes."""
+    """Yields batches of rows in the order of `columns`, which it adds to and observes."""
     own = [columns.setdefault(name.lower(), (name, Cells()))[1] for name in table.names]
     indexes = {name.lower(): index for index, name in enumerate(table.names)}
     ending = ["", str(number)]
@@ -174,35 +175,29 @@ def _spooled(
 
 
 def _identified(fetched: Fetched) -> Fetched:
-    """With the format that its first bytes show, where they overrule its name."""
+    """Corrects an object's format where its first bytes overrule its name."""
     if fetched.format == "parquet" and _compression(fetched.path) != "none":
         _unpacked(fetched.path)
-    start = _start(fetched.path)
-    if start == _PARQUET and _end(fetched.path) == _PARQUET:
+    if _mark(fetched.path) == _PARQUET and _mark(fetched.path, at_end=True) == _PARQUET:
         return fetched._replace(format="parquet")
     # A sink that has been removed or moved has left its lines under any suffix too.
-    if fetched.format not in ("jsonl", "json") and SINK_OBJECT.search(fetched.key):
-        start = _start(_unpacked(fetched.path))
-        if start.startswith(b'{"'):
-            return fetched._replace(format="jsonl")
+    may_be_lines = fetched.format not in ("jsonl", "json") and SINK_OBJECT.search(fetched.key)
+    if may_be_lines and _mark(_unpacked(fetched.path)).startswith(b'{"'):
+        return fetched._replace(format="jsonl")
     if fetched.format == "parquet":
         raise TidegateError("it is not Parquet, or is cut short; store it again, or remove it")
     return fetched
 
 
-def _start(path: Path) -> bytes:
+def _mark(path: Path, *, at_end: bool = False) -> bytes:
+    """The first or the last four bytes."""
     with path.open("rb") as file:
+        file.seek(-len(_PARQUET) if at_end else 0, os.SEEK_END if at_end else os.SEEK_SET)
         return file.read(len(_PARQUET))
 
 
-def _end(path: Path) -> bytes:
-    with path.open("rb") as file:
-        file.seek(-len(_PARQUET), 2)
-        return file.read()
-
-
 def _compression(path: Path) -> Compression:
-    start = _start(path)
+    start = _mark(path)
     return next((name for mark, name in _SIGNATURES.items() if start.startswith(mark)), "none")
 
 
@@ -222,8 +217,8 @@ def _content(path: Path) -> Iterator[bytes]:
 
 
 def _unpacked(path: Path) -> Path:
-    """The same path, which then holds the content with no compression and no BOM."""
-    if _compression(path) != "none" or _start(path).startswith(BOM_UTF8):
+    """Rewrites the file with no compression and no BOM. Returns its path."""
+    if _compression(path) != "none" or _mark(path).startswith(BOM_UTF8):
         plain = path.with_suffix(".plain")
         with plain.open("wb") as file:
             file.writelines(_content(path))

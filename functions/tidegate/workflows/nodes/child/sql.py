@@ -46,7 +46,7 @@ def query(_: Channel, task: dict[str, Any]) -> bytes:
 
 
 def _with_keys(error: str, task: dict[str, Any]) -> str:
-    """DuckDB names the copy of a damaged object."""
+    """Puts an object's key into an error, where DuckDB names its local copy."""
     keys = {
         f"{view['folder']}/{number}": key
         for view in task["views"]

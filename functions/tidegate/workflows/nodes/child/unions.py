@@ -59,7 +59,7 @@ def joined(
 
 
 def _empty_as_text(database: DuckDBPyConnection, column: list[_Values]) -> set[str]:
-    """The queries with only nulls there, which a `write` stores as text."""
+    """Finds the queries with only nulls in the column, which a `write` stores as text."""
     texts = [each for each in column if str(each.type) == TEXT]
     if len(texts) == len(column):
         return set()
@@ -136,7 +136,7 @@ def _would_round(database: DuckDBPyConnection, numbers: list[_Values]) -> bool:
 
 
 def _digits(sql_type: DuckDBPyType) -> tuple[int, int]:
-    """Before the point, and after it."""
+    """The number of digits before the point, and after it."""
     if sql_type.id != "decimal":
         return _INTEGER_DIGITS[sql_type.id.removeprefix("u")], 0
     digits, scale = map(int, re.findall("[0-9]+", str(sql_type)))
@@ -159,7 +159,7 @@ def _exact(database: DuckDBPyConnection, numbers: list[_Values]) -> str:
 
 
 def _union(selects: Sequence[str]) -> str:
-    """As a balanced tree: a chain of hundreds would pass DuckDB's limit on depth."""
+    """Joins them as a balanced tree, since a chain would pass DuckDB's limit on depth."""
     if len(selects) == 1:
         return selects[0]
     half = len(selects) // 2

@@ -53,7 +53,7 @@ def _service(supervisor: Supervisor) -> Iterator[JobService[Any]]:
 
 
 def _name(supervisor: Supervisor) -> str:
-    """The same for one attempt, and for no other. It suits all four services: 32 to 80 letters."""
+    """A name that only this attempt has. It suits all four services: 32 to 80 letters."""
     rt, attempt = supervisor.rt, supervisor.attempt
     identity = repr((rt.project.name, rt.stack, attempt.run_id, attempt.name, attempt.number))
     label = re.sub(r"[^A-Za-z0-9_-]", "-", f"{attempt.workflow}-{attempt.name}")[:36]

@@ -111,7 +111,7 @@ def _comment_end(text: str, start: int, dialect: Dialect) -> int:
 
 
 def _bare(reference: Reference, value: Any) -> str:
-    """With a space on each side, so that it cannot join what stands next to it."""
+    """Spells a value with a space on each side, so that it cannot join its neighbours."""
     text = as_text(value)
     if reference.as_identifier:
         return f" {quote_name(text)} "

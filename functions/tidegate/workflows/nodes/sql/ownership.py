@@ -29,7 +29,7 @@ class Stamp(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def rival(project: Project, directory: Location, found: Stamp, own: Stamp) -> str | None:
-    """Who else the result belongs to. A node that is gone or writes elsewhere has given it up."""
+    """Names the result's other owner, if any. A node that is gone or has moved owns nothing."""
     # Only a bucket of the user's own can be shared. In ours, the project has been renamed.
     if directory.bucket and found.project != own.project:
         return f"project {found.project}"

@@ -1,4 +1,4 @@
-"""Stores a `sql` node's result as one object, which replaces the one before it at a stroke.
+"""Stores a `sql` node's result as one object, which replaces the one before it atomically.
 
 Its stamp is in its Parquet footer. So the two change together, other readers of the directory see
 nothing but the result, and deleting the object frees the directory.
