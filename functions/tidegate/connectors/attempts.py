@@ -1,4 +1,4 @@
-"""How the attempts to read a source have gone, and those that a function has failed to take in."""
+"""The last success and the last failure of reading a source, and of taking its records in."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -22,7 +22,7 @@ class Metric(NamedTuple):
     namespace: str
     name: str
     # By default, those that name the mapping's queue (in AWS/SQS) or its function.
-    dimensions: Mapping[str, str] | None = None
+    dimensions: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,7 @@ State = Literal["ok", "failing", "stopped", "unknown"]
 
 # A poller checks in every few seconds, and a killed one is replaced within two minutes.
 _SILENCE_MAX_MS = 5 * MINUTE_MS
-# Failures that end sooner, as in a broker's restart, are nobody's business.
+# Failures that end sooner, as in a broker's restart, raise no alert.
 _ALERT_AFTER_MS = 30 * SECOND_MS
 
 
@@ -106,7 +106,7 @@ def failures(rt: Runtime, pipes: list[str]) -> list[str]:
 
 
 def monitor(rt: Runtime) -> None:
-    """The tick's look at every source."""
+    """Run by the tick: observes each mapping, and alerts on each source that keeps failing."""
     if not rt.live:
         return
     consumers: dict[str, str] = {}

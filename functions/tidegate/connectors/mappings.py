@@ -24,7 +24,7 @@ _TIMEOUT_S = 5
 _METRICS_LOOK_BACK_MS = 10 * MINUTE_MS
 # CloudWatch bills each request, which would be much of an idle stack's cost.
 _IDLE_METRICS_EVERY_MS = 5 * MINUTE_MS
-_QUEUE_AGE = Metric("AWS/SQS", "ApproximateAgeOfOldestMessage")
+QUEUE_AGE = Metric("AWS/SQS", "ApproximateAgeOfOldestMessage")
 _ITERATOR_AGE = Metric("AWS/Lambda", "IteratorAge")
 
 
@@ -128,33 +128,34 @@ def lag_ms_of(cloudwatch: Any, mapping: Mapping[str, Any], now_ms: int) -> int |
     """Only queues and streams give their lag as a time."""
     service = (mapping.get("EventSourceArn") or "::").split(":")[2]
     if service == "sqs":
-        return _latest(cloudwatch, _QUEUE_AGE, mapping, now_ms, scale=SECOND_MS)
+        return _latest(cloudwatch, QUEUE_AGE, mapping, now_ms, scale=SECOND_MS)
     is_stream = service in ("kinesis", "dynamodb")
     return _latest(cloudwatch, _ITERATOR_AGE, mapping, now_ms) if is_stream else None
-
-
-def _dimensions(metric: Metric, mapping: Mapping[str, Any]) -> Mapping[str, str]:
-    if metric.namespace == "AWS/SQS":
-        return {"QueueName": queue_name(mapping["EventSourceArn"])}
-    return metric.dimensions or {"FunctionName": mapping["FunctionArn"].split(":")[6]}
 
 
 def _latest(
     cloudwatch: Any, metric: Metric, mapping: Mapping[str, Any], now_ms: int, scale: int = 1
 ) -> int | None:
-    """None if there is no recent value."""
-    dimensions = _dimensions(metric, mapping)
+    if metric.namespace == "AWS/SQS":
+        metric = metric._replace(dimensions={"QueueName": queue_name(mapping["EventSourceArn"])})
+    elif not metric.dimensions:
+        metric = metric._replace(dimensions={"FunctionName": mapping["FunctionArn"].split(":")[6]})
+    newest = newest_point(cloudwatch, metric, now_ms, _METRICS_LOOK_BACK_MS)
+    return round(newest["Maximum"] * scale) if newest else None
+
+
+def newest_point(cloudwatch: Any, metric: Metric, now_ms: int, look_back_ms: int) -> Any:
+    """The last minute's `Maximum` and `Timestamp`. None if there is no recent value."""
     points = cloudwatch.get_metric_statistics(
         Namespace=metric.namespace,
         MetricName=metric.name,
-        Dimensions=[{"Name": key, "Value": value} for key, value in dimensions.items()],
-        StartTime=to_datetime(now_ms - _METRICS_LOOK_BACK_MS),
+        Dimensions=[{"Name": key, "Value": value} for key, value in metric.dimensions.items()],
+        StartTime=to_datetime(now_ms - look_back_ms),
         EndTime=to_datetime(now_ms),
         Period=60,
         Statistics=["Maximum"],
     )["Datapoints"]
-    newest = max(points, key=lambda point: point["Timestamp"], default=None)
-    return round(newest["Maximum"] * scale) if newest else None
+    return max(points, key=lambda point: point["Timestamp"], default=None)
 
 
 def _client(rt: Runtime, service: str) -> Any:

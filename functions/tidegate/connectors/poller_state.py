@@ -57,7 +57,7 @@ def read_poller(rt: Runtime, pipe: str) -> Stored[Poller]:
 def amend_poller(
     rt: Runtime, pipe: str, change: Callable[[Poller], Poller | None]
 ) -> Poller | None:
-    """Store what `change` makes of the poller, if anything, and return it.
+    """Stores and returns the result of `change`, unless that is None.
 
     A crash just after leaves the item due: when its lease ends, or else at `next_ms`.
     """

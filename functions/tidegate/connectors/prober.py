@@ -1,7 +1,8 @@
 """Whether a pipe has taken in all that its source held, which sealing by event time waits for.
 
-An idle source and a stalled one look alike from here, so a probe asks the source for its ends.
-They stay fixed until intake has passed them: a busy source clears too, and a backlog holds.
+An idle source and a stalled one look alike from here, so a probe asks for its end offsets.
+They stay fixed until intake has passed them. So the watermark of a busy source still advances,
+while a backlog holds it back.
 """
 
 from contextlib import closing
@@ -15,21 +16,21 @@ from tidegate.backends.ports import Due, Key, Task
 from tidegate.backends.stored import Stored
 from tidegate.connectors.access import require_client, talking_to
 from tidegate.connectors.connector import connector_of, load
-from tidegate.connectors.poller_state import is_polled
+from tidegate.connectors.poller_state import is_polled, read_poller
 from tidegate.connectors.probe import EndOffsets, Probe, Progress
 from tidegate.errors import TidegateError
 from tidegate.observability import count, logger
-from tidegate.project.sources import origin_of
+from tidegate.project.sources import Source, origin_of
 from tidegate.runtime import tasks
 from tidegate.runtime.invocation import Runtime
-from tidegate.times import MINUTE_MS, SECOND_MS
+from tidegate.times import MINUTE_MS, SECOND_MS, iso
 
 _PAUSE_MIN_MS = 5 * SECOND_MS
 _PAUSE_MAX_MS = MINUTE_MS
 # A new mapping takes a while to begin, and with `start: latest` it never sees what came before.
 _MAPPING_START_MS = 3 * MINUTE_MS
 _HOLDS_MAX = 50
-_POLLER_PROBE = "polled_probe:PollerProbe"
+_POLLER_PROBE = "prober:PollerProbe"
 
 
 class Watermark(NamedTuple):
@@ -48,8 +49,20 @@ class _Probing(msgspec.Struct, frozen=True):
     progress: Progress = Progress()
 
 
+class PollerProbe(Probe[Source]):
+    """For a polled source. Its reader stores when it has caught up, so only the table is read."""
+
+    def behind(self, ends: EndOffsets, first: EndOffsets) -> list[str]:
+        poller = read_poller(self._rt, self._pipe).value
+        if poller.progress.finished or poller.progress.caught_up_ms >= ends.at_ms:
+            return []
+        if poller.problem:
+            return [f"its poller is not reading: {poller.problem}"]
+        return [f"its poller has not read all that {self._source.type} held at {iso(ends.at_ms)}"]
+
+
 def watermark(rt: Runtime, pipe: str, wanted_ms: int) -> Watermark:
-    """Reads only the table. If that falls short, a probe is asked for, which wakes the sinks."""
+    """Reads only the table. If that falls short, it enqueues a probe, which tells the sinks."""
     if not rt.live or not _probe_name(rt, pipe):
         return Watermark(rt.now_ms(), [])
     item, probing = _read(rt, pipe)
@@ -75,7 +88,7 @@ def reconcile(rt: Runtime) -> None:
         if probing.first is None:
             delay_ms = 0 if is_polled(rt, rt.project.pipe(pipe).source) else _MAPPING_START_MS
             due = Due(rt.now_ms() + delay_ms, Task("probe", pipe))
-            # A crash just after this leaves a probe that the tick wakes.
+            # A crash just after this leaves a probe that is due, for the tick.
             rt.table.write(stored.put(item.key, replace(probing, next_ms=due.at_ms), due=due))
             tasks.enqueue_when_due(rt, [due])
 
@@ -107,12 +120,12 @@ def _look(rt: Runtime, pipe: str, name: str, probing: _Probing) -> _Probing:
         if name != _POLLER_PROBE:
             require_client(source)
         with talking_to(source.type):
-            asked: Probe = load(name)(rt, pipe, source)
+            asked: Probe[Source] = load(name)(rt, pipe, source)
             with closing(asked):
                 ends = probing.awaited or asked.end_offsets()
                 first = probing.first or ends
-                asked.resume(probing.cleared_ms, probing.progress)
-                behind, progress = asked.behind(ends, first), asked.progress()
+                asked.cleared_ms, asked.progress = probing.cleared_ms, probing.progress
+                behind, progress = asked.behind(ends, first), asked.progress
     except TidegateError as error:
         return _failed(rt, probing, error)
     pause_ms = _pause_ms((rt.now_ms() - ends.at_ms) // 4 if behind else 0)
@@ -145,7 +158,7 @@ def _pause_ms(wished_ms: int) -> int:
 
 
 def _probe_name(rt: Runtime, pipe: str) -> str | None:
-    """None for a source that offers only the grace."""
+    """None for a source that cannot be probed, whose sinks wait only for their grace."""
     if pipe not in rt.project.pipes or (source := rt.project.pipe(pipe).source).placeholder:
         return None
     own = connector_of(source).probe
@@ -160,7 +173,7 @@ def _waiting_sinks(rt: Runtime, pipe: str) -> list[str]:
 
 
 def _read(rt: Runtime, pipe: str) -> tuple[Stored[_Probing], _Probing]:
-    """The item, and what it says about the pipe's source of today."""
+    """The item, and what it says about the pipe's current source."""
     item = stored.load_or(rt.table, _key(pipe), _Probing())
     origin = origin_of(rt.project.pipe(pipe).source)
     return item, item.value if item.value.origin == origin else _Probing(origin)

@@ -1,16 +1,20 @@
 """What every reader does, and how one knows that it has caught up."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Generic, TypeVar
 
 from tidegate.connectors.poller_state import Progress
 from tidegate.events.record import Record
+from tidegate.runtime.invocation import Runtime
 
 _ENDS_MAX = 100
 
+S = TypeVar("S")
 
-class Reader(Protocol):
-    """Made as `Reader(rt, pipe, source, bookmark)`. Only `open` and what follows it do I/O.
+
+class Reader(ABC, Generic[S]):
+    """Polls one pipe's source. Only `open` and what follows it do I/O.
 
     Any call may raise. The reader is then closed, and the broker offers again whatever was
     not acknowledged.
@@ -19,20 +23,27 @@ class Reader(Protocol):
     # With this many records unacknowledged, silence may mean that the broker waits for us.
     window: int | None = None
 
+    def __init__(self, rt: Runtime, pipe: str, source: S, bookmark: bytes) -> None:
+        self._rt, self._pipe, self._source = rt, pipe, source
+
+    @abstractmethod
     def open(self) -> None: ...
 
+    @abstractmethod
     def read(self, wait_s: float) -> Record | None:
         """The next record, or None if none came in about that time."""
 
     def acknowledge(self, records: Sequence[Record]) -> None:
-        """These are committed. Within a partition they are the oldest that were read."""
+        """These are committed. Within a partition they are the oldest that were read.
+
+        A reader whose only state is the journal's position or its bookmark has nothing to do.
+        """
 
     def hold(self) -> None:
         """Keep what is unacknowledged from being delivered again. Raises if the broker has gone.
 
         Called every few seconds, also while nothing is read.
         """
-        return
 
     def returns_of(self, record: Record) -> int:
         """How many earlier deliveries of this unacknowledged record count against a limit.
@@ -41,6 +52,7 @@ class Reader(Protocol):
         """
         return 0
 
+    @abstractmethod
     def progress(self) -> Progress:
         """Called every few seconds, when every record that was read has been acknowledged."""
 
@@ -52,14 +64,14 @@ class Reader(Protocol):
         """Called once, however far `open` got."""
 
 
-class EndOffsets:
+class EndHistory:
     """Where a source ended at past times, on any scale that rises as it is read."""
 
     def __init__(self) -> None:
         self._ahead: list[tuple[int, int]] = []
         self._caught_up_ms = 0
 
-    def fix(self, at_ms: int, end: int) -> None:
+    def note(self, at_ms: int, end: int) -> None:
         """All that the source held at `at_ms` lies before `end`."""
         # The oldest are kept, so that a long backlog clears step by step.
         self._ahead[_ENDS_MAX - 1 :] = []

@@ -8,7 +8,6 @@ from tidegate.connectors.connector import connector_of, load
 from tidegate.connectors.source import Event, Payload, WrongShapeError
 from tidegate.errors import UsageError
 from tidegate.events.batches import RecordBatch
-from tidegate.events.record import Record
 from tidegate.project.sources import Source
 from tidegate.runtime.invocation import Runtime
 
@@ -16,7 +15,7 @@ from tidegate.runtime.invocation import Runtime
 class SourceModule(Protocol):
     """What `connectors/TYPE/source.py` has, unless it takes webhooks."""
 
-    def records(self, source: Any, event: Any) -> Sequence[Record]:
+    def records(self, source: Any, event: Any) -> RecordBatch:
         """Raises `WrongShapeError` for the event, and nothing for one bad record in it."""
 
     def events(self, source: Any, payloads: Sequence[Payload]) -> list[Event]:
@@ -40,7 +39,7 @@ def records_of(rt: Runtime, pipe: str, event: Any) -> RecordBatch:
     # A laptop has no stale mapping, and AWS's sample events name streams of their own.
     if not rt.is_local and connector.require_own_event:
         load(connector.require_own_event)(source, event)
-    return RecordBatch.of(records).named(lambda: new_id(rt))
+    return records.named(lambda: new_id(rt))
 
 
 def new_id(rt: Runtime) -> str:

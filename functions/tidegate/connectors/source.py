@@ -1,4 +1,4 @@
-"""What every source's reader shares: unreadable records, text from bytes, and times."""
+"""What every source's module shares: unreadable records, text from bytes, and times."""
 
 import hashlib
 import json
@@ -10,6 +10,7 @@ import pybase64
 
 from tidegate.errors import UsageError
 from tidegate.events import exact_json
+from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.times import SECOND_MS, to_ms
 
@@ -106,7 +107,7 @@ def instant_in_text(text: Any) -> int | None:
 
 
 def with_base64(record: Record, encoded: object) -> Record:
-    """Give the record its payload. One that is not base64 keeps its place, and is quarantined."""
+    """Give the record its payload. One that is not base64 is quarantined, with its position."""
     try:
         record.payload = pybase64.b64decode(encoded, validate=True)  # type: ignore[arg-type]
     except MALFORMED:
@@ -115,14 +116,14 @@ def with_base64(record: Record, encoded: object) -> Record:
     return record
 
 
-def read_each(entries: Iterable[Any], read: Callable[[Any], Record], subject: str) -> list[Record]:
+def read_each(entries: Iterable[Any], read: Callable[[Any], Record], subject: str) -> RecordBatch:
     records = []
     for entry in entries:
         try:
             records.append(read(entry))
         except MALFORMED as error:
             records.append(unreadable(entry, error, subject))
-    return records
+    return RecordBatch.of(records)
 
 
 def unreadable(entry: object, error: Exception, subject: str) -> Record:
@@ -153,6 +154,7 @@ def _is_foreign(entry: object, service: str, field: str) -> bool:
 
 def resource_name(reference: str) -> str:
     """The name in a queue's or a stream's ARN or URL."""
+    reference = reference if reference.isascii() else text_of(reference)
     if reference.startswith("arn:"):
         return reference.split("/")[1] if "/" in reference else reference.rpartition(":")[2]
     return reference.rpartition("/")[2]

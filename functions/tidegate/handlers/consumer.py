@@ -2,21 +2,27 @@
 
 import gc
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from tidegate.connectors.attempts import noting_failure
 from tidegate.connectors.connector import connector_of
-from tidegate.connectors.rabbitmq.amazon_mq import keep_trying
 from tidegate.connectors.registry import records_of
-from tidegate.errors import UnavailableError
+from tidegate.errors import UnavailableError, UsageError
 from tidegate.events.record import Record
 from tidegate.handlers.doctor import answers_probes
 from tidegate.intake.commit import take_in
 from tidegate.observability import about
 from tidegate.runtime.invocation import Runtime
+from tidegate.times import MINUTE_MS
+
+T = TypeVar("T")
+
+_PAUSE_MAX_S = 16
+_LAST_TRY_MS = MINUTE_MS
 
 
 @answers_probes
@@ -30,6 +36,25 @@ def handler(event: Any, context: Any) -> dict[str, Any]:
         take = partial(handle, rt, pipe, event)
         is_counted = connector_of(rt.project.pipe(pipe).source).counts_deliveries
         return keep_trying(rt, take) if is_counted else take()
+
+
+def keep_trying(
+    rt: Runtime, take: Callable[[], T], sleep: Callable[[float], None] = time.sleep
+) -> T:
+    """Keeps a batch in hand while it cannot be taken in, for a broker that counts deliveries.
+
+    Lambda offers a refused batch again at once, and a quorum queue drops a message at its twentieth
+    delivery. Held for a whole invocation each time, a message lasts over four hours, not seconds.
+    """
+    pause_s = 1
+    while True:
+        try:
+            return take()
+        except Exception as error:
+            if isinstance(error, UsageError) or rt.remaining_ms() < _LAST_TRY_MS:
+                raise
+        sleep(pause_s)
+        pause_s = min(2 * pause_s, _PAUSE_MAX_S)
 
 
 def handle(rt: Runtime, pipe: str, event: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Whether intake is fit for another poll session, after one that failed.
+"""Whether intake is ready for another poll session, after one that failed.
 
 Messages go back to their broker as an invocation ends. A broker that counts deliveries drops them
 after so many, so through a long outage no session may take them just to find out.
@@ -15,7 +15,6 @@ from tidegate.connectors.connector import connector_of
 from tidegate.errors import UnavailableError
 from tidegate.events.batches import RecordBatch
 from tidegate.events.credentials import credentials_of
-from tidegate.events.layouts import Layout
 from tidegate.events.record import Record
 from tidegate.intake.pipeline import Pipeline
 from tidegate.journal import failures, inbox, log
@@ -39,7 +38,8 @@ def why_put_off(rt: Runtime, pipe: str, records: Sequence[Record]) -> str:
 
 def keep_copies(rt: Runtime, pipe: str, records: Sequence[Record]) -> None:
     """Of records that go back uncommitted. They are only for `require_ready`, never committed."""
-    secrets = [credentials_of(_layout(rt, pipe), record) for record in records]
+    layout = connector_of(rt.project.pipe(pipe).source).layout
+    secrets = [credentials_of(layout, record) for record in records]
     frozen = [
         failures.freeze(secret.out_of_record() if secret else record)
         for record, secret in zip(records, secrets, strict=True)
@@ -75,7 +75,3 @@ def _copies(rt: Runtime, pipe: str) -> list[Record]:
 def _key(pipe: str) -> str:
     """In the state bucket, as the records are not masked."""
     return inbox.private_prefix(pipe) + "returned"
-
-
-def _layout(rt: Runtime, pipe: str) -> Layout:
-    return connector_of(rt.project.pipe(pipe).source).layout

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from tidegate.project.addresses import unwrapping
-from tidegate.project.sources import Address, Decode, Source
+from tidegate.project.source_types.common import Decode
+from tidegate.project.sources import Address, Source
 from tidegate.project.transforms import Step
 from tidegate.project.values import (
     KB,

@@ -7,70 +7,29 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tidegate.project.source_types.aws import (
-    EventBridgeAddress,
-    EventBridgeSource,
-    KinesisSource,
-    LogsSource,
-    SqsAddress,
-    SqsSource,
-)
-from tidegate.project.source_types.brokers import (
-    KafkaAddress,
-    KafkaSource,
-    MqttSource,
-    RabbitMqSource,
-    RocketMqAddress,
-    RocketMqSource,
-)
-from tidegate.project.source_types.cdc import CdcSource
-from tidegate.project.source_types.common import Auth, Decode
-from tidegate.project.source_types.http import Allow, HttpSource, Method, Signature
+from tidegate.project.source_types import aws, brokers, cdc, http
+from tidegate.project.source_types.brokers import KafkaSource as KafkaSource
+from tidegate.project.source_types.http import HttpSource as HttpSource
+from tidegate.project.source_types.http import Method as Method
 from tidegate.times import parse_time
 
-__all__ = [
-    "Address",
-    "Allow",
-    "Auth",
-    "CdcSource",
-    "Decode",
-    "EventBridgeAddress",
-    "EventBridgeSource",
-    "HttpSource",
-    "KafkaAddress",
-    "KafkaSource",
-    "KinesisSource",
-    "LogsSource",
-    "Method",
-    "MqttSource",
-    "RabbitMqSource",
-    "RocketMqAddress",
-    "RocketMqSource",
-    "Signature",
-    "Source",
-    "SqsAddress",
-    "SqsSource",
-    "group_of",
-    "origin_of",
-    "start_time_ms",
-]
-
 Source = Annotated[
-    HttpSource
-    | SqsSource
-    | KafkaSource
-    | RabbitMqSource
-    | RocketMqSource
-    | MqttSource
-    | LogsSource
-    | KinesisSource
-    | CdcSource
-    | EventBridgeSource,
+    http.HttpSource
+    | aws.SqsSource
+    | brokers.KafkaSource
+    | brokers.RabbitMqSource
+    | brokers.RocketMqSource
+    | brokers.MqttSource
+    | aws.LogsSource
+    | aws.KinesisSource
+    | cdc.CdcSource
+    | aws.EventBridgeSource,
     Field(discriminator="type"),
 ]
 
 Address = Annotated[
-    SqsAddress | KafkaAddress | RocketMqAddress | EventBridgeAddress, Field(discriminator="type")
+    aws.SqsAddress | brokers.KafkaAddress | brokers.RocketMqAddress | aws.EventBridgeAddress,
+    Field(discriminator="type"),
 ]
 
 

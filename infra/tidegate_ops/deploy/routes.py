@@ -4,10 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tidegate.project.model import Project
 from tidegate.project.source_types.common import Peer
-from tidegate.project.sources import (
-    Address,
-    Source,
-)
+from tidegate.project.sources import Address, Source
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.connectors import deployment_of
 from tidegate_ops.deploy.names import DEFAULT_STACK

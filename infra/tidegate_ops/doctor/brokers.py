@@ -5,10 +5,7 @@ from ipaddress import ip_address
 
 from tidegate.connectors.connector import is_mapped
 from tidegate.project.addresses import is_reserved, split_url
-from tidegate.project.sources import (
-    Address,
-    Source,
-)
+from tidegate.project.sources import Address, Source
 from tidegate.project.values import Secret, Vpc
 from tidegate_ops.deploy.connectors import deployment_of
 from tidegate_ops.deploy.mapping_rules import doubts

@@ -143,9 +143,9 @@ def _fix(stack: Deployed, function: str, answer: Answer) -> str:
 def _await_tasks(stack: Deployed, probe_id: str, outcomes: dict[str, _Outcome]) -> Results:
     """A worker that has failed, or whose mapping is off, is already reported and not awaited."""
     enabled = (each for each in stack.mappings.values() if each and each["State"] == "Enabled")
-    woken = set(map(stack.function_of, enabled))
+    invoked = set(map(stack.function_of, enabled))
     sound = {name for name, outcome in outcomes.items() if outcome == Answer()}
-    awaited = {queue for name, queue in _WORKERS.items() if name in sound & woken}
+    awaited = {queue for name, queue in _WORKERS.items() if name in sound & invoked}
     for _ in range(_WAIT_MAX_S):
         sent = (item.key.sort.split() for item in stack.rt.table.query(partition_of(probe_id)))
         if not (late := {queue for queue, sender in sent if queue in awaited and sender in sound}):

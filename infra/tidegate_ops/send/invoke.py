@@ -34,7 +34,7 @@ def invoke(rt: Runtime, pipe: str, event: Any) -> Invoked:
 
 def _take_at_offsets(rt: Runtime, pipe: str, event: Any) -> Taken:
     while True:
-        records = list(records_of(rt, pipe, event))
+        records = records_of(rt, pipe, event)
         # Each lost claim is another writer's commit, so this ends.
         with suppress(ClaimLostError):
             offsets = Offsets(rt, pipe, is_lambda_event=True)

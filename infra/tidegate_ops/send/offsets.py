@@ -51,7 +51,7 @@ class Offsets:
         held = self._partition(partition)
         return held.position + 1 if held else 0
 
-    def take(self, records: Sequence[Record], checksums: Sequence[int]) -> Taken:
+    def take(self, records: RecordBatch, checksums: Sequence[int]) -> Taken:
         slots = [
             Slot(record, record.partition, record.position, checksum)
             for record, checksum in zip(records, checksums, strict=True)
@@ -79,29 +79,22 @@ class Offsets:
             elif (partition, offset) not in fresh or fresh[partition, offset].checksum != checksum:
                 refused.append(record)
         left_out = set(map(id, refused))
-        kept = [self._placed(record) for record in records if id(record) not in left_out]
-        claim = Claim(self._claimed(kept), partial(notes.adding, list(fresh.values())))
+        kept = RecordBatch.of(self._renamed(each) for each in records if id(each) not in left_out)
+        claimed = {name: held for name in kept.slices if (held := self._held.get(name))}
+        claim = Claim(claimed, partial(notes.adding, list(fresh.values())))
         return Taken(take_in(self._rt, self._pipe, kept, claim=claim), refused, unverified)
 
     def _partition(self, source_partition: str) -> Partition | None:
         name = _APART + source_partition if self._is_apart else source_partition
         if name not in self._held:
-            self._held[name] = shards.held_partitions(self._rt, self._pipe, self._head, [name]).get(
-                name
-            )
+            held = shards.held_partitions(self._rt, self._pipe, self._head, [name])
+            self._held[name] = held.get(name)
         return self._held[name]
 
-    def _placed(self, record: Record) -> Record:
+    def _renamed(self, record: Record) -> Record:
         if self._is_apart and record.partition is not None:
             record.id, record.partition = _APART + record.id, _APART + record.partition
         return record
-
-    def _claimed(self, records: Sequence[Record]) -> dict[str, Partition]:
-        return {
-            name: partition
-            for name in RecordBatch.of(records).slices
-            if (partition := self._held.get(name))
-        }
 
 
 def leave_to_brokers(rt: Runtime) -> None:

@@ -12,7 +12,7 @@ from tidegate.connectors.lambda_events import batches, events_for
 from tidegate.connectors.registry import records_of
 from tidegate.connectors.source import Event, Payload
 from tidegate.errors import TidegateError, UnavailableError, UsageError
-from tidegate.events.record import Record
+from tidegate.events.batches import RecordBatch
 from tidegate.intake.commit import ClaimLostError, take_in
 from tidegate.journal.log import read_head
 from tidegate.observability import about
@@ -128,9 +128,9 @@ class Sender:
                 self.last_offset = payload.offset
         return [reasons.get(id(record)) for record in records]
 
-    def _records(self, batch: Sequence[Payload]) -> list[Record]:
+    def _records(self, batch: Sequence[Payload]) -> RecordBatch:
         [event] = events_for(self._rt, self._pipe, batch)
-        return list(records_of(self._rt, self._pipe, event))
+        return records_of(self._rt, self._pipe, event)
 
     def _count(self, reason: str | None) -> None:
         if reason == _RETRY and self._partition_name:

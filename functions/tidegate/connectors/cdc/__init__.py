@@ -5,7 +5,7 @@ from dataclasses import replace
 from tidegate.connectors.connector import Client, Connector
 from tidegate.connectors.kinesis import STREAM
 from tidegate.events.layouts import Layout
-from tidegate.project.sources import CdcSource
+from tidegate.project.source_types.cdc import CdcSource
 
 _LAYOUT = Layout("", "operation database table position sourceTimestamp", "key before after")
 

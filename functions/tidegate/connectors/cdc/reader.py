@@ -1,6 +1,6 @@
 """MySQL's binlog, read as a replica reads it. The journal's position says where to resume."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from functools import lru_cache, partial
 from itertools import islice
@@ -13,16 +13,17 @@ from tidegate.connectors.cdc.binlog.changes import Changes
 from tidegate.connectors.cdc.binlog.events import FIRST_OFFSET, Event, Position, Rows
 from tidegate.connectors.cdc.binlog.fields import MALFORMED
 from tidegate.connectors.cdc.binlog.rows import RowDecoder, StoredRow
-from tidegate.connectors.cdc.binlog.server import BadPlaceError, BinlogServer
+from tidegate.connectors.cdc.binlog.server import BadPositionError, BinlogServer
 from tidegate.connectors.cdc.binlog.tables import TABLES_CACHED
 from tidegate.connectors.cdc.binlog.transactions import problem_of
 from tidegate.connectors.poller_state import Progress
-from tidegate.connectors.reader import EndOffsets, Reader
+from tidegate.connectors.reader import EndHistory, Reader
 from tidegate.events import exact_json
 from tidegate.events.record import Record
 from tidegate.journal.log import read_head
 from tidegate.journal.stops import PipeStoppedError, block
-from tidegate.project.sources import CdcSource, group_of, origin_of, start_time_ms
+from tidegate.project.source_types.cdc import CdcSource
+from tidegate.project.sources import group_of, origin_of, start_time_ms
 from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
@@ -47,22 +48,20 @@ class _Bookmark(msgspec.Struct, frozen=True):
     is_stopped: bool = False
 
 
-class BinlogReader(Reader):
+class BinlogReader(Reader[CdcSource]):
     _server: BinlogServer
     _identity: str
     _changes: Changes
     _records: Generator[Record | None, None, None]
 
     def __init__(self, rt: Runtime, pipe: str, source: CdcSource, bookmark: bytes) -> None:
-        self._rt = rt
-        self._pipe = pipe
-        self._source = source
+        super().__init__(rt, pipe, source, bookmark)
         self._bookmark = stored.decode(bookmark, _Bookmark) if bookmark else None
         self._epoch = 0
         self._held = -1  # the last position that the journal holds
         self._excused = Position(0, 0)
         self._is_stop_stored = False
-        self._ends = EndOffsets()
+        self._ends = EndHistory()
         self._to_close = ExitStack()
 
     def open(self) -> None:
@@ -73,20 +72,20 @@ class BinlogReader(Reader):
         is_new = not (self._bookmark and self._bookmark.server)
         if is_new and (problem := self._server.retention_problem()):
             alert_hourly(rt, f"Pipe {self._pipe} may lose changes", problem)
-        start = self._first_place()
+        start = self._first_position()
         start_ms = start_time_ms(source.start, rt.project.zone()) or 0
         self._changes = Changes(self._server, source.tables, start, start_ms)
         self._changes.file_time_s = self._file_time_s(start)
         self._decoder = lru_cache(TABLES_CACHED)(partial(RowDecoder, self._server))
         self._records = self._to_close.enter_context(closing(self._all_records()))
 
-    def _first_place(self) -> Position:
+    def _first_position(self) -> Position:
         head = read_head(self._rt, self._pipe).value
         self._epoch = head.epoch
         known = []
         if partition := head.partitions.get(cdc.BINLOG_PARTITION):
             self._held = partition.position
-            known.append(Position.of(partition.position).boundary)
+            known.append(Position.from_number(partition.position).boundary)
         mark = self._bookmark
         if mark and head.epoch not in (mark.epoch, mark.epoch + mark.is_stopped):
             mark = None
@@ -101,14 +100,14 @@ class BinlogReader(Reader):
             return self._server.end()
         return Position(min(self._server.files()), FIRST_OFFSET)
 
-    def _check_continuity(self, place: Position, mark: _Bookmark | None) -> None:
+    def _check_continuity(self, position: Position, mark: _Bookmark | None) -> None:
         """Changes may be missing or come twice, so only a person may decide to go on."""
         name, files = self._server.name, self._server.files()
         if mark and mark.server not in ("", self._identity):
             cause = f"{name} is another server, with {self._identity} in place of {mark.server}"
             raise self._block(cause)
-        if place.file < min(files):
-            cause = f"{name} purged binlog file {place.file} before it was read to its end"
+        if position.file < min(files):
+            cause = f"{name} purged binlog file {position.file} before it was read to its end"
             retention = self._server.retention_problem()
             raise self._block(f"{cause} ({retention})" if retention else cause)
         is_replaced = (
@@ -116,15 +115,15 @@ class BinlogReader(Reader):
             and mark.file in files
             and mark.file_time_s not in (0, self._file_time_s(Position(mark.file, FIRST_OFFSET)))
         )
-        if is_replaced or place > self._server.end():
+        if is_replaced or position > self._server.end():
             raise self._block(f"{name} is another server, or its binlog has begun again")
 
-    def _file_time_s(self, place: Position) -> int:
+    def _file_time_s(self, position: Position) -> int:
         """Also tries the events there, which another binlog is unlikely to have."""
         try:
-            with closing(self._server.events(place)) as events:
+            with closing(self._server.events(position)) as events:
                 file, *_ = islice(events, _EVENTS_TRIED)
-        except BadPlaceError as error:
+        except BadPositionError as error:
             cause = f"the binlog is not the one that was read so far, or is damaged ({error})"
             raise self._block(cause) from error
         return file.time_s
@@ -134,10 +133,10 @@ class BinlogReader(Reader):
 
     def read(self, wait_s: float) -> Record | None:
         if self._is_stop_stored:
-            place = self._changes.reached
+            position = self._changes.reached
             raise self._block(
                 f"{self._server.name} has changes that cannot be read, in binlog file "
-                f"{place.file} after offset {place.offset}: {self._changes.obstacle}",
+                f"{position.file} after offset {position.offset}: {self._changes.obstacle}",
                 "go on from there, and quarantine such changes that have been logged so far",
             )
         until_ms = self._rt.now_ms() + wait_s * SECOND_MS
@@ -154,7 +153,7 @@ class BinlogReader(Reader):
         replica = group_of(self._rt.project.name, self._rt.stack, self._pipe, self._source)
         with closing(self._changes.follow(replica, self._excused)) as changes:
             for change in changes:
-                if change and Position.of(max(self._held, 0))[:3] <= change.place[:3]:
+                if change and Position.from_number(max(self._held, 0))[:3] <= change.position[:3]:
                     records = self._records_of(change)
                     yield from (each for each in records if (each.position or 0) > self._held)
                 yield None
@@ -182,7 +181,7 @@ class BinlogReader(Reader):
             cause = f"a value of this row cannot be read: {type(error).__name__}"
             return self._quarantined(change, number, cause, row.data)
         image = after or before or {}
-        position = change.place._replace(row=number).position
+        position = change.position._replace(row=number).number
         record = cdc.record(
             operation=change.content.operation,
             database=change.content.table.database,
@@ -200,12 +199,11 @@ class BinlogReader(Reader):
 
     def _quarantined(self, change: Event, number: int, problem: str, data: bytes) -> Record:
         partition, rows = cdc.BINLOG_PARTITION, change.content
-        position = change.place._replace(row=number).position
+        position = change.position._replace(row=number).number
+        table = rows.table if isinstance(rows, Rows) else None
         return Record(
             id=f"{partition}:{position}",
-            subject=f"{rows.table.database}.{rows.table.name}"
-            if isinstance(rows, Rows)
-            else partition,
+            subject=f"{table.database}.{table.name}" if table else partition,
             time_ms=change.time_s * SECOND_MS,
             data={"position": str(position)},
             payload=data,
@@ -214,12 +212,9 @@ class BinlogReader(Reader):
             problem=problem,
         )
 
-    def acknowledge(self, records: Sequence[Record]) -> None:
-        """The commit has moved the journal's position, and the server keeps none."""
-
     def progress(self) -> Progress:
         now_ms, end, changes = self._rt.now_ms(), self._server.end(), self._changes
-        self._ends.fix(now_ms, end.position)
+        self._ends.note(now_ms, end.number)
         self._is_stop_stored = bool(changes.obstacle)
         bookmark = _Bookmark(
             origin_of(self._source),
@@ -230,7 +225,7 @@ class BinlogReader(Reader):
             excused=(end if changes.obstacle else self._excused)[:2],
             is_stopped=bool(changes.obstacle),
         )
-        return Progress(self._ends.caught_up_ms(changes.reached.position), stored.encode(bookmark))
+        return Progress(self._ends.caught_up_ms(changes.reached.number), stored.encode(bookmark))
 
     def close(self) -> None:
         self._to_close.close()

@@ -21,8 +21,9 @@ from tidegate.connectors.source import (
     why_unreadable,
 )
 from tidegate.events import exact_json
+from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
-from tidegate.project.sources import CdcSource
+from tidegate.project.source_types.cdc import CdcSource
 from tidegate.times import iso_exact
 
 BINLOG_PARTITION = "binlog"
@@ -77,9 +78,9 @@ def is_wanted(tables: Sequence[str] | None, database: str | None, table: str) ->
     return tables is None or any(fnmatchcase(name, wanted) for wanted in tables for name in names)
 
 
-def records(source: CdcSource, event: Any) -> list[Record]:
+def records(source: CdcSource, event: Any) -> RecordBatch:
     if source.dms:
-        return [_read_dms(source, each) for each in kinesis.stream_records(source.dms, event)]
+        return RecordBatch.of(_read_dms(source, each) for each in kinesis.records(source, event))
     if source.dynamodb:
         entries = entries_from(event, "aws:dynamodb", "dynamodb", "a DynamoDB Streams")
         table = resource_name(source.dynamodb)
@@ -91,7 +92,7 @@ def records(source: CdcSource, event: Any) -> list[Record]:
 
 
 def _read_dms(source: CdcSource, carrier: Record) -> Record:
-    """Whatever the message is, the record keeps its place in the shard."""
+    """Whatever the message is, the record keeps its position in the shard."""
     if carrier.problem:
         return carrier
     try:
@@ -172,7 +173,7 @@ def _an_object(entry: Any) -> Event:
 def events(source: CdcSource, payloads: Sequence[Payload]) -> list[Event]:
     """A payload is an inserted row, unless it is already the source's own kind of message."""
     if source.dms:
-        return [kinesis.stream_event([_dms_payload(source, each) for each in payloads])]
+        return kinesis.events(source, [_dms_payload(source, each) for each in payloads])
     if source.dynamodb:
         return [{"Records": [_dynamodb_entry(each) for each in payloads]}]
     return [{"changes": [_binlog_entry(source, each) for each in payloads]}]

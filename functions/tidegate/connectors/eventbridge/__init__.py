@@ -2,7 +2,7 @@
 
 from tidegate.connectors.connector import Connector
 from tidegate.events.layouts import Layout
-from tidegate.project.sources import EventBridgeAddress, EventBridgeSource
+from tidegate.project.source_types.aws import EventBridgeAddress, EventBridgeSource
 
 
 def connector(settings: EventBridgeSource | EventBridgeAddress) -> Connector:

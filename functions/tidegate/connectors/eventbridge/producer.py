@@ -9,7 +9,7 @@ from botocore.exceptions import ClientError
 
 from tidegate.connectors.access import BrokerError, talking_to
 from tidegate.connectors.producer import Outgoing, in_requests
-from tidegate.project.sources import EventBridgeAddress
+from tidegate.project.source_types.aws import EventBridgeAddress
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
 

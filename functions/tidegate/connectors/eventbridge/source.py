@@ -11,12 +11,13 @@ from tidegate.connectors.source import (
     text_of,
     unreadable,
 )
+from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
-from tidegate.project.sources import EventBridgeSource
+from tidegate.project.source_types.aws import EventBridgeSource
 from tidegate.times import iso_exact
 
 
-def records(source: EventBridgeSource, event: Any) -> list[Record]:
+def records(source: EventBridgeSource, event: Any) -> RecordBatch:
     if not isinstance(event, dict) or not {"source", "detail-type", "detail"} <= event.keys():
         raise WrongShapeError("an EventBridge", "`source`, `detail-type` and `detail`")
     resources = event.get("resources")
@@ -28,7 +29,7 @@ def records(source: EventBridgeSource, event: Any) -> list[Record]:
     found.id = text_of(event.get("id"))
     found.time_ms = instant_in_text(event.get("time"))
     found.attributes = {"source": text_of(event["source"]), "type": text_of(event["detail-type"])}
-    return [found]
+    return RecordBatch.of([found])
 
 
 def events(source: EventBridgeSource, payloads: Sequence[Payload]) -> list[Event]:

@@ -2,7 +2,7 @@
 
 from tidegate.connectors.connector import Connector
 from tidegate.events.layouts import Layout
-from tidegate.project.sources import HttpSource
+from tidegate.project.source_types.http import HttpSource
 
 
 def connector(source: HttpSource) -> Connector:

@@ -5,7 +5,7 @@ import hmac
 from collections.abc import Iterable, Mapping
 
 from tidegate.connectors.source import bytes_of
-from tidegate.project.sources import Signature
+from tidegate.project.source_types.http import Signature
 from tidegate.times import MINUTE_MS, SECOND_MS
 
 # How far a signed timestamp may lie from now, either way. It bounds a replay.

@@ -13,10 +13,11 @@ from tidegate.connectors.http.request import (
     gateway_event,
 )
 from tidegate.connectors.source import Event, Payload
+from tidegate.events.batches import RecordBatch
 from tidegate.events.credentials import NEVER_STORED
 from tidegate.events.errors import BadRecordError
 from tidegate.events.record import Record
-from tidegate.project.sources import HttpSource
+from tidegate.project.source_types.http import HttpSource
 from tidegate.project.values import spell_size
 
 FindSecret = Callable[[str], str]
@@ -48,13 +49,14 @@ def _why_forbidden(source: HttpSource, request: Request) -> str | None:
     return None
 
 
-def records(source: HttpSource, request: Request, spare_id: str) -> list[Record]:
+def records(source: HttpSource, request: Request, spare_id: str) -> RecordBatch:
     """One record, or those of a CloudEvents batch. Raises `RefusalError` with 400."""
     if request.body is None:
         raise RefusalError(400, "the event says that its body is base64, and it is not")
     try:
         if cloudevents.is_cloudevent(request.headers):
-            return cloudevents.records(request.headers, request.body, request.path, source.decode)
+            sent = cloudevents.records(request.headers, request.body, request.path, source.decode)
+            return RecordBatch.of(sent)
         data = {
             "httpMethod": request.method,
             "path": request.path,
@@ -68,7 +70,7 @@ def records(source: HttpSource, request: Request, spare_id: str) -> list[Record]
         raise RefusalError(400, "the body is nested too deeply") from None
     own_id = signatures.delivery_id(source.signature, request.headers, found.data["body"])
     found.id = own_id or request.id or spare_id
-    return [found]
+    return RecordBatch.of([found])
 
 
 def read_again(source: HttpSource, record: Record) -> Record:

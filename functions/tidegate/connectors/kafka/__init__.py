@@ -2,7 +2,7 @@
 
 from tidegate.connectors.connector import Client, Connector, Metric
 from tidegate.events.layouts import Layout
-from tidegate.project.sources import KafkaAddress
+from tidegate.project.source_types.brokers import KafkaAddress
 
 
 def connector(settings: KafkaAddress) -> Connector:

@@ -19,14 +19,15 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 
 from tidegate.connectors.access import TIMEOUT_S, BrokerError, authority_of, login_of
 from tidegate.project.addresses import region_of
-from tidegate.project.sources import KafkaAddress, KafkaSource, group_of
+from tidegate.project.source_types.brokers import KafkaAddress, KafkaSource
+from tidegate.project.sources import group_of
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
 
 T = TypeVar("T")
 
 # How often a wait for an answer looks whether the brokers have refused the connection.
-GLANCE_S = 0.1
+CHECK_EVERY_S = 0.1
 
 # librdkafka would print a line for each failed connection. We report the error once ourselves.
 SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
@@ -93,28 +94,28 @@ def _iam_token(region: str | None, _config: str) -> tuple[str, float]:
     return token, expires_ms / 1000
 
 
-class Trouble:
+class LastError:
     """A client's last failure to connect. librdkafka tries on, and its calls only time out."""
 
     def __init__(self, address: KafkaAddress) -> None:
-        self.last: KafkaError | None = None
+        self.error: KafkaError | None = None
         self._address = address
 
     def note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN and not self.refusal():
-            self.last = error
+            self.error = error
 
     def refusal(self) -> str | None:
         """The cause and the fix, if waiting will not help."""
         address = self._address
-        if self.last is None:
+        if self.error is None:
             return None
-        if self.last.code() == KafkaError._AUTHENTICATION:
+        if self.error.code() == KafkaError._AUTHENTICATION:
             fix = "check the IAM policy"
             if address.auth:
                 fix = f"check the login in the secret {address.auth.secret}, and auth's mechanism"
-            return f"the login was refused ({_words(self.last)}); {fix}"
-        if "certificate verify failed" in self.last.str():
+            return f"the login was refused ({_words(self.error)}); {fix}"
+        if "certificate verify failed" in self.error.str():
             return (
                 "the broker's certificate is from an unknown authority, or for another host, or "
                 f"out of date; {'check that `ca` holds' if address.ca else 'set `ca` to'} the "
@@ -129,7 +130,7 @@ class Trouble:
         if error and error.code() not in _NO_ANSWER:
             return error.str()
         return self.refusal() or (
-            f"{_words(self.last) if self.last else 'no answer'}; check the address and the "
+            f"{_words(self.error) if self.error else 'no answer'}; check the address and the "
             "network, and whether that port needs TLS (`ca`) or a login (`auth`)"
         )
 
@@ -150,10 +151,10 @@ class Topic:
         self.name = source.topic
         self.group = group_of(rt.project.name, rt.stack, pipe, source)
         self._source = source
-        self._trouble = Trouble(source)
+        self._last_error = LastError(source)
         settings: dict[str, Any] = client_settings(rt, source) | {
             "allow.auto.create.topics": False,
-            "error_cb": self._trouble.note,
+            "error_cb": self._last_error.note,
             "socket.timeout.ms": TIMEOUT_S * SECOND_MS,
         }
         self._admin = AdminClient(settings)
@@ -201,25 +202,25 @@ class Topic:
     ) -> dict[int, int]:
         asked = {TopicPartition(self.name, number): which for number in partitions}
         found = self._admin.list_offsets(asked, isolation_level=level, request_timeout=TIMEOUT_S)
-        return {place.partition: self._answer(each).offset for place, each in found.items()}
+        return {key.partition: self._answer(each).offset for key, each in found.items()}
 
     def _answer(self, future: Future[T]) -> T:
         """The request's own timeout ends the wait."""
         is_done = False
         while not is_done:
-            is_done = bool(wait([future], GLANCE_S).done)
+            is_done = bool(wait([future], CHECK_EVERY_S).done)
             self._admin.poll(0)
-            if not is_done and self._trouble.refusal():
+            if not is_done and self._last_error.refusal():
                 raise self.failure(None)
         try:
             answer = future.result()
         except KafkaException as error:
             raise self.failure(error.args[0]) from error
-        self._trouble.last = None
+        self._last_error.error = None
         return answer
 
     def failure(self, error: KafkaError | None) -> BrokerError:
-        cause = self._trouble.explain(error)
+        cause = self._last_error.explain(error)
         if error and error.code() == KafkaError.UNKNOWN_MEMBER_ID:
             cause = f"another consumer has the group {self.group}; name a new `group`"
         return BrokerError(f"{name_of(self._source)}: {cause}")
@@ -236,14 +237,14 @@ class Topic:
     def commit(self, offsets: Mapping[int, int]) -> None:
         """Not by the consumer, whose commit waits for ever on a broker that has gone silent."""
         if offsets:
-            asked = ConsumerGroupTopicPartitions(self.group, self.places(offsets))
+            asked = ConsumerGroupTopicPartitions(self.group, self.topic_partitions(offsets))
             done = self._admin.alter_consumer_group_offsets([asked], request_timeout=TIMEOUT_S)
             for each in self._answer(done[self.group]).topic_partitions:
                 if each.error:
                     raise self.failure(each.error)
 
-    def places(self, offsets: Mapping[int, int]) -> list[TopicPartition]:
-        return [TopicPartition(self.name, *place) for place in offsets.items()]
+    def topic_partitions(self, offsets: Mapping[int, int]) -> list[TopicPartition]:
+        return [TopicPartition(self.name, *each) for each in offsets.items()]
 
     def close(self) -> None:
         self.consumer.close()

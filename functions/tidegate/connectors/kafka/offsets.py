@@ -11,7 +11,8 @@ from tidegate.backends.ports import Key
 from tidegate.connectors.kafka.client import Topic
 from tidegate.journal.log import read_head
 from tidegate.journal.stops import PipeStoppedError, block
-from tidegate.project.sources import KafkaSource, start_time_ms
+from tidegate.project.source_types.brokers import KafkaSource
+from tidegate.project.sources import start_time_ms
 from tidegate.runtime.invocation import Runtime
 
 _LOSSES_SHOWN_MAX = 10
@@ -30,7 +31,7 @@ class _Seen(msgspec.Struct, frozen=True):
     epoch: int = 0
     topic_id: str = ""
     group_and_start: tuple[str, str] = ("", "")
-    # By partition: no unread record lies before this. Unlike a partition, it passes markers.
+    # By partition: no unread record lies before this. Unlike the journal's, it passes markers.
     offsets: dict[int, int] = {}
 
 
@@ -41,7 +42,7 @@ class PipeOffsets:
         self._source = source
         self._topic = topic
         self._losses: dict[int, range] = {}
-        # Read before the broker is asked, so that it is never ahead of the topic's ends.
+        # Read before the broker is asked, so that it is never ahead of the topic's end offsets.
         head, scope = read_head(rt, pipe).value, source.position_scope
         # Intake blocks a pipe that holds another topic's offsets. Those of `send` are left out.
         partitions = head.partitions if head.origin == scope else {}
@@ -130,14 +131,14 @@ class PipeOffsets:
 
     def _report_losses(self) -> None:
         """The pipe goes on: while it waited for a person, retention would delete more."""
-        places = [
+        ranges = [
             f"offsets {lost[0]} to {lost[-1]} of partition {number}"
             for number, lost in sorted(self._losses.items())
         ]
-        if len(places) > _LOSSES_SHOWN_MAX:
-            places[_LOSSES_SHOWN_MAX:] = [f"those of {len(places) - _LOSSES_SHOWN_MAX} more"]
+        if len(ranges) > _LOSSES_SHOWN_MAX:
+            ranges[_LOSSES_SHOWN_MAX:] = [f"those of {len(ranges) - _LOSSES_SHOWN_MAX} more"]
         message = (
-            f"topic {self._topic.name} deleted {', '.join(places)} before they were read, so "
+            f"topic {self._topic.name} deleted {', '.join(ranges)} before they were read, so "
             "their records are lost; the pipe goes on with what is left. Raise the topic's "
             "retention, and have the records produced again"
         )

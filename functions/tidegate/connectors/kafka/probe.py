@@ -9,13 +9,13 @@ from tidegate.connectors.access import TIMEOUT_S
 from tidegate.connectors.kafka.client import Topic
 from tidegate.connectors.kafka.offsets import PipeOffsets
 from tidegate.connectors.probe import EndOffsets, Probe
-from tidegate.project.sources import KafkaSource
+from tidegate.project.source_types.brokers import KafkaSource
 from tidegate.runtime.invocation import Runtime
 
 
-class KafkaProbe(Probe):
+class KafkaProbe(Probe[KafkaSource]):
     def __init__(self, rt: Runtime, pipe: str, source: KafkaSource) -> None:
-        self._rt = rt
+        super().__init__(rt, pipe, source)
         self._topic = Topic(rt, pipe, source)
         self._offsets = PipeOffsets(rt, pipe, source, self._topic)
 
@@ -52,7 +52,7 @@ class KafkaProbe(Probe):
         consumer = self._topic.consumer
         found: dict[int, int] = {}
         at_end = set()
-        consumer.assign(self._topic.places(starts))
+        consumer.assign(self._topic.topic_partitions(starts))
         # A partition is paused by its first answer, so there are about as many as partitions.
         while len(found) < len(starts) and (message := consumer.poll(TIMEOUT_S)) is not None:
             number, error = message.partition() or 0, message.error()
@@ -60,7 +60,7 @@ class KafkaProbe(Probe):
                 raise self._topic.failure(error)
             if number not in found:
                 found[number] = message.offset() or 0
-                consumer.pause(self._topic.places({number: 0}))
+                consumer.pause(self._topic.topic_partitions({number: 0}))
                 if error:
                     at_end.add(number)
         return found, at_end

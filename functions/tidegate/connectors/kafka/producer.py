@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from confluent_kafka import KafkaError, Message, Producer
 
 from tidegate.connectors.access import TIMEOUT_S, BrokerError, talking_to
-from tidegate.connectors.kafka.client import GLANCE_S, Trouble, client_settings, name_of
+from tidegate.connectors.kafka.client import CHECK_EVERY_S, LastError, client_settings, name_of
 from tidegate.connectors.producer import Outgoing
-from tidegate.project.sources import KafkaAddress
+from tidegate.project.source_types.brokers import KafkaAddress
 from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
@@ -22,11 +22,11 @@ _SETTINGS = {
     # Shorter, so that a missing topic is not reported as a timeout.
     "topic.metadata.propagation.max.ms": TIMEOUT_S * SECOND_MS // 2,
 }
-_GLANCES_MAX = int(3 * TIMEOUT_S / GLANCE_S)
+_CHECKS_MAX = int(3 * TIMEOUT_S / CHECK_EVERY_S)
 
 # Connecting costs far more than a send. A producer is taken out while in use, and is put back
 # only if all went well, so a changed secret or cluster is met by a new one.
-_idle: dict[str, tuple[Producer, Trouble]] = {}
+_idle: dict[str, tuple[Producer, LastError]] = {}
 
 
 def send(rt: Runtime, address: KafkaAddress, messages: Sequence[Outgoing]) -> None:
@@ -36,12 +36,12 @@ def send(rt: Runtime, address: KafkaAddress, messages: Sequence[Outgoing]) -> No
         if error:
             errors.append(error)
 
-    place = address.model_dump_json()
+    key = address.model_dump_json()
     with talking_to(name_of(address)):
-        idle = _idle.pop(place, None)
-        producer, trouble = idle or _connect(rt, address)
+        idle = _idle.pop(key, None)
+        producer, last_error = idle or _connect(rt, address)
         producer.poll(0)
-        trouble.last = None  # what went wrong while it was idle may be over
+        last_error.error = None  # what went wrong while it was idle may be over
         for message in messages:
             producer.produce(
                 address.topic,
@@ -50,17 +50,19 @@ def send(rt: Runtime, address: KafkaAddress, messages: Sequence[Outgoing]) -> No
                 headers={"tidegate-id": message.id},
                 on_delivery=note,
             )
-        for _ in range(_GLANCES_MAX):
-            if not (unsent := producer.flush(GLANCE_S)) or trouble.refusal():
+        for _ in range(_CHECKS_MAX):
+            if not (unsent := producer.flush(CHECK_EVERY_S)) or last_error.refusal():
                 break
-        failed, reason = len(errors) + unsent, trouble.explain(errors[0] if errors else None)
+        failed, reason = len(errors) + unsent, last_error.explain(errors[0] if errors else None)
         if unsent:
             producer.purge()
     if failed:
         raise BrokerError(f"{name_of(address)} did not take {failed} of the messages: {reason}")
-    _idle[place] = producer, trouble
+    _idle[key] = producer, last_error
 
 
-def _connect(rt: Runtime, address: KafkaAddress) -> tuple[Producer, Trouble]:
-    trouble = Trouble(address)
-    return Producer(client_settings(rt, address) | _SETTINGS | {"error_cb": trouble.note}), trouble
+def _connect(rt: Runtime, address: KafkaAddress) -> tuple[Producer, LastError]:
+    last_error = LastError(address)
+    return Producer(
+        client_settings(rt, address) | _SETTINGS | {"error_cb": last_error.note}
+    ), last_error

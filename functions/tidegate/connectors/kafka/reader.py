@@ -9,25 +9,23 @@ from tidegate.connectors.kafka import source as kafka
 from tidegate.connectors.kafka.client import Topic
 from tidegate.connectors.kafka.offsets import PipeOffsets
 from tidegate.connectors.poller_state import Progress
-from tidegate.connectors.reader import EndOffsets, Reader
+from tidegate.connectors.reader import EndHistory, Reader
 from tidegate.events.record import Record
-from tidegate.project.sources import KafkaSource
+from tidegate.project.source_types.brokers import KafkaSource
 from tidegate.runtime.invocation import Runtime
 
 _FETCH_MAX = 2000
 
 
-class KafkaReader(Reader):
+class KafkaReader(Reader[KafkaSource]):
     _topic: Topic
     _offsets: PipeOffsets
 
     def __init__(self, rt: Runtime, pipe: str, source: KafkaSource, bookmark: bytes) -> None:
-        self._rt = rt
-        self._pipe = pipe
-        self._source = source
+        super().__init__(rt, pipe, source, bookmark)
         self._fetched: deque[Message] = deque()
         self._next: dict[int, int] = {}  # by partition: every record before this has been read
-        self._ends: dict[int, EndOffsets] = defaultdict(EndOffsets)
+        self._ends: dict[int, EndHistory] = defaultdict(EndHistory)
 
     def open(self) -> None:
         self._topic = Topic(self._rt, self._pipe, self._source)
@@ -46,7 +44,7 @@ class KafkaReader(Reader):
             # guards a topic that has no id.
             is_kept = number in self._offsets.held and unread.start > unread.first_kept
             starts[number] = unread.start - 1 if is_kept else unread.start
-        self._topic.consumer.incremental_assign(self._topic.places(starts))
+        self._topic.consumer.incremental_assign(self._topic.topic_partitions(starts))
 
     def read(self, wait_s: float) -> Record | None:
         if not self._fetched:
@@ -103,7 +101,7 @@ class KafkaReader(Reader):
         ends = self._topic.end_offsets(self._next)
         self._save()
         for number, end in ends.items():
-            self._ends[number].fix(at_ms, end)
+            self._ends[number].note(at_ms, end)
         return Progress(
             caught_up_ms=min(self._ends[n].caught_up_ms(self._next[n]) for n in ends),
             backlog=sum(max(0, end - self._next[number]) for number, end in ends.items()),

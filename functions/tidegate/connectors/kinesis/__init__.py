@@ -2,7 +2,7 @@
 
 from tidegate.connectors.connector import Connector
 from tidegate.events.layouts import Layout
-from tidegate.project.sources import KinesisSource
+from tidegate.project.source_types.aws import KinesisSource
 
 STREAM = Connector(
     layout=Layout("value", "partitionKey sequenceNumber"),

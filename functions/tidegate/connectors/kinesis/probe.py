@@ -12,7 +12,9 @@ from botocore.exceptions import ClientError
 from tidegate.connectors.probe import EndOffsets, Probe, Progress
 from tidegate.journal.log import Partition, read_head
 from tidegate.journal.shards import held_partitions
-from tidegate.project.sources import CdcSource, KinesisSource, start_time_ms
+from tidegate.project.source_types.aws import KinesisSource
+from tidegate.project.source_types.cdc import CdcSource
+from tidegate.project.sources import start_time_ms
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import MINUTE_MS, iso, to_datetime, to_ms
 
@@ -30,32 +32,20 @@ class _Lag(NamedTuple):
     iterator: str  # from which the next look reads on
 
 
-class KinesisProbe(Probe):
+class KinesisProbe(Probe[KinesisSource | CdcSource]):
     def __init__(self, rt: Runtime, pipe: str, source: KinesisSource | CdcSource) -> None:
-        self._rt = rt
-        self._source = source
-        self._pipe = pipe
+        super().__init__(rt, pipe, source)
         self._kinesis = rt.services.client("kinesis")
         # The SDK's retries would use up the mapping's share of reads.
         self._reader = rt.services.client("kinesis", retry=False)
-        self._cleared_ms, self._progress = 0, Progress()
         stream = source.stream
         self._name = stream.rpartition("/")[2]
         # Another account's stream is found only by its ARN.
         self._arn = {"StreamARN": stream} if stream.startswith("arn:") else {}
         self._stream = {"StreamName": self._name} | self._arn
 
-    def end_offsets(self) -> EndOffsets:
-        return EndOffsets(self._rt.now_ms())
-
-    def resume(self, cleared_ms: int, progress: Progress) -> None:
-        self._cleared_ms, self._progress = cleared_ms, progress
-
-    def progress(self) -> Progress:
-        return self._progress
-
     def behind(self, ends: EndOffsets, first: EndOffsets) -> list[str]:
-        through, cursors = self._progress.through, self._progress.cursors
+        through, cursors = self.progress.through, self.progress.cursors
         shards = sorted(each for each in self._shards() if each in cursors or each > through)
         held = held_partitions(self._rt, self._pipe, read_head(self._rt, self._pipe).value, shards)
         start = self._source.start
@@ -67,11 +57,11 @@ class KinesisProbe(Probe):
             if len(lags) == _CURSORS_MAX:
                 break
             through = max(through, shard)
-            # Kinesis refuses a start that is still to come, and nothing before it is owed.
-            is_owed = shard in held or (since_ms or 0) <= ends.at_ms
-            if is_owed and (lag := self._look(shard, held.get(shard), ends.at_ms, since_ms)):
+            # Kinesis refuses a start that is still to come, and nothing before it is wanted.
+            is_wanted = shard in held or (since_ms or 0) <= ends.at_ms
+            if is_wanted and (lag := self._look(shard, held.get(shard), ends.at_ms, since_ms)):
                 lags[shard] = lag
-        self._progress = Progress(
+        self.progress = Progress(
             through,
             {shard: lag.iterator for shard, lag in lags.items()},
             is_cut_short=any(lag.words == _UNREAD for lag in lags.values()),
@@ -90,11 +80,11 @@ class KinesisProbe(Probe):
         self, shard: str, partition: Partition | None, at_ms: int, since_ms: int | None
     ) -> _Lag | None:
         """None if the shard is clear."""
-        iterator = self._progress.cursors.get(shard, "")
+        iterator = self.progress.cursors.get(shard, "")
         try:
             for _ in range(_READS_A_LOOK):
                 iterator = iterator or self._iterator(
-                    shard, _start(partition, since_ms, self._cleared_ms)
+                    shard, _start(partition, since_ms, self.cleared_ms)
                 )
                 asked_ms = self._rt.now_ms()
                 page = self._reader.get_records(ShardIterator=iterator, Limit=1, **self._arn)

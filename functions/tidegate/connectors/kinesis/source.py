@@ -14,43 +14,16 @@ from tidegate.connectors.source import (
     with_base64,
 )
 from tidegate.errors import UsageError
+from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
-from tidegate.project.sources import KinesisSource, Source
+from tidegate.project.source_types.aws import KinesisSource
+from tidegate.project.source_types.cdc import CdcSource
+from tidegate.project.sources import Source
 
 
-def record(
-    *,
-    stream: str,
-    shard: str,
-    sequence_number: str,
-    partition_key: str,
-    arrived_ms: int | None,
-    value: bytes | None,
-) -> Record:
-    data = {"partitionKey": partition_key, "sequenceNumber": sequence_number, "value": None}
-    return Record(
-        f"{shard}:{sequence_number}",
-        resource_name(stream),
-        arrived_ms,
-        data,
-        "value",
-        value,
-        partition=shard,
-        position=int(sequence_number),
-        receipt=sequence_number,
-    )
-
-
-def shard_named(number: int) -> str:
-    return f"shardId-{number:012d}"
-
-
-def records(source: KinesisSource, event: Any) -> list[Record]:
-    return stream_records(source.stream, event)
-
-
-def stream_records(stream: str, event: Any) -> list[Record]:
+def records(source: KinesisSource | CdcSource, event: Any) -> RecordBatch:
     entries = entries_from(event, "aws:kinesis", "kinesis", "a Kinesis")
+    stream = source.stream
     return read_each(entries, lambda entry: _read(stream, entry), resource_name(stream))
 
 
@@ -67,29 +40,29 @@ def require_own_stream(source: Source, event: Any) -> None:
 
 def _read(stream: str, entry: Any) -> Record:
     fields = entry["kinesis"]
-    found = record(
-        stream=entry.get("eventSourceARN") or stream,
-        shard=entry["eventID"].partition(":")[0],
-        sequence_number=text_of(fields["sequenceNumber"]),
-        partition_key=text_of(fields.get("partitionKey")),
-        arrived_ms=instant_in_seconds(fields.get("approximateArrivalTimestamp")),
-        value=None,
+    shard = text_of(entry["eventID"].partition(":")[0])
+    number, key = text_of(fields["sequenceNumber"]), text_of(fields.get("partitionKey"))
+    found = Record(
+        f"{shard}:{number}",
+        resource_name(entry.get("eventSourceARN") or stream),
+        instant_in_seconds(fields.get("approximateArrivalTimestamp")),
+        {"partitionKey": key, "sequenceNumber": number, "value": None},
+        "value",
+        partition=shard,
+        position=int(number),
+        receipt=number,
     )
     return with_base64(found, fields.get("data"))
 
 
-def events(source: KinesisSource, payloads: Sequence[Payload]) -> list[Event]:
-    return [stream_event(payloads)]
-
-
-def stream_event(payloads: Sequence[Payload]) -> Event:
-    return {"Records": [_entry(payload) for payload in payloads]}
+def events(source: KinesisSource | CdcSource, payloads: Sequence[Payload]) -> list[Event]:
+    return [{"Records": [_entry(payload) for payload in payloads]}]
 
 
 def _entry(payload: Payload) -> Event:
     return {
         "eventSource": "aws:kinesis",
-        "eventID": f"{shard_named(payload.partition)}:{payload.offset}",
+        "eventID": f"shardId-{payload.partition:012d}:{payload.offset}",
         "kinesis": {
             "partitionKey": str(payload.partition),
             "sequenceNumber": str(payload.offset),

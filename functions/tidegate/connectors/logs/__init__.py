@@ -2,7 +2,7 @@
 
 from tidegate.connectors.connector import Connector
 from tidegate.events.layouts import Layout
-from tidegate.project.sources import LogsSource
+from tidegate.project.source_types.aws import LogsSource
 
 
 def connector(source: LogsSource) -> Connector:

@@ -1,7 +1,6 @@
 """A log group's past: from `start` up to where the pipe's subscription began."""
 
 from collections import deque
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -13,7 +12,8 @@ from tidegate.connectors.logs import source as logs
 from tidegate.connectors.poller_state import Progress
 from tidegate.connectors.reader import Reader
 from tidegate.events.record import Record
-from tidegate.project.sources import LogsSource, group_of, origin_of, start_time_ms
+from tidegate.project.source_types.aws import LogsSource
+from tidegate.project.sources import group_of, origin_of, start_time_ms
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import HOUR_MS, MINUTE_MS
 
@@ -35,21 +35,23 @@ class _Bookmark(msgspec.Struct):
     finished: bool = False
 
 
-class LogsReader(Reader):
+class LogsReader(Reader[LogsSource]):
     def __init__(self, rt: Runtime, pipe: str, source: LogsSource, bookmark: bytes) -> None:
-        self._rt = rt
-        self._source = source
+        super().__init__(rt, pipe, source, bookmark)
         self._subscription = group_of(rt.project.name, rt.stack, pipe, source)
-        self._place = _Bookmark(
+        self._bookmark = _Bookmark(
             origin_of(source), start_time_ms(source.start, rt.project.zone()) or 0
         )
-        if bookmark and (saved := stored.decode(bookmark, _Bookmark)).origin == self._place.origin:
-            self._place = saved
+        if (
+            bookmark
+            and (saved := stored.decode(bookmark, _Bookmark)).origin == self._bookmark.origin
+        ):
+            self._bookmark = saved
         self._events: deque[dict[str, Any]] = deque()
         self._next_token: str | None = None
 
     def open(self) -> None:
-        self._place.until_ms = self._place.until_ms or self._subscribed_ms()
+        self._bookmark.until_ms = self._bookmark.until_ms or self._subscribed_ms()
 
     def _subscribed_ms(self) -> int:
         if self._rt.is_local:
@@ -66,59 +68,49 @@ class LogsReader(Reader):
         )
 
     def read(self, wait_s: float) -> Record | None:
-        if not self._events and not self._place.finished:
+        if not self._events and not self._bookmark.finished:
             self._read_page()
         if not self._events:
             return None
         event = self._events.popleft()
-        self._place.last_id, self._place.last_ms = event["eventId"], event["timestamp"]
+        self._bookmark.last_id, self._bookmark.last_ms = event["eventId"], event["timestamp"]
         self._turn_page()
-        return logs.record(
-            log_group=self._source.log_group,
-            log_stream=event["logStreamName"],
-            event_id=event["eventId"],
-            timestamp_ms=event["timestamp"],
-            message=event["message"],
-        )
+        return logs.record(self._source.log_group, event["logStreamName"], event["eventId"], event)
 
     def _read_page(self) -> None:
-        place = self._place
+        bookmark = self._bookmark
         try:
             page = self._rt.services.client("logs").filter_log_events(
                 logGroupName=self._source.log_group,
-                startTime=place.from_ms,
-                endTime=place.until_ms + _FUTURE_MAX_MS,
-                **({"nextToken": place.token} if place.token else {}),
+                startTime=bookmark.from_ms,
+                endTime=bookmark.until_ms + _FUTURE_MAX_MS,
+                **({"nextToken": bookmark.token} if bookmark.token else {}),
             )
         except ClientError as error:
-            if not place.token or error.response["Error"]["Code"] != "InvalidParameterException":
+            if not bookmark.token or error.response["Error"]["Code"] != "InvalidParameterException":
                 raise
             # A token lasts a day. Events come in order of time, so a new search goes on from ours.
-            place.from_ms, place.token = max(place.from_ms, place.last_ms), None
+            bookmark.from_ms, bookmark.token = max(bookmark.from_ms, bookmark.last_ms), None
             return
-        events = [each for each in page["events"] if each["ingestionTime"] <= place.until_ms]
+        events = [each for each in page["events"] if each["ingestionTime"] <= bookmark.until_ms]
         ids = [each["eventId"] for each in events]
-        self._events += events[ids.index(place.last_id) + 1 :] if place.last_id in ids else events
+        self._events += (
+            events[ids.index(bookmark.last_id) + 1 :] if bookmark.last_id in ids else events
+        )
         self._next_token = page.get("nextToken")
         self._turn_page()
 
     def _turn_page(self) -> None:
         if not self._events:
-            self._place.token = self._next_token
-            self._place.finished = self._next_token is None
-
-    def acknowledge(self, records: Sequence[Record]) -> None:
-        """The bookmark is all that is kept."""
+            self._bookmark.token = self._next_token
+            self._bookmark.finished = self._next_token is None
 
     def progress(self) -> Progress:
         return Progress(
-            bookmark=stored.encode(self._place),
-            idle_until_ms=self._place.until_ms + _SEARCHABLE_MS,
-            finished=self._place.finished,
+            bookmark=stored.encode(self._bookmark),
+            idle_until_ms=self._bookmark.until_ms + _SEARCHABLE_MS,
+            finished=self._bookmark.finished,
         )
 
     def is_exhausted(self) -> bool:
-        return self._place.finished
-
-    def close(self) -> None:
-        """Nothing is held open."""
+        return self._bookmark.finished

@@ -19,8 +19,9 @@ from tidegate.connectors.source import (
     text_of,
     unreadable,
 )
+from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
-from tidegate.project.sources import LogsSource
+from tidegate.project.source_types.aws import LogsSource
 from tidegate.project.values import MB
 
 ENVELOPE_MAX_BYTES = 64 * MB
@@ -28,15 +29,14 @@ ENVELOPE_MAX_BYTES = 64 * MB
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
-def record(
-    *, log_group: str, log_stream: str, event_id: str, timestamp_ms: int | None, message: str
-) -> Record:
-    time_ms = instant(timestamp_ms)
-    data = {"logGroup": log_group, "logStream": log_stream, "timestamp": time_ms, "message": None}
-    return Record(event_id, log_group, time_ms, data, "message", bytes_of(message))
+def record(group: str, stream: str, event_id: str, entry: Any) -> Record:
+    """`entry` is a log event, from a subscription or from a search."""
+    time_ms = instant(entry.get("timestamp"))
+    data = {"logGroup": group, "logStream": stream, "timestamp": time_ms, "message": None}
+    return Record(event_id, group, time_ms, data, "message", bytes_of(entry["message"]))
 
 
-def records(source: LogsSource, event: Any) -> list[Record]:
+def records(source: LogsSource, event: Any) -> RecordBatch:
     try:
         packed = event["awslogs"]["data"]
     except MALFORMED:
@@ -44,11 +44,12 @@ def records(source: LogsSource, event: Any) -> list[Record]:
     try:
         envelope = _unpack(packed)
         if envelope.get("messageType") == "CONTROL_MESSAGE":
-            return []
+            return RecordBatch.of([])
         group, stream = text_of(envelope["logGroup"]), text_of(envelope["logStream"])
-        return read_each(envelope["logEvents"], lambda entry: _read(group, stream, entry), group)
+        entries = envelope["logEvents"]
+        return read_each(entries, lambda e: record(group, stream, text_of(e["id"]), e), group)
     except (*MALFORMED, zlib.error) as error:
-        return [unreadable(packed, error, source.log_group)]
+        return RecordBatch.of([unreadable(packed, error, source.log_group)])
 
 
 def _unpack(packed: str) -> Any:
@@ -58,16 +59,6 @@ def _unpack(packed: str) -> Any:
         raise ValueError(f"it is cut short, or unpacks to more than {ENVELOPE_MAX_BYTES // MB}MB")
     # Bad UTF-8 in one message must not cost the others.
     return json.loads(text.decode(errors="surrogateescape"))
-
-
-def _read(group: str, stream: str, entry: Any) -> Record:
-    return record(
-        log_group=group,
-        log_stream=stream,
-        event_id=text_of(entry["id"]),
-        timestamp_ms=entry.get("timestamp"),
-        message=entry["message"],
-    )
 
 
 def events(source: LogsSource, payloads: Sequence[Payload]) -> list[Event]:

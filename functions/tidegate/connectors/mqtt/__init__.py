@@ -2,12 +2,14 @@
 
 from tidegate.connectors.connector import Client, Connector, fields_below
 from tidegate.events.layouts import Layout
-from tidegate.project.sources import MqttSource
+from tidegate.project.source_types.brokers import MqttSource
+
+PROPS = "clientId timestamp qos retain"
 
 
 def connector(source: MqttSource) -> Connector:
     return Connector(
-        layout=Layout("body", "topic" + fields_below("props", "clientId timestamp qos retain")),
+        layout=Layout("body", "topic" + fields_below("props", PROPS)),
         arrives_by="poller" if source.url else "push",
         batch_max=1,
         why_no_ids="MQTT has no message id",

@@ -13,11 +13,13 @@ from paho.mqtt.properties import Properties
 from tidegate.connectors.access import TIMEOUT_S, BrokerError, Server, advice_for, server_at
 from tidegate.connectors.mqtt import source as mqtt
 from tidegate.connectors.poller_state import Progress
-from tidegate.connectors.reader import EndOffsets, Reader
+from tidegate.connectors.reader import EndHistory, Reader
 from tidegate.connectors.registry import new_id
+from tidegate.events.payloads import charset_in
 from tidegate.events.record import Record
 from tidegate.project.addresses import MQTT_SCHEMES
-from tidegate.project.sources import MqttSource, group_of
+from tidegate.project.source_types.brokers import MqttSource
+from tidegate.project.sources import group_of
 from tidegate.runtime.invocation import Runtime
 
 _PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883, "ws": 80, "wss": 443}
@@ -29,14 +31,13 @@ _BUFFERED_MAX = 20_000
 _NO_SUBSCRIPTION = "tidegate/none"
 
 
-class MqttReader(Reader):
+class MqttReader(Reader[MqttSource]):
     _client: Client
     # Under MQTT 3.1.1 the broker chooses how many go unacknowledged, and may choose this few.
     window = 10
 
     def __init__(self, rt: Runtime, pipe: str, source: MqttSource, bookmark: bytes) -> None:
-        self._rt = rt
-        self._source = source
+        super().__init__(rt, pipe, source, bookmark)
         self._session = group_of(rt.project.name, rt.stack, pipe, source)
         self._subscribed = bookmark.decode()
         self._messages: Queue[MQTTMessage] = Queue(_BUFFERED_MAX)
@@ -45,7 +46,7 @@ class MqttReader(Reader):
         self._read_count = 0
         self._unacknowledged = 0
         self._unacknowledged_most = 0
-        self._ends = EndOffsets()
+        self._ends = EndHistory()
 
     def open(self) -> None:
         source = self._source
@@ -139,14 +140,10 @@ class MqttReader(Reader):
         self._read_count += 1
         self._unacknowledged += 1
         self._unacknowledged_most = max(self._unacknowledged_most, self._unacknowledged)
-        record = mqtt.record(
-            topic=message.topic,
-            body=bytes(message.payload),
-            qos=message.qos,
-            retain=bool(message.retain),
-            content_type=getattr(message.properties, "ContentType", ""),
-            spare_id=new_id(self._rt),
-        )
+        record = mqtt.record(message.topic, qos=message.qos, retain=bool(message.retain))
+        # MQTT has no message id that outlasts a connection.
+        record.id, record.payload = new_id(self._rt), bytes(message.payload)
+        record.charset = charset_in(getattr(message.properties, "ContentType", ""))
         record.receipt = f"{message.mid}:{message.qos}"
         return record
 
@@ -165,7 +162,7 @@ class MqttReader(Reader):
             self._unsubscribe(_NO_SUBSCRIPTION)
             sent = self._messages.qsize()
             if sent < max(1, self._unacknowledged_most):
-                self._ends.fix(now_ms, self._read_count + sent)
+                self._ends.note(now_ms, self._read_count + sent)
         return Progress(self._ends.caught_up_ms(self._read_count), self._source.topic.encode())
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tidegate.connectors.mqtt import PROPS
 from tidegate.connectors.source import (
     Event,
     Payload,
@@ -11,39 +12,24 @@ from tidegate.connectors.source import (
     text_of,
     with_base64,
 )
-from tidegate.events.payloads import charset_in
+from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
-from tidegate.project.sources import MqttSource
+from tidegate.project.source_types.brokers import MqttSource
 
 
-def record(
-    *,
-    topic: str,
-    body: bytes | None,
-    timestamp_ms: int | None = None,
-    client_id: str | None = None,
-    qos: int | None = None,
-    retain: bool | None = None,
-    content_type: str = "",
-    spare_id: str = "",
-) -> Record:
-    """MQTT has no message id that outlasts a connection, so `spare_id` names the message."""
-    time_ms = instant(timestamp_ms)
-    props = {"clientId": client_id, "timestamp": time_ms, "qos": qos, "retain": retain}
+def record(topic: str, **known: Any) -> Record:
+    """With no id and no payload yet. `known` are those of its `props` that the source tells."""
+    props = dict.fromkeys(PROPS.split()) | known
     data = {"topic": topic, "props": props, "body": None}
-    return Record(spare_id, topic, time_ms, data, "body", body, charset=charset_in(content_type))
+    return Record("", topic, props["timestamp"], data, "body")
 
 
-def records(source: MqttSource, event: Any) -> list[Record]:
+def records(source: MqttSource, event: Any) -> RecordBatch:
     if not isinstance(event, dict) or not {"topic", "payload"} <= event.keys():
         raise WrongShapeError("an MQTT", "`topic` and a base64 `payload`")
-    found = record(
-        topic=text_of(event["topic"]),
-        body=None,
-        timestamp_ms=event.get("timestamp"),
-        client_id=text_of(event.get("clientId")) or None,
-    )
-    return [with_base64(found, event["payload"])]
+    time_ms, client_id = instant(event.get("timestamp")), text_of(event.get("clientId")) or None
+    found = record(text_of(event["topic"]), clientId=client_id, timestamp=time_ms)
+    return RecordBatch.of([with_base64(found, event["payload"])])
 
 
 def events(source: MqttSource, payloads: Sequence[Payload]) -> list[Event]:

@@ -2,7 +2,7 @@
 
 from tidegate.connectors.connector import Client, Connector, Metric, fields_below
 from tidegate.events.layouts import Layout
-from tidegate.project.sources import RabbitMqSource
+from tidegate.project.source_types.brokers import RabbitMqSource
 
 # The properties that an event has as the broker gave them.
 PROPS = (

@@ -12,7 +12,7 @@ import msgspec
 
 from tidegate.connectors.access import TIMEOUT_S, BrokerError, login_of
 from tidegate.connectors.probe import EndOffsets, Probe
-from tidegate.project.sources import RabbitMqSource
+from tidegate.project.source_types.brokers import RabbitMqSource
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS, iso
 
@@ -29,9 +29,9 @@ class _Queue(msgspec.Struct):
     message_stats: _Totals = _Totals()
 
 
-class AmazonMqProbe(Probe):
+class AmazonMqProbe(Probe[RabbitMqSource]):
     def __init__(self, rt: Runtime, pipe: str, source: RabbitMqSource) -> None:
-        self._name = source.queue
+        super().__init__(rt, pipe, source)
         self._at_ms = rt.now_ms() - _STATISTICS_LAG_MS
         self._queue = _look_at(rt, source)
 
@@ -44,7 +44,8 @@ class AmazonMqProbe(Probe):
         left = min(self._queue.messages, ends.marks["ack"] - self._queue.message_stats.ack)
         if left <= 0:
             return []
-        return [f"queue {self._name} holds {left:,} messages from before {iso(ends.at_ms)}"]
+        queue = self._source.queue
+        return [f"queue {queue} holds {left:,} messages from before {iso(ends.at_ms)}"]
 
 
 def _look_at(rt: Runtime, source: RabbitMqSource) -> _Queue:

@@ -10,30 +10,29 @@ from pika.adapters.utils.connection_workflow import AMQPConnectorException
 from tidegate.connectors.access import TIMEOUT_S, BrokerError, advice_for, server_at
 from tidegate.connectors.poller_state import Progress
 from tidegate.connectors.rabbitmq import source as rabbitmq
-from tidegate.connectors.reader import EndOffsets, Reader
+from tidegate.connectors.reader import EndHistory, Reader
 from tidegate.connectors.registry import new_id
 from tidegate.events.record import Record
 from tidegate.project.addresses import AMQP_SCHEMES
-from tidegate.project.sources import RabbitMqSource
+from tidegate.project.source_types.brokers import RabbitMqSource
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
 
 _HEARTBEAT_S = 30
 
 
-class RabbitMqReader(Reader):
+class RabbitMqReader(Reader[RabbitMqSource]):
     _channel: Any
 
     def __init__(self, rt: Runtime, pipe: str, source: RabbitMqSource, bookmark: bytes) -> None:
-        self._rt = rt
-        self._source = source
+        super().__init__(rt, pipe, source, bookmark)
         self._vhost = source.vhost
         self._connection: Any = None
         # Filled by pika's thread, and bounded by the prefetch count.
         self._deliveries: SimpleQueue[tuple[Any, Any, bytes]] = SimpleQueue()
         self._ended: str | None = None
         self._read_count = 0
-        self._ends = EndOffsets()
+        self._ends = EndHistory()
         self._empty_at_ms: int | None = None
 
     def open(self) -> None:
@@ -102,18 +101,13 @@ class RabbitMqReader(Reader):
         except Empty:
             return None
         self._read_count += 1
-        record = rabbitmq.record(
-            queue=self._source.queue,
-            vhost=self._vhost,
-            props={_camel_case(name): value for name, value in vars(properties).items()},
-            headers=properties.headers,
-            timestamp_ms=properties.timestamp and properties.timestamp * SECOND_MS,
-            redelivered=method.redelivered,
-            body=body,
-            exchange=method.exchange,
-            routing_key=method.routing_key,
-            spare_id=new_id(self._rt),
+        envelope = rabbitmq.envelope_of(
+            self._source.queue, self._vhost, method.redelivered, method.exchange, method.routing_key
         )
+        props = {_camel_case(name): value for name, value in vars(properties).items()}
+        time_ms = properties.timestamp and properties.timestamp * SECOND_MS
+        record = rabbitmq.record(envelope, props, properties.headers, time_ms)
+        record.id, record.payload = record.id or new_id(self._rt), body
         record.receipt = str(method.delivery_tag)
         return record
 
@@ -125,10 +119,10 @@ class RabbitMqReader(Reader):
         """The queue is first in, first out, so its end is a count of deliveries."""
         if self._empty_at_ms is not None:
             # What was on its way to us then has arrived since.
-            self._ends.fix(self._empty_at_ms, self._read_count + self._deliveries.qsize())
+            self._ends.note(self._empty_at_ms, self._read_count + self._deliveries.qsize())
         now_ms = self._rt.now_ms()
         ready = self._channel.queue_declare(self._source.queue, passive=True).method.message_count
-        self._ends.fix(now_ms, self._read_count + self._source.batch.count + ready)
+        self._ends.note(now_ms, self._read_count + self._source.batch.count + ready)
         self._empty_at_ms = None if ready else now_ms
         backlog = ready + self._deliveries.qsize()
         return Progress(self._ends.caught_up_ms(self._read_count), backlog=backlog)

@@ -19,74 +19,63 @@ from tidegate.connectors.source import (
     text_of,
     with_base64,
 )
+from tidegate.events.batches import RecordBatch
 from tidegate.events.payloads import UTF_8, charset_in, known_charset
 from tidegate.events.record import Record
-from tidegate.project.sources import RabbitMqSource
+from tidegate.project.source_types.brokers import RabbitMqSource
 from tidegate.times import to_datetime, to_ms
 
 _PROPS = PROPS.split()
 
 
 def record(
-    *,
-    queue: str,
-    vhost: str,
+    envelope: Event,
     props: Mapping[str, Any],
     headers: Mapping[Any, object] | None,
     timestamp_ms: int | None,
-    redelivered: bool,
-    body: bytes | None,
-    exchange: str | None = None,
-    routing_key: str | None = None,
-    spare_id: str = "",
 ) -> Record:
-    """`props` are AMQP's, in camel case. `spare_id` names a message that has no `messageId`."""
+    """With no payload yet, and no id unless it has a `messageId`. `props` are in camel case."""
     time_ms = instant(timestamp_ms)
     known: dict[str, Any] = {name: _plain(props.get(name)) for name in _PROPS}
     known["timestamp"] = time_ms
     pairs = list((headers or {}).items())
     known |= {"headers": as_object(pairs), **with_list("headerList", pairs)}
-    envelope = {
-        "queue": queue,
-        "vhost": vhost,
-        "exchange": _plain(exchange),
-        "routingKey": _plain(routing_key),
-        "redeliver": redelivered,
-    }
     data = {"envelope": envelope, "props": known, "body": None}
-    found = Record(text_of(known["messageId"]) or spare_id, queue, time_ms, data, "body", body)
+    found = Record(text_of(known["messageId"]), envelope["queue"], time_ms, data, "body")
     # Spring and Celery declare the charset as the encoding, where others put `gzip`.
     encoding = known_charset(text_of(known["contentEncoding"])) or UTF_8
     found.charset = charset_in(text_of(known["contentType"]), encoding)
     return found
 
 
+def envelope_of(
+    queue: str, vhost: str, is_redelivered: bool, exchange: object = None, key: object = None
+) -> Event:
+    """Lambda tells neither the exchange nor the routing key."""
+    route = {"exchange": _plain(exchange), "routingKey": _plain(key)}
+    return {"queue": queue, "vhost": vhost, **route, "redeliver": is_redelivered}
+
+
 def _plain(value: object) -> object:
     return value if value is None or type(value) is int else text_of(value)
 
 
-def records(source: RabbitMqSource, event: Any) -> list[Record]:
+def records(source: RabbitMqSource, event: Any) -> RecordBatch:
     queues = event.get("rmqMessagesByQueue") if isinstance(event, dict) else None
     if not isinstance(queues, dict) or not all(type(each) is list for each in queues.values()):
         raise WrongShapeError("a RabbitMQ", "`rmqMessagesByQueue`, with a list for each queue")
-    found = []
+    found: list[Record] = []
     for address, entries in queues.items():
         queue, _, vhost = address.rpartition("::") if "::" in address else (address, "", "/")
         found += read_each(entries, partial(_read, queue, vhost), queue)
-    return found
+    return RecordBatch.of(found)
 
 
 def _read(queue: str, vhost: str, entry: Any) -> Record:
     props = entry.get("basicProperties") or {}
-    found = record(
-        queue=queue,
-        vhost=vhost,
-        props=props,
-        headers={name: _header(value) for name, value in (props.get("headers") or {}).items()},
-        timestamp_ms=_java_time_ms(props.get("timestamp")),
-        redelivered=bool(entry.get("redelivered")),
-        body=None,
-    )
+    headers = {name: _header(value) for name, value in (props.get("headers") or {}).items()}
+    envelope = envelope_of(queue, vhost, bool(entry.get("redelivered")))
+    found = record(envelope, props, headers, _java_time_ms(props.get("timestamp")))
     return with_base64(found, entry["data"])
 
 

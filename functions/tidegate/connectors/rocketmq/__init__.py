@@ -2,7 +2,7 @@
 
 from tidegate.connectors.connector import Client, Connector, fields_below
 from tidegate.events.layouts import Layout
-from tidegate.project.sources import RocketMqAddress, RocketMqSource
+from tidegate.project.source_types.brokers import RocketMqAddress, RocketMqSource
 
 
 def connector(settings: RocketMqSource | RocketMqAddress) -> Connector:

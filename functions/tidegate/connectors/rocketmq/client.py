@@ -15,7 +15,7 @@ from tidegate.connectors.access import (
     authority_of,
     login_of,
 )
-from tidegate.project.sources import RocketMqAddress, RocketMqSource
+from tidegate.project.source_types.brokers import RocketMqTopic
 from tidegate.runtime.invocation import Runtime
 
 _LOG_MODULE = "rocketmq.v5.log.log_config"
@@ -56,21 +56,21 @@ def _connect(channel: Any) -> None:
     own["_RpcChannel__async_stub"] = load_client().grpc_protocol.MessagingServiceStub(made)
 
 
-def name_of(place: RocketMqAddress | RocketMqSource) -> str:
-    return f"RocketMQ topic {place.topic} at {place.endpoint}"
+def name_of(settings: RocketMqTopic) -> str:
+    return f"RocketMQ topic {settings.topic} at {settings.endpoint}"
 
 
-def client_settings(rt: Runtime, place: RocketMqAddress | RocketMqSource) -> dict[str, Any]:
+def client_settings(rt: Runtime, settings: RocketMqTopic) -> dict[str, Any]:
     """The arguments that a producer and a consumer share."""
     client = load_client()
-    login = login_of(rt, place.auth) or Login("", "")
+    login = login_of(rt, settings.auth) or Login("", "")
     credentials = client.Credentials(login.username, login.password)
     tls = None
-    if place.endpoint.startswith("https://"):
-        authority = authority_of(rt, place.ca)
+    if settings.endpoint.startswith("https://"):
+        authority = authority_of(rt, settings.ca)
         tls = import_module("grpc").ssl_channel_credentials(authority and authority.encode())
     # The client takes `https` for a host's name, and then refuses a list of addresses.
-    addresses = re.sub("https?://", "", place.endpoint)
+    addresses = re.sub("https?://", "", settings.endpoint)
     return {
         "client_configuration": client.ClientConfiguration(
             addresses, credentials, request_timeout=TIMEOUT_S
@@ -79,11 +79,13 @@ def client_settings(rt: Runtime, place: RocketMqAddress | RocketMqSource) -> dic
     }
 
 
-def queues_of(client: Any, place: RocketMqAddress | RocketMqSource) -> list[Any]:
+def queues_of(client: Any, settings: RocketMqTopic) -> list[Any]:
     try:
-        return list(client.route_manager.retrieve_topic_route_data(place.topic).message_queues)
+        return list(client.route_manager.retrieve_topic_route_data(settings.topic).message_queues)
     except Exception as error:  # it raises no narrower kind, and keeps the cause to itself
-        raise BrokerError(f"{name_of(place)}: {_why_no_route(client, place.topic)}") from error
+        raise BrokerError(
+            f"{name_of(settings)}: {_why_no_route(client, settings.topic)}"
+        ) from error
 
 
 def _why_no_route(client: Any, topic: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tidegate.connectors.access import talking_to
 from tidegate.connectors.producer import Outgoing
 from tidegate.connectors.rocketmq.client import client_settings, load_client, name_of, queues_of
-from tidegate.project.sources import RocketMqAddress
+from tidegate.project.source_types.brokers import RocketMqAddress
 from tidegate.runtime.invocation import Runtime
 
 

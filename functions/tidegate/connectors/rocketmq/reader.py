@@ -12,12 +12,13 @@ import grpc
 
 from tidegate.connectors.access import TIMEOUT_S, BrokerError
 from tidegate.connectors.poller_state import Progress
-from tidegate.connectors.reader import EndOffsets, Reader
+from tidegate.connectors.reader import EndHistory, Reader
 from tidegate.connectors.rocketmq import source as rocketmq
 from tidegate.connectors.rocketmq.client import client_settings, load_client, name_of, queues_of
 from tidegate.events.record import Record
 from tidegate.observability import logger
-from tidegate.project.sources import RocketMqSource, group_of, origin_of, start_time_ms
+from tidegate.project.source_types.brokers import RocketMqSource
+from tidegate.project.sources import group_of, origin_of, start_time_ms
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
 
@@ -38,15 +39,14 @@ class _Held:
     hidden_ms: int  # when its invisibility last began, at the earliest
 
 
-class RocketMqReader(Reader):
+class RocketMqReader(Reader[RocketMqSource]):
     _consumer: Any
     # A FIFO group gets no more until these are acknowledged.
     window = _RECEIVE_MAX
     invisible_s = 60
 
     def __init__(self, rt: Runtime, pipe: str, source: RocketMqSource, bookmark: bytes) -> None:
-        self._rt = rt
-        self._source = source
+        super().__init__(rt, pipe, source, bookmark)
         self._client = load_client()
         self._group = group_of(rt.project.name, rt.stack, pipe, source)
         self._bookmark = origin_of(source).encode()
@@ -61,7 +61,7 @@ class RocketMqReader(Reader):
         self._end_wanted: set[str] = set()  # brokers
         self._has_warned = False
         self._read_count = 0
-        self._ends = EndOffsets()
+        self._ends = EndHistory()
         # What an earlier poller took, and did not acknowledge, is hidden until then.
         self._all_visible_ms = rt.now_ms() + (self.invisible_s + _LONG_POLL_S) * SECOND_MS
 
@@ -207,7 +207,7 @@ class RocketMqReader(Reader):
         self._end_wanted = set(self._queues())
         drained_ms = min(self._drained_ms.get(broker, 0) for broker in self._end_wanted)
         if drained_ms >= self._all_visible_ms:
-            self._ends.fix(drained_ms, self._read_count + len(self._unread))
+            self._ends.note(drained_ms, self._read_count + len(self._unread))
         return Progress(self._ends.caught_up_ms(self._read_count), self._bookmark)
 
     def close(self) -> None:
@@ -216,13 +216,13 @@ class RocketMqReader(Reader):
 
 
 def _record(message: Any) -> Record:
-    return rocketmq.record(
-        topic=message.topic,
-        message_id=message.message_id,
-        tag=message.tag,
-        keys=sorted(message.keys),
-        group=message.message_group,
-        born_ms=message.born_timestamp,
-        properties=message.properties,
-        body=message.body,
-    )
+    system = {
+        "messageId": message.message_id,
+        "tag": message.tag,
+        "keys": sorted(message.keys),
+        "messageGroup": message.message_group,
+        "bornTimestamp": message.born_timestamp,
+    }
+    found = rocketmq.record(message.topic, system, message.properties)
+    found.payload = message.body
+    return found

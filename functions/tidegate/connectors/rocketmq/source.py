@@ -13,43 +13,30 @@ from tidegate.connectors.source import (
     text_of,
     with_base64,
 )
+from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
-from tidegate.project.sources import RocketMqSource
+from tidegate.project.source_types.brokers import RocketMqSource
 
 
-def record(
-    *,
-    topic: str,
-    message_id: str,
-    tag: str | None,
-    keys: Sequence[str],
-    group: str | None,
-    born_ms: int | None,
-    properties: Mapping[str, object],
-    body: bytes | None,
-) -> Record:
-    """`group` is a FIFO message's group, which is its partition."""
-    time_ms = instant(born_ms)
+def record(topic: str, given: Mapping[str, Any], properties: Mapping[str, object]) -> Record:
+    """With no payload yet. `given` are the system properties. A FIFO group is a partition."""
+    message_id, time_ms = text_of(given["messageId"]), instant(given.get("bornTimestamp"))
+    group = text_of(given.get("messageGroup")) or None
     system = {
         "messageId": message_id,
-        "tag": tag or None,
-        "keys": [text_of(key) for key in keys],
-        "messageGroup": group or None,
+        "tag": text_of(given.get("tag")) or None,
+        "keys": [text_of(key) for key in given.get("keys") or ()],
+        "messageGroup": group,
         "bornTimestamp": time_ms,
     }
     named = as_object(list(properties.items()))
-    data = {
-        "topic": topic,
-        "systemProperties": system,
-        "userProperties": named,
-        "body": None,
-    }
-    found = Record(message_id, topic, time_ms, data, "body", body, partition=group or None)
+    data = {"topic": topic, "systemProperties": system, "userProperties": named, "body": None}
+    found = Record(message_id, topic, time_ms, data, "body", partition=group)
     found.charset = declared_charset(named.items())
     return found
 
 
-def records(source: RocketMqSource, event: Any) -> list[Record]:
+def records(source: RocketMqSource, event: Any) -> RecordBatch:
     entries = event.get("messages") if isinstance(event, dict) else None
     if not isinstance(entries, list):
         raise WrongShapeError("a RocketMQ", "a list `messages`, each with a base64 `body`")
@@ -57,17 +44,8 @@ def records(source: RocketMqSource, event: Any) -> list[Record]:
 
 
 def _read(source: RocketMqSource, entry: Any) -> Record:
-    system = entry["systemProperties"]
-    found = record(
-        topic=text_of(entry.get("topic", source.topic)),
-        message_id=text_of(system["messageId"]),
-        tag=text_of(system.get("tag")),
-        keys=system.get("keys") or (),
-        group=text_of(system.get("messageGroup")),
-        born_ms=system.get("bornTimestamp"),
-        properties=entry.get("userProperties") or {},
-        body=None,
-    )
+    system, topic = entry["systemProperties"], text_of(entry.get("topic", source.topic))
+    found = record(topic, system, entry.get("userProperties") or {})
     return with_base64(found, entry["body"])
 
 

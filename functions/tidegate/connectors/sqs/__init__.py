@@ -2,7 +2,7 @@
 
 from tidegate.connectors.connector import Connector, Metric
 from tidegate.events.layouts import Layout
-from tidegate.project.sources import SqsAddress, SqsSource
+from tidegate.project.source_types.aws import SqsAddress, SqsSource
 
 FIFO_BATCH_MAX = 10
 

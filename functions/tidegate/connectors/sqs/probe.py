@@ -4,12 +4,13 @@ So the messages of one time are committed when the queue is later empty, or, if 
 empty, when its oldest message is younger than that time.
 """
 
+from tidegate.connectors.mappings import QUEUE_AGE, newest_point
 from tidegate.connectors.probe import EndOffsets, Probe
 from tidegate.connectors.sqs.client import queue_url
 from tidegate.project.addresses import queue_name
-from tidegate.project.sources import SqsSource
+from tidegate.project.source_types.aws import SqsSource
 from tidegate.runtime.invocation import Runtime
-from tidegate.times import MINUTE_MS, SECOND_MS, iso, to_datetime, to_ms
+from tidegate.times import MINUTE_MS, SECOND_MS, iso, to_ms
 
 # SQS's counts may leave out what was sent in the last minute.
 _COUNTS_LAG_MS = MINUTE_MS
@@ -21,13 +22,10 @@ _COUNTS = [
 ]
 
 
-class SqsProbe(Probe):
+class SqsProbe(Probe[SqsSource]):
     def __init__(self, rt: Runtime, pipe: str, source: SqsSource) -> None:
-        self._rt = rt
+        super().__init__(rt, pipe, source)
         self._queue = source.queue or rt.services.queue_url(pipe)
-
-    def end_offsets(self) -> EndOffsets:
-        return EndOffsets(self._rt.now_ms())
 
     def behind(self, ends: EndOffsets, first: EndOffsets) -> list[str]:
         name = queue_name(self._queue)
@@ -46,18 +44,9 @@ class SqsProbe(Probe):
 
     def _oldest_sent_ms(self) -> int:
         """No message in the queue was sent before this. 0 if nothing is known."""
-        now_ms = self._rt.now_ms()
-        points = self._rt.services.client("cloudwatch").get_metric_statistics(
-            Namespace="AWS/SQS",
-            MetricName="ApproximateAgeOfOldestMessage",
-            Dimensions=[{"Name": "QueueName", "Value": queue_name(self._queue)}],
-            StartTime=to_datetime(now_ms - _AGES_LOOK_BACK_MS),
-            EndTime=to_datetime(now_ms),
-            Period=60,
-            Statistics=["Maximum"],
-        )["Datapoints"]
-        if not points:
+        cloudwatch, queue = self._rt.services.client("cloudwatch"), queue_name(self._queue)
+        age = QUEUE_AGE._replace(dimensions={"QueueName": queue})
+        if not (newest := newest_point(cloudwatch, age, self._rt.now_ms(), _AGES_LOOK_BACK_MS)):
             return 0
         # Its time is the start of its minute, which errs on the side of waiting.
-        newest = max(points, key=lambda point: point["Timestamp"])
         return to_ms(newest["Timestamp"]) - round(float(newest["Maximum"]) * SECOND_MS)

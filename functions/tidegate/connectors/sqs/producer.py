@@ -9,7 +9,7 @@ from tidegate.backends.ports import MESSAGE_MAX_BYTES
 from tidegate.connectors.access import BrokerError, talking_to
 from tidegate.connectors.producer import Outgoing, in_requests
 from tidegate.connectors.sqs.client import queue_url
-from tidegate.project.sources import SqsAddress
+from tidegate.project.source_types.aws import SqsAddress
 from tidegate.runtime.invocation import Runtime
 
 _ENTRIES_MAX = 10

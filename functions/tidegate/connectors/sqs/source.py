@@ -15,11 +15,12 @@ from tidegate.connectors.source import (
     text_of,
     with_base64,
 )
+from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
-from tidegate.project.sources import SqsSource
+from tidegate.project.source_types.aws import SqsSource
 
 
-def records(source: SqsSource, event: Any) -> list[Record]:
+def records(source: SqsSource, event: Any) -> RecordBatch:
     entries = entries_from(event, "aws:sqs", "messageId", "an SQS")
     return read_each(entries, lambda entry: _read(source, entry), _queue(source))
 

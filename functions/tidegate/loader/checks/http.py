@@ -6,7 +6,7 @@ from ipaddress import ip_interface
 
 from tidegate.loader.checks.findings import Finding
 from tidegate.project.model import Project
-from tidegate.project.sources import Allow, HttpSource, Signature
+from tidegate.project.source_types.http import Allow, HttpSource, Signature
 from tidegate.project.values import HEADER_NAME, KeyPath
 
 ALLOW_LIST_MAX = 100

@@ -1,1 +1,1 @@
-"""The settings of each type of source. Other packages import them from `project.sources`."""
+"""The settings of each type of source. `project.sources` has their union."""

@@ -1,7 +1,7 @@
 """Changes to rows: a mapping on DMS's or DynamoDB's stream, or a poller on the binlog."""
 
 from tidegate.errors import UsageError
-from tidegate.project.sources import CdcSource
+from tidegate.project.source_types.cdc import CdcSource
 from tidegate_ops.deploy.connectors import Deployment, kinesis
 from tidegate_ops.deploy.existence import Kind
 from tidegate_ops.deploy.template import mappings

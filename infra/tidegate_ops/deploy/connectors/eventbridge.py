@@ -3,10 +3,7 @@
 from typing import Any
 
 from tidegate.backends.aws.resources import pascal
-from tidegate.project.sources import (
-    EventBridgeAddress,
-    EventBridgeSource,
-)
+from tidegate.project.source_types.aws import EventBridgeAddress, EventBridgeSource
 from tidegate_ops.deploy.connectors import Deployment
 from tidegate_ops.deploy.existence import Kind
 from tidegate_ops.deploy.template import arns

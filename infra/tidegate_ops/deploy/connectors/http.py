@@ -2,7 +2,7 @@
 
 from tidegate.backends.aws.resources import pascal
 from tidegate.errors import UsageError
-from tidegate.project.sources import HttpSource
+from tidegate.project.source_types.http import HttpSource
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.connectors import Deployment
 from tidegate_ops.deploy.template import gateways

@@ -6,17 +6,12 @@ from typing import Any
 
 from tidegate.backends.aws.resources import pascal
 from tidegate.connectors.access import read_authority
-from tidegate.project.sources import (
-    KafkaAddress,
-    KafkaSource,
-)
+from tidegate.project.source_types.brokers import KafkaAddress, KafkaSource
 from tidegate.project.values import File, Secret
 from tidegate_ops.deploy.connectors import Deployment
 from tidegate_ops.deploy.existence import Kind
 from tidegate_ops.deploy.template import mappings, policy
-from tidegate_ops.deploy.template.consumers import (
-    Consumer,
-)
+from tidegate_ops.deploy.template.consumers import Consumer
 from tidegate_ops.deploy.template.document import Row, Text, ref
 from tidegate_ops.deploy.template.policy import Grant, allow
 from tidegate_ops.deploy.template.stack import Stack

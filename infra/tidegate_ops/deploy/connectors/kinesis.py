@@ -1,6 +1,7 @@
 """Kinesis: a mapping on the stream. DMS's changes come the same way."""
 
-from tidegate.project.sources import CdcSource, KinesisSource
+from tidegate.project.source_types.aws import KinesisSource
+from tidegate.project.source_types.cdc import CdcSource
 from tidegate_ops.deploy.connectors import Deployment
 from tidegate_ops.deploy.existence import Kind
 from tidegate_ops.deploy.template import arns, mappings

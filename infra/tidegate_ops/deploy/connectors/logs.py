@@ -1,9 +1,7 @@
 """CloudWatch Logs: a subscription, and a poller for the past."""
 
 from tidegate.backends.aws.resources import pascal
-from tidegate.project.sources import (
-    LogsSource,
-)
+from tidegate.project.source_types.aws import LogsSource
 from tidegate_ops.deploy.connectors import Deployment
 from tidegate_ops.deploy.existence import Kind
 from tidegate_ops.deploy.template import arns

@@ -2,7 +2,7 @@
 
 from tidegate.backends.aws.resources import pascal
 from tidegate.errors import UsageError
-from tidegate.project.sources import MqttSource
+from tidegate.project.source_types.brokers import MqttSource
 from tidegate_ops.deploy.connectors import Deployment
 from tidegate_ops.deploy.template.consumers import Consumer
 from tidegate_ops.deploy.template.document import arn_of

@@ -1,7 +1,7 @@
 """RabbitMQ: a mapping on Amazon MQ. Any other broker is polled."""
 
 from tidegate.errors import UsageError
-from tidegate.project.sources import RabbitMqSource
+from tidegate.project.source_types.brokers import RabbitMqSource
 from tidegate_ops.deploy.connectors import Deployment
 from tidegate_ops.deploy.existence import Kind
 from tidegate_ops.deploy.template import mappings, policy

@@ -1,6 +1,6 @@
 """RocketMQ, which is always polled."""
 
-from tidegate.project.sources import RocketMqAddress, RocketMqSource
+from tidegate.project.source_types.brokers import RocketMqAddress, RocketMqSource
 from tidegate_ops.deploy.connectors import Deployment
 
 

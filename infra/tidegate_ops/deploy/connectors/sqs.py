@@ -4,10 +4,7 @@ from collections.abc import Iterator
 
 from tidegate.backends.aws.resources import consumer_output, pascal, source_queue_output
 from tidegate.connectors.lambda_events import batch_count
-from tidegate.project.sources import (
-    SqsAddress,
-    SqsSource,
-)
+from tidegate.project.source_types.aws import SqsAddress, SqsSource
 from tidegate_ops.deploy.connectors import Deployment
 from tidegate_ops.deploy.existence import QUEUE
 from tidegate_ops.deploy.template import arns, mappings, policy

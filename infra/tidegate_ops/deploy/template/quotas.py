@@ -71,15 +71,15 @@ def spread(function: str, whole: Share, attached: int) -> Sequence[Share]:
 
 def _split(whole: Share) -> list[Share]:
     # A given statement cannot be divided, so the longest gets the most room.
-    pieces = [Share([], [each]) for each in sorted(whole.given, key=_characters, reverse=True)]
-    pieces += [Share([each]) for each in sorted(whole.grants, key=lambda each: each.actions)]
+    parts = [Share([], [each]) for each in sorted(whole.given, key=_characters, reverse=True)]
+    parts += [Share([each]) for each in sorted(whole.grants, key=lambda each: each.actions)]
     shares = [Share()]
-    for piece in pieces:
+    for part in parts:
         room = _MANAGED_MAX_CHARACTERS if shares[1:] else _INLINE_MAX_CHARACTERS
-        if (grown := shares[-1] + piece).characters <= room:
+        if (grown := shares[-1] + part).characters <= room:
             shares[-1] = grown
         else:
-            shares.append(piece)
+            shares.append(part)
     return shares
 
 

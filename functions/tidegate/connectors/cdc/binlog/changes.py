@@ -45,26 +45,26 @@ class Changes:
                 ended = (
                     (yield from self._prepared(event)) if is_xa else self._transactions.take(event)
                 )
-                if ended and ended.obstacle and event.place >= excused:
+                if ended and ended.obstacle and event.position >= excused:
                     self.obstacle = ended.obstacle
                     return
                 if ended:
-                    yield from self._given(ended, event.place if is_xa else None)
+                    yield from self._given(ended, event.position if is_xa else None)
                 self._note(event)
                 yield None
         raise BrokerError(f"{self._server.name} ended the connection")
 
     def _note(self, event: Event) -> None:
         if event.kind == "file":
-            self.reached, self.file_time_s = event.place, event.time_s
+            self.reached, self.file_time_s = event.position, event.time_s
         elif event.kind == "boundary" and not self._transactions.open:
-            self.reached = event.place
+            self.reached = event.position
         elif event.kind == "truncate" and event.time_s * SECOND_MS >= self._start_ms:
             assert isinstance(event.content, Statement)
             if names_a_table(event.content, self._tables):
                 logger.warning(
                     f"{self._server.name} logs no rows for a TRUNCATE, so the one in binlog file "
-                    f"{event.place.file} at offset {event.place.offset} gives no events"
+                    f"{event.position.file} at offset {event.position.offset} gives no events"
                 )
 
     def _is_wanted(self, change: Event) -> bool:
@@ -75,13 +75,13 @@ class Changes:
         )
 
     def _given(self, transaction: Transaction, commit: Position | None) -> Iterator[Event | None]:
-        """An XA transaction's changes are placed at its `commit`, since positions must rise."""
+        """An XA transaction's changes get its `commit`'s position, since positions must rise."""
         events = transaction.changes or self._again(transaction.first.boundary, transaction.last)
         count = 0
         for event in events:
             if event.kind == "change" and self._is_wanted(event) and transaction.took_effect(event):
                 count += 1
-                yield event._replace(place=commit._replace(event=count)) if commit else event
+                yield event._replace(position=commit._replace(event=count)) if commit else event
             else:
                 yield None
 
@@ -89,7 +89,7 @@ class Changes:
         """What an XA COMMIT commits. It may have been prepared before this reader began."""
         xid, prepared = str(commit.content), self._transactions.prepared
         if xid not in prepared:
-            yield from self._search(xid, commit.place)
+            yield from self._search(xid, commit.position)
         if xid in prepared:
             return prepared.pop(xid)
         cause = "an XA transaction was committed whose rows are too far back, or were purged"
@@ -105,7 +105,7 @@ class Changes:
             found = Transactions(self._tables, self._is_wanted)
             last = min(commit, Position(number, size_bytes))
             for event in self._again(Position(number, FIRST_OFFSET), last):
-                if event.kind == "xa commit" and event.place < commit:
+                if event.kind == "xa commit" and event.position < commit:
                     found.prepared.pop(str(event.content), None)
                 found.take(event)
                 yield None
@@ -116,6 +116,6 @@ class Changes:
         with closing(self._server.events(start)) as events:
             for event in events:
                 yield event
-                if event.place >= last:
+                if event.position >= last:
                     return
         raise BrokerError(f"{self._server.name} ended the connection")

@@ -1,4 +1,4 @@
-"""Turns the packets of a binlog stream into events, and gives each its place. No I/O."""
+"""Turns the packets of a binlog stream into events, and gives each its position. No I/O."""
 
 import struct
 from collections.abc import Iterable, Iterator
@@ -44,7 +44,7 @@ _COMPRESSION_FIELD, _ZSTD = 2, 0
 
 
 class Position(NamedTuple):
-    """A row's place. Reading can begin at `offset`, which is where its transaction begins."""
+    """Where a row is in the binlog. Reading can begin at `offset`, where its transaction begins."""
 
     file: int
     offset: int
@@ -56,13 +56,14 @@ class Position(NamedTuple):
         return cls(file_number(file_name), offset)
 
     @classmethod
-    def of(cls, position: int) -> Self:
-        rest, row = divmod(position, _ROWS)
+    def from_number(cls, number: int) -> Self:
+        rest, row = divmod(number, _ROWS)
         rest, event = divmod(rest, _EVENTS)
         return cls(*divmod(rest, _OFFSETS), event, row)
 
     @property
-    def position(self) -> int:
+    def number(self) -> int:
+        """As a record has it. It sorts as the position does."""
         return ((self.file * _OFFSETS + self.offset) * _EVENTS + self.event) * _ROWS + self.row
 
     @property
@@ -98,7 +99,7 @@ Content = Rows | Statement | Unreadable | str | None
 
 class Event(NamedTuple):
     kind: Kind
-    place: Position
+    position: Position
     time_s: int
     content: Content = None  # a string names a savepoint or an XA transaction
 
@@ -112,7 +113,7 @@ def events_in(packets: Iterable[bytes], start: Position) -> Iterator[Event]:
 
 class _Parser:
     def __init__(self, start: Position) -> None:
-        self._place = start
+        self._position = start
         self._end = 0  # of the last event
         self._checksum_size = 0
         self._is_mariadb = False
@@ -124,9 +125,9 @@ class _Parser:
         if code == _FORMAT:
             self._checksum_size = _CHECKSUM_SIZE if packet[-_CHECKSUM_SIZE - 1] else 0
             self._is_mariadb = b"MariaDB" in body
-            yield Event("file", self._place, time_s)
+            yield Event("file", self._position, time_s)
         elif code == _ROTATE:
-            self._place, self._end = Position.at(body[8:].decode(), Cursor(body).number(8)), 0
+            self._position, self._end = Position.at(body[8:].decode(), Cursor(body).number(8)), 0
             return
         else:
             yield from self._events(code, flags, time_s, body)
@@ -134,8 +135,8 @@ class _Parser:
         if end and code not in _HEARTBEATS:
             self._end = end if end > self._end else _OFFSETS
             if code in _BOUNDARIES and end == self._end:
-                self._place = Position(self._place.file, end)
-                yield Event("boundary", self._place, time_s)
+                self._position = Position(self._position.file, end)
+                yield Event("boundary", self._position, time_s)
 
     def _events(self, code: int, flags: int, time_s: int, body: bytes) -> Iterator[Event]:
         kind: Kind
@@ -149,8 +150,8 @@ class _Parser:
             cause = f"an event of type {code} is malformed ({type(error).__name__})"
             kind, content = "change", Unreadable(cause, body)
         if kind == "change":
-            self._place = self._place._replace(event=self._place.event + 1)
-        yield Event(kind, self._place, time_s, content)
+            self._position = self._position._replace(event=self._position.event + 1)
+        yield Event(kind, self._position, time_s, content)
 
     def _meaning(self, code: int, flags: int, body: bytes) -> tuple[Kind, Content]:
         if code in _OPERATIONS:

@@ -15,7 +15,7 @@ from tidegate.connectors.cdc.binlog.events import Event, Position, events_in, fi
 from tidegate.connectors.cdc.binlog.tables import TableMap
 from tidegate.connectors.cdc.binlog.text import text_decoder
 from tidegate.project.addresses import MYSQL_SCHEMES
-from tidegate.project.sources import CdcSource
+from tidegate.project.source_types.cdc import CdcSource
 from tidegate.runtime.invocation import Runtime
 
 # A heartbeat is what ends a read of a silent stream.
@@ -41,7 +41,7 @@ _FIXES = {
 _WRONG_HOST = (62, 64)  # OpenSSL's codes for a name and for an address
 
 
-class BadPlaceError(BrokerError):
+class BadPositionError(BrokerError):
     """The server cannot read its binlog from there."""
 
 
@@ -130,7 +130,7 @@ class BinlogServer:
     def events(self, start: Position, replica: str | None = None) -> Generator[Event, None, None]:
         """On a connection of their own. Only a replica's go on past the binlog's present end."""
         if not (file := self.files().get(start.file)):
-            raise BadPlaceError(f"{self.name} has no binlog file {start.file}")
+            raise BadPositionError(f"{self.name} has no binlog file {start.file}")
         # The server drops a replica when another comes with its id, so each pipe has its own.
         flags, replica_id = (
             (0, zlib.crc32(replica.encode()) | 1 << 31) if replica else (_STOP_AT_END, 0)
@@ -155,8 +155,8 @@ class BinlogServer:
             code, problem = error.args[0], f"{self.name}: {error.args[-1]}"
             if code in (ER.SPECIFIC_ACCESS_DENIED_ERROR, ER.ACCESS_DENIED_ERROR):
                 raise BrokerError(f"{problem}; {_GRANT}") from error
-            is_misplaced = code == ER.MASTER_FATAL_ERROR_READING_BINLOG
-            raise (BadPlaceError if is_misplaced else BrokerError)(problem) from error
+            is_bad_position = code == ER.MASTER_FATAL_ERROR_READING_BINLOG
+            raise (BadPositionError if is_bad_position else BrokerError)(problem) from error
 
     def decoder(self, collation: int) -> Callable[[bytes], str] | None:
         # MariaDB lists its newer collations only in the second.

@@ -68,8 +68,8 @@ class Transaction:
 
     def took_effect(self, change: Event) -> bool:
         """A statement that was rolled back is logged because some of it stayed."""
-        is_undone = any(after < change.place <= last for after, last in self.undone)
-        is_within = self.first <= change.place <= self.last
+        is_undone = any(after < change.position <= last for after, last in self.undone)
+        is_within = self.first <= change.position <= self.last
         return is_within and not (is_undone and isinstance(change.content, Rows))
 
 
@@ -93,9 +93,11 @@ class Transactions:
                 self._add(event)
                 return self._close() if stands_alone else None
             case "savepoint" if self.open:
-                self._savepoints[name] = event.place
+                self._savepoints[name] = event.position
             case "rollback to" | "rollback" if self.open:
-                self.open.undone.append((self._savepoints.get(name, Position(0, 0)), event.place))
+                self.open.undone.append(
+                    (self._savepoints.get(name, Position(0, 0)), event.position)
+                )
                 return self._close() if event.kind == "rollback" else None
             case "commit":
                 return self._close()
@@ -110,14 +112,14 @@ class Transactions:
         return None
 
     def _add(self, change: Event) -> None:
-        held = self.open = self.open or Transaction(change.place, change.place)
+        held = self.open = self.open or Transaction(change.position, change.position)
         problem = problem_of(change, self._tables)
         if problem and problem.blocks and not held.obstacle:
             held.obstacle = problem.cause
         content = change.content
         assert isinstance(content, Rows | Statement | Unreadable)
         size_bytes = len(content.text if isinstance(content, Statement) else content.data)
-        held.last = change.place
+        held.last = change.position
         held.size_bytes += size_bytes + _EVENT_OVERHEAD_BYTES
         if held.changes is None or held.size_bytes > HELD_MAX_BYTES:
             held.changes = None
