@@ -1,29 +1,33 @@
 """A project of one pipe, `in`, whose whole events land in one sink."""
 
+import base64
 import json
+import tomllib
 from decimal import Decimal
+from pathlib import Path
 
+from tidegate.connectors.producer import Outgoing
 from tidegate.operations.failures import Choice, failures
 from tidegate.operations.pipes import pipe_stats
 
 ARN = "arn:aws:{}:us-east-1:123456789012:{}".format
-TABLE_STREAM = ARN("dynamodb", "table/orders/stream/2026-01-01T00:00:00.000")
+LATIN = "; charset=ISO-8859-1"
+CITY = {"city": "Köln"}
+LATIN_JSON = b'{"city": "K\xf6ln"}'
 
-SOURCES = {
-    "http": "{type: http}",
-    "sqs": "{type: sqs}",
-    "fifo": f"{{type: sqs, queue: '{ARN('sqs', 'orders.fifo')}'}}",
-    "kafka": "{type: kafka, brokers: ['b1.example.com:9092'], topic: orders}",
-    "rabbitmq": "{type: rabbitmq, url: 'amqp://mq.example.com', queue: orders}",
-    "rocketmq": "{type: rocketmq, endpoint: 'mq.example.com:8081', topic: orders}",
-    "mqtt": "{type: mqtt, topic: 'orders/+'}",
-    "logs": "{type: logs, log_group: /shop/orders}",
-    "kinesis": f"{{type: kinesis, stream: '{ARN('kinesis', 'stream/orders')}'}}",
-    "dms": f"{{type: cdc, dms: '{ARN('kinesis', 'stream/orders')}'}}",
-    "dynamodb": f"{{type: cdc, dynamodb: '{TABLE_STREAM}'}}",
-    "binlog": "{type: cdc, mysql: {url: 'mysql://db.example.com'}}",
-    "eventbridge": "{type: eventbridge, source: shop.orders, types: [Placed]}",
-}
+
+def samples(role):
+    """By name, the `sources` or the `destinations` in every connector's `samples.toml`.
+
+    Each has `settings`, in YAML. A source also has what its event must look like: the `fields` of
+    its `data`, its `attributes`, and the field with the `payload` if the layout names none.
+    """
+    files = sorted(Path(__file__).parent.glob("*/samples.toml"))
+    tables = (tomllib.loads(file.read_text("utf-8")).get(role, {}) for file in files)
+    return {name: sample for table in tables for name, sample in table.items()}
+
+
+SOURCES = {name: sample["settings"] for name, sample in samples("sources").items()}
 
 # A transform that asks for a retry of any event holding "later", until the file `go` exists.
 FLAKY = "transform: [{python: 'steps:flaky'}]"
@@ -79,3 +83,16 @@ def counts(bench):
 def set_aside(bench):
     bench.advance("1s")
     return [failure for _, failure in failures(bench.rt, "in", Choice())]
+
+
+def b64(data):
+    return base64.b64encode(data if isinstance(data, bytes) else data.encode()).decode()
+
+
+def messages(*bodies, group=""):
+    return [Outgoing(f"e{number}", body, group) for number, body in enumerate(bodies)]
+
+
+def received(aws, url):
+    asked = {"QueueUrl": url, "MaxNumberOfMessages": 10, "MessageSystemAttributeNames": ["All"]}
+    return aws["sqs"].receive_message(**asked).get("Messages", [])

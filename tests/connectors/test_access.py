@@ -10,7 +10,8 @@ from tests.support.checking import assert_marked
 from tidegate.connectors.access import BrokerError, Login, authority_of, server_at
 from tidegate.connectors.kafka.client import client_settings
 from tidegate.project.addresses import AMQP_SCHEMES
-from tidegate.project.sources import Auth, KafkaAddress
+from tidegate.project.source_types.brokers import KafkaAddress
+from tidegate.project.source_types.common import Auth
 from tidegate.project.values import File, Secret
 
 CLUSTER = "arn:aws:kafka:us-east-1:123456789012:cluster/shop/1"
@@ -59,7 +60,7 @@ def test_a_missing_client_names_its_extra():
     program = """if True:
         import sys
         from tidegate.connectors.access import require_client
-        from tidegate.project.sources import RabbitMqSource
+        from tidegate.project.source_types.brokers import RabbitMqSource
         sys.modules["pika"] = None
         require_client(RabbitMqSource(type="rabbitmq", url="mq", queue="q"))
     """

@@ -12,10 +12,10 @@ from tidegate.backends.ports import Task
 from tidegate.connectors.access import BrokerError
 from tidegate.connectors.health import monitor
 from tidegate.connectors.poller_state import Progress
-from tidegate.connectors.rabbitmq.amazon_mq import keep_trying
 from tidegate.connectors.reader import Reader
 from tidegate.errors import UnavailableError
 from tidegate.handlers import tick
+from tidegate.handlers.consumer import keep_trying
 from tidegate.intake import poller
 from tidegate.intake.poller import PollSession
 from tidegate.journal.log import amend_head

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.connectors.kinesis.events import record_of_clicks
 from tests.support.bench import at
 from tests.support.flows import manifest
 from tests.support.moto_bench import quick_clients
 from tidegate.backends.clocks import WallClock
 from tidegate.connectors import prober
-from tidegate.connectors.kinesis import source as kinesis
 from tidegate.intake.commit import take_in
 from tidegate.times import HOUR_MS, MINUTE_MS, compact, iso, to_datetime
 
@@ -100,14 +100,7 @@ def put_record(bench):
     put = bench.services.clients["kinesis"].put_record(
         StreamName="clicks", Data=data, PartitionKey="k", ExplicitHashKey="1"
     )
-    return kinesis.record(
-        stream="clicks",
-        shard=put["ShardId"],
-        sequence_number=put["SequenceNumber"],
-        partition_key="k",
-        arrived_ms=bench.clock.now_ms(),
-        value=data,
-    )
+    return record_of_clicks(put["ShardId"], put["SequenceNumber"], bench.clock.now_ms(), data)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +134,7 @@ def test_records_that_reach_a_shard_after_the_probe_do_not_hold_it(deployed):
     assert is_sealed(bench, at("2020-01-01T10:00Z"))
 
 
-def test_latest_owes_no_record_from_before_the_pipe(deployed):
+def test_latest_waits_for_no_record_from_before_the_pipe(deployed):
     hour_ms = (WallClock().now_ms() // HOUR_MS + 2) * HOUR_MS
     bench = deployed("type: kinesis, stream: clicks", now=iso(hour_ms + 58 * MINUTE_MS))
     bench.services.clients["kinesis"].create_stream(StreamName="clicks", ShardCount=1)

@@ -48,7 +48,7 @@ def test_one_probed_source_moves_the_poller():
 
 
 @pytest.mark.parametrize(
-    ("source", "place", "endpoints"),
+    ("source", "network", "endpoints"),
     [
         (KAFKA | {"vpc": VPC}, "subnet-1", "lambda, sts"),
         (KAFKA | LOGIN | {"vpc": VPC}, "subnet-1", "lambda, secretsmanager, sts"),
@@ -56,9 +56,9 @@ def test_one_probed_source_moves_the_poller():
         (MQ | LOGIN, "unless the broker is public", "lambda, secretsmanager, sts"),
     ],
 )
-def test_a_mapping_needs_a_way_back_to_lambda(source, place, endpoints):
+def test_a_mapping_needs_a_way_back_to_lambda(source, network, endpoints):
     [said] = routes(p={"source": source})
-    assert place in said
+    assert network in said
     assert said.endswith(f"a NAT gateway, or VPC endpoints for {endpoints}")
 
 

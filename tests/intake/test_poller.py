@@ -15,7 +15,7 @@ from tests.support.flows import stats
 from tidegate.backends.ports import Task
 from tidegate.connectors import prober
 from tidegate.connectors.poller_state import Progress, read_poller
-from tidegate.connectors.reader import EndOffsets, Reader
+from tidegate.connectors.reader import EndHistory, Reader
 from tidegate.errors import UnavailableError
 from tidegate.events.record import Record
 from tidegate.intake import poller
@@ -180,7 +180,7 @@ def test_a_broker_that_may_be_waiting_for_us_is_not_kept_waiting(broker):
     assert broker.acknowledged == [(0.25, 3, 3)]
 
 
-def test_a_shift_ends_a_minute_early_and_hands_over_its_bookmark(broker):
+def test_a_session_ends_a_minute_early_and_hands_over_its_bookmark(broker):
     broker.poll(seconds=180)
     assert (broker.elapsed_s, due_s(broker), broker.is_open) == (120, 120, False)
     broker.poll()
@@ -307,7 +307,7 @@ def test_a_broker_that_goes_away_while_we_hold_its_batch_is_a_failure(broker):
     assert (broker.elapsed_s < 120, health(broker)[1]) == (True, "rabbitmq: reset")
 
 
-def test_a_changed_project_ends_a_shift_that_holds_a_batch(broker):
+def test_a_changed_project_ends_a_session_that_holds_a_batch(broker):
     broker.publish(LARGE)
     broker.at[100] = redeploying(broker, PROJECT.replace("count: 10", "count: 3"))
     broker.poll(900, failing(broker, "objects"))
@@ -391,7 +391,7 @@ def redeploying(broker, text):
     return redeploy
 
 
-def test_a_changed_project_ends_the_shift_and_old_code_takes_no_other(broker):
+def test_a_changed_project_ends_the_session_and_old_code_takes_no_other(broker):
     old = broker.bench.rt
     broker.at[1] = redeploying(broker, PROJECT.replace("count: 10", "count: 3"))
     broker.poll(seconds=900)
@@ -408,7 +408,7 @@ def test_another_queue_has_not_caught_up_because_the_last_one_had(broker):
     assert read_poller(broker.bench.rt, "p").value.progress.caught_up_ms == 0
 
 
-def test_a_removed_pipe_ends_the_shift_and_leaves_nothing_due(broker):
+def test_a_removed_pipe_ends_the_session_and_leaves_nothing_due(broker):
     broker.at[1] = redeploying(broker, "name: shop")
     broker.poll(seconds=900)
     assert (broker.elapsed_s, due_s(broker)) == (5, None)
@@ -449,8 +449,8 @@ def test_a_seal_waits_for_the_poller_and_says_why(broker):
 
 
 def test_ends_clear_step_by_step_however_many_are_fixed():
-    ends = EndOffsets()
+    ends = EndHistory()
     for minute in range(1, 1441):
-        ends.fix(minute * MINUTE_MS, end=minute * 10)
+        ends.note(minute * MINUTE_MS, end=minute * 10)
     reached = (5, 10, 25, 14_400)
     assert [ends.caught_up_ms(each) for each in reached] == [0, MINUTE_MS, 2 * MINUTE_MS, DAY_MS]

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from tidegate.connectors.cdc.binlog.events import Position
 
-places = st.builds(
+positions = st.builds(
     Position,
     st.integers(1, 2**31),
     st.integers(4, 2**32),
@@ -12,7 +12,7 @@ places = st.builds(
 )
 
 
-@given(places, places)
-def test_positions_compare_as_places_do_and_give_them_back(one, other):
-    assert (one.position < other.position) == (one < other)
-    assert Position.of(one.position) == one
+@given(positions, positions)
+def test_numbers_compare_as_their_positions_do_and_give_them_back(one, other):
+    assert (one.number < other.number) == (one < other)
+    assert Position.from_number(one.number) == one

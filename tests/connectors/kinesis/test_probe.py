@@ -7,10 +7,10 @@ from itertools import count
 import pytest
 from botocore.exceptions import ClientError
 
+from tests.connectors.kinesis.events import record_of_clicks
 from tests.support.bench import at
 from tidegate.backends.ports import Task
 from tidegate.connectors import prober
-from tidegate.connectors.kinesis import source as kinesis
 from tidegate.intake.commit import take_in
 from tidegate.times import DAY_MS, HOUR_MS, MINUTE_MS, to_datetime, to_ms
 
@@ -34,14 +34,7 @@ class Stream:
     def put(self, arrived_ms, shard=0):
         name, number = list(self.records)[shard], next(self._numbers)
         self.records[name].append((arrived_ms, number))
-        return kinesis.record(
-            stream="clicks",
-            shard=name,
-            sequence_number=str(number),
-            partition_key="k",
-            arrived_ms=arrived_ms,
-            value=b"{}",
-        )
+        return record_of_clicks(name, str(number), arrived_ms, b"{}")
 
     def list_shards(self, StreamName):
         return {"Shards": [{"ShardId": name} for name in self.records]}
@@ -164,14 +157,14 @@ def test_a_stream_of_many_shards_is_read_in_turns_to_its_last(deployed):
     assert cleared_ms(bench) >= NOW
 
 
-def test_repeated_wakes_make_no_more_reads(deployed):
+def test_repeated_tasks_make_no_more_reads(deployed):
     bench, stream = deployed()
     for _ in range(5):
         prober.probe(bench.rt, Task("probe", "p"))
     assert stream.reads.total() == 3
 
 
-def test_a_start_that_is_still_to_come_owes_nothing(deployed):
+def test_a_start_that_is_still_to_come_waits_for_nothing(deployed):
     bench, _ = deployed("2026-02-01T00:00:00Z")
     bench.advance("5m")
     assert cleared_ms(bench) >= NOW

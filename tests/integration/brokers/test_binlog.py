@@ -200,7 +200,7 @@ def test_a_binlog_that_begins_again_blocks_the_pipe(bench, database):
     assert after_a_block(shop, bookmark, "begun again") == [2]
 
 
-def test_so_does_one_that_has_an_event_at_the_very_same_place(bench, database):
+def test_so_does_one_that_has_an_event_at_the_very_same_position(bench, database):
     shop = bench()
     bookmark = read_one_row(shop, database)
     time.sleep(1)  # a file's time is in seconds

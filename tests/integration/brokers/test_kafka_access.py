@@ -12,7 +12,7 @@ from tests.support.flows import send_unordered
 from tidegate.connectors.access import TIMEOUT_S, BrokerError
 from tidegate.connectors.kafka.reader import KafkaReader
 from tidegate.connectors.producer import Outgoing, forward
-from tidegate.project.sources import KafkaAddress
+from tidegate.project.source_types.brokers import KafkaAddress
 
 CA = "ca: {file: ca.pem}"
 WAYS = ["scram-sha-512", "scram-sha-256", "plain", "no login"]
@@ -45,8 +45,8 @@ def as_source(shop):
 
 def as_forward(shop):
     source = shop.rt.project.pipe("feed").source
-    place = KafkaAddress.model_construct(**dict(source))
-    forward(shop.rt, place, [Outgoing("e", b"{}", "")])
+    address = KafkaAddress.model_construct(**dict(source))
+    forward(shop.rt, address, [Outgoing("e", b"{}", "")])
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -146,10 +146,10 @@ def test_a_forward_to_a_missing_topic_says_so(bench, kafka):
 
 
 def test_a_forward_keeps_a_groups_order(bench, kafka):
-    place = KafkaAddress(type="kafka", brokers=[kafka.address], topic=kafka.topic)
+    address = KafkaAddress(type="kafka", brokers=[kafka.address], topic=kafka.topic)
     shop, bodies = bench("name: shop"), numbered(range(50))
     for some in (bodies[:25], bodies[25:]):
-        forward(shop.rt, place, [Outgoing("e", body, "lane") for body in some])
+        forward(shop.rt, address, [Outgoing("e", body, "group") for body in some])
     messages = everything(kafka)
     assert [each.value() for each in messages] == bodies
-    assert (messages[0].key(), messages[0].headers()) == (b"lane", [("tidegate-id", b"e")])
+    assert (messages[0].key(), messages[0].headers()) == (b"group", [("tidegate-id", b"e")])

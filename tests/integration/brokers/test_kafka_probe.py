@@ -95,7 +95,7 @@ def test_a_lagging_partition_holds_its_hour_until_the_backlog_drains(deployed, k
     assert [run["status"] for run in shop.cli("runs", "hourly", "--json").json] == ["succeeded"]
 
 
-def test_a_silent_topic_seals_an_empty_hour_and_latest_owes_nothing_older(deployed, kafka):
+def test_a_silent_topic_seals_an_empty_hour_and_latest_waits_for_nothing_older(deployed, kafka):
     kafka.produce(kafka.topic, numbered(range(3)), partition=0)
     shop = deployed(f"brokers: '{kafka.address}'")
     shop.advance_to("2026-01-01T11:05Z")

@@ -30,7 +30,7 @@ def bench(project, mosquitto, certificates):
     return make
 
 
-def test_a_retained_message_does_not_come_again_with_each_shift(bench, mosquitto):
+def test_a_retained_message_does_not_come_again_with_each_session(bench, mosquitto):
     publish_mqtt(mosquitto, "site/a/heat", [b"kept"], retain=True)
     with opened(MqttReader, bench()) as reader:
         (record,) = read(reader, 1)

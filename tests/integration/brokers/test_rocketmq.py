@@ -26,7 +26,8 @@ from tidegate.connectors.access import BrokerError
 from tidegate.connectors.producer import Outgoing, forward
 from tidegate.connectors.rocketmq.client import load_client
 from tidegate.connectors.rocketmq.reader import RocketMqReader
-from tidegate.project.sources import RocketMqAddress, origin_of
+from tidegate.project.source_types.brokers import RocketMqAddress
+from tidegate.project.sources import origin_of
 from tidegate.times import MINUTE_MS, SECOND_MS, iso
 
 
@@ -140,9 +141,9 @@ def test_a_fifo_group_keeps_its_order_and_is_not_caught_up_while_we_block_it(
 ):
     shop = bench()
     with opened(RocketMqReader, shop, rt=shop.rt) as reader:
-        rocketmq.publish(topic, numbered([0]), message_group="lane")
+        rocketmq.publish(topic, numbered([0]), message_group="A")
         records = read(reader, 1)
-        rocketmq.publish(topic, numbered(range(1, 100)), message_group="lane")
+        rocketmq.publish(topic, numbered(range(1, 100)), message_group="A")
         shop.clock.move_to(shop.clock.now_ms() + 2 * MINUTE_MS)
         assert all(reader.read(1) is None for _ in range(7))  # a whole long poll
         reader.acknowledge(records)
@@ -152,7 +153,7 @@ def test_a_fifo_group_keeps_its_order_and_is_not_caught_up_while_we_block_it(
             reader.acknowledge(records[-1:])
         wait_for("its end", lambda: reader.read(0.1) or reader.progress().caught_up_ms)
     assert [(each.payload, each.partition) for each in records] == [
-        (body, "lane") for body in numbered(range(100))
+        (body, "A") for body in numbered(range(100))
     ]
 
 
@@ -160,7 +161,7 @@ def test_a_group_that_would_not_keep_a_fifo_topics_order_is_named(bench, rocketm
     rocketmq.make_group("unordered")
     with opened(RocketMqReader, bench(group="unordered")) as reader:
         begun(reader)
-        rocketmq.publish(topic, [b"a", b"b"], message_group="lane")
+        rocketmq.publish(topic, [b"a", b"b"], message_group="A")
         read(reader, 2)
     assert caplog.text.count("group unordered is not FIFO") == 1
 
@@ -233,8 +234,8 @@ def test_what_is_wrong_with_a_connection_is_named(bench, rocketmq):
         assert "hunter2" not in str(error.value)
 
 
-@pytest.mark.parametrize(("kind", "lane"), [("normal", None), ("fifo", "lane")])
-def test_forward_and_read_over_tls(bench, rocketmq, topic, kind, partition):
+@pytest.mark.parametrize(("kind", "fifo_group"), [("normal", None), ("fifo", "A")])
+def test_forward_and_read_over_tls(bench, rocketmq, topic, kind, fifo_group):
     https = f"https://{rocketmq.endpoint}"
     shop = bench(f"{AUTH}, ca: {{secret: CA}}", https)
     address = RocketMqAddress(
@@ -247,11 +248,11 @@ def test_forward_and_read_over_tls(bench, rocketmq, topic, kind, partition):
     )
     with opened(RocketMqReader, shop) as reader:
         begun(reader)
-        forward(shop.rt, address, [Outgoing("e1", b"1", "lane"), Outgoing("e2", b"2", "lane")])
+        forward(shop.rt, address, [Outgoing("e1", b"1", "A"), Outgoing("e2", b"2", "A")])
         sent = [(each.payload, each.data["systemProperties"]) for each in read(reader, 2)]
     assert sorted((body, s["keys"], s["tag"], s["messageGroup"]) for body, s in sent) == [
-        (b"1", ["e1"], "t", partition),
-        (b"2", ["e2"], "t", partition),
+        (b"1", ["e1"], "t", fifo_group),
+        (b"2", ["e2"], "t", fifo_group),
     ]
     with pytest.raises(BrokerError, match="set ca to the authority"):
-        forward(shop.rt, address.model_copy(update={"ca": None}), [Outgoing("e3", b"3", "lane")])
+        forward(shop.rt, address.model_copy(update={"ca": None}), [Outgoing("e3", b"3", "A")])

@@ -108,7 +108,7 @@ def test_the_poller_may_probe_the_stack_s_own_queue(stack):
         assert "failed" not in " ".join(found.holds)
         return found.until_ms >= wanted_ms
 
-    eventually(is_clear, "clearance", timeout_s=400, pause_s=2)
+    eventually(is_clear, "the watermark", timeout_s=400, pause_s=2)
 
 
 def test_a_signed_webhook_is_checked_and_transformed_with_secrets(stack):

@@ -115,8 +115,8 @@ class Kafka(Server):
     def wait_until_served(self, topic, partitions):
         def is_served():
             with suppress(KafkaException), self.consumer("watcher") as watcher:
-                places = [TopicPartition(topic, number) for number in partitions]
-                return all(watcher.get_watermark_offsets(each, timeout=5) for each in places)
+                asked = [TopicPartition(topic, number) for number in partitions]
+                return all(watcher.get_watermark_offsets(each, timeout=5) for each in asked)
             return False
 
         wait_for(f"topic {topic}", is_served)
