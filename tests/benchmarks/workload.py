@@ -6,6 +6,7 @@ import io
 import json
 import zlib
 from collections import defaultdict
+from contextlib import suppress
 from itertools import islice
 from random import Random
 
@@ -32,6 +33,17 @@ sinks:
     roll: {size: 128MB, window: 60m}
 """
 
+_TO, _CONTENT = "    to: [", "content: $.data"
+_MASK = "    transform: [{mask: {path: %s, with: sha256}}]\n" + _TO
+# What users change in the plain job, as the text that is replaced and its replacement.
+EDITS = {
+    "none": ("", ""),
+    "payload only": (_CONTENT, f"{_CONTENT}.value"),
+    "column": (_CONTENT, f"{_CONTENT}.value\n    columns: {{amount: 'decimal(12,2)'}}"),
+    "mask": (_TO, _MASK % "$.data.value.email"),
+    "mask at any depth": (_TO, _MASK % "$..email"),
+}
+
 
 def order_records(count):
     # Imported here: it brings pytest into the jobs whose memory is measured.
@@ -52,16 +64,18 @@ def as_events(records, batch_records=BATCH_RECORDS):
         yield {"eventSource": "SelfManagedKafka", "records": by_partition}
 
 
-def write_events(path, records):
-    """Returns the `fingerprint` that the job's output must have."""
+def write_events(path, records, hide=str):
+    """Returns the `fingerprint` that the job's output must have, if it does `hide` to the emails."""
     kept = [0, 0]
     with path.open("wb") as file:
         for event in as_events(records):
             file.write(msgspec.json.encode(event) + b"\n")
             for record in (each for batch in event["records"].values() for each in batch):
-                order = json.loads(base64.b64decode(record["value"]))
-                if order["kind"] == "order" and order["status"] != "test":
-                    kept = [kept[0] + 1, kept[1] + _mark(record, order)]
+                with suppress(ValueError):
+                    order = json.loads(base64.b64decode(record["value"]))
+                    if order["kind"] == "order" and order["status"] != "test":
+                        order["email"] = hide(order["email"])
+                        kept = [kept[0] + 1, kept[1] + _mark(order)]
     return kept
 
 
@@ -75,12 +89,12 @@ def fingerprint(objects):
             raw = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
             reader = io.BufferedReader(raw)
         for row in map(msgspec.json.decode, reader):
-            found = [found[0] + 1, found[1] + _mark(row, row["value"])]
+            found = [found[0] + 1, found[1] + _mark(row.get("value", row))]
     return found
 
 
-def _mark(record, order):
-    return zlib.crc32(f"{record['partition']} {record['offset']} {order['order_id']}".encode())
+def _mark(order):
+    return zlib.crc32(f"{order['order_id']} {order['email']} {order['amount']}".encode())
 
 
 WEBHOOK_PROJECT = """

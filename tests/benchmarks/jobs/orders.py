@@ -7,13 +7,13 @@ from pathlib import Path
 from tests.benchmarks.jobs.hosts import BATCHING_WINDOW_MS, Lambdas, aws_host, embedded_host
 from tests.benchmarks.jobs.meter import Meter
 from tests.benchmarks.jobs.usage import reported
-from tests.benchmarks.workload import PROJECT, fingerprint
+from tests.benchmarks.workload import EDITS, PROJECT, fingerprint
 from tidegate.handlers import consumer
 from tidegate.times import HOUR_MS, SECOND_MS
 
 
-def main(events, folder, codec, backend):
-    folder, text = Path(folder), PROJECT.replace("CODEC", codec)
+def main(events, folder, codec, backend, edit="none"):
+    folder, text = Path(folder), PROJECT.replace("CODEC", codec).replace(*EDITS[edit])
     if backend == "embedded":
         host = embedded_host(folder, text)
     else:
