@@ -65,7 +65,7 @@ def as_events(records, batch_records=BATCH_RECORDS):
 
 
 def write_events(path, records, hide=str):
-    """Returns the `fingerprint` that the job's output must have, if it does `hide` to the emails."""
+    """Returns the `fingerprint` of the right output, for a job that does `hide` to the emails."""
     kept = [0, 0]
     with path.open("wb") as file:
         for event in as_events(records):

@@ -1,16 +1,15 @@
 """Finds the credentials among a record's headers and query fields, and takes them out."""
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
-from operator import attrgetter
 from typing import Any
 from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from tidegate.events.batches import values_at
+from tidegate.events.batches import RecordBatch
+from tidegate.events.columns import values_at
 from tidegate.events.layouts import Layout, field_of
 from tidegate.events.paths import MISSING
 from tidegate.events.record import Record
@@ -51,21 +50,20 @@ def is_credential(name: str, in_query: bool = False) -> bool:
     return bool(_CREDENTIAL.search(plain) and not _CURSOR.search(plain))
 
 
-def credentials_by_row(layout: Layout, records: Sequence[Record]) -> dict[int, "Credentials"]:
-    if not _may_hold_any(layout, records):
+def credentials_by_row(layout: Layout, batch: RecordBatch) -> dict[int, "Credentials"]:
+    if not _may_hold_any(layout, batch):
         return {}
-    found = (credentials_of(layout, record) for record in records)
+    found = (credentials_of(layout, record) for record in batch)
     return {row: each for row, each in enumerate(found) if each}
 
 
-def _may_hold_any(layout: Layout, records: Sequence[Record]) -> bool:
+def _may_hold_any(layout: Layout, batch: RecordBatch) -> bool:
     """A quick look at the headers of many records, which mostly have the same names."""
-    datas = [record.data for record in records]
     headers = [
         each
         for field in layout.headers
-        for each in values_at(datas, field.split("."))
-        if each is not MISSING and each
+        for each in filter(None, values_at(batch.data, field.split(".")))
+        if each is not MISSING
     ]
     try:
         values = "".join(chain.from_iterable(map(dict.values, headers)))
@@ -74,7 +72,7 @@ def _may_hold_any(layout: Layout, records: Sequence[Record]) -> bool:
     return (
         "=" in values
         or any(is_credential(name, True) for name in set(chain.from_iterable(headers)))
-        or any(map(attrgetter("attributes"), records))
+        or any(record.attributes for record in batch.records.values())
     )
 
 

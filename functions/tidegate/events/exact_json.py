@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any, TypedDict
 
@@ -74,6 +74,8 @@ def _encode_other(value: object) -> object:
 _decoder = msgspec.json.Decoder(float_hook=number)
 _unparsed_decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _encoder = msgspec.json.Encoder(enc_hook=_encode_other, decimal_format="number")
+# As `dumps`, with no call of Python's, for values that came from JSON.
+encode = _encoder.encode
 _signed_zero_decoder = json.JSONDecoder(
     parse_float=number, parse_int=lambda text: number(text) if text == "-0" else int(text)
 )
@@ -118,11 +120,6 @@ def dumps(value: object) -> bytes:
         raise ValueError("the value contains itself, or is nested too deeply") from None
 
 
-def dumps_each(values: Iterable[Any]) -> list[bytes]:
-    """As `dumps`, for many values that came from JSON."""
-    return list(map(_encoder.encode, values))
-
-
 def as_text(value: object) -> str:
     """Text as it is, and anything else as compact JSON."""
     return value if isinstance(value, str) else dumps(value).decode()
@@ -140,7 +137,7 @@ def clone(value: Any) -> Any:
 def loads_fields(names: frozenset[str]) -> Callable[[bytes], dict[str, Any]]:
     """Parses only these fields of an object, and checks the syntax of the rest.
 
-    Its result is to be trusted only for a payload that `as_lines` also takes.
+    It reads `-0` as 0, and leaves the checks of UTF-8 and of the limits to `as_lines`.
     """
     fields = TypedDict("fields", dict.fromkeys(names, Any), total=False)  # type: ignore[misc]
     return msgspec.json.Decoder(fields, float_hook=number).decode  # type: ignore[return-value]
@@ -148,25 +145,26 @@ def loads_fields(names: frozenset[str]) -> Callable[[bytes], dict[str, Any]]:
 
 def with_unparsed(fields: dict[str, Any], line: bytes) -> dict[str, Any]:
     """The whole object, in which each other field is bytes that `dumps` writes as they are."""
+    if _NEGATIVE_ZERO.search(line):
+        return dict(loads(line))
     whole: dict[str, Any] = _unparsed_decoder.decode(line)
     whole.update(fields)
     return whole
 
 
 def as_lines(payloads: Sequence[bytes]) -> list[bytes | None]:
-    """Each with no space between its tokens, or None if only `loads` can judge it or read it right.
+    """Each with no space between its tokens, or None if `loads` would refuse it.
 
     Their syntax must have been checked. An empty one gives None.
     """
     joined = b"\0".join(payloads)
-    has_negative_zero = _NEGATIVE_ZERO.search(joined)
+    is_utf_8 = _is_utf_8(joined)
     return [
         payload
         if 0 < len(structure) <= 2 * PAYLOAD_DEPTH_MAX
         and _SPACE not in structure
         and len(payload) <= _DIGITS_MAX
-        and (payload.isascii() or _is_utf_8(payload))
-        and not (has_negative_zero and _NEGATIVE_ZERO.search(payload))
+        and (is_utf_8 or _is_utf_8(payload))
         else _as_line(payload, structure)
         for payload, structure in zip(payloads, _structure(joined).split(b"\0"), strict=False)
     ]
@@ -178,7 +176,6 @@ def _as_line(payload: bytes, structure: bytes) -> bytes | None:
         or _is_deeper(structure, PAYLOAD_DEPTH_MAX)
         or b"0" * (_DIGITS_MAX + 1) in payload.translate(_AS_ZEROS)
         or not _is_utf_8(payload)
-        or _NEGATIVE_ZERO.search(payload)
     ):
         return None
     return msgspec.json.format(payload, indent=-1) if _SPACE in structure else payload

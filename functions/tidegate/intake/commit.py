@@ -115,7 +115,7 @@ def _prepare(
     retry = [kept[row] for row in sorted(outcomes.put_off)]
     if retry:
         logger.warning("A record will be tried again", reason=outcomes.why_put_off())
-        kept = RecordBatch.of(each for row, each in enumerate(kept) if row not in outcomes.put_off)
+        kept = kept.without_records(outcomes.put_off)
     return _Prepared(head.epoch, held, batches, kept, retry, positions.advanced(kept, held))
 
 

@@ -1,15 +1,27 @@
 """The decode stage: turns records into CloudEvents, and parses only what the pipe reads."""
 
+from dataclasses import replace
 from functools import lru_cache
-from operator import attrgetter
+from itertools import repeat
 from typing import Any
 
 import msgspec
 
 from tidegate.events import exact_json
-from tidegate.events.batches import Event, RecordBatch, map_each
+from tidegate.events.batches import RecordBatch
+from tidegate.events.columns import (
+    Column,
+    as_values,
+    column_at,
+    map_each,
+    value_of,
+    values_at,
+    with_values,
+)
 from tidegate.events.errors import BAD_RECORD, BadRecordError
-from tidegate.events.payloads import DECODERS, UTF_8
+from tidegate.events.exact_json import with_unparsed
+from tidegate.events.paths import MISSING
+from tidegate.events.payloads import DECODERS
 from tidegate.events.record import Record
 from tidegate.intake.reads import reads_of
 from tidegate.project.model import Project
@@ -18,103 +30,96 @@ from tidegate.times import iso_exact
 _loads_fields = lru_cache(maxsize=64)(exact_json.loads_fields)
 
 
-def event_id(record: Record, epoch: int) -> str:
+def event_id(record_id: str, position: int | None, epoch: int) -> str:
     """A recreated topic uses its offsets again, so their ids differ by the epoch."""
-    return f"{record.id}@{epoch}" if epoch and record.position is not None else record.id
+    return f"{record_id}@{epoch}" if epoch and position is not None else record_id
 
 
 class Decoder:
-    """An event shares nothing that a step may change with its record, which a failure keeps."""
+    """For one batch. Its events share nothing that a step may change with its records."""
 
-    def __init__(self, project: Project, name: str, payload_field: str) -> None:
+    def __init__(self, project: Project, name: str, batch: RecordBatch, received_ms: int) -> None:
         pipe = project.pipe(name)
         self._source = f"/tidegate/{project.name}/{name}"
         self._type = f"tidegate.{pipe.source.type}"
-        self._field = payload_field
         self._decode = DECODERS[pipe.source.decode]
-        self._reads = reads_of(project, pipe, self._field)
+        self._received_ms = received_ms
+        self._field = batch.payload_field or ""
+        self.reads = reads_of(project, pipe, self._field)
 
-    def decode(
-        self, batch: RecordBatch, epoch: int, received_ms: int
-    ) -> tuple[RecordBatch, dict[int, str]]:
+    def decode(self, batch: RecordBatch, epoch: int) -> tuple[RecordBatch, dict[int, str]]:
         """An event for each record, and by row why some of them are not to be used."""
-        records, field = batch.records, self._field
-        fields, verbatim = self._parse_fields(records)
-        events: list[Event] = [
-            {"id": record.id, "data": {**record.data, field: parsed} if line else None}
-            for record, parsed, line in zip(records, fields, verbatim, strict=True)
-        ]
+        payloads, lines = self._parse_fields(batch)
         errors = {}
-        for row in [] if all(verbatim) else [n for n, line in enumerate(verbatim) if not line]:
+        for row in [] if all(lines) else [row for row, line in enumerate(lines) if not line]:
             try:
-                events[row]["data"] = self._whole_data(records[row])
+                payloads[row] = self._parse_whole(batch[row])
             except BAD_RECORD as error:
-                errors[row] = str(error)
-        if epoch:
-            for event, record in zip(events, records, strict=True):
-                event["id"] = event_id(record, epoch)
+                payloads[row], errors[row] = MISSING, str(error)
+        data = batch.data
+        if self.reads.changes_source_fields or (self.reads.opens_payload and type(data) is list):
+            data = list(map(exact_json.clone, as_values(data)))
+        ids = list(map(event_id, batch.ids, batch.positions, repeat(epoch))) if epoch else batch.ids
+        events: Column = {"id": ids, "data": with_values(data, [self._field], payloads)}
+        batch = replace(batch, events=events, rows=list(range(len(batch))), lines=lines)
         # A sender's own attributes may hold credentials, which are sought in the event.
-        if self._reads.envelope or any(map(attrgetter("attributes"), records)):
-            events = [
-                self.with_envelope(event, record, received_ms)
-                for event, record in zip(events, records, strict=True)
-            ]
-        return RecordBatch(records, events, list(range(len(records))), verbatim), errors
+        if self.reads.envelope or any(each.attributes for each in batch.records.values()):
+            batch = self.with_envelopes(batch)
+        return batch, errors
 
-    def with_envelope(self, event: Event, record: Record, received_ms: int) -> Event:
-        """The event with all its attributes, which are left out where nothing needs them."""
-        whole = {
-            "specversion": "1.0",
-            "id": event["id"],
-            "source": self._source,
-            "type": self._type,
-            "subject": record.subject,
-            "time": iso_exact(received_ms if record.time_ms is None else record.time_ms),
-            "datacontenttype": "application/json",
-            "data": event["data"],
-        }
-        return whole | exact_json.clone(record.attributes) if record.attributes else whole
-
-    def opened(self, batch: RecordBatch) -> RecordBatch:
-        """If the pipe changes payloads, gives each its other fields, still unparsed."""
-        if not self._reads.opens_payload:
+    def with_envelopes(self, batch: RecordBatch) -> RecordBatch:
+        """Gives the events their other attributes, which are left out until they are needed."""
+        size, times_ms = len(batch.rows), [batch.times_ms[row] for row in batch.rows]
+        if size and "specversion" in value_of(batch.events, 0):
             return batch
-        field, changes_data = self._field, self._reads.changes_source_fields
-        for event, line in zip(batch.events, batch.verbatim, strict=True):
-            if line:
-                data = event["data"] = (
-                    exact_json.clone(event["data"]) if changes_data else event["data"]
-                )
-                data[field] = exact_json.with_unparsed(data[field], line)
-        return RecordBatch(batch.records, batch.events, batch.rows, [None] * len(batch.rows))
+        events: Column = {
+            "specversion": ["1.0"] * size,
+            "id": column_at(batch.events, ["id"]),
+            "source": [self._source] * size,
+            "type": [self._type] * size,
+            "subject": [batch.subjects[row] for row in batch.rows],
+            "time": [iso_exact(self._received_ms if each is None else each) for each in times_ms],
+            "datacontenttype": ["application/json"] * size,
+            "data": column_at(batch.events, ["data"]),
+        }
+        if any(each.attributes for each in batch.records.values()):
+            events = [
+                event | exact_json.clone(batch[row].attributes or {})
+                for event, row in zip(as_values(events), batch.rows, strict=True)
+            ]
+        return replace(batch, events=events)
 
-    def restore_payloads(self, batch: RecordBatch) -> None:
-        """Puts each payload's own bytes in its event, which can then only be encoded."""
-        field = self._field
-        for event, line in zip(batch.events, batch.verbatim, strict=True):
-            if line:
-                event["data"][field] = msgspec.Raw(line)
+    def with_whole_payloads(self, batch: RecordBatch) -> RecordBatch:
+        """Gives each payload the fields that were not parsed, as bytes.
 
-    def _parse_fields(self, records: list[Record]) -> tuple[list[Any], list[bytes | None]]:
+        Unless the pipe opens payloads, the whole is bytes, and the event is fit only for encoding.
+        """
+        if not any(batch.lines):
+            return batch
+        at = ("data", self._field)
+        if self.reads.opens_payload:
+            pairs = zip(values_at(batch.events, at), batch.lines, strict=True)
+            whole: list[Any] = [with_unparsed(a, line) if line else MISSING for a, line in pairs]
+        else:
+            whole = [msgspec.Raw(line) if line else MISSING for line in batch.lines]
+        return replace(
+            batch, events=with_values(batch.events, at, whole), lines=[None] * len(whole)
+        )
+
+    def _parse_fields(self, batch: RecordBatch) -> tuple[list[Any], list[bytes | None]]:
         """Of each payload that is a JSON object in UTF-8, the fields that are read and its line."""
-        if self._reads.fields is None:
-            return [None] * len(records), [None] * len(records)
-        field = self._field
-        payloads = [
-            record.payload or b""
-            if record.payload_field == field and record.charset == UTF_8 and not record.problem
-            else b""
-            for record in records
-        ]
-        fields, others = map_each(_loads_fields(self._reads.fields), payloads, catching=BAD_RECORD)
+        if self.reads.fields is None:
+            return [None] * len(batch), [None] * len(batch)
+        parse = _loads_fields(self.reads.fields)
+        fields, others = map_each(parse, batch.payloads, catching=BAD_RECORD)
+        objects: list[Any] = batch.payloads.copy()
         for row in others:
-            payloads[row] = b""
-        return fields, exact_json.as_lines(payloads)
+            objects[row] = b""
+        return fields, exact_json.as_lines(objects)
 
-    def _whole_data(self, record: Record) -> Any:
+    def _parse_whole(self, record: Record) -> Any:
         if record.problem:
             raise BadRecordError(record.problem)
-        data = exact_json.clone(record.data) if self._reads.opens_payload else record.data
-        if record.payload_field and record.payload is not None:
-            return {**data, record.payload_field: self._decode(record.payload, record.charset)}
-        return data
+        if record.payload_field and record.payload is not None and not record.unwanted:
+            return self._decode(record.payload, record.charset)
+        return MISSING

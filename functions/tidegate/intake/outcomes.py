@@ -1,23 +1,19 @@
 """What became of each record of a batch, and the prepared batches that store that."""
 
-from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
-from operator import attrgetter
+from itertools import compress
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from tidegate.events.batches import RecordBatch
 from tidegate.events.credentials import Credentials
-from tidegate.events.record import Record
 from tidegate.intake.decoder import event_id
-from tidegate.intake.routes import Output, Route
+from tidegate.intake.routes import Outputs, Route
 from tidegate.journal import failures
 from tidegate.journal.prepared import REASON_MAX_CHARACTERS, Failure, PreparedBatch
-
-_row_of = attrgetter("row")
 
 
 class DedupeKey(NamedTuple):
@@ -29,7 +25,7 @@ class DedupeKey(NamedTuple):
 class Outcomes:
     """Each dictionary is by a record's row. One that none of the first three has is accepted."""
 
-    records: list[Record]
+    batch: RecordBatch
     epoch: int
     received_ms: int
     credentials: dict[int, Credentials]  # which no output holds
@@ -37,7 +33,7 @@ class Outcomes:
     quarantined: dict[int, str] = field(default_factory=dict)
     put_off: dict[int, Exception] = field(default_factory=dict)  # it must be delivered again
     dedupe_keys: dict[int, DedupeKey] = field(default_factory=dict)
-    outputs: dict[Route, list[Output]] = field(default_factory=dict)  # in the order of their rows
+    outputs: dict[Route, Outputs] = field(default_factory=dict)
 
     def safe_reason(self, row: int, reason: str) -> str:
         secret = self.credentials.get(row)
@@ -46,13 +42,6 @@ class Outcomes:
     def why_put_off(self) -> str:
         row = min(self.put_off)
         return self.safe_reason(row, str(self.put_off[row]))
-
-    def outputs_of(self, row: int) -> dict[Route, list[Output]]:
-        found = {
-            route: each[bisect_left(each, row, key=_row_of) : bisect_right(each, row, key=_row_of)]
-            for route, each in self.outputs.items()
-        }
-        return {route: outputs for route, outputs in found.items() if outputs}
 
     def prepare(self, arrived_ms: int, *, to_dedupe: bool = True) -> list[PreparedBatch]:
         """A record that awaits `dedupe` has a batch of its own. The first has all the others."""
@@ -63,7 +52,7 @@ class Outcomes:
             if to_dedupe and row not in self.put_off
         }
         counts = Counter(filtered=len(self.filtered), quarantined=len(self.quarantined))
-        counts["accepted"] = len(self.records) - len(self.put_off) - counts.total()
+        counts["accepted"] = len(self.batch) - len(self.put_off) - counts.total()
         for row, prepared in own.items():
             prepared.add(self._outcome(row))
             counts[self._outcome(row)] -= 1
@@ -71,9 +60,11 @@ class Outcomes:
         failed = set(self.quarantined)
         for route, outputs in self.outputs.items():
             # Only a quarantined record lacks its key, so with `dedupe` no output is shared.
-            for row, alike in groupby(outputs, _row_of) if own else [(0, iter(outputs))]:
-                route.add(own.get(row, shared), list(alike), self.records)
-            failed.update(output.row for output in outputs if output.invalid)
+            for row in dict.fromkeys(outputs.rows) if own else ():
+                route.add(own[row], outputs.of_row(row), self.batch)
+            if not own:
+                route.add(shared, outputs, self.batch)
+            failed.update(compress(outputs.rows, outputs.invalid))
         for row in sorted(failed):
             own.get(row, shared).failures += self._failures(row)
         return [shared, *own.values()]
@@ -85,9 +76,9 @@ class Outcomes:
 
     def _failures(self, row: int) -> list[Failure]:
         """Only the first holds the record."""
-        record, secret = self.records[row], self.credentials.get(row)
+        record, secret = self.batch[row], self.credentials.get(row)
         safe = secret.out_of_record() if secret else record
-        named = replace(safe, id=event_id(record, self.epoch))
+        named = replace(safe, id=event_id(record.id, record.position, self.epoch))
         first, *rest = self._why_failed(row, named.id)
         return [replace(first, content=failures.freeze(named)), *rest]
 
@@ -96,8 +87,11 @@ class Outcomes:
         if row in self.quarantined:
             reason, deduped = self.quarantined[row], row in self.dedupe_keys
             yield Failure("quarantined", record_id, time_ms, reason, deduped=deduped)
-        for route, outputs in self.outputs_of(row).items():
-            for index, output in enumerate(outputs):
-                if output.invalid:
-                    failure = Failure("invalid", output.event_id, time_ms, output.invalid)
-                    yield replace(failure, target=route.name, index=index, siblings=len(outputs))
+        for route, all_outputs in self.outputs.items():
+            outputs = all_outputs.of_row(row)
+            for index, reason in enumerate(outputs.invalid):
+                if reason:
+                    failure = Failure("invalid", outputs.event_ids[index], time_ms, reason)
+                    yield replace(
+                        failure, target=route.name, index=index, siblings=len(outputs.rows)
+                    )

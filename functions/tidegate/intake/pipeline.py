@@ -6,6 +6,8 @@ in the batch's outcomes. Nothing is stored here.
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from itertools import compress
 from operator import not_
 from typing import Any, TypeVar
@@ -13,7 +15,8 @@ from typing import Any, TypeVar
 from tidegate.connectors.connector import connector_of
 from tidegate.errors import Retry, UnavailableError
 from tidegate.events import exact_json
-from tidegate.events.batches import Event, RecordBatch, map_each, values_at
+from tidegate.events.batches import Event, RecordBatch
+from tidegate.events.columns import as_encodable, as_values, map_each, values_at
 from tidegate.events.credentials import credentials_by_row
 from tidegate.events.errors import BAD_RECORD, BadRecordError
 from tidegate.events.paths import MISSING, compile_path
@@ -21,7 +24,7 @@ from tidegate.events.patterns import compile_pattern, pattern_fields
 from tidegate.events.payloads import begins_as_json
 from tidegate.intake.decoder import Decoder
 from tidegate.intake.outcomes import DedupeKey, Outcomes
-from tidegate.intake.routes import Route, Router
+from tidegate.intake.routes import Outputs, Route, Router
 from tidegate.intake.transforms import Watch, compile_steps
 from tidegate.runtime.invocation import Runtime
 
@@ -32,8 +35,7 @@ class Pipeline:
     def __init__(self, rt: Runtime, name: str, watch: Watch | None = None) -> None:
         self._pipe = pipe = rt.project.pipe(name)
         self._layout = connector_of(pipe.source).layout
-        self._decoder = Decoder(rt.project, name, self._layout.payload)
-        self._passes = compile_pattern(pipe.filter) if pipe.filter else None
+        self._make_decoder = partial(Decoder, rt.project, name)
         self._steps = compile_steps(rt, pipe, watch) if pipe.transform else None
         self._router = Router(rt, pipe)
 
@@ -41,19 +43,22 @@ class Pipeline:
         self, batch: RecordBatch, epoch: int, received_ms: int, *, again: bool = False
     ) -> Outcomes:
         """With `again`, a record stays in the period of its first intake."""
-        credentials = credentials_by_row(self._layout, batch.records)
-        outcomes = Outcomes(batch.records, epoch, received_ms, credentials)
-        for stage in (self._decode, self._key, self._filter, self._transform):
-            batch = stage(batch, outcomes)
-        self._route(batch, outcomes, again)
+        outcomes = Outcomes(batch, epoch, received_ms, credentials_by_row(self._layout, batch))
+        decoder = self._make_decoder(batch, received_ms)
+        batch = self._decode(batch, outcomes, decoder)
+        batch = self._key(batch, outcomes)
+        batch = self._filter(batch, outcomes)
+        if decoder.reads.opens_payload:
+            batch = self._transform(decoder.with_whole_payloads(batch), outcomes)
+        self._route(batch, outcomes, decoder, again)
         return outcomes
 
-    def _decode(self, batch: RecordBatch, outcomes: Outcomes) -> RecordBatch:
-        batch, errors = self._decoder.decode(batch, outcomes.epoch, outcomes.received_ms)
-        unwanted = [row for row, record in enumerate(batch.records) if record.unwanted]
+    def _decode(self, batch: RecordBatch, outcomes: Outcomes, decoder: Decoder) -> RecordBatch:
+        batch, errors = decoder.decode(batch, outcomes.epoch)
+        unwanted = [row for row, record in batch.records.items() if record.unwanted]
         outcomes.filtered |= dict.fromkeys(unwanted, "")
         _quarantine(outcomes, batch, {n: why for n, why in errors.items() if not batch[n].unwanted})
-        return batch.without({*unwanted, *errors})
+        return batch.without_events({*unwanted, *errors})
 
     def _key(self, batch: RecordBatch, outcomes: Outcomes) -> RecordBatch:
         """The drainer drops the repeats, once they are durable."""
@@ -69,19 +74,25 @@ class Pipeline:
             digest = hashlib.sha256(exact_json.dumps(value)).hexdigest()[:32]
             return DedupeKey(digest, self._pipe.dedupe_window_ms(value))
 
-        keys = _each(key_of, batch.events, batch, outcomes)
+        keys = _each(key_of, as_values(batch.events), batch, outcomes)
         outcomes.dedupe_keys = dict(compress(zip(batch.rows, keys, strict=True), keys))
         return batch.where(keys)
 
     def _filter(self, batch: RecordBatch, outcomes: Outcomes) -> RecordBatch:
-        if not self._passes:
+        if not (pattern := self._pipe.filter):
             return batch
-        passed = _each(self._passes, batch.events, batch, outcomes)
-        dropped = batch.where(list(map(not_, passed)))
-        payloads = values_at(dropped.events, ("data", self._layout.payload))
-        if str in map(type, payloads):
-            _each(self._require_opened, payloads, dropped, outcomes)
-        rows = dropped.without(outcomes.quarantined).rows
+        at = ("data", batch.payload_field or self._layout.payload)
+        # The way down to the payload is a third of a pattern's work, and is the same for all.
+        is_within = all(batch.lines) and all(each[:2] == at for each in pattern_fields(pattern))
+        top = at if is_within else ()
+        passed = _each(
+            compile_pattern(pattern, len(top)), values_at(batch.events, top), batch, outcomes
+        )
+        is_dropped = list(map(not_, passed))
+        if not all(batch.lines):
+            dropped = batch.where(is_dropped)
+            _each(self._require_opened, values_at(dropped.events, at), dropped, outcomes)
+        rows = set(compress(batch.rows, is_dropped)) - outcomes.quarantined.keys()
         outcomes.filtered |= dict.fromkeys(rows, "the filter drops it")
         return batch.where(passed)
 
@@ -98,20 +109,19 @@ class Pipeline:
 
     def _transform(self, batch: RecordBatch, outcomes: Outcomes) -> RecordBatch:
         """A record at a time: its steps are all or nothing, and may put its partition off."""
-        batch = self._decoder.opened(batch)
         if not self._steps:
             return batch
         events: list[Event] = []
         rows: list[int] = []
         stalled: set[str | None] = set()
-        for row, event in zip(batch.rows, batch.events, strict=True):
-            if stalled and batch[row].partition in stalled:
+        for row, event in zip(batch.rows, as_values(batch.events), strict=True):
+            if stalled and batch.partitions[row] in stalled:
                 continue
             try:
                 made = self._steps(event)
             except (Retry, UnavailableError) as error:
                 outcomes.put_off[row] = error
-                stalled |= {batch[row].partition} - {None}
+                stalled |= {batch.partitions[row]} - {None}
             except BAD_RECORD as error:
                 outcomes.quarantined[row] = outcomes.safe_reason(row, str(error))
             else:
@@ -121,43 +131,51 @@ class Pipeline:
                     outcomes.filtered[row] = "the transform gives no event for it"
         if stalled:
             _put_off_later_records(outcomes)
-        return RecordBatch(batch.records, events, rows, [None] * len(rows))
+        return replace(batch, events=events, rows=rows, lines=[None] * len(rows))
 
-    def _route(self, batch: RecordBatch, outcomes: Outcomes, pinned: bool) -> None:
-        chosen = self._router.choose(batch.events)
-        self._redact(batch, outcomes)
-        routed = {route: batch.where(gets) for route, gets in chosen.items() if any(gets)}
-        for route, its_own in routed.items():
-            outcomes.outputs[route] = route.outputs(its_own, outcomes.received_ms, pinned)
-        self._decoder.restore_payloads(batch)
-        count = len(outcomes.quarantined)
-        for route, its_own in routed.items():
-            self._encode(route, its_own, outcomes)
-        if len(outcomes.quarantined) > count:
-            # A record that one target cannot be given goes to none.
-            for route, outputs in list(outcomes.outputs.items()):
-                outputs[:] = [each for each in outputs if each.row not in outcomes.quarantined]
-                if not outputs:
-                    del outcomes.outputs[route]
+    def _route(
+        self, batch: RecordBatch, outcomes: Outcomes, decoder: Decoder, pinned: bool
+    ) -> None:
+        chosen = self._router.choose(batch)
+        batch = self._redact(batch, outcomes)
+        outputs = {
+            route: _outputs(route, batch.where(gets), outcomes, decoder, pinned)
+            for route, gets in chosen.items()
+            if any(gets)
+        }
+        for route, each in outputs.items():
+            if not outcomes.quarantined.keys().isdisjoint(each.rows):
+                # A record that cannot be encoded for one target goes to none.
+                each = each.where([row not in outcomes.quarantined for row in each.rows])
+            if each.rows:
+                outcomes.outputs[route] = each
 
-    def _redact(self, batch: RecordBatch, outcomes: Outcomes) -> None:
+    def _redact(self, batch: RecordBatch, outcomes: Outcomes) -> RecordBatch:
         """Filters and steps may read credentials, but nothing that is stored may hold them."""
+        if not (secrets := outcomes.credentials):
+            return batch
         moved = any(step.map or step.python for step in self._pipe.transform)
-        for index, row in enumerate(batch.rows if outcomes.credentials else ()):
-            if secret := outcomes.credentials.get(row):
-                batch.events[index] = secret.out_of_event(batch.events[index], may_have_moved=moved)
+        events = [
+            secrets[row].out_of_event(event, may_have_moved=moved) if row in secrets else event
+            for row, event in zip(batch.rows, as_values(batch.events), strict=True)
+        ]
+        return replace(batch, events=events)
 
-    def _encode(self, route: Route, batch: RecordBatch, outcomes: Outcomes) -> None:
-        outputs = outcomes.outputs[route]
-        contents = list(route.contents(batch.events))
-        for index in [index for index, output in enumerate(outputs) if output.invalid]:
-            event, record = batch.events[index], batch[batch.rows[index]]
-            if "specversion" not in event:
-                event = self._decoder.with_envelope(event, record, outcomes.received_ms)
-            contents[index] = route.invalid_content(event, outputs[index].invalid)
-        bodies = _each(exact_json.dumps, contents, batch, outcomes)
-        for output, body in zip(outputs, bodies, strict=True):
-            output.body = body
+
+def _outputs(
+    route: Route, batch: RecordBatch, outcomes: Outcomes, decoder: Decoder, pinned: bool
+) -> Outputs:
+    placements, invalid = route.place(batch, outcomes.received_ms, pinned)
+    batch = decoder.with_whole_payloads(batch)
+    contents, reasons = as_encodable(route.contents(batch.events)), [""] * len(placements)
+    if invalid:
+        unusable = decoder.with_envelopes(batch.where([n in invalid for n in range(len(reasons))]))
+        contents = contents.copy()
+        for index, event in zip(sorted(invalid), as_values(unusable.events), strict=True):
+            placements[index], reasons[index] = None, invalid[index]
+            contents[index] = {"reason": invalid[index], "event": route.stored_part(event)}
+    bodies = _each(exact_json.encode, contents, batch, outcomes)
+    return Outputs(batch.rows, values_at(batch.events, ["id"]), placements, reasons, bodies)
 
 
 def _each(
@@ -178,10 +196,10 @@ def _quarantine(outcomes: Outcomes, batch: RecordBatch, errors: Mapping[int, str
 def _put_off_later_records(outcomes: Outcomes) -> None:
     """A partition keeps its order, so what follows such a record waits, whatever it is."""
     causes: dict[str | None, Exception] = {}
-    for row, record in enumerate(outcomes.records):
-        if row in outcomes.put_off and record.partition is not None:
-            causes[record.partition] = outcomes.put_off[row]
-        elif record.partition in causes:
-            outcomes.put_off[row] = causes[record.partition]
+    for row, partition in enumerate(outcomes.batch.partitions):
+        if row in outcomes.put_off and partition is not None:
+            causes[partition] = outcomes.put_off[row]
+        elif partition in causes:
+            outcomes.put_off[row] = causes[partition]
             outcomes.filtered.pop(row, None)
             outcomes.quarantined.pop(row, None)

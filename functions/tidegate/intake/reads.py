@@ -32,12 +32,11 @@ def reads_of(project: Project, pipe: Pipe, payload_field: str) -> Reads:
     sinks = [project.sink(target.sink) for target in pipe.to if target.sink]
     stored = [_scope(compile_path(sink.content)) for sink in sinks]
     stored += [("data",) if to.format == "raw" else () for to in pipe.to if not to.sink]
-    by_steps = [steps for step in pipe.transform for steps in _read_by_step(step)]
     patterns = [pipe.filter, *(target.when for target in pipe.to)]
     read = [
         *(steps for each in patterns if isinstance(each, dict) for steps in pattern_fields(each)),
         *([_scope(compile_path(pipe.dedupe.key))] if pipe.dedupe else []),
-        *by_steps,
+        *(steps for step in pipe.transform for steps in _read_by_step(step)),
         *(steps for sink in sinks for steps in _read_by_sink(sink)),
         *filter(is_within_payload, stored),
     ]
@@ -57,8 +56,13 @@ def reads_of(project: Project, pipe: Pipe, payload_field: str) -> Reads:
         fields=None if is_whole else fields,
         envelope=any(steps[:1] != ("data",) for steps in [*read, *stored]),
         opens_payload=bool(pipe.transform) or any(map(is_within_payload, stored)),
-        changes_source_fields=not all(map(is_within_payload, by_steps)),
+        changes_source_fields=changes_source_fields(pipe, payload_field),
     )
+
+
+def changes_source_fields(pipe: Pipe, payload_field: str) -> bool:
+    followed = (steps for step in pipe.transform for steps in _read_by_step(step))
+    return any(steps[:2] != ("data", payload_field) for steps in followed)
 
 
 def _read_by_step(step: Step) -> Iterator[Steps]:

@@ -123,7 +123,7 @@ class _Replayer:
         if read_again := connector_of(source).read_again:
             record = load(read_again)(source, record)
         self._watcher.read.clear()
-        return self._pipeline.run(RecordBatch([record]), 0, time_ms, again=True)
+        return self._pipeline.run(RecordBatch.of([record]), 0, time_ms, again=True)
 
     def replay(self, failure: Failure) -> Replay:
         if failure.target and failure.target not in self._targets:
@@ -160,18 +160,21 @@ class _Replayer:
     ) -> Replay:
         """Only the one event, and only to the one sink: the rest has been delivered."""
         route = next((each for each in outcomes.outputs if each.name == failure.target), None)
-        outputs = outcomes.outputs[route] if route else []
-        if len(outputs) == failure.siblings and outputs[failure.index].event_id == failure.id:
-            outputs = [outputs[failure.index]]
-        elif failure.siblings > 1:
-            outputs = [each for each in outputs if f"{each.event_id}#".startswith(f"{failure.id}#")]
+        ids = outcomes.outputs[route].event_ids if route else []
+        if len(ids) == failure.siblings and ids[failure.index] == failure.id:
+            is_meant = [index == failure.index for index in range(len(ids))]
+        else:
+            is_meant = [
+                failure.siblings == 1 or f"{each}#".startswith(f"{failure.id}#") for each in ids
+            ]
         prepared.add(f"invalid {failure.target}", -1)
         prepared.add(f"routed {failure.target}", -1)
-        if not (route and outputs):
+        if not (route and any(is_meant)):
             return self._filtered(f"the pipe does not send it to {failure.target}", prepared)
-        if reason := next((output.invalid for output in outputs if output.invalid), ""):
+        outputs = outcomes.outputs[route].where(is_meant)
+        if reason := next(filter(None, outputs.invalid), ""):
             return Replay("failing", reason)
-        route.add(prepared, outputs, outcomes.records)
+        route.add(prepared, outputs, outcomes.batch)
         return Replay("accepted", batches=[prepared])
 
     def _filtered(self, reason: str, *batches: PreparedBatch) -> Replay:

@@ -1,30 +1,39 @@
 """Which targets get an event, and the form in which each gets it."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
-
-import msgspec
+from itertools import compress
+from operator import not_
+from typing import Any, NamedTuple
 
 from tidegate.backends import snapshots
-from tidegate.events.batches import Event, RecordBatch, values_at
+from tidegate.events.batches import Event, RecordBatch
+from tidegate.events.columns import Column, as_values, column_at
+from tidegate.events.paths import MISSING
 from tidegate.events.patterns import compile_pattern
-from tidegate.events.record import Record
 from tidegate.journal.prepared import Item, PreparedBatch, SinkVersion, partition_name
 from tidegate.lake.placement import Placement, Placer, for_invalid, settled
 from tidegate.project.pipes import Pipe, Target
 from tidegate.runtime.invocation import Runtime
 
 
-class Output(msgspec.Struct, gc=False):
-    """One event, for one target."""
+class Outputs(NamedTuple):
+    """What one target gets of a batch. Each list has an item for each event, in order of rows."""
 
-    row: int
-    event_id: str
-    placement: Placement | None = None  # in a sink
-    invalid: str = ""  # the reason, if the sink cannot use the event
-    body: bytes = b""
+    rows: list[int]
+    event_ids: list[str]
+    placements: list[Placement | None]  # in a sink
+    invalid: list[str]  # the reason, where the sink cannot use the event
+    bodies: list[bytes]
+
+    def where(self, is_kept: Sequence[object]) -> "Outputs":
+        return Outputs._make(list(compress(each, is_kept)) for each in self)
+
+    def of_row(self, row: int) -> "Outputs":
+        start, end = bisect_left(self.rows, row), bisect_right(self.rows, row)
+        return Outputs._make(each[start:end] for each in self)
 
 
 class Route:
@@ -34,22 +43,30 @@ class Route:
         self.name = target.name
         self._is_raw = target.format == "raw"
 
-    def outputs(self, batch: RecordBatch, received_ms: int, pinned: bool) -> list[Output]:
-        """Without their bodies: this is the last look inside the events."""
-        return list(map(Output, batch.rows, values_at(batch.events, ["id"])))
+    def place(
+        self, batch: RecordBatch, received_ms: int, pinned: bool
+    ) -> tuple[list[Any], dict[int, str]]:
+        """Each event's placement, and by index why the target cannot use some of them."""
+        return [None] * len(batch.rows), {}
 
-    def contents(self, events: list[Event]) -> list[Any]:
-        return [event.get("data") for event in events] if self._is_raw else events
+    def contents(self, events: Column) -> Column:
+        if not self._is_raw:
+            return events
+        data = column_at(events, ["data"])
+        return data if isinstance(data, dict) else [None if d is MISSING else d for d in data]
 
-    def invalid_content(self, event: Event, reason: str) -> Any:
-        raise TypeError("only a sink finds an event invalid")
+    def stored_part(self, event: Event) -> Event:
+        """What may be kept of an event that the target cannot use."""
+        return event
 
-    def add(self, prepared: PreparedBatch, outputs: list[Output], records: list[Record]) -> None:
-        prepared.add(f"routed {self.name}", len(outputs))
+    def add(self, prepared: PreparedBatch, outputs: Outputs, batch: RecordBatch) -> None:
+        prepared.add(f"routed {self.name}", len(outputs.rows))
         items = prepared.items.setdefault(self.name, {})
-        for output in outputs:
-            item = Item(output.event_id, prepared.arrived_ms, output.body)
-            items.setdefault(partition_name(records[output.row].partition), []).append(item)
+        for row, event_id, body in zip(
+            outputs.rows, outputs.event_ids, outputs.bodies, strict=True
+        ):
+            item = Item(event_id, prepared.arrived_ms, body)
+            items.setdefault(partition_name(batch.partitions[row]), []).append(item)
 
 
 class SinkRoute(Route):
@@ -60,24 +77,22 @@ class SinkRoute(Route):
         self._settings = settled(rt.project, sink)
         self._placer = Placer(self._settings)
 
-    def outputs(self, batch: RecordBatch, received_ms: int, pinned: bool) -> list[Output]:
-        placements, invalid = self._placer.place(batch.events, received_ms, pinned=pinned)
-        outputs = list(map(Output, batch.rows, values_at(batch.events, ["id"]), placements))
-        for index, reason in invalid.items():
-            outputs[index].placement, outputs[index].invalid = None, reason
-        return outputs
+    def place(
+        self, batch: RecordBatch, received_ms: int, pinned: bool
+    ) -> tuple[list[Any], dict[int, str]]:
+        return self._placer.place(batch.events, len(batch.rows), received_ms, pinned=pinned)
 
-    def contents(self, events: list[Event]) -> list[Any]:
+    def contents(self, events: Column) -> Column:
         return self._placer.contents(events)
 
-    def invalid_content(self, event: Event, reason: str) -> Any:
-        return {"reason": reason, "event": self._placer.stored_part(event)}
+    def stored_part(self, event: Event) -> Event:
+        return self._placer.stored_part(event)
 
-    def add(self, prepared: PreparedBatch, outputs: list[Output], records: list[Record]) -> None:
-        prepared.add(f"routed {self.name}", len(outputs))
+    def add(self, prepared: PreparedBatch, outputs: Outputs, batch: RecordBatch) -> None:
+        prepared.add(f"routed {self.name}", len(outputs.rows))
         groups: dict[Any, list[bytes]] = defaultdict(list)
-        for output in outputs:
-            groups[output.placement].append(output.body)
+        for placement, body in zip(outputs.placements, outputs.bodies, strict=True):
+            groups[placement].append(body)
         if invalid := groups.pop(None, None):
             prepared.add(f"invalid {self.name}", len(invalid))
             version, placement = self._for_invalid
@@ -110,11 +125,12 @@ class Router:
             else:
                 self._conditional[route] = compile_pattern(target.when)
 
-    def choose(self, events: list[Event]) -> dict[Route, list[bool]]:
+    def choose(self, batch: RecordBatch) -> dict[Route, list[bool]]:
         """For each route, which of the events it gets."""
+        events = as_values(batch.events) if self._conditional else []
         matched = {route: list(map(test, events)) for route, test in self._conditional.items()}
-        chosen = dict.fromkeys(self._always, [True] * len(events)) | matched
+        chosen = {route: [True] * len(batch.rows) for route in self._always} | matched
         if self._otherwise:
-            unmatched = [not any(each[1:]) for each in zip(events, *matched.values(), strict=True)]
-            chosen |= dict.fromkeys(self._otherwise, unmatched)
+            each_event = zip([False] * len(batch.rows), *matched.values(), strict=True)
+            chosen |= dict.fromkeys(self._otherwise, list(map(not_, map(any, each_event))))
         return chosen

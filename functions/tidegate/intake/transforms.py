@@ -18,6 +18,7 @@ from tidegate.events.paths import Path as JsonPath
 from tidegate.events.steps import Transform, check_growth
 from tidegate.events.tables import key_text
 from tidegate.intake.lookups import open_lookup
+from tidegate.intake.reads import changes_source_fields
 from tidegate.project.pipes import Pipe
 from tidegate.project.transforms import Enrich, Mask, Replacement, Step
 from tidegate.runtime.invocation import Runtime
@@ -45,10 +46,11 @@ def compile_steps(rt: Runtime, pipe: Pipe, watch: Watch | None = None) -> Transf
     ]
 
     layout = connector_of(pipe.source).layout
+    may_change_headers = layout.header_list and changes_source_fields(pipe, layout.payload)
 
     def transform(event: Event) -> list[Event]:
         events = [event]
-        listed = masks.listed_headers(layout, event) if layout.header_list else {}
+        listed = masks.listed_headers(layout, event) if may_change_headers else {}
         for name, step in compiled:
             try:
                 events = step(events[0]) if len(events) == 1 else _apply_to_each(step, events)

@@ -16,26 +16,28 @@ class Sifted(NamedTuple):
 def sift(batch: RecordBatch, held: Mapping[str, Partition]) -> Sifted:
     """Leaves out the records whose positions are held, or that come twice."""
     repeats = set()
-    for name, records in batch.slices.items():
+    positions = batch.positions
+    for name, rows in batch.slices.items():
         reached = last_held = held[name].position if name in held else -1
-        for record in records:
-            if record.position is None:
+        for row in rows:
+            if (position := positions[row]) is None:
                 continue
-            if record.position > reached:
-                reached = record.position
-            elif record.position <= last_held and (record.time_ms or 0) > held[name].newest_ms:
-                return Sifted(batch, record)
+            if position > reached:
+                reached = position
+            elif position <= last_held and (batch.times_ms[row] or 0) > held[name].newest_ms:
+                return Sifted(batch, batch[row])
             else:
-                repeats.add(id(record))
-    return Sifted(RecordBatch.of(r for r in batch if id(r) not in repeats) if repeats else batch)
+                repeats.add(row)
+    return Sifted(batch.without_records(repeats))
 
 
 def advanced(batch: RecordBatch, held: Mapping[str, Partition]) -> dict[str, Partition]:
     """The partitions that these sifted records move, as they are once the records are held."""
     moved = {}
-    for name, records in batch.slices.items():
-        if times_ms := [record.time_ms or 0 for record in records if record.position is not None]:
-            last = next(record for record in reversed(records) if record.position is not None)
-            newest_ms = max(*times_ms, held[name].newest_ms if name in held else 0)
-            moved[name] = Partition(str(last.position), newest_ms)
+    positions, times_ms = batch.positions, batch.times_ms
+    for name, all_rows in batch.slices.items():
+        if rows := [row for row in all_rows if positions[row] is not None]:
+            newest_ms = max(filter(None, map(times_ms.__getitem__, rows)), default=0)
+            before_ms = held[name].newest_ms if name in held else 0
+            moved[name] = Partition(str(positions[rows[-1]]), max(newest_ms, before_ms))
     return moved

@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from tidegate.events.batches import Event, map_each, values_at
+from tidegate.events.batches import Event
+from tidegate.events.columns import Column, as_values, column_at, map_each, values_at
 from tidegate.events.layouts import ENVELOPE
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.lake.columns import compile_fit
@@ -51,7 +52,7 @@ class Placer:
         self._misfit = compile_fit(sink)
 
     def place(
-        self, events: list[Event], received_ms: int, *, pinned: bool = False
+        self, events: Column, size: int, received_ms: int, *, pinned: bool = False
     ) -> tuple[list[Placement], dict[int, str]]:
         """Each event's placement, and by index why the sink cannot use some of them.
 
@@ -69,7 +70,7 @@ class Placer:
             if not set(map(type, values[index])) <= {int, str} or "" in values[index]:
                 values[index] = checked(partial(_path_value, lookup), values[index], instead="-")
         if is_by_intake := self._sink.time == "processing":
-            times_ms = [received_ms] * len(events)
+            times_ms = [received_ms] * size
         else:
             times_ms = values_at(events, compile_path(self._sink.time).steps or ())
             if not are_usable_ms(times_ms, self._sink, received_ms):
@@ -84,8 +85,8 @@ class Placer:
         steps = [time_ms // STEP_MS for time_ms in times_ms]
         placements = checked(place_step, steps, *values, instead=None)
         contents = self.contents(events)
-        if self._misfit or MISSING in contents:
-            checked(self._require_fit, contents, instead=None)
+        if self._misfit or (isinstance(contents, list) and MISSING in contents):
+            checked(self._require_fit, as_values(contents), instead=None)
         return placements, invalid
 
     def place_at(self, time_ms: int, values: Values, *, movable: bool = False) -> Placement:
@@ -95,8 +96,8 @@ class Placer:
             values if movable and self._unit else None,
         )
 
-    def contents(self, events: list[Event]) -> list[Any]:
-        return values_at(events, self._content.steps or ())
+    def contents(self, events: Column) -> Column:
+        return column_at(events, self._content.steps or ())
 
     def stored_part(self, event: Event) -> Event:
         """The event without the data that `content` keeps out of the lake, if that finds any."""

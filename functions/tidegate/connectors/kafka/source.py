@@ -1,9 +1,11 @@
 """Kafka: Lambda's MSK and self-managed events."""
 
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import chain, repeat
+from typing import Annotated, Any
 
+import msgspec
 from pybase64 import b64decode
 
 from tidegate.connectors.headers import Pairs, as_object, declared_charset, with_list
@@ -21,10 +23,21 @@ from tidegate.connectors.source import (
     with_base64,
 )
 from tidegate.errors import UsageError
-from tidegate.events.batches import RecordBatch, map_each
+from tidegate.events.batches import RecordBatch
+from tidegate.events.columns import Column, map_each
 from tidegate.events.payloads import UTF_8
 from tidegate.events.record import Record
 from tidegate.project.sources import KafkaSource
+
+
+class _Entry(msgspec.Struct, gc=False):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: Annotated[int, msgspec.Meta(ge=0, lt=YEAR_10000_MS)]
+    value: str | None = None
+    key: str | None = None
+    headers: Any = None
 
 
 def record(
@@ -63,11 +76,12 @@ def records(source: KafkaSource, event: Any) -> RecordBatch:
     if not isinstance(slices, dict) or not all(type(each) is list for each in slices.values()):
         raise WrongShapeError("a Kafka", "`records`, with a list for each partition")
     entries = list(chain(*slices.values()))
-    found, unusual = map_each(_read_usual, entries, catching=MALFORMED)
-    for index in unusual:
-        [found[index]] = read_each([entries[index]], _read_any, source.topic)
-    _require_own_topic(source, [each.subject for each in found])
-    return RecordBatch(found)
+    batch, unusual = _read_usual(entries)
+    if unusual:
+        read = read_each([entries[row] for row in unusual], _read_any, source.topic)
+        batch.put(dict(zip(unusual, read, strict=True)))
+    _require_own_topic(source, batch.subjects)
+    return batch
 
 
 def _require_own_topic(source: KafkaSource, topics: Iterable[str]) -> None:
@@ -79,27 +93,47 @@ def _require_own_topic(source: KafkaSource, topics: Iterable[str]) -> None:
         )
 
 
-def _read_usual(entry: Any) -> Record:
-    """What `_read_any` gives, at a third of the cost, for a well-formed entry with a text key."""
-    topic, partition, offset = entry["topic"], entry["partition"], entry["offset"]
-    time_ms, key, headers = entry["timestamp"], entry.get("key"), entry.get("headers")
-    is_typed = type(topic) is str and type(partition) is type(offset) is type(time_ms) is int
-    if not (is_typed and 0 <= time_ms < YEAR_10000_MS):
-        raise ValueError
-    data = {
-        "topic": topic,
-        "partition": partition,
-        "offset": offset,
-        "timestamp": time_ms,
-        "headers": _usual_headers(headers) if headers else {},
-        "key": None if key is None else b64decode(key, None, True).decode(),
-        "value": None,
+def _read_usual(given: list[Any]) -> tuple[RecordBatch, list[int]]:
+    """A field at a time. Also the rows that need `_read_any`, such as those with a binary key."""
+    unusual: set[int] = set()
+
+    def each(function: Callable[..., Any], *lists: Iterable[Any], instead: Any = None) -> list[Any]:
+        results, errors = map_each(function, *lists, catching=MALFORMED, instead=instead)
+        unusual.update(errors)
+        return results
+
+    try:
+        entries = msgspec.convert(given, list[_Entry])
+    except MALFORMED:
+        entries = each(partial(msgspec.convert, type=_Entry), given, instead=_Entry("", 0, 0, 0))
+    topics = [entry.topic for entry in entries]
+    numbers = [entry.partition for entry in entries]
+    offsets: list[Any] = [entry.offset for entry in entries]
+    times_ms: list[Any] = [entry.timestamp for entry in entries]
+    data: Column = {
+        "topic": topics,
+        "partition": numbers,
+        "offset": offsets,
+        "timestamp": times_ms,
+        "headers": each(_usual_headers, [entry.headers for entry in entries]),
+        "key": each(_usual_key, [entry.key for entry in entries]),
+        "value": [None] * len(entries),
     }
-    name, payload = f"{partition}", b64decode(entry["value"], None, True)
-    return Record(f"{topic}-{name}-{offset}", topic, time_ms, data, "value", payload, name, offset)
+    payloads = each(b64decode, [entry.value for entry in entries], repeat(None), repeat(True))
+    names = {number: str(number) for number in set(numbers)}
+    partitions: list[Any] = [names[number] for number in numbers]
+    ids = [f"{entry.topic}-{names[entry.partition]}-{entry.offset}" for entry in entries]
+    batch = RecordBatch(ids, topics, times_ms, data, "value", payloads, partitions, offsets)
+    return batch, sorted(unusual)
+
+
+def _usual_key(encoded: str | None) -> str | None:
+    return encoded and b64decode(encoded, None, True).decode()
 
 
 def _usual_headers(headers: object) -> dict[str, str]:
+    if not headers:
+        return {}
     pairs = _pairs(headers)
     named = {name: bytes.decode(value) for name, value in pairs}  # type: ignore[arg-type]
     if len(named) < len(pairs) or declared_charset(named.items()) != UTF_8:

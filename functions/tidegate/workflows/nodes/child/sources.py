@@ -171,7 +171,7 @@ def _spooled(
     while rows := list(islice(table.rows, _ROWS_AT_ONCE)):
         for column, cells in zip(own, zip(*rows, strict=True), strict=True):
             column.observe(cells, point_may_group=table.separator == ";")
-        yield exact_json.dumps_each([arranged(row + ending) for row in rows])
+        yield [exact_json.encode(arranged(row + ending)) for row in rows]
 
 
 def _identified(fetched: Fetched) -> Fetched:
