@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
+from itertools import filterfalse
 from typing import Any, TypedDict
 
 import msgspec
@@ -19,6 +21,7 @@ _AS_STRUCTURE = bytes.maketrans(b"{}\t\n\r", b"[]   ")
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{} \t\n\r\0')
 _SPACE = ord(" ")
 _DIGITS_MAX = 4300  # of an integer that Python will read
+_TOO_LONG = b"0" * (_DIGITS_MAX + 1)
 _AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
@@ -153,40 +156,33 @@ def with_unparsed(fields: dict[str, Any], line: bytes) -> dict[str, Any]:
 
 
 def as_lines(payloads: Sequence[bytes]) -> list[bytes | None]:
-    """Each with no space between its tokens, or None if `loads` would refuse it.
+    """Each with no space between its tokens, or None where `loads` must judge it.
 
     Their syntax must have been checked. An empty one gives None.
     """
-    joined = b"\0".join(payloads)
-    is_utf_8 = _is_utf_8(joined)
+    structures = _structure(b"\0".join(payloads)).split(b"\0")
+    try:
+        deque(map(bytes.decode, filterfalse(bytes.isascii, payloads)), 0)
+        short = 2 * PAYLOAD_DEPTH_MAX
+    except UnicodeDecodeError:
+        short = 0  # so each has a closer look
     return [
         payload
-        if 0 < len(structure) <= 2 * PAYLOAD_DEPTH_MAX
-        and _SPACE not in structure
-        and len(payload) <= _DIGITS_MAX
-        and (is_utf_8 or _is_utf_8(payload))
+        if 0 < len(structure) <= short and _SPACE not in structure and len(payload) <= _DIGITS_MAX
         else _as_line(payload, structure)
-        for payload, structure in zip(payloads, _structure(joined).split(b"\0"), strict=False)
+        for payload, structure in zip(payloads, structures, strict=False)
     ]
 
 
 def _as_line(payload: bytes, structure: bytes) -> bytes | None:
-    if (
-        not structure
-        or _is_deeper(structure, PAYLOAD_DEPTH_MAX)
-        or b"0" * (_DIGITS_MAX + 1) in payload.translate(_AS_ZEROS)
-        or not _is_utf_8(payload)
-    ):
+    try:
+        payload.decode()
+    except UnicodeDecodeError:
+        return None
+    is_too_long = len(payload) > _DIGITS_MAX and _TOO_LONG in payload.translate(_AS_ZEROS)
+    if not structure or is_too_long or _is_deeper(structure, PAYLOAD_DEPTH_MAX):
         return None
     return msgspec.json.format(payload, indent=-1) if _SPACE in structure else payload
-
-
-def _is_utf_8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
 
 
 def _structure(valid_json: bytes) -> bytes:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import compress
-from operator import not_
 from typing import Any, NamedTuple
 
 from tidegate.backends import snapshots
@@ -132,5 +131,6 @@ class Router:
         chosen = {route: [True] * len(batch.rows) for route in self._always} | matched
         if self._otherwise:
             each_event = zip([False] * len(batch.rows), *matched.values(), strict=True)
-            chosen |= dict.fromkeys(self._otherwise, list(map(not_, map(any, each_event))))
+            unmatched = [not any(each) for each in each_event]
+            chosen |= dict.fromkeys(self._otherwise, unmatched)
         return chosen

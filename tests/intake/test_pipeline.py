@@ -1,0 +1,328 @@
+"""The pipeline, on random pipes and batches, against the same pipes written as plain Python."""
+
+import base64
+import hashlib
+import json
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from decimal import Decimal
+from random import Random
+from typing import NamedTuple
+
+import pytest
+
+from tests.support.flows import KAFKA, kafka_event
+from tidegate.connectors.registry import records_of
+from tidegate.events.batches import RecordBatch
+from tidegate.intake.pipeline import Pipeline
+
+NOW_MS = 1_767_225_600_000
+HOUR_MS = 3_600_000
+
+
+class Spelt(NamedTuple):
+    """A number as it was written."""
+
+    text: str
+
+
+class Quarantined(Exception):
+    pass
+
+
+def parsed(data):
+    def refuse(name):
+        raise ValueError(name)
+
+    value = json.loads(data, parse_float=Spelt, parse_int=Spelt, parse_constant=refuse)
+    json.dumps(value, ensure_ascii=False).encode()  # refuses half a character
+    return value
+
+
+def at(value, *names):
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def decoded(payload):
+    if payload in OVER_A_LIMIT:
+        raise Quarantined
+    try:
+        return payload and parsed(payload.decode("utf-8-sig"))
+    except ValueError:
+        if payload.startswith(b"{"):
+            raise Quarantined from None
+        return payload.decode()
+
+
+def masked_email(event):
+    order = event["data"]["value"]
+    if (email := at(order, "email")) is not None:
+        order["email"] = hashlib.sha256(getattr(email, "text", email).encode()).hexdigest()
+    elif '"email":' in (at(order, "note") or "") and "email" not in order:
+        raise Quarantined  # It is in text, where the mask cannot look.
+    return [event]
+
+
+def masked_city(event):
+    if at(event, "data", "value", "geo", "city") is not None:
+        event["data"]["value"]["geo"]["city"] = "[REDACTED]"
+    return [event]
+
+
+def masked_key(event):
+    if event["data"]["key"] is not None:
+        event["data"]["key"] = "[REDACTED]"
+    return [event]
+
+
+def with_a_copy(event):
+    order = event["data"]["value"]
+    if not isinstance(order, dict) or "geo" not in order:
+        raise Quarantined
+    order["copy"] = json.loads(json.dumps(order["geo"]), object_hook=respelt)
+    return [event]
+
+
+def respelt(members):
+    return {name: Spelt(*each) if type(each) is list else each for name, each in members.items()}
+
+
+def split_by_tag(event):
+    order = event["data"]["value"]
+    if not isinstance(at(order, "tags"), list):
+        raise Quarantined
+    return [
+        event
+        | {"id": f"{event['id']}#{n}", "data": event["data"] | {"value": order | {"tags": tag}}}
+        for n, tag in enumerate(order["tags"])
+    ]
+
+
+# Each setting as it is written, and as a function.
+STEPS = [
+    ("", lambda event: [event]),
+    ("", lambda event: [event]),
+    ("{mask: {path: $.data.value.email, with: sha256}}", masked_email),
+    ("{mask: {path: $.data.value.geo.city, with: redact}}", masked_city),
+    ("{mask: {path: $.data.key, with: redact}}", masked_key),
+    ("{map: {path: $.data.value.copy, to: $.data.value.geo}}", with_a_copy),
+    ("{split: {path: $.data.value.tags}}", split_by_tag),
+]
+FILTERS = [
+    ("", lambda event: True),
+    ("{data: {value: {kind: [order]}}}", lambda e: at(e, "data", "value", "kind") == "order"),
+    (
+        "{subject: [t], data.value.kind: [order]}",
+        lambda e: at(e, "data", "value", "kind") == "order",
+    ),
+]
+CONTENTS = [(), ("data",), ("data", "value"), ("data", "value", "geo")]
+
+
+class Model(NamedTuple):
+    step: tuple
+    filter: tuple
+    content: tuple
+    by_event_time: bool
+    has_column: bool
+    has_when: bool
+    dedupes: bool
+
+    def text(self):
+        pipe = {
+            "source": KAFKA,
+            "filter": self.filter[0],
+            "transform": self.step[0] and f"[{self.step[0]}]",
+            "dedupe": self.dedupes and "{key: $.data.value.id}",
+            "to": '[{function: "json:dumps", when: {data: {value: {shop: [b]}}}},'
+            " {sink: s, when: otherwise}]"
+            if self.has_when
+            else "[{sink: s}]",
+        }
+        sink = {
+            "path": '"{yyyy}{MM}{dd}{HH}/{$.data.value.shop}/"',
+            "content": ".".join(("$", *self.content)),
+            "time": self.by_event_time and "$.data.value.at, time_unit: ms",
+            "columns": self.has_column and '{price: "decimal(4,2)"}',
+        }
+        pipe, sink = (", ".join(f"{k}: {v}" for k, v in each.items() if v) for each in (pipe, sink))
+        return f"name: shop\npipes: {{p: {{{pipe}}}}}\nsinks: {{s: {{{sink}}}}}\n"
+
+    def run(self, messages):
+        """The count of each outcome, and what each directory and the function get, in order."""
+        counts, stored = Counter(), defaultdict(list)
+        for offset, (key, payload) in enumerate(messages):
+            try:
+                events = self.events(offset, key, payload)
+            except Quarantined:
+                counts["quarantined"] += 1
+                continue
+            counts["accepted" if events else "filtered"] += 1
+            for event in events:
+                where, content = self.destination(event)
+                stored[where].append(content)
+        return counts, stored
+
+    def events(self, offset, key, payload):
+        data = {"topic": "t", "partition": Spelt("0"), "offset": Spelt(str(offset))}
+        data |= {"timestamp": Spelt("1"), "headers": {}, "key": key, "value": decoded(payload)}
+        if isinstance(key, bytes):
+            data |= {"key": base64.b64encode(key).decode(), "keyEncoding": "base64"}
+        event = {
+            "specversion": "1.0",
+            "id": f"t-0-{offset}",
+            "source": "/tidegate/shop/p",
+            "type": "tidegate.kafka",
+            "subject": "t",
+            "time": "1970-01-01T00:00:00.001Z",
+            "datacontenttype": "application/json",
+            "data": data,
+        }
+        if self.dedupes and at(data, "value", "id") is None:
+            raise Quarantined
+        return self.step[1](event) if self.filter[1](event) else []
+
+    def destination(self, event):
+        order, content = event["data"]["value"], at(event, *self.content)
+        if self.has_when and at(order, "shop") == "b":
+            return "function", event
+        shop, time = (
+            at(order, "shop"),
+            at(order, "at") if self.by_event_time else Spelt(f"{NOW_MS}"),
+        )
+        shop = shop.text if isinstance(shop, Spelt) and shop.text.isdigit() else shop
+        is_usable = isinstance(shop, str) and shop and isinstance(time, Spelt) and content
+        if not is_usable or int(time.text) < NOW_MS or (self.has_column and not fits(content)):
+            return "invalid", event["id"]
+        moment = datetime.fromtimestamp(int(time.text) / 1000, UTC)
+        return f"{moment:%Y%m%d%H}/{shop}/", content
+
+
+def fits(content):
+    price = at(content, "price")
+    return price is None or (
+        isinstance(price, Spelt) and Decimal(price.text) == round(Decimal(price.text), 2)
+    )
+
+
+def random_model(random):
+    chosen = (random.choice(each) for each in (STEPS, FILTERS, CONTENTS))
+    return Model(*chosen, *(random.random() < odds for odds in (0.6, 0.4, 0.3, 0.2)))
+
+
+# The usual values of each field, and then the odd ones.
+FIELDS = {
+    "id": (["1", "2", '"x"'], ["null"]),
+    "kind": (['"order"', '"order"', '"order"', '"audit"'], ['"\\u006frder"', "null"]),
+    "shop": (['"a"', '"b"', "7"], ['""', "true", "1.5", "{}"]),
+    "at": ([f"{NOW_MS}", f"{NOW_MS + HOUR_MS}", f"{NOW_MS + 1}"], ["5", '"soon"', "null"]),
+    "price": (["1.10", "20", "0.5"], ["1.005", '"free"', "-0", "1e1"]),
+    "email": (['"a@example.com"', '"数@example.com"'], ["null", "-0", "1.50"]),
+    "geo": (['{"city":"Köln","lat":50.90}'], ['{"city":null,"lat":-0}', '{"lat":1e400}']),
+    "tags": (['["a"]', '["a","b c"]'], ["[]", "3"]),
+    "note": (['"plain, with [ and {"', '"a \\" and a \\\\"'], ['"{\\"email\\": \\"hidden\\"}"']),
+    "big": (["123456789012345678901234567890"], ["0.1000000000000000000001"]),
+}
+OVER_A_LIMIT = [
+    b'{"kind":"order","deep":' + b"[" * 200 + b"]" * 200 + b"}",
+    b'{"kind":"order","long":' + b"9" * 4400 + b"}",
+]
+NOT_ORDERS = [
+    None,
+    b"started",
+    b"7",
+    b'{"kind":"order","cut',
+    b'{"kind":"order","x":NaN}',
+    b'{"kind":"order","x":01}',
+    b'{"kind":"order","x":"\xff"}',
+    b'{"kind":"audit","x":"\\ud83d"}',
+    b'{"kind":"order","x":"a\tb"}',
+    *OVER_A_LIMIT,
+]
+
+
+def random_message(random, odds):
+    key = random.choice([None, b"\xff"]) if random.random() < odds / 2 else "k"
+    if random.random() < odds:
+        return key, random.choice(NOT_ORDERS)
+    members = [
+        f'"{name}":{random.choice(odd if random.random() < odds else usual)}'
+        for name, (usual, odd) in FIELDS.items()
+        if random.random() > odds
+    ]
+    random.shuffle(members)
+    separator = random.choice([", ", ",\r\n\t"]) if random.random() < odds else ","
+    mark = "\ufeff" if random.random() < odds / 2 else ""
+    return key, f"{mark}{{{separator.join(members)}}}".encode()
+
+
+def as_batch(rt, messages):
+    event = kafka_event([payload or b"" for _, payload in messages])
+    for entry, (key, payload) in zip(event["records"]["t-0"], messages, strict=True):
+        entry["key"] = key and base64.b64encode(key if key != "k" else b"k").decode()
+        entry["value"] = payload and entry["value"]
+    return records_of(rt, "p", event)
+
+
+def through_the_pipeline(rt, batch):
+    counts, stored = Counter(), defaultdict(list)
+    for prepared in Pipeline(rt, "p").run(batch, 0, NOW_MS).prepare(NOW_MS):
+        counts.update({name: n for name, n in prepared.counts.items() if " " not in name})
+        assert prepared.counts.get("quarantined", 0) + prepared.counts.get("invalid sink:s", 0) == (
+            len(prepared.failures)
+        )
+        for version, groups in prepared.lines.items():
+            for placement, lines in groups.items():
+                assert not any(b"\n" in line for line in lines)
+                if version.invalid:
+                    stored["invalid"] += [parsed(line)["event"]["id"] for line in lines]
+                else:
+                    stored[placement.directory] += map(parsed, lines)
+        for partitions in prepared.items.values():
+            stored["function"] += [parsed(item.body) for item in partitions["/0"]]
+    return counts, stored
+
+
+def test_random_pipes_give_what_the_model_gives(project):
+    seen = Counter()
+    for seed in range(120):
+        random = Random(seed)
+        model = random_model(random)
+        rt = project(model.text()).rt
+        for odds in (0, 0.03, 0.2):
+            messages = [random_message(random, odds) for _ in range(25)]
+            expected = counts, stored = model.run(messages)
+            batch = as_batch(rt, messages)
+            assert through_the_pipeline(rt, batch) == expected, (seed, model.text())
+            # As the other sources hand them over. It also shows that no step changed a record.
+            assert through_the_pipeline(rt, RecordBatch.of(batch)) == expected, (seed, model.text())
+            seen += counts
+            for where, contents in stored.items():
+                seen["in a directory" if "/" in where else where] += len(contents)
+    assert len(seen) == 6 and min(seen.values()) > 400, seen
+
+
+@pytest.mark.parametrize("step", ["", "{mask: {path: $.data.value.email, with: redact}}"])
+@pytest.mark.parametrize("neighbour", [b"{}", *NOT_ORDERS[:5]])
+def test_a_field_that_nothing_reads_keeps_its_bytes_whatever_is_beside_it(project, step, neighbour):
+    model = Model((step,), FILTERS[1], ("data", "value"), False, True, False, False)
+    rt = project(model.text()).rt
+    order = b'{"kind":"order","shop":"a","email":"e","price":1,"unread":"\\u00e9\\/"}'
+    batch = as_batch(rt, [("k", neighbour), ("k", order)])
+
+    [prepared] = Pipeline(rt, "p").run(batch, 0, NOW_MS).prepare(NOW_MS)
+
+    [[[line]]] = [list(groups.values()) for v, groups in prepared.lines.items() if not v.invalid]
+    assert line == (order.replace(b'"e"', b'"[REDACTED]"') if step else order)
+
+
+def test_an_index_never_reads_a_letter_of_a_string(project):
+    sinks = 'sinks: {s: {path: "{$.data.value.tags[-1]}/"}}'
+    rt = project(f"name: shop\npipes: {{p: {{source: {KAFKA}, to: [{{sink: s}}]}}}}\n{sinks}").rt
+    batch = records_of(rt, "p", kafka_event([{"tags": "ab"}, {"tags": ["a", "b"]}]))
+
+    [outputs] = Pipeline(rt, "p").run(batch, 0, NOW_MS).outputs.values()
+
+    assert [each and each.directory for each in outputs.placements] == [None, "b/"]
