@@ -106,6 +106,7 @@ class Sender:
         if self._connector.has_positions:
             for record, payload in zip(records, batch, strict=True):
                 record.id, record.position = payload.id, None
+            records = RecordBatch.of(records)
         put_off = {id(record) for record in take_in(rt, pipe, records)}
         return [_RETRY if id(record) in put_off else None for record in records]
 
