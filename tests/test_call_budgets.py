@@ -34,7 +34,7 @@ def test_a_kafka_batch_from_intake_to_its_sealed_object(project):
     assert calls.total() - calls["table.due"] <= 8 * 200
 
 
-def test_a_small_webhook_is_one_read_one_write_and_one_wake(project):
+def test_a_small_webhook_is_one_read_one_write_and_one_task(project):
     bench, calls = metered_bench(project, "{type: http}")
     first, second = wrap(bench.rt, "p", [b"{}", b"{}"])
     http.handle(bench.rt, first)

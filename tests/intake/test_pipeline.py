@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.support.flows import KAFKA, kafka_event
+from tests.support.flows import KAFKA, kafka_event, unordered_records
 from tidegate.connectors.registry import records_of
 from tidegate.events.batches import RecordBatch
+from tidegate.events.record import Record
 from tidegate.intake.pipeline import Pipeline
 
 NOW_MS = 1_767_225_600_000
@@ -318,11 +319,63 @@ def test_a_field_that_nothing_reads_keeps_its_bytes_whatever_is_beside_it(projec
     assert line == (order.replace(b'"e"', b'"[REDACTED]"') if step else order)
 
 
-def test_an_index_never_reads_a_letter_of_a_string(project):
-    sinks = 'sinks: {s: {path: "{$.data.value.tags[-1]}/"}}'
-    rt = project(f"name: shop\npipes: {{p: {{source: {KAFKA}, to: [{{sink: s}}]}}}}\n{sinks}").rt
-    batch = records_of(rt, "p", kafka_event([{"tags": "ab"}, {"tags": ["a", "b"]}]))
+def pipeline_of(project, pipe="", sink="path: out/", to="{sink: s}", files=None):
+    text = f"name: shop\npipes: {{p: {{source: {KAFKA}, to: [{to}], {pipe}}}}}\n"
+    text += f"sinks: {{s: {{{sink}}}}}"
+    return Pipeline(project(text, files=files or {}).rt, "p")
 
-    [outputs] = Pipeline(rt, "p").run(batch, 0, NOW_MS).outputs.values()
+
+def test_an_index_never_reads_a_letter_of_a_string(project):
+    pipeline = pipeline_of(project, sink='path: "{$.data.value.tags[-1]}/"')
+    batch = RecordBatch.of(unordered_records([{"tags": "ab"}, {"tags": ["a", "b"]}], "m"))
+
+    [outputs] = pipeline.run(batch, 0, NOW_MS).outputs.values()
 
     assert [each and each.directory for each in outputs.placements] == [None, "b/"]
+
+
+def test_a_step_never_changes_the_record_that_a_failure_would_keep(project):
+    pipeline = pipeline_of(project, "transform: [{mask: {path: $.data.value.a, with: redact}}]")
+    as_its_sender_gave_it = Record("1", "t", None, {"value": {"a": "secret"}})
+    batch = RecordBatch.of([as_its_sender_gave_it, *unordered_records([{"a": "b"}], "m")])
+
+    [outputs] = pipeline.run(batch, 0, NOW_MS).outputs.values()
+
+    assert [json.loads(body)["data"]["value"]["a"] for body in outputs.bodies] == ["[REDACTED]"] * 2
+    assert as_its_sender_gave_it.data == {"value": {"a": "secret"}}
+
+
+def test_a_record_that_cannot_be_encoded_for_one_target_goes_to_none(project):
+    to = '{sink: s}, {function: "json:dumps"}'
+    pipeline = pipeline_of(project, sink="path: out/, content: $.data.value", to=to)
+    records = unordered_records([{"n": 0}, {"n": 1}], "m")
+    records[0].subject = "half a character: \ud83d"
+
+    outcomes = pipeline.run(RecordBatch.of(records), 0, NOW_MS)
+
+    assert list(outcomes.quarantined) == [0]
+    assert [outputs.rows for outputs in outcomes.outputs.values()] == [[1], [1]]
+
+
+RETRIES_ON_X = """
+from tidegate import Retry
+
+def f(event):
+    if "x" in event["data"]["value"]:
+        raise Retry
+    return event
+"""
+
+
+def test_all_that_follows_a_retry_in_its_partition_is_put_off_and_not_counted(project):
+    pipe = "filter: {data: {value: {n: [1]}}}, transform: [{python: 'steps:f'}]"
+    pipeline = pipeline_of(project, pipe, files={"steps.py": RETRIES_ON_X})
+    records = unordered_records([{"n": 2}, {"n": 1, "x": 0}, {"n": 2}, b'{"n', {"n": 1}] * 2, "m")
+    for record, partition in zip(records, "aaaaabcbbb", strict=True):
+        record.partition = partition
+
+    outcomes = pipeline.run(RecordBatch.of(records), 0, NOW_MS)
+
+    assert sorted(outcomes.put_off) == [1, 2, 3, 4, 6]
+    [prepared] = outcomes.prepare(NOW_MS)
+    assert prepared.counts == {"filtered": 3, "quarantined": 1, "accepted": 1, "routed sink:s": 1}

@@ -85,6 +85,10 @@ class RecordBatch(Sequence[Record]):
     def __iter__(self) -> Iterator[Record]:
         return map(self.__getitem__, range(len(self)))
 
+    @property
+    def has_attributes(self) -> bool:
+        return any(record.attributes for record in self.records.values())
+
     @cached_property
     def slices(self) -> dict[str, list[int]]:
         """The rows of each ordered partition."""

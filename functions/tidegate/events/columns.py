@@ -44,16 +44,15 @@ def column_at(column: Column, steps: Steps) -> Column:
         if isinstance(column, dict) and isinstance(step, str) and step in column:
             column = column[step]
         elif isinstance(step, str):
-            column = [
-                each.get(step, MISSING) if type(each) is dict else MISSING
-                for each in as_encodable(column)
-            ]
+            values = as_values(column)
+            column = [each.get(step, MISSING) if type(each) is dict else MISSING for each in values]
         else:
-            column = [
-                each[step] if type(each) is list and -len(each) <= step < len(each) else MISSING
-                for each in as_encodable(column)
-            ]
+            column = [each[step] if _has(each, step) else MISSING for each in as_values(column)]
     return column
+
+
+def _has(value: Any, index: int) -> bool:
+    return type(value) is list and -len(value) <= index < len(value)
 
 
 def values_at(column: Column, steps: Steps) -> list[Any]:

@@ -62,6 +62,7 @@ def _may_hold_any(layout: Layout, batch: RecordBatch) -> bool:
     headers = [
         each
         for field in layout.headers
+        if isinstance(batch.data, list) or field.partition(".")[0] in batch.data
         for each in filter(None, values_at(batch.data, field.split(".")))
         if each is not MISSING
     ]
@@ -72,7 +73,7 @@ def _may_hold_any(layout: Layout, batch: RecordBatch) -> bool:
     return (
         "=" in values
         or any(is_credential(name, True) for name in set(chain.from_iterable(headers)))
-        or any(record.attributes for record in batch.records.values())
+        or batch.has_attributes
     )
 
 

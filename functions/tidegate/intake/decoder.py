@@ -14,7 +14,6 @@ from tidegate.events.columns import (
     as_values,
     column_at,
     map_each,
-    value_of,
     values_at,
     with_values,
 )
@@ -36,18 +35,19 @@ def event_id(record_id: str, position: int | None, epoch: int) -> str:
 
 
 class Decoder:
-    """For one batch. Its events share nothing that a step may change with its records."""
+    """Its events share nothing that a step may change with its records."""
 
-    def __init__(self, project: Project, name: str, batch: RecordBatch, received_ms: int) -> None:
+    def __init__(self, project: Project, name: str, payload_field: str) -> None:
         pipe = project.pipe(name)
         self._source = f"/tidegate/{project.name}/{name}"
         self._type = f"tidegate.{pipe.source.type}"
         self._decode = DECODERS[pipe.source.decode]
-        self._received_ms = received_ms
-        self._field = batch.payload_field or ""
+        self._field = payload_field
         self.reads = reads_of(project, pipe, self._field)
 
-    def decode(self, batch: RecordBatch, epoch: int) -> tuple[RecordBatch, dict[int, str]]:
+    def decode(
+        self, batch: RecordBatch, epoch: int, received_ms: int
+    ) -> tuple[RecordBatch, dict[int, str]]:
         """An event for each record, and by row why some of them are not to be used."""
         payloads, lines = self._parse_fields(batch)
         errors = {}
@@ -63,26 +63,23 @@ class Decoder:
         events: Column = {"id": ids, "data": with_values(data, [self._field], payloads)}
         batch = replace(batch, events=events, rows=list(range(len(batch))), lines=lines)
         # A sender's own attributes may hold credentials, which are sought in the event.
-        if self.reads.envelope or any(each.attributes for each in batch.records.values()):
-            batch = self.with_envelopes(batch)
-        return batch, errors
+        is_needed = self.reads.envelope or batch.has_attributes
+        return self.with_envelopes(batch, received_ms) if is_needed else batch, errors
 
-    def with_envelopes(self, batch: RecordBatch) -> RecordBatch:
+    def with_envelopes(self, batch: RecordBatch, received_ms: int) -> RecordBatch:
         """Gives the events their other attributes, which are left out until they are needed."""
         size, times_ms = len(batch.rows), [batch.times_ms[row] for row in batch.rows]
-        if size and "specversion" in value_of(batch.events, 0):
-            return batch
         events: Column = {
             "specversion": ["1.0"] * size,
             "id": column_at(batch.events, ["id"]),
             "source": [self._source] * size,
             "type": [self._type] * size,
             "subject": [batch.subjects[row] for row in batch.rows],
-            "time": [iso_exact(self._received_ms if each is None else each) for each in times_ms],
+            "time": [iso_exact(received_ms if each is None else each) for each in times_ms],
             "datacontenttype": ["application/json"] * size,
             "data": column_at(batch.events, ["data"]),
         }
-        if any(each.attributes for each in batch.records.values()):
+        if batch.has_attributes:
             events = [
                 event | exact_json.clone(batch[row].attributes or {})
                 for event, row in zip(as_values(events), batch.rows, strict=True)
@@ -102,9 +99,8 @@ class Decoder:
             whole: list[Any] = [with_unparsed(a, line) if line else MISSING for a, line in pairs]
         else:
             whole = [msgspec.Raw(line) if line else MISSING for line in batch.lines]
-        return replace(
-            batch, events=with_values(batch.events, at, whole), lines=[None] * len(whole)
-        )
+        events = with_values(batch.events, at, whole)
+        return replace(batch, events=events, lines=[None] * len(whole))
 
     def _parse_fields(self, batch: RecordBatch) -> tuple[list[Any], list[bytes | None]]:
         """Of each payload that is a JSON object in UTF-8, the fields that are read and its line."""

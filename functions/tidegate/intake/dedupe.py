@@ -16,39 +16,39 @@ from tidegate.times import DAY_MS
 _KEPT_LONGER_MS = 7 * DAY_MS
 
 
-class Entrant(NamedTuple):
-    place: str  # in the inbox: the same each time that the record is drained
+class Candidate(NamedTuple):
+    inbox_id: str  # the same each time that the record is drained
     time_ms: int
     prepared: PreparedBatch
 
 
 class Claim(msgspec.Struct, frozen=True, array_like=True):
-    place: str
+    inbox_id: str
     time_ms: int
 
 
-def is_repeat(entrant: Entrant, claim: Claim | None) -> bool:
-    if claim is None or claim.place == entrant.place:
+def is_repeat(candidate: Candidate, claim: Claim | None) -> bool:
+    if claim is None or claim.inbox_id == candidate.inbox_id:
         return False
-    return abs(entrant.time_ms - claim.time_ms) < entrant.prepared.dedupe_window_ms
+    return abs(candidate.time_ms - claim.time_ms) < candidate.prepared.dedupe_window_ms
 
 
-def drop_repeats(rt: Runtime, pipe: str, entrants: Sequence[Entrant]) -> list[PreparedBatch]:
+def drop_repeats(rt: Runtime, pipe: str, candidates: Sequence[Candidate]) -> list[PreparedBatch]:
     """The prepared batches, with each repeat reduced to its count."""
-    keys = [Key(f"seen#{pipe}#{entrant.prepared.dedupe_key}") for entrant in entrants]
+    keys = [Key(f"seen#{pipe}#{candidate.prepared.dedupe_key}") for candidate in candidates]
     wanted = {
-        key: None for key, each in zip(keys, entrants, strict=True) if each.prepared.dedupe_key
+        key: None for key, each in zip(keys, candidates, strict=True) if each.prepared.dedupe_key
     }
     items = rt.table.get_many(list(wanted)) if wanted else {}
     claims = {key: stored.decode(item.body, Claim) for key, item in items.items()}
     writes: dict[Key, Put] = {}
     batches: list[PreparedBatch] = []
-    for key, entrant in zip(keys, entrants, strict=True):
-        prepared, claim = entrant.prepared, claims.get(key)
-        if is_repeat(entrant, claim):
-            prepared = _as_duplicate(prepared)
-        elif prepared.dedupe_key and (claim is None or claim.time_ms < entrant.time_ms):
-            claims[key] = Claim(entrant.place, entrant.time_ms)
+    for key, candidate in zip(keys, candidates, strict=True):
+        prepared, claim = candidate.prepared, claims.get(key)
+        if is_repeat(candidate, claim):
+            prepared = PreparedBatch(prepared.arrived_ms, {"duplicate": 1})
+        elif prepared.dedupe_key and (claim is None or claim.time_ms < candidate.time_ms):
+            claims[key] = Claim(candidate.inbox_id, candidate.time_ms)
             expect = items[key].version if key in items else Expect.ABSENT
             expires_ms = rt.now_ms() + prepared.dedupe_window_ms + _KEPT_LONGER_MS
             writes[key] = stored.put(key, claims[key], expect, expires_ms=expires_ms)
@@ -58,7 +58,3 @@ def drop_repeats(rt: Runtime, pipe: str, entrants: Sequence[Entrant]) -> list[Pr
         # A crash just after this leaves claims that the same records will find to be their own.
         rt.table.write(*puts[start : start + TRANSACTION_MAX_WRITES])
     return batches
-
-
-def _as_duplicate(prepared: PreparedBatch) -> PreparedBatch:
-    return PreparedBatch(prepared.arrived_ms, {"duplicate": 1})

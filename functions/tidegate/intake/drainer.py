@@ -81,12 +81,12 @@ def _open(
     rt: Runtime, pipe: str, drained: Stored[Drained], items: list[Stored[InboxItem]]
 ) -> list[PreparedBatch]:
     try:
-        entrants = [
-            dedupe.Entrant(f"{item.key.sort[-16:]}#{index}", inbox.posted_ms(item), prepared)
+        candidates = [
+            dedupe.Candidate(f"{item.key.sort[-16:]}#{index}", inbox.posted_ms(item), prepared)
             for item in items
             for index, prepared in enumerate(inbox.open_item(rt, item.value))
         ]
     except MissingObjectError:
         rt.table.write(Check(drained.key, drained.version))
         raise
-    return dedupe.drop_repeats(rt, pipe, entrants)
+    return dedupe.drop_repeats(rt, pipe, candidates)

@@ -11,7 +11,7 @@ from tidegate.errors import UnavailableError
 from tidegate.journal import failures, log
 from tidegate.journal.log import Entry, Head, Segment
 from tidegate.journal.prepared import OUTCOMES, Item, PreparedBatch, SinkVersion, total
-from tidegate.lake.codecs import staging_codec
+from tidegate.lake.formats import staging_codec
 from tidegate.lake.placement import Placement, Placer
 from tidegate.observability import count, logger
 from tidegate.project.sinks import Sink
@@ -50,10 +50,8 @@ def pack(
     segments: dict[str, Segment] = {}
     contents: list[bytes] = []
     start = 0
-    for target, segment, content in [
-        *_for_sinks(rt, batches, min_ingest_ms),
-        *_for_pushes(batches),
-    ]:
+    parts = [*_for_sinks(rt, batches, min_ingest_ms), *_for_pushes(batches)]
+    for target, segment, content in parts:
         segment.start, segment.length = start, len(content)
         start += len(content)
         segments[target] = segment
@@ -107,10 +105,8 @@ def _for_sinks(
     rt: Runtime, batches: Sequence[PreparedBatch], min_ingest_ms: Mapping[str, int]
 ) -> Iterator[tuple[str, Segment, bytes]]:
     sinks: dict[str, list[Block]] = defaultdict(list)
-    for (sink_version, place), group in _line_groups(rt, batches, min_ingest_ms).items():
-        sinks[sink_version.sink] += _blocks(
-            sink_version, _settings(rt, sink_version.settings), place, group
-        )
+    for (version, placement), group in _line_groups(rt, batches, min_ingest_ms).items():
+        sinks[version.sink] += _blocks(version, _settings(rt, version.settings), placement, group)
     for name, blocks in sinks.items():
         waits = [(block.arrived_ms, _settings(rt, block.settings)) for block in blocks]
         segment = Segment(
@@ -130,29 +126,29 @@ def _line_groups(
 ) -> dict[tuple[SinkVersion, Placement], _LineGroup]:
     groups: dict[tuple[SinkVersion, Placement], _LineGroup] = {}
     for prepared in batches:
-        for sink_version, places in prepared.lines.items():
-            minimum_ms = min_ingest_ms.get(sink_version.sink, 0)
-            for place, lines in places.items():
-                if place.values is not None and place.period and place.period.end_ms <= minimum_ms:
-                    place = Placer(_settings(rt, sink_version.settings)).place_at(
-                        minimum_ms, place.values
-                    )
-                key = (sink_version, Placement(place.directory, place.period))
+        for version, placements in prepared.lines.items():
+            minimum_ms = min_ingest_ms.get(version.sink, 0)
+            for placement, lines in placements.items():
+                period, values = placement.period, placement.values
+                # It is filed by the time of intake, and its period has been sealed since.
+                if values is not None and period and period.end_ms <= minimum_ms:
+                    placement = Placer(_settings(rt, version.settings)).place_at(minimum_ms, values)
+                key = (version, Placement(placement.directory, placement.period))
                 groups.setdefault(key, _LineGroup(prepared.arrived_ms)).lines += lines
     return groups
 
 
 def _blocks(
-    sink_version: SinkVersion, sink: Sink, place: Placement, group: _LineGroup
+    version: SinkVersion, sink: Sink, placement: Placement, group: _LineGroup
 ) -> Iterator[Block]:
     compress = staging_codec(sink).compress
     for lines in _cut(group.lines):
         raw = b"\n".join([*lines, b""])
         yield Block(
-            place.directory,
-            place.period,
-            sink_version.settings,
-            sink_version.invalid,
+            placement.directory,
+            placement.period,
+            version.settings,
+            version.invalid,
             group.arrived_ms,
             len(lines),
             len(raw),

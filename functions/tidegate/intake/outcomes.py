@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, count
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -87,11 +87,8 @@ class Outcomes:
         if row in self.quarantined:
             reason, deduped = self.quarantined[row], row in self.dedupe_keys
             yield Failure("quarantined", record_id, time_ms, reason, deduped=deduped)
-        for route, all_outputs in self.outputs.items():
-            outputs = all_outputs.of_row(row)
-            for index, reason in enumerate(outputs.invalid):
-                if reason:
-                    failure = Failure("invalid", outputs.event_ids[index], time_ms, reason)
-                    yield replace(
-                        failure, target=route.name, index=index, siblings=len(outputs.rows)
-                    )
+        for route, outputs in self.outputs.items():
+            own = outputs.of_row(row)
+            for index in compress(count(), own.invalid):
+                failure = Failure("invalid", own.event_ids[index], time_ms, own.invalid[index])
+                yield replace(failure, target=route.name, index=index, siblings=len(own.rows))

@@ -7,7 +7,7 @@ in the batch's outcomes. Nothing is stored here.
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import compress
 from operator import not_
 from typing import Any, TypeVar
@@ -35,7 +35,9 @@ class Pipeline:
     def __init__(self, rt: Runtime, name: str, watch: Watch | None = None) -> None:
         self._pipe = pipe = rt.project.pipe(name)
         self._layout = connector_of(pipe.source).layout
-        self._make_decoder = partial(Decoder, rt.project, name)
+        self._decoder_for = cache(partial(Decoder, rt.project, name))
+        self._filter_fields = pattern_fields(pipe.filter) if pipe.filter else frozenset()
+        self._filter_below = cache(partial(compile_pattern, pipe.filter))
         self._steps = compile_steps(rt, pipe, watch) if pipe.transform else None
         self._router = Router(rt, pipe)
 
@@ -44,7 +46,7 @@ class Pipeline:
     ) -> Outcomes:
         """With `again`, a record stays in the period of its first intake."""
         outcomes = Outcomes(batch, epoch, received_ms, credentials_by_row(self._layout, batch))
-        decoder = self._make_decoder(batch, received_ms)
+        decoder = self._decoder_for(batch.payload_field or "")
         batch = self._decode(batch, outcomes, decoder)
         batch = self._key(batch, outcomes)
         batch = self._filter(batch, outcomes)
@@ -54,7 +56,7 @@ class Pipeline:
         return outcomes
 
     def _decode(self, batch: RecordBatch, outcomes: Outcomes, decoder: Decoder) -> RecordBatch:
-        batch, errors = decoder.decode(batch, outcomes.epoch)
+        batch, errors = decoder.decode(batch, outcomes.epoch, outcomes.received_ms)
         unwanted = [row for row, record in batch.records.items() if record.unwanted]
         outcomes.filtered |= dict.fromkeys(unwanted, "")
         _quarantine(outcomes, batch, {n: why for n, why in errors.items() if not batch[n].unwanted})
@@ -79,33 +81,20 @@ class Pipeline:
         return batch.where(keys)
 
     def _filter(self, batch: RecordBatch, outcomes: Outcomes) -> RecordBatch:
-        if not (pattern := self._pipe.filter):
+        if not (self._pipe.filter and batch.rows):
             return batch
         at = ("data", batch.payload_field or self._layout.payload)
+        inside = [each for each in self._filter_fields if each[:2] == at != each]
         # The way down to the payload is a third of a pattern's work, and is the same for all.
-        is_within = all(batch.lines) and all(each[:2] == at for each in pattern_fields(pattern))
-        top = at if is_within else ()
-        passed = _each(
-            compile_pattern(pattern, len(top)), values_at(batch.events, top), batch, outcomes
-        )
+        top = at if all(batch.lines) and len(inside) == len(self._filter_fields) else ()
+        passed = _each(self._filter_below(len(top)), values_at(batch.events, top), batch, outcomes)
         is_dropped = list(map(not_, passed))
-        if not all(batch.lines):
+        if inside and not all(batch.lines):
             dropped = batch.where(is_dropped)
-            _each(self._require_opened, values_at(dropped.events, at), dropped, outcomes)
+            _each(partial(_require_opened, at[1]), values_at(dropped.events, at), dropped, outcomes)
         rows = set(compress(batch.rows, is_dropped)) - outcomes.quarantined.keys()
         outcomes.filtered |= dict.fromkeys(rows, "the filter drops it")
         return batch.where(passed)
-
-    def _require_opened(self, payload: Any) -> None:
-        """A filter must not drop a record for the lack of a field that lies in its text."""
-        field = self._layout.payload
-        if isinstance(payload, str) and begins_as_json(payload):
-            fields = pattern_fields(self._pipe.filter)
-            if any(each[:2] == ("data", field) and each[2:] for each in fields):
-                raise BadRecordError(
-                    f"$.data.{field} is text that begins as JSON does, in which the filter cannot "
-                    "look; set decode: json, or have it sent as JSON"
-                )
 
     def _transform(self, batch: RecordBatch, outcomes: Outcomes) -> RecordBatch:
         """A record at a time: its steps are all or nothing, and may put its partition off."""
@@ -162,6 +151,15 @@ class Pipeline:
         return replace(batch, events=events)
 
 
+def _require_opened(field: str, payload: Any) -> None:
+    """A filter must not drop a record for the lack of a field that lies in its text."""
+    if isinstance(payload, str) and begins_as_json(payload):
+        raise BadRecordError(
+            f"$.data.{field} is text that begins as JSON does, in which the filter cannot "
+            "look; set decode: json, or have it sent as JSON"
+        )
+
+
 def _outputs(
     route: Route, batch: RecordBatch, outcomes: Outcomes, decoder: Decoder, pinned: bool
 ) -> Outputs:
@@ -169,7 +167,9 @@ def _outputs(
     batch = decoder.with_whole_payloads(batch)
     contents, reasons = as_encodable(route.contents(batch.events)), [""] * len(placements)
     if invalid:
-        unusable = decoder.with_envelopes(batch.where([n in invalid for n in range(len(reasons))]))
+        unusable = batch.where([index in invalid for index in range(len(reasons))])
+        if not (decoder.reads.envelope or batch.has_attributes):
+            unusable = decoder.with_envelopes(unusable, outcomes.received_ms)
         contents = contents.copy()
         for index, event in zip(sorted(invalid), as_values(unusable.events), strict=True):
             placements[index], reasons[index] = None, invalid[index]

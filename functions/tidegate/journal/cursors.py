@@ -14,7 +14,7 @@ from tidegate.runtime.leases import FencedLease, Lease
 
 
 class Position(NamedTuple):
-    """An entry, and a place among one partition's items in it."""
+    """An entry, and an index into one partition's items in it."""
 
     seq: int
     item: int

@@ -125,7 +125,7 @@ def append(
 ) -> str:
     """Commit the changed `head`, the entry and `writes`. Returns their version.
 
-    A crash just after leaves the head due, and the collector wakes the targets.
+    A crash just after leaves the head due, and the collector sends the targets their tasks.
     """
     now_ms, value = rt.now_ms(), head.value
     value.sweep_ms = value.sweep_ms or now_ms + STRAY_AFTER_MS

@@ -38,7 +38,7 @@ class SinkVersion(msgspec.Struct, frozen=True, array_like=True, gc=False):
 class Failure(msgspec.Struct, frozen=True, omit_defaults=True, rename={"partition": "lane"}):
     kind: FailureKind
     id: str
-    time_ms: int  # of the record's intake, or of the item's last attempt
+    time_ms: int  # of the record's intake, or of a dead letter's last attempt
     reason: str
     target: str = ""
     # Quarantined and invalid: the source record, frozen. Dead: the item's body.
@@ -61,7 +61,7 @@ class PreparedBatch(msgspec.Struct, omit_defaults=True):
     """Records that are committed together. One that awaits `dedupe` holds a single record."""
 
     arrived_ms: int
-    # By fate, and by "routed TARGET", "invalid TARGET" and "revived TARGET".
+    # By outcome, and by "routed TARGET", "invalid TARGET" and "revived TARGET".
     counts: dict[str, int] = {}
     lines: dict[SinkVersion, dict[Placement, list[bytes]]] = {}
     items: dict[str, dict[str, list[Item]]] = {}  # by target, then partition

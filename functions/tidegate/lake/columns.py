@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from tidegate.events import exact_json
+from tidegate.lake.formats import FORMATS
 from tidegate.project.sinks import Sink
 
 DECIMAL_MAX_DIGITS = 38
@@ -46,7 +47,7 @@ def check_type(sql_type: str) -> None:
 
 def compile_fit(sink: Sink) -> Callable[[Any], str | None] | None:
     """A function that says why a record's content misfits. None if anything fits."""
-    if not sink.columns and sink.format != "parquet":
+    if not sink.columns and not FORMATS[sink.format].has_columns:
         return None
     columns = [(name, text, column_type(text).convert) for name, text in sink.columns.items()]
 

@@ -1,4 +1,4 @@
-"""The drainer, on an inbox of one-event letters."""
+"""The drainer, on an inbox of one-event items."""
 
 import sys
 from pathlib import Path

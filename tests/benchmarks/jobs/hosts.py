@@ -17,7 +17,7 @@ from tidegate_ops.project_file import PROJECT_FILE, load_project
 _NOWHERE = SimpleNamespace(write=len, flush=lambda: None)
 
 BEGINS_MS = 1_767_225_600_000
-# The sink queue's mapping gathers wakes for this long.
+# The sink queue's mapping gathers tasks for this long.
 BATCHING_WINDOW_MS = 5 * SECOND_MS
 
 
