@@ -140,7 +140,7 @@ def _authorities(project: Project) -> Iterator[tuple[KeyPath, File]]:
 
 
 def _references(project: Project) -> Iterator[tuple[KeyPath, str | Enrich]]:
-    """Each `module:function` and each lookup, with its place."""
+    """Each `module:function` and each lookup, with its key path."""
     for name, pipe in project.pipes.items():
         for index, step in enumerate(pipe.transform):
             key_path = ("pipes", name, "transform", index)
@@ -152,9 +152,9 @@ def _references(project: Project) -> Iterator[tuple[KeyPath, str | Enrich]]:
             if target.function and not target.function.startswith("arn:"):
                 yield ("pipes", name, "to", index, "function"), target.function
     for name, workflow in project.workflows.items():
-        for node_place, node in each_node(workflow.nodes, ("workflows", name)):
+        for node_path, node in each_node(workflow.nodes, ("workflows", name)):
             if node.python:
-                yield (*node_place, "python"), node.python
+                yield (*node_path, "python"), node.python
 
 
 def _top_level_names(path: Path, shown: str) -> set[str] | None:

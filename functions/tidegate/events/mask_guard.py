@@ -1,4 +1,4 @@
-"""Refuses a record that holds what a mask seeks, in a place where its path cannot reach.
+"""Refuses a record that holds the field that a mask is for, where its path cannot reach it.
 
 A path that finds nothing changes nothing, which is right for an optional field. But the field may
 be inside text, or the payload may be an array where the path expects an object.
@@ -7,7 +7,7 @@ be inside text, or the payload may be an array where the path expects an object.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote_plus
 
 import pybase64
@@ -20,6 +20,7 @@ from tidegate.events.payloads import begins_as_json
 
 Steps = tuple[Key, ...]
 Segments = Sequence[Segment]
+_Miss = tuple[Steps, str]  # where the path stops short, and one of the reasons below
 
 _BASE64 = re.compile(r"[\w+/\r\n-]{12,}+={0,2}\s*\Z", re.ASCII)
 # Most text has no quote, plain or encoded, and needs no closer look. Hex digits are an id.
@@ -36,11 +37,6 @@ _IN_TEXT = (
 _IN_ARRAY = "{} is an array, in whose items {} does not look; put [*] after it, or split it first"
 _IN_OBJECT = "{} is one object, where {} expects several; add a mask for this shape too"
 _ELSEWHERE = "the payload is at {}, where {} does not look; correct the path, or add a mask there"
-
-
-class _Miss(NamedTuple):
-    where: Steps
-    reason: str
 
 
 class MaskGuard:
@@ -75,10 +71,10 @@ class MaskGuard:
 
     def holds_sought(self, text: str) -> bool:
         """Whether the text has the mask's field as a key, or is compressed and so might."""
-        return text.startswith(_PACKED) or any(map(self._sought.search, _readings(text)))
+        return text.startswith(_PACKED) or any(map(self._sought.search, _decodings(text)))
 
 
-def _readings(text: str) -> Iterator[str]:
+def _decodings(text: str) -> Iterator[str]:
     """The text, and what it gives with each of its encodings taken off, even if it is cut short."""
     for _ in range(_ENCODINGS_MAX):
         if "\\u" in text:
@@ -98,7 +94,7 @@ def _readings(text: str) -> Iterator[str]:
 def _holds_path(text: str, segments: Segments) -> bool:
     """Whether the text has each of the path's names as a key of JSON."""
     keys = [_key_named(names) for names in map(_names_in, segments) if names]
-    return bool(keys) and any(all(key.search(each) for key in keys) for each in _readings(text))
+    return bool(keys) and any(all(key.search(each) for key in keys) for each in _decodings(text))
 
 
 def _names_in(segment: Segment) -> tuple[str, ...]:
@@ -136,7 +132,7 @@ class _Search:
             return
         if isinstance(value, str):
             if begins_as_json(value) or self._guard.holds_sought(value):
-                yield _Miss(where, _IN_TEXT)
+                yield where, _IN_TEXT
         elif isinstance(value, dict | list):
             if segments[0].descends:
                 yield from self._in_all_text(value, where)
@@ -155,14 +151,14 @@ class _Search:
         if by_name and isinstance(value, list):
             for index, item in enumerate(value):
                 if self._finds_unmasked(segments, item):
-                    yield _Miss(where, _IN_ARRAY)
+                    yield where, _IN_ARRAY
                 yield from self._along(segments, item, (*where, index))
             return
         if not keys or any(isinstance(each, Filter) for each in selectors):
             yield from self._in_own_text(segments, value, where, keys)
         expects_several = not (by_name or self._found_any) and isinstance(value, dict)
         if expects_several and self._finds_unmasked(rest, value):
-            yield _Miss(where, _IN_OBJECT)
+            yield where, _IN_OBJECT
 
     def _in_payload(self, segments: Segments, data: Any) -> Iterator[_Miss]:
         """A webhook takes both requests and CloudEvents, and a map may have moved the payload."""
@@ -179,7 +175,7 @@ class _Search:
             return
         for tail in tails:
             if self._finds_unmasked(tail, payload):
-                yield _Miss(where, _ELSEWHERE)
+                yield where, _ELSEWHERE
             yield from self._along(tail, payload, where)
 
     def _in_own_text(
@@ -189,10 +185,10 @@ class _Search:
         chosen = set(skipped)
         for key, item in _members(value):
             if isinstance(key, str) and self._guard.is_sought_in_key(key):
-                yield _Miss(where, _IN_TEXT)
+                yield where, _IN_TEXT
             is_suspect = isinstance(item, str) and _may_hold_key(item) and key not in chosen
             if is_suspect and _holds_path(item, segments) and not self._is_masked(value, key):
-                yield _Miss((*where, key), _IN_TEXT)
+                yield (*where, key), _IN_TEXT
 
     def _in_all_text(self, value: Any, where: Steps, in_payload: bool = True) -> Iterator[_Miss]:
         # No setting opens a JSON key or header, so there it takes the field itself to refuse.
@@ -200,14 +196,14 @@ class _Search:
         for key, item in _members(value):
             is_payload = key == self._guard.payload_field if has_payload else in_payload
             if isinstance(key, str) and self._guard.is_sought_in_key(key):
-                yield _Miss(where, _IN_TEXT)
+                yield where, _IN_TEXT
             if isinstance(item, dict | list):
                 misses = self._in_all_text(item, (*where, key), is_payload)
                 yield from (miss for miss in misses if not self._is_masked(value, key))
             elif isinstance(item, str) and _may_hold_key(item):
                 is_json = is_payload and "{" in item and begins_as_json(item)
                 if (is_json or self._guard.holds_sought(item)) and not self._is_masked(value, key):
-                    yield _Miss((*where, key), _IN_TEXT)
+                    yield (*where, key), _IN_TEXT
 
     def _finds_unmasked(self, segments: Segments, value: Any) -> bool:
         return bool(segments) and any(

@@ -30,7 +30,7 @@ def compile_shape(shape: Any, depth: int = 0) -> Build:
     if path := as_lookup(shape):
         return _compile_lookup(path)
     if isinstance(shape, str):
-        return compile_template(shape)
+        return _compile_template(shape)
     if isinstance(shape, list):
         items = [compile_shape(item, depth + 1) for item in shape]
         return lambda event: [build(event) for build in items]
@@ -46,8 +46,8 @@ def compile_shape(shape: Any, depth: int = 0) -> Build:
     raise PathError(f"{shown(shape)} is {kind_of(shape)} that JSON cannot hold; put it in quotes")
 
 
-def compile_template(text: str) -> Callable[[Any], str]:
-    """Raises `PathError`. A path that finds nothing leaves no text."""
+def _compile_template(text: str) -> Callable[[Any], str]:
+    """A path that finds nothing leaves no text."""
     parts = _template_parts(text)
     if len(parts) == 1:
         return lambda event: text

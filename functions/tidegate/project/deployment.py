@@ -68,7 +68,7 @@ class UserRuntime(Model):
 
     @field_validator("env")
     @classmethod
-    def _lambda_takes(cls, env: dict[str, str | Secret]) -> dict[str, str | Secret]:
+    def _check_env(cls, env: dict[str, str | Secret]) -> dict[str, str | Secret]:
         for name in env:
             if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]+", name):
                 raise ValueError(
@@ -87,7 +87,7 @@ class UserRuntime(Model):
 
     @field_validator("policies")
     @classmethod
-    def _iam_takes(cls, policies: list[str | dict[str, Any]]) -> list[str | dict[str, Any]]:
+    def _check_policies(cls, policies: list[str | dict[str, Any]]) -> list[str | dict[str, Any]]:
         for policy in policies:
             if isinstance(policy, dict) and _STATEMENT_KEYS.isdisjoint(policy):
                 raise ValueError(
@@ -106,7 +106,7 @@ class Alerts(Model):
     """An address, for which the stack makes a topic."""
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _check_destination(self) -> Self:
         if (self.sns is None) == (self.email is None):
             raise ValueError("alerts go to one place; give either sns: ARN or email: ADDRESS")
         return self

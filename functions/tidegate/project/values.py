@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
+from tidegate.events.paths import compile_path
 from tidegate.times import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, zone_named
 
 KB = 1024
@@ -49,7 +50,7 @@ def within(value: object, kind: type[T]) -> Iterator[T]:
 
 @dataclass(frozen=True)
 class Check:
-    """Marks a type with a test that only the file's reader runs, so a cold start never pays.
+    """Marks a type with a test that only the loader runs, so a cold start never pays.
 
     `test` raises `ValueError("what is wrong; how to fix it")`.
     """
@@ -126,15 +127,7 @@ def _check_secret_name(name: str) -> None:
         )
 
 
-def _check_path(text: str) -> None:
-    from tidegate.events.paths import compile_path
-
-    compile_path(text)
-
-
 def check_single_path(text: str) -> None:
-    from tidegate.events.paths import compile_path
-
     if not compile_path(text).singular:
         raise ValueError(f"{text} can find several values; use only names and indexes")
 
@@ -154,7 +147,7 @@ Zone = Annotated[str, AfterValidator(_known_zone)]
 Name = Annotated[str, Check(check_name)]
 # `module:function`
 FunctionName = Annotated[str, Check(check_function_name)]
-JsonPath = Annotated[str, Check(_check_path)]
+JsonPath = Annotated[str, Check(compile_path)]
 # One that finds at most one value.
 SinglePath = Annotated[str, Check(check_single_path)]
 Pattern = Annotated[dict[str, Any], Check(_check_pattern)]

@@ -23,23 +23,29 @@ __all__ = ["MISSING", "Path", "compile_path", "path_of", "spell_path"]
 
 
 class Path:
-    """Any path. One of only names and indexes is `singular`, and has `steps`."""
-
-    singular = False
-    steps: tuple[Key, ...] | None = None
+    """A path of only names and indexes is `singular`. It has `steps`, which are walked directly."""
 
     def __init__(self, text: str, segments: list[Segment]) -> None:
         self.text = text
         self.segments = segments
-
-    @property
-    def leading_steps(self) -> tuple[Key, ...]:
-        """The names and indexes before its first wildcard, slice, union, filter or descent."""
-        return plain_steps(list(takewhile(lambda s: s.key is not None, self.segments))) or ()
+        self.steps = plain_steps(segments)
+        self.singular = self.steps is not None
+        # The names and indexes before its first wildcard, slice, union, filter or descent.
+        leading = takewhile(lambda segment: segment.key is not None, segments)
+        self.leading_steps = plain_steps(list(leading)) or ()
 
     def get(self, value: Any) -> Any:
         """What is there, or `MISSING`. A path that is not singular gives a list of its matches."""
-        return self.find(value) or MISSING
+        if self.steps is None:
+            return self.find(value) or MISSING
+        for step in self.steps:
+            if isinstance(value, dict):
+                value = value.get(step, MISSING)
+            elif has_key(value, step):
+                value = value[step]
+            else:
+                return MISSING
+        return value
 
     def find(self, value: Any) -> list[Any]:
         return [holder[key] for holder, key in select_slots(self.segments, value, value)]
@@ -51,43 +57,11 @@ class Path:
 
     def put(self, value: Any, new: Any) -> Any:
         """Sets what a singular path names, adding absent objects on the way. Returns the whole."""
-        raise TypeError(f"{self.text} names no single place")
-
-    def only(self, value: Any) -> Any:
-        """What a singular path finds, in its place, with nothing beside it."""
-        raise TypeError(f"{self.text} names no single place")
-
-
-class _PlainPath(Path):
-    """Names and indexes, walked directly."""
-
-    singular = True
-    steps: tuple[Key, ...]
-
-    def __init__(self, text: str, segments: list[Segment], steps: tuple[Key, ...]) -> None:
-        super().__init__(text, segments)
-        self.steps = steps
-        self._parents = steps[:-1]
-
-    def get(self, value: Any) -> Any:
-        for step in self.steps:
-            if isinstance(value, dict):
-                value = value.get(step, MISSING)
-            elif has_key(value, step):
-                value = value[step]
-            else:
-                return MISSING
-        return value
-
-    def find(self, value: Any) -> list[Any]:
-        found = self.get(value)
-        return [] if found is MISSING else [found]
-
-    def put(self, value: Any, new: Any) -> Any:
+        assert self.steps is not None, self.text
         if not self.steps:
             return new
         holder = value
-        for step in self._parents:
+        for step in self.steps[:-1]:
             if type(holder) is not dict or type(step) is not str:
                 self._require(holder, step)
             elif holder.get(step) is None:
@@ -100,6 +74,8 @@ class _PlainPath(Path):
         return value
 
     def only(self, value: Any) -> Any:
+        """What a singular path finds, inside its parents, with nothing beside it."""
+        assert self.steps is not None, self.text
         kept = self.get(value)
         for step in reversed(self.steps):
             if isinstance(step, str):
@@ -116,15 +92,13 @@ class _PlainPath(Path):
             )
 
 
+path_of = Path
+
+
 @lru_cache(maxsize=4096)
 def compile_path(text: str) -> Path:
     """Raises `PathError`."""
-    return path_of(text, parse_path(text))
-
-
-def path_of(text: str, segments: list[Segment]) -> Path:
-    steps = plain_steps(segments)
-    return Path(text, segments) if steps is None else _PlainPath(text, segments, steps)
+    return Path(text, parse_path(text))
 
 
 def spell_path(steps: Iterable[Key]) -> str:

@@ -44,7 +44,11 @@ def parse_path(text: str) -> list[Segment]:
         raise PathError(f"the path is over {PATH_MAX_CHARS} characters long; shorten it")
     if not text.startswith("$"):
         raise PathError(f"{shown(text)} is not a JSONPath; start it with $, as in $.data.amount")
-    return _Parser(text).whole_path()
+    parser = _Parser(text)
+    segments = parser.segments()
+    if parser.at < len(text):
+        raise parser.expected("`.name` or `[...]`")
+    return segments
 
 
 class _Parser:
@@ -52,12 +56,6 @@ class _Parser:
         self.text = text
         self.at = 1
         self.nesting = 0
-
-    def whole_path(self) -> list[Segment]:
-        segments = self.segments()
-        if self.at < len(self.text):
-            raise self.expected("`.name` or `[...]`")
-        return segments
 
     def take(self, pattern: str, *, after_blanks: bool = True) -> str:
         """Moves past what matches here and returns it, or stays put and returns ""."""

@@ -34,7 +34,15 @@ class TooLargeError(ValueError):
     """The pattern may be valid, but it is over a limit."""
 
 
-def finds(text: object, pattern: object, *, whole: bool) -> bool:
+def matcher(written: object, *, whole: bool) -> Callable[[object, object], bool]:
+    """The test of a text and a pattern. A pattern that is written in the path is compiled once."""
+    if isinstance(written, str):
+        matches = compile_regexp(written, whole)
+        return lambda text, _: matches(text)
+    return lambda text, pattern: _matches(text, pattern, whole)
+
+
+def _matches(text: object, pattern: object, whole: bool) -> bool:
     """For a pattern from the record. As the RFC asks, one that is not valid matches nothing."""
     if not (isinstance(pattern, str) and isinstance(text, str)):
         return False

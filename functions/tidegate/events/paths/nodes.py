@@ -58,23 +58,27 @@ def _selector_node(selector: Selector) -> JSONPath:
 def _term_node(term: Term) -> JSONPath:
     """A node whose `find` gives the term's values. A test gives some if it is true."""
     if isinstance(term, Query):
-        return _Query(term)
+        return _Computed(partial(_follow, term))
     if not isinstance(term, Call):
-        return _Constant(term)
-    operands = list(map(_term_node, term.operands))
+        return _Computed(lambda item: [term])
+    first, *rest = map(_term_node, term.operands)
     match term:
         case Call("&&" | "||" as joint):
-            return And(operands) if joint == "&&" else Or(operands)
+            return (And if joint == "&&" else Or)([first, *rest])
         case Call("!"):
-            return Expression(operands[0], "!", None)
+            return Expression(first, "!", None)
         case Call("length"):
-            return ng.Child(operands[0], Len())
-        case Call("match" | "search" as name, (_, str() as pattern)):
-            matches = iregexp.compile_regexp(pattern, name == "match")
-            return _Function(_as_test(lambda text, _: matches(text)), operands)
-        case Call(sign, (_, str() | bool() | None as constant)) if sign in _COMPARISONS:
-            return Expression(operands[0], cast(StringOperator, sign), constant)
-    return _Function(_FUNCTIONS[term.name], operands)
+            return ng.Child(first, Len())
+        case Call("count"):
+            return _Computed(lambda item: [len(first.find(item))])
+        case Call("value"):
+            return _Computed(lambda item: [] if (one := _only(first, item)) is MISSING else [one])
+        case Call("match" | "search" as name, (_, pattern)):
+            return _test(iregexp.matcher(pattern, whole=name == "match"), first, *rest)
+        case Call(sign, (_, str() | bool() | None as constant)):
+            return Expression(first, cast(StringOperator, sign), constant)
+    # The library would compare numbers as floats, which rounds the long ones.
+    return _test(_COMPARISONS[term.name], first, *rest)
 
 
 class _Union(JSONPath):
@@ -89,42 +93,30 @@ class _Union(JSONPath):
         return data
 
 
-class _Query(JSONPath):
-    def __init__(self, query: Query) -> None:
-        self._is_absolute, self._segments = query
+class _Computed(JSONPath):
+    """A term that the library lacks. `compute` takes the item being tried, and gives its values."""
+
+    def __init__(self, compute: Callable[[Any], list[Any]]) -> None:
+        self._compute = compute
 
     def find(self, data: Any) -> list[DatumInContext]:
-        root = _root.get()
         item = data.value if isinstance(data, DatumInContext) else data
-        slots = selectors.select_slots(self._segments, root if self._is_absolute else item, root)
-        return [DatumInContext(holder[key], self) for holder, key in slots]
+        return [DatumInContext(value, self) for value in self._compute(item)]
 
 
-class _Constant(JSONPath):
-    def __init__(self, value: Any) -> None:
-        self._found = [DatumInContext(value)]
-
-    def find(self, data: Any) -> list[DatumInContext]:
-        return self._found
+def _follow(query: Query, item: Any) -> list[Any]:
+    root = _root.get()
+    slots = selectors.select_slots(query.segments, root if query.is_absolute else item, root)
+    return [holder[key] for holder, key in slots]
 
 
-class _Function(JSONPath):
-    """What the library lacks: the RFC's functions, and comparisons that do not round numbers."""
-
-    def __init__(self, apply: Callable[..., Any], operands: list[JSONPath]) -> None:
-        self._apply, self._operands = apply, operands
-
-    def find(self, data: Any) -> list[DatumInContext]:
-        result = self._apply(*[operand.find(data) for operand in self._operands])
-        return [] if result is MISSING else [DatumInContext(result, self)]
+def _test(holds: Callable[[Any, Any], bool], left: JSONPath, right: JSONPath) -> JSONPath:
+    return _Computed(lambda item: [item] if holds(_only(left, item), _only(right, item)) else [])
 
 
-def _only(found: list[DatumInContext]) -> Any:
+def _only(node: JSONPath, item: Any) -> Any:
+    found = node.find(item)
     return found[0].value if len(found) == 1 else MISSING
-
-
-def _as_test(holds: Callable[[Any, Any], bool]) -> Callable[..., Any]:
-    return lambda left, right: holds(_only(left), _only(right)) or MISSING
 
 
 def _equal(left: Any, right: Any) -> bool:
@@ -153,11 +145,4 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     ">": lambda left, right: _less(right, left),
     "<=": lambda left, right: _less(left, right) or _equal(left, right),
     ">=": lambda left, right: _less(right, left) or _equal(left, right),
-}
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "count": len,
-    "value": _only,
-    "match": _as_test(partial(iregexp.finds, whole=True)),
-    "search": _as_test(partial(iregexp.finds, whole=False)),
-    **{sign: _as_test(holds) for sign, holds in _COMPARISONS.items()},
 }

@@ -1,7 +1,7 @@
 """Event patterns, with Amazon EventBridge's grammar and meaning.
 
 A pattern is first spread into alternatives, one for each way through its `$or`s. Each maps fields
-to conditions, and `pattern_matching` turns it into a test of an event.
+to conditions, and `matcher` turns it into a test of an event.
 """
 
 from collections.abc import Callable
@@ -85,7 +85,7 @@ def _condition(wanted: Any, field: Field) -> Condition:
 
 
 def _combine(earlier: list[Alternative], later: list[Alternative]) -> list[Alternative]:
-    """Each with each. As in EventBridge, the last condition on a field is the one that counts."""
+    """Pairs them in every way. As in EventBridge, only the last condition on a field counts."""
     conditions = sum(map(len, earlier)) * len(later) + sum(map(len, later)) * len(earlier)
     _check_size(len(earlier) * len(later), conditions)
     if len(later) > 1:

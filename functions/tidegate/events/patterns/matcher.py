@@ -18,7 +18,7 @@ _NOT_LEAVES = frozenset({dict, list, type(MISSING)})
 
 
 def compile_alternative(conditions: Alternative) -> Test:
-    """The test of a value that should hold these fields."""
+    """Returns a test of whether a value holds these fields."""
     leaves = [(field[0], *conditions[field]) for field in conditions if len(field) == 1]
     branches = [(name, compile_alternative(below)) for name, below in _branches(conditions).items()]
     dotted_keys = _dotted_keys(conditions)

@@ -118,20 +118,18 @@ def _exists(argument: Any) -> Test:
 
 def _affix(name: str, has: Callable[[str, str], bool], argument: Any) -> Test:
     if isinstance(argument, dict):
-        folded = _text(*_sole_entry(argument, ["equals-ignore-case"])).casefold()
-        return lambda value: isinstance(value, str) and has(value.casefold(), folded)
+        return _in_any_case(has, _sole_entry(argument, ["equals-ignore-case"])[1])
+    return _in_same_case(name, has, argument)
+
+
+def _in_same_case(name: str, has: Callable[[str, str], bool], argument: Any) -> Test:
     text = _text(name, argument)
     return lambda value: isinstance(value, str) and has(value, text)
 
 
-def _contains(argument: Any) -> Test:
-    text = _text("contains", argument)
-    return lambda value: isinstance(value, str) and text in value
-
-
-def _equals_ignore_case(argument: Any) -> Test:
+def _in_any_case(has: Callable[[str, str], bool], argument: Any) -> Test:
     folded = _text("equals-ignore-case", argument).casefold()
-    return lambda value: isinstance(value, str) and value.casefold() == folded
+    return lambda value: isinstance(value, str) and has(value.casefold(), folded)
 
 
 def _wildcard(argument: Any) -> Test:
@@ -141,7 +139,7 @@ def _wildcard(argument: Any) -> Test:
     first, *middle, last = pieces
 
     def test(value: Any) -> bool:
-        # The leftmost place for each piece is always right, so nothing backtracks.
+        # The leftmost position for each piece is always right, so nothing backtracks.
         if not (isinstance(value, str) and value.startswith(first)):
             return False
         at = len(first)
@@ -263,8 +261,8 @@ _NEGATABLE = ["prefix", "suffix", "contains", "equals-ignore-case", "wildcard"]
 _OPERATORS: dict[str, Callable[[Any], Test]] = {
     "anything-but": _anything_but,
     "cidr": _cidr,
-    "contains": _contains,
-    "equals-ignore-case": _equals_ignore_case,
+    "contains": partial(_in_same_case, "contains", operator.contains),
+    "equals-ignore-case": partial(_in_any_case, operator.eq),
     "exactly": lambda argument: _one_of([_text("exactly", argument)]),
     "exists": _exists,
     "numeric": _numeric,

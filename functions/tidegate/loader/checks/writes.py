@@ -1,4 +1,4 @@
-"""Nodes that would write into each other's directories. What only a run can tell, it refuses."""
+"""Refuses nodes that would write into each other's directories. A run checks its own values."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""A branch's `when` that asks for what is not there, and so would always take another arm."""
+"""Refuses a branch's `when` that tests a field that cannot exist, and so would never match."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -121,7 +121,7 @@ def _output_mistake(project: Project, test: _Test, node: Node) -> tuple[str, str
 
 
 def _fields_of(project: Project, node: Node) -> list[str] | None:
-    """Those of its output, where the kind of node decides them."""
+    """The fields of a node's output, or None if its kind does not decide them."""
     if node.foreach:
         return list(node.foreach.nodes)
     if node.subflow in project.workflows:

@@ -28,7 +28,7 @@ _NAMES_SHOWN_MAX = 12
 _SAMPLE_TIMES = 200
 _SAMPLE_START_MS = 1_767_225_600_000
 
-# A workflow and a node of it; or its start or end, on which its dependencies hang.
+# A workflow and a node of it; or its start or end, which carry the workflow's own dependencies.
 _Vertex = tuple[str, str]
 _START, _END = "<start>", "<end>"
 
@@ -46,9 +46,7 @@ def check_cycles(project: Project) -> Iterator[Finding]:
         for key_path, waiter, wait in each_wait(name, workflow):
             if wait.workflow == name and wait.node and not _looks_back(project, workflow, wait):
                 fix = f"write after: [{wait.node}], or match: previous for the run before"
-                yield Finding(
-                    key_path, f"this makes a cycle: a run of {name} waits for itself", fix
-                )
+                yield Finding(key_path, _problem([f"a run of {name}", "itself"], "waits for"), fix)
             elif wait.workflow and not _looks_back(project, workflow, wait):
                 edges[name, waiter or _START][wait.workflow, wait.node or _END] = key_path
         for key_path, each in each_node(workflow.nodes, top):
@@ -59,7 +57,7 @@ def check_cycles(project: Project) -> Iterator[Finding]:
         fix = "remove one of these dependencies"
         if any(vertex[0] != cycle[0][0] or vertex[1] == _END for vertex in cycle):
             fix += ", or give it match: previous or previous_day"
-        yield Finding(key_path, f"this makes a cycle: {_chain(names, 'waits for')}", fix)
+        yield Finding(key_path, _problem(names, "waits for"), fix)
 
 
 def check_subflow_depth(project: Project) -> Iterator[Finding]:
@@ -73,7 +71,7 @@ def check_subflow_depth(project: Project) -> Iterator[Finding]:
     }
     cycles = _cycles(calls)
     for key_path, cycle in cycles:
-        yield Finding(key_path, f"this makes a cycle: {_chain(cycle, 'calls')}", "remove one call")
+        yield Finding(key_path, _problem(cycle, "calls"), "remove one call")
     depths: dict[str, int] = {}
     for name in () if cycles else TopologicalSorter(calls).static_order():
         depths[name] = max((depths[child] + 1 for child in calls[name]), default=0)
@@ -91,12 +89,11 @@ def _check_body(nodes: Mapping[str, Node], key_path: KeyPath) -> Iterator[Findin
         for name, parents in parents_of(nodes).items()
     }
     for where, cycle in _cycles(edges):
-        problem = f"this makes a cycle: {_chain(cycle, 'waits for')}"
-        yield Finding(where, problem, "remove one of these dependencies")
+        yield Finding(where, _problem(cycle, "waits for"), "remove one of these dependencies")
 
 
 def _cycles(edges: dict[T, dict[T, KeyPath | None]]) -> list[tuple[KeyPath, list[T]]]:
-    """Each cycle, with the place of the edge that is taken out of `edges` to find the next."""
+    """Each cycle, with the key path of the edge that is taken out of `edges` to find the next."""
     found: list[tuple[KeyPath, list[T]]] = []
     while len(found) < _CYCLES_REPORTED_MAX:
         try:
@@ -138,10 +135,10 @@ def _spelled(vertex: _Vertex, cycle: list[_Vertex]) -> str:
     return node if all(other == workflow for other, _ in cycle) else f"{workflow}.{node}"
 
 
-def _chain(names: list[str], verb: str) -> str:
+def _problem(names: list[str], verb: str) -> str:
     spelled = [name for name in names if name]
     distinct = [name for before, name in pairwise(["", *spelled]) if name != before]
     first, *rest = distinct if len(distinct) > 1 else distinct * 2
     if len(rest) > _NAMES_SHOWN_MAX:
         rest[_NAMES_SHOWN_MAX - 2 : -1] = ["..."]
-    return f"{first} {verb} " + f", which {verb} ".join(rest)
+    return f"this makes a cycle: {first} {verb} " + f", which {verb} ".join(rest)

@@ -1,4 +1,4 @@
-"""Outside dependencies: their mistakes, and what each waits for in words."""
+"""Checks external dependencies, and describes what each one waits for."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -39,7 +39,7 @@ def each_wait(name: str, workflow: Workflow) -> Iterator[Wait]:
                 yield Wait((*key_path, "after", number), str(key_path[len(top) + 1]), each)
 
 
-def checked_match(project: Project, workflow: Workflow, wait: Dependency) -> Match | None:
+def _checked_match(project: Project, workflow: Workflow, wait: Dependency) -> Match | None:
     """As `match_of`. A schedule that does not parse is reported elsewhere."""
     try:
         return match_of(project, workflow, wait)
@@ -63,7 +63,7 @@ def check_waits(project: Project, name: str) -> Iterator[Finding]:
 
 
 def describe_waits(project: Project) -> list[str]:
-    """One sentence for each outside dependency of a project that has passed the checks."""
+    """One sentence for each external dependency of a project that has passed the checks."""
     sentences = []
     for name, workflow in project.workflows.items():
         for _, node, wait in each_wait(name, workflow):
@@ -117,6 +117,6 @@ def _check_workflow_wait(
     elif wait.match == "interval" and workflow.schedule is None:
         problem = "without a schedule there is no interval"
         yield Finding((*key_path, "match"), problem, "add a schedule, or use another match")
-    elif checked_match(project, workflow, wait) is None:
+    elif _checked_match(project, workflow, wait) is None:
         problem = f"the schedules differ, so it is not clear which runs of {name} to wait for"
         yield Finding(key_path, problem, f"add match: one of {', '.join(_RUNS)}")

@@ -101,7 +101,7 @@ class _Endings:
         return _all([self.starts(name), _all(each) if node.require == "all" else _any(each)])
 
     def add(self, name: str, *, is_reported: bool) -> None:
-        """After a node that is reported anything may happen, so that one mistake is told once."""
+        """A node that was reported may end in any way, so that one mistake is reported once."""
         node = self._nodes[name]
         if is_reported:
             self._starts[name] = _ALWAYS
@@ -156,7 +156,7 @@ def _both(some: _Ways, others: _Ways) -> _Ways:
     if len(fewer) * len(more) > _WAYS_MAX:
         return _both(fewer, _shared(more))
     joined = (first | second for first in fewer for second in more)
-    # A way that gives one node two choices is no way.
+    # A way that gives one node two choices is impossible.
     return frozenset(way for way in joined if len(dict(way)) == len(way))
 
 

@@ -48,9 +48,8 @@ def _check_times(project: Project, workflow: Workflow, key_path: KeyPath) -> Ite
         for key in ("start", "end", "catchup"):
             if key in workflow.model_fields_set:
                 problem = f"{key} does nothing without a schedule"
-                yield Finding(
-                    (*key_path, key), problem, "add a schedule, or remove it", warning=True
-                )
+                fix = "add a schedule, or remove it"
+                yield Finding((*key_path, key), problem, fix, warning=True)
     elif workflow.referenceable:
         problem = "a referenceable workflow may have no schedule"
         yield Finding((*key_path, "schedule"), problem, "schedule the workflow that calls it")
@@ -127,9 +126,8 @@ def _check_siblings(nodes: Mapping[str, Node], node: Node, key_path: KeyPath) ->
     for where, name in named:
         if name not in nodes:
             fix = suggest(name, [other for other in nodes if other != key_path[-1]])
-            yield Finding(
-                (*key_path, *where), f"there is no node named {name} beside this one", fix
-            )
+            problem = f"there is no node named {name} beside this one"
+            yield Finding((*key_path, *where), problem, fix)
 
 
 def _check_branch(node: Node, key_path: KeyPath) -> Iterator[Finding]:
@@ -143,9 +141,8 @@ def _check_branch(node: Node, key_path: KeyPath) -> Iterator[Finding]:
 
 def _check_merge(node: Node, key_path: KeyPath) -> Iterator[Finding]:
     if node.merge == {}:
-        yield Finding(
-            (*key_path, "merge"), "the merge has no parents", "add one, as a: [succeeded]"
-        )
+        fix = "add one, as a: [succeeded]"
+        yield Finding((*key_path, "merge"), "the merge has no parents", fix)
     if node.merge is None and "require" in node.model_fields_set:
         yield Finding((*key_path, "require"), "require is only for a merge node", "remove it")
     for parent, endings in (node.merge or {}).items():

@@ -1,6 +1,6 @@
-"""Time expressions that would give a value, but not the one that was meant.
+"""Finds time expressions that would give a value, but not the one that was meant.
 
-They are refused only here, so a run or a stack that has one already goes on as it began.
+They are refused only here, so a run or a deployed stack that already has one keeps working.
 """
 
 import re
@@ -59,7 +59,7 @@ def _expressions(pattern: re.Pattern[str], text: str) -> list[str]:
 
 
 def _has_value(expression: str) -> bool:
-    """In a parameter, one that has none is reported where variables are checked."""
+    """In a parameter, an expression with no value is reported by the check of variables."""
     try:
         evaluate(expression, 0, UTC)
     except ExpressionError:
