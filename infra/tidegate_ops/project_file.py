@@ -6,11 +6,10 @@ from pathlib import Path
 from tidegate.errors import UsageError
 from tidegate.loader.load import Inspection, inspect
 from tidegate.loader.syntax import too_large
-from tidegate.loader.tree import FILE_BYTES_MAX, Located
+from tidegate.loader.tree import FILE_BYTES_MAX, Located, Location
+from tidegate.loader.tree import PROJECT_FILE as PROJECT_FILE
 from tidegate.project.model import Project
 from tidegate_ops.project_folder import ProjectFolder
-
-PROJECT_FILE = "tidegate.yaml"
 
 
 def load_project(root: Path, stack: str | None = None, *, check_code: bool = True) -> Project:
@@ -45,18 +44,18 @@ def named_files(root: Path) -> set[Path]:
 def _inspect(root: Path, folder: ProjectFolder, stack: str | None) -> Inspection:
     data = _read(root)
     if len(data) > FILE_BYTES_MAX:
-        return Inspection(None, [too_large().finding])
+        return Inspection(None, [too_large(PROJECT_FILE).finding])
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        return Inspection(None, [Located(line, "the file is not UTF-8 text", "save it as UTF-8")])
+        at = Location(PROJECT_FILE, error.object.count(b"\n", 0, error.start) + 1)
+        return Inspection(None, [Located(at, "the file is not UTF-8 text", "save it as UTF-8")])
     return inspect(text, folder, stack)
 
 
 def spell_finding(found: Located) -> str:
     severity = "warning: " if found.warning else ""
-    return f"{PROJECT_FILE}:{found.line}: {severity}{found.problem}; {found.fix}"
+    return f"{found.location.file}:{found.line}: {severity}{found.problem}; {found.fix}"
 
 
 def _read(root: Path) -> bytes:

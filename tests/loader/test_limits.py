@@ -71,12 +71,12 @@ def test_a_thousand_workflows_and_400_nodes_are_within_the_limits(tmp_path):
     assert (len(project.workflows), len(project.workflows["long"].nodes)) == (1001, 400)
 
 
-def test_loading_a_stored_project_imports_no_reader_or_heavy_library():
+def test_loading_a_stored_project_imports_no_loader_or_heavy_library():
     code = (
         "import sys; from tidegate.project.model import Project;"
         "Project.model_validate({'name': 'p', 'sinks': {'s': {'path': 'x', 'content': '$..a'}}});"
         "print(sorted({'ruamel', 'duckdb', 'boto3', 'jsonpath_ng', 'cronsim', "
-        "'tidegate.project.reading', 'tidegate.project.checks'} & sys.modules.keys()))"
+        "'tidegate.loader'} & sys.modules.keys()))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 

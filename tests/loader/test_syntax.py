@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.checking import assert_marked, findings, load
+from tidegate.loader.syntax import parse
 
 CLEAN = (
     "name: p\nworkflows:\n  w:\n    nodes:\n      a:\n        shell: |\n          a\n          b\n"
@@ -8,73 +9,75 @@ CLEAN = (
 
 
 @pytest.mark.parametrize(
-    ("typed", "meant"),
+    ("typed", "cause", "meant"),
     [
-        ("schedule: */5 * * * *", 'schedule: "*/5 * * * *"'),
-        ("schedule: * * * * *  # often", 'schedule: "* * * * *"  # often'),
-        ("schedule: @daily", 'schedule: "@daily"'),
-        ("path: {yyyy}/{MM}/", 'path: "{yyyy}/{MM}/"'),
-        ("path: {$.data.region}/x", 'path: "{$.data.region}/x"'),
-        ("shell: echo a: b", 'shell: "echo a: b"'),
-        ('shell: echo "a: b"', """shell: 'echo "a: b"'"""),
-        ("""shell: echo "it's: b\"""", """shell: 'echo "it''s: b"'"""),
-        ("shell: [ -f x ] && cat x", 'shell: "[ -f x ] && cat x"'),
-        ('shell: "$HOME/run" --all', """shell: '"$HOME/run" --all'"""),
-        ("a: {day: ${yyyymmdd}, b: $[hh24]}", 'a: {day: "${yyyymmdd}", b: "$[hh24]"}'),
-        ("a: {amount: decimal(18,2), b: int}", 'a: {amount: "decimal(18,2)", b: int}'),
-        ("a: {sql: select a, b from t}", 'a: {sql: "select a, b from t"}'),
-        ("a: {shell: echo a: b}", 'a: {shell: "echo a: b"}'),
-        ("a: {path: {yyyy}/{MM}/, b: c}", 'a: {path: "{yyyy}/{MM}/", b: c}'),
-        ("a: {schedule: */5 * * * *}", 'a: {schedule: "*/5 * * * *"}'),
-        ("a: {path: $.items[0].sku}", 'a: {path: "$.items[0].sku"}'),
-        ("a: [{numeric: [>=, 5]}]", 'a: [{numeric: [">=", 5]}]'),
-        ("a: [*.example.com, b]", 'a: ["*.example.com", b]'),
-        (r'path: "C:\Users"', r"path: 'C:\Users'"),
-        (r'path: "\UFFFFFFFF"', r"path: '\UFFFFFFFF'"),
-        (r'regex: "\d+"', r"regex: '\d+'"),
+        ("schedule: */5 * * * *", "start with *", 'schedule: "*/5 * * * *"'),
+        ("schedule: * * * * *  # often", "start with *", 'schedule: "* * * * *"  # often'),
+        ("schedule: @daily", "start with @", 'schedule: "@daily"'),
+        ("format: %Y", "start with %", 'format: "%Y"'),
+        ("when: >= 5", "start with >", 'when: ">= 5"'),
+        ("day: {{ ds }}", "start with {", 'day: "{{ ds }}"'),
+        ("path: {yyyy}/{MM}/", "follows the closing }", 'path: "{yyyy}/{MM}/"'),
+        ("shell: echo a: b", "a colon and a space", 'shell: "echo a: b"'),
+        ('shell: echo "a: b"', "a colon and a space", """shell: 'echo "a: b"'"""),
+        ("shell: [ -f x ] && cat x", "follows the closing ]", 'shell: "[ -f x ] && cat x"'),
+        ('shell: "$HOME/run" -a', "follows the closing quote", """shell: '"$HOME/run" -a'"""),
+        ("a: {day: ${yyyymmdd}}", "cannot hold {", 'a: {day: "${yyyymmdd}"}'),
+        ("a: {path: $.items[0].sku}", "cannot hold [", 'a: {path: "$.items[0].sku"}'),
+        ("a: {n: decimal(18,2), b: int}", "a comma ends", 'a: {n: "decimal(18,2)", b: int}'),
+        ("a: {sql: select a, b from t}", "a comma ends", 'a: {sql: "select a, b from t"}'),
+        ("a: {shell: echo a: b}", "a colon and a space", 'a: {shell: "echo a: b"}'),
+        ("a: {shell: echo #1}", "start a comment", 'a: {shell: "echo #1"}'),
+        ("a: {path: {yyyy}/, b: c}", "follows the closing }", 'a: {path: "{yyyy}/", b: c}'),
+        ("a: {schedule: */5 * * * *}", "start with *", 'a: {schedule: "*/5 * * * *"}'),
+        ("a: [{numeric: [>=, 5]}]", "start with >", 'a: [{numeric: [">=", 5]}]'),
+        ("a: [*.example.com, b]", "start with *", 'a: ["*.example.com", b]'),
+        (r'path: "C:\Users"', "a backslash", r"path: 'C:\Users'"),
+        (r'path: "\UFFFFFFFF"', "a backslash", r"path: '\UFFFFFFFF'"),
+        (r'regex: "\d+"', "a backslash", r"regex: '\d+'"),
     ],
 )
-def test_a_value_that_needs_quotes_is_shown_as_it_should_be(tmp_path, typed, meant):
+def test_a_value_that_needs_quotes_gets_its_line_its_cause_and_a_hint(
+    tmp_path, typed, cause, meant
+):
     [found] = findings(tmp_path, f"name: p\nvars:\n  {typed}\n  last: 1\n")
-    assert found.startswith("3: ")
-    assert found.endswith(f"write the line as: {meant}")
+    line_and_problem, fix = found.split("; ")
+    assert line_and_problem.startswith("3: ")
+    assert cause in line_and_problem
+    assert "quotes" in fix
     assert findings(tmp_path, f"name: p\nvars:\n  {meant}\n") == []
 
 
-def test_checking_goes_on_past_missing_quotes_and_tabs(tmp_path):
-    assert_marked(
-        tmp_path,
-        """
-        name: p
-        sinks:
-          lake:
-            path: {yyyy}/{MM}/{dd}/  #! path: "{yyyy}/{MM}/{dd}/"
-        \tcompression: lz4  #! use 4 spaces #! compression cannot be 'lz4'
-          pond:
-            path: {yyyy}  #! path: "{yyyy}"
-            bucket: other
-        workflows:
-          w:
-            schedule: */5 * * * *  #! schedule: "*/5 * * * *"
-            nodes:
-              a:
-                shell: echo a: b  #! shell: "echo a: b"
-                delay: soon  #! not a duration
-        """,
-    )
+def test_a_syntax_error_is_the_only_finding_and_does_not_repeat_its_line(tmp_path):
+    [found] = findings(tmp_path, "nmae: p\nvars:\n  a: @hunter2\n  b: @daily\n")
+    assert found.startswith("3: ")
+    assert "hunter2" not in found
 
 
-def test_a_file_indented_with_tabs_has_each_line_shown(tmp_path):
-    found = findings(tmp_path, "name: p\nsinks:\n\tlake:\n\t\tpath: x/\n")
-    assert [line.split("; ")[1] for line in found] == [
-        "use 2 spaces, and write the line as:   lake:",
-        "use 4 spaces, and write the line as:     path: x/",
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("a:\tb\t# ours\n\t\n\t", "b"),
+        ("a: b\t\n\t\n    c\n", "b\nc"),
+        ('a: "b:\t\\\tc"\t\n', "b:\t\tc"),
+        ("a: |\t\n    if x\t\n    \ty\n\t\t\t\t\t\n    \t\n    z\n", "if x\t\n\ty\n\n\t\nz\n"),
+        ("a: |\n    \t# x\n\t\t\t\t# ours\n", "\t# x\n"),
+        ("a:\n  -\t\tb: 1\n    c: 2\n", [{"b": 1, "c": 2}]),
+    ],
+)
+def test_tabs_are_fine_where_yaml_allows_them(tmp_path, text, value):
+    assert load(tmp_path, f"name: p\nvars:\n  {text}".encode()).vars == {"a": value}
+
+
+def test_each_value_and_each_finding_has_its_file_and_line():
+    text, found = "a:\r\n  b: &x [1,\r\n    two]  # c\r\nd: *x\r\nd: 2\r\n", []
+    root = parse(text, found, "more/sinks.yaml")
+    listed, alias = root.entries["a"].entries["b"], root.entries["d"]
+    assert [value.location for value in (listed, alias, alias.children[1], *found)] == [
+        ("more/sinks.yaml", line) for line in (2, 4, 3, 5)
     ]
-
-
-def test_tabs_are_fine_where_yaml_allows_them(tmp_path):
-    text = b"name:\tp\t# ours\n\t\nvars:\n  a: b\t\n  script: |\n    if x\n    \ty\n"
-    assert load(tmp_path, text).vars == {"a": "b", "script": "if x\n\ty\n"}
+    spans = [listed.key, listed.span, listed.children[1].span, alias.span]
+    assert [text[start:end] for start, end in spans] == ["b", "&x [1,\r\n    two]", "two", "*x"]
 
 
 @pytest.mark.parametrize(
@@ -85,6 +88,10 @@ def test_tabs_are_fine_where_yaml_allows_them(tmp_path):
         ("- a\n", "1: the file is not a mapping"),
         ("name: p\n---\nname: q\n", "3: a second YAML document"),
         ('name: "p\nvars: {}\n', "1: a quote that opens here never closes"),
+        ('name: "p\nvars: {}\ntimezone: "UTC"\n', "1: a quote that opens here never closes"),
+        ("name: p\nvars: {a: 1}}\n", "2: this } closes nothing"),
+        ("name: p\nsinks:\n\tlake:\n\t\tpath: x/\n", "3: YAML does not allow a tab"),
+        (b"name: |\n  \n    p\n", "3: this line does not fit"),
         ("name: p\nvars: {a: 1\nsinks: {}\n", "2: the { that opens here is not closed"),
         ("name: p\nvars:\n  a: [1, 2\n  b: 3\n", "3: the [ that opens here is not closed"),
         ("name: p\nvars:\n    a: 1\n  b: 2\n", "4: this line does not fit"),

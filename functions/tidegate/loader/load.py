@@ -6,14 +6,21 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from tidegate.loader.checks.findings import Finding, from_error
-from tidegate.loader.checks.whole import check_project
+from tidegate.loader.checks.http import check_http
+from tidegate.loader.checks.nodes import check_nodes
+from tidegate.loader.checks.pipes import check_pipes
+from tidegate.loader.checks.sinks import check_sinks
+from tidegate.loader.checks.suffixes import check_suffixes
+from tidegate.loader.checks.workflows.structure import check_workflows
 from tidegate.loader.syntax import parse
-from tidegate.loader.tree import Allowance, Located, StopReading, Value
+from tidegate.loader.tree import Budget, Located, StopReading, Value
 from tidegate.loader.validation import follows_from_mistake, locate, validate
 from tidegate.loader.variables import Variables
 from tidegate.project.model import Project
 
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s:/@]*:)\S+@")
+# The checks that need more than one value.
+_CHECKS = (check_http, check_nodes, check_pipes, check_sinks, check_suffixes, check_workflows)
 
 
 class Folder(Protocol):
@@ -28,7 +35,7 @@ class Folder(Protocol):
 
 @dataclass(frozen=True)
 class Inspection:
-    """`findings` are in the order of their lines. There is a project unless one is a mistake."""
+    """`findings` are sorted by file and line. There is a project unless one is a mistake."""
 
     project: Project | None
     findings: list[Located]
@@ -42,8 +49,8 @@ def inspect(text: str, folder: Folder, stack: str | None) -> Inspection:
         project = None
         findings.append(stop.finding)
     # An alias repeats its anchor's mistakes, on the anchor's lines.
-    unique = {(found.line, found.problem): _tidy(found) for found in findings}
-    ordered = sorted(unique.values(), key=lambda found: found.line)
+    unique = {(found.location, found.problem): _tidy(found) for found in findings}
+    ordered = sorted(unique.values(), key=lambda found: found.location)
     return Inspection(project if all(found.warning for found in ordered) else None, ordered)
 
 
@@ -51,19 +58,20 @@ def _read(text: str, folder: Folder, stack: str | None, findings: list[Located])
     root = parse(text, findings)
     if not root.is_mapping:
         problem = "the file is empty" if root.is_blank else "the file is not a mapping of keys"
-        raise StopReading(root.line, problem, "start it with a line such as `name: shop`")
-    allowance = Allowance()
-    variables = Variables(root, stack, allowance, findings)
+        raise StopReading(root.location, problem, "start it with a line such as `name: shop`")
+    budget = Budget()
+    variables = Variables(root, stack, budget, findings)
     variables.apply_everywhere()
     for workflow in root.under("workflows").values():
         for script in _scripts(workflow):
-            _inline(script, folder, allowance, findings)
+            _inline(script, folder, budget, findings)
             variables.apply(script)
     variables.warn_of_unused()
     if project := validate(root, findings):
         # With no mistake so far, nothing was taken out that a finding could follow from.
         sound = not findings
-        for finding in (*check_project(project), *folder.check_references(project)):
+        checks = (*_CHECKS, folder.check_references)
+        for finding in (finding for check in checks for finding in check(project)):
             if sound or not follows_from_mistake(root, finding):
                 findings.append(locate(root, finding))
     return project
@@ -81,15 +89,15 @@ def _scripts(graph: Value) -> Iterator[Value]:
                     yield value
 
 
-def _inline(script: Value, folder: Folder, allowance: Allowance, findings: list[Located]) -> None:
+def _inline(script: Value, folder: Folder, budget: Budget, findings: list[Located]) -> None:
     name = script.entries["file"]
     try:
-        script.set_text(folder.read_script(name.text))
+        script.data = script.text = folder.read_script(name.text)
     except ValueError as error:
         found = from_error((), error)
-        findings.append(Located(name.line, found.problem, found.fix))
+        findings.append(Located(name.location, found.problem, found.fix))
         script.data, script.unreadable = None, True
-    allowance.spend(script.line, len(script.text))
+    budget.spend(script.location, len(script.text))
 
 
 def _tidy(found: Located) -> Located:

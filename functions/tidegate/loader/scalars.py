@@ -33,3 +33,10 @@ def meaning(text: str) -> object:
     if _YAML_NUMBER.fullmatch(text):
         return exact_json.number(str(Decimal(text)))
     return text
+
+
+def quoted(text: str, *, single: bool = False) -> str:
+    """Printable text as a YAML string, in the quotes that need no escapes."""
+    if single or '"' in text or "\\" in text:
+        return "'" + text.replace("'", "''") + "'"
+    return f'"{text}"'

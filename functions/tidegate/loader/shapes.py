@@ -9,7 +9,7 @@ from typing import Any
 
 from tidegate.loader.checks.findings import from_error, suggest
 from tidegate.loader.forms import Form, keys_of, rewrites_of, spell_choice
-from tidegate.loader.quoting import quoted
+from tidegate.loader.scalars import quoted
 from tidegate.loader.tree import Located, Value
 from tidegate.project.model import Project
 from tidegate.project.pipes import Pipe
@@ -18,7 +18,7 @@ from tidegate.project.values import KeyPath, Model, parse_duration, parse_size
 from tidegate.project.workflows import Workflow
 
 # In place of a required value that is missing or wrong, so that its neighbours are still checked.
-_STAND_INS: dict[type[Model], dict[str, Any]] = {
+_PLACEHOLDERS: dict[type[Model], dict[str, Any]] = {
     Project: {"name": "project"},
     Pipe: {"source": {"type": "sqs"}, "to": []},
     Sink: {"path": "{yyyy}/{MM}/{dd}/{HH}/"},
@@ -29,7 +29,7 @@ _SECRET_FIX = "write {secret: NAME}, and keep the value in Secrets Manager or th
 _SHOWN_LENGTH_MAX = 60
 
 
-class _Misfit(Exception):
+class _Unusable(Exception):
     """The value cannot be used, and its mistake has been reported."""
 
 
@@ -50,13 +50,13 @@ class _Shaper:
     def __init__(self, findings: list[Located]) -> None:
         self._findings = findings
 
-    def _report(self, value: Value, key_path: KeyPath, problem: str, fix: str) -> _Misfit:
-        self._findings.append(Located(value.line, problem, fix, key_path=key_path))
-        return _Misfit()
+    def _report(self, value: Value, key_path: KeyPath, problem: str, fix: str) -> _Unusable:
+        self._findings.append(Located(value.location, problem, fix, key_path=key_path))
+        return _Unusable()
 
     def _read(self, value: Value, form: Form, key_path: KeyPath) -> Any:
         if value.unreadable:
-            raise _Misfit
+            raise _Unusable
         branch = self._branch(value, form, key_path)
         try:
             data = self._convert(value, branch, key_path)
@@ -73,7 +73,7 @@ class _Shaper:
             case "model":
                 for rewrite in rewrites_of(form.model):
                     if not value.is_sound():
-                        raise _Misfit
+                        raise _Unusable
                     value.become(rewrite(value.plain()))
                 return self.model(value, form.model, key_path)
             case "dict":
@@ -90,7 +90,7 @@ class _Shaper:
             case "integer" if isinstance(value.data, str):
                 return int(value.text)
         if not value.is_sound():
-            raise _Misfit
+            raise _Unusable
         return value.plain()
 
     def _branch(self, value: Value, form: Form, key_path: KeyPath) -> Form:
@@ -113,7 +113,7 @@ class _Shaper:
         types = {keys_of(form.model)["type"].form.choices[0]: form for form in models}
         if (given := value.child("type")) is None:
             if "type" in value.lost:
-                raise _Misfit
+                raise _Unusable
             problem = f"{key_name(key_path)} has no type"
             raise self._report(value, key_path, problem, f"add type, one of {', '.join(types)}")
         return types[self._read(given, Form("choice", choices=tuple(types)), (*key_path, "type"))]
@@ -124,7 +124,7 @@ class _Shaper:
             try:
                 items.append(self._read(child, item, (*key_path, index)))
                 kept.append(child)
-            except _Misfit:
+            except _Unusable:
                 value.lost.add("")
         value.data = kept
         return items
@@ -140,7 +140,7 @@ class _Shaper:
                 self._report(child, (*key_path, name), found.problem, found.fix)
             try:
                 data[name] = self._read(child, item, (*key_path, name))
-            except _Misfit:
+            except _Unusable:
                 if item.kind == "any":
                     raise
                 del value.data[name]
@@ -155,7 +155,7 @@ class _Shaper:
         for name, child in list(value.entries.items()):
             try:
                 data[name] = self._read(child, keys[name].form, (*key_path, name))
-            except _Misfit:
+            except _Unusable:
                 del value.data[name]
                 value.lost.add(name)
         missing = [name for name, key in keys.items() if key.required and name not in data]
@@ -164,11 +164,11 @@ class _Shaper:
                 fix = f"add {name}, which takes {keys[name].form.in_words()}"
                 self._report(value, key_path, f"{key_name(key_path)} has no {name}", fix)
                 value.lost.add(name)
-        if missing and model not in _STAND_INS:
+        if missing and model not in _PLACEHOLDERS:
             # pydantic sees its other keys once, and the next round takes it out.
             value.unreadable = True
             return data
-        return data | {name: _STAND_INS[model][name] for name in missing}
+        return data | {name: _PLACEHOLDERS[model][name] for name in missing}
 
     def _unknown_key(self, value: Value, model: type[Model], name: str, key_path: KeyPath) -> None:
         keys, child = keys_of(model), value.data.pop(name)

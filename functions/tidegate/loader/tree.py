@@ -1,10 +1,14 @@
-"""The file's values, each with its line and its spelling."""
+"""The YAML tree that the loader and the designer share. Each value knows where it is written."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tidegate.project.values import KeyPath
+
+PROJECT_FILE = "tidegate.yaml"
+LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 FILE_BYTES_MAX = 1024 * 1024
 DEPTH_MAX = 64
@@ -13,35 +17,59 @@ VALUES_MAX = 200_000
 CHARACTERS_MAX = 16 * 1024 * 1024
 
 
+class Location(NamedTuple):
+    file: str  # its path from the project's folder
+    line: int
+
+
+class Span(NamedTuple):
+    """Offsets into a file's text, counted from after its byte order mark."""
+
+    start: int = 0
+    end: int = 0
+
+
 @dataclass(frozen=True)
 class Located:
-    """A finding, at its line."""
+    """A finding, at its file and line."""
 
-    line: int
+    location: Location
     problem: str
     fix: str
     warning: bool = False
     key_path: KeyPath = ()
 
+    @property
+    def line(self) -> int:
+        return self.location.line
+
 
 class StopReading(Exception):
     """A mistake that leaves nothing more to check."""
 
-    def __init__(self, line: int, problem: str, fix: str) -> None:
-        self.finding = Located(line, problem, fix)
+    def __init__(self, location: Location, problem: str, fix: str) -> None:
+        self.finding = Located(location, problem, fix)
 
 
 @dataclass(slots=True)
 class Value:
     """`data` is a dict or a list of values, or a scalar whose source text is `text`."""
 
-    line: int
+    location: Location  # of its key, if it has one
     data: Any
     text: str = ""
     # Its mistake is already reported.
     unreadable: bool = False
     # The keys that were taken out of it for their mistakes. In a list, "" stands for an item.
     lost: set[str] = field(default_factory=set)
+
+    # How it is written. A copy that an alias or a variable makes has none of this.
+    span: Span = field(default_factory=Span)
+    style: str = ""  # "flow", "block", "alias", a scalar's quote, its | or >, or "" if it is bare
+    key: Span = field(default_factory=Span)
+    colon_end: int = 0
+    # Its own items or entries, in order. A `<<` is one entry here, and is expanded in `data`.
+    written: "dict[str | int, Value]" = field(default_factory=dict)
 
     @property
     def is_mapping(self) -> bool:
@@ -54,6 +82,10 @@ class Value:
     @property
     def is_scalar(self) -> bool:
         return not isinstance(self.data, dict | list)
+
+    @property
+    def is_flow(self) -> bool:
+        return self.style == "flow"
 
     @property
     def is_blank(self) -> bool:
@@ -96,7 +128,7 @@ class Value:
         return not self.unreadable and all(child.is_sound() for child in self.children)
 
     def become(self, data: Any) -> None:
-        """Take the place of plain `data`. The parts that it shares keep their lines and text."""
+        """Takes on plain `data`. The parts that stay the same keep their locations and text."""
         if data != self.plain():
             self.data, self.text = self._like(data).data, data if isinstance(data, str) else ""
 
@@ -105,48 +137,39 @@ class Value:
             if known.plain() == data:
                 return replace(known)
         if isinstance(data, list):
-            return Value(self.line, [self._like(item) for item in data])
+            return Value(self.location, [self._like(item) for item in data])
         if isinstance(data, dict):
-            return Value(self.line, {key: self._like(item) for key, item in data.items()})
-        return Value(self.line, data, str(data))
-
-    def set_text(self, text: str) -> None:
-        self.data = self.text = text
+            return Value(self.location, {key: self._like(item) for key, item in data.items()})
+        return Value(self.location, data, str(data))
 
 
-class Allowance:
+class Budget:
     """Counts the values and the text of one file, so that no small file expands to a vast one."""
 
     def __init__(self) -> None:
-        self._values = 0
-        self._characters = 0
+        self._values = self._characters = 0
 
-    def spend(self, line: int, characters: int, depth: int = 0) -> None:
+    def spend(self, location: Location, characters: int, depth: int = 0) -> None:
         self._values += 1
         self._characters += characters
         if depth > DEPTH_MAX:
             problem = f"values are nested more than {DEPTH_MAX} deep"
-            raise StopReading(line, problem, "flatten them")
+            raise StopReading(location, problem, "flatten them")
         if self._values > VALUES_MAX or self._characters > CHARACTERS_MAX:
             raise StopReading(
-                line,
+                location,
                 f"with its aliases, variables and files expanded, the project is over the limit "
                 f"of {VALUES_MAX:,} values or {CHARACTERS_MAX >> 20}MB of text",
                 "repeat less, or split the project",
             )
 
-    def copy(self, value: Value, line: int, depth: int) -> Value:
-        """A copy of `value` for use at `line`. What is inside it keeps its own lines."""
-        self.spend(line, len(value.text), depth)
+    def copy(self, value: Value, location: Location, depth: int) -> Value:
+        """The copy keeps its locations. `location` is where a limit is reported."""
+        self.spend(location, len(value.text), depth)
         data = value.data
         if value.is_list:
-            data = [self._copy_inner(item, line, depth) for item in data]
+            data = [self.copy(item, location, depth + 1) for item in data]
         elif value.is_mapping:
-            self.spend(line, sum(map(len, data)))
-            data = {key: self._copy_inner(item, line, depth) for key, item in data.items()}
-        return Value(line, data, value.text, value.unreadable)
-
-    def _copy_inner(self, value: Value, line: int, depth: int) -> Value:
-        copied = self.copy(value, line, depth + 1)
-        copied.line = value.line
-        return copied
+            self.spend(location, sum(map(len, data)))
+            data = {key: self.copy(item, location, depth + 1) for key, item in data.items()}
+        return Value(value.location, data, value.text, value.unreadable)

@@ -1,4 +1,4 @@
-"""Makes a project of whatever in the tree is sound, and reports the rest."""
+"""Makes a project from the valid parts of the tree, and reports the rest."""
 
 import re
 from typing import Any
@@ -23,12 +23,12 @@ _ABOUT_SHAPE = re.compile(r"\w+_type|missing|extra_forbidden|literal_error|union
 
 
 def validate(root: Value, findings: list[Located]) -> Project | None:
-    """Each round takes out the values that it reports, which lets the models around them speak."""
+    """Each round removes the values that it reports, so that the models around them validate."""
     for _ in range(DEPTH_MAX):
         try:
             return Project.model_validate(shape(root, findings))
         except ValidationError as failure:
-            errors = _news(root, failure)
+            errors = _new_errors(root, failure)
         for key_path, error in errors.items():
             *_, value = root.along(key_path)
             found = _explain(error, key_path, value)
@@ -40,8 +40,8 @@ def validate(root: Value, findings: list[Located]) -> Project | None:
     return None
 
 
-def _news(root: Value, failure: ValidationError) -> dict[KeyPath, ErrorDetails]:
-    """One error for each place, of those that say more than shaping did."""
+def _new_errors(root: Value, failure: ValidationError) -> dict[KeyPath, ErrorDetails]:
+    """One error for each key path, leaving out those that `shape` has already reported."""
     errors = [(_key_path(root, error["loc"]), error) for error in failure.errors(include_url=False)]
     meant = {
         key_path: error for key_path, error in errors if not _ABOUT_SHAPE.fullmatch(error["type"])
@@ -51,7 +51,7 @@ def _news(root: Value, failure: ValidationError) -> dict[KeyPath, ErrorDetails]:
 
 def locate(root: Value, finding: Finding) -> Located:
     *_, value = root.along(finding.key_path)
-    return Located(value.line, finding.problem, finding.fix, finding.warning, finding.key_path)
+    return Located(value.location, finding.problem, finding.fix, finding.warning, finding.key_path)
 
 
 def follows_from_mistake(root: Value, finding: Finding) -> bool:

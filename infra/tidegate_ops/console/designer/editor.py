@@ -1,44 +1,34 @@
-"""Changes values in a YAML text, and leaves every other character as it is."""
+"""Changes values in a YAML text, and leaves every other character as it is.
+
+A library's round trip would respell the lines that were not touched.
+"""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from tidegate.errors import UsageError
-from tidegate.loader.tree import Value
+from tidegate.loader.tree import Span, Value
 from tidegate.project.values import KeyPath
 from tidegate_ops.console.designer import snippets
-from tidegate_ops.console.designer.spans import (
-    LINE_BREAK,
-    Entry,
-    Span,
+from tidegate_ops.console.designer.lines import (
+    BOM,
     column,
     line_end,
     line_start,
+    newline_of,
     next_line,
-    parse,
 )
-
-BOM = "\ufeff"
+from tidegate_ops.console.designer.snippets import parse
 
 _STEP = 2
+_SCALAR_STYLES = ("'", '"', "|", ">")
 _COMMENT = re.compile(r"[ \t]+#.*")
 _COMMA = re.compile(r"[ \t]*,[ \t]*")
 _MARGIN = re.compile(r"(?:[ \t]*[\r\n]+)*( *)")
 
 
-class _Splice(NamedTuple):
-    start: int
-    end: int
-    text: str
-
-
-def newline_of(text: str) -> str:
-    found = LINE_BREAK.search(text)
-    return found[0] if found else "\n"
-
-
 class Editor:
-    """Collects changes to separate places of one text, which `result` makes all at once.
+    """Collects changes to separate parts of one text, which `result` makes all at once.
 
     It also makes them to the text's meaning. If the two then differ, as when an anchor carries
     a change elsewhere, the whole edit is refused.
@@ -49,9 +39,9 @@ class Editor:
         self._newline = newline_of(text)
         self._is_ended = text.endswith(("\n", "\r"))
         self._text = text.removeprefix(BOM) + ("" if self._is_ended else self._newline)
-        self._root, self.value = parse(self._text)
+        self.value = parse(self._text)
         self._meant = self.value.plain()
-        self._splices: list[_Splice] = []
+        self._splices: list[tuple[int, int, str]] = []
 
     def find(self, key_path: KeyPath) -> Value | None:
         """The value that the text had there before any change."""
@@ -60,13 +50,15 @@ class Editor:
 
     def snippet(self, key_path: KeyPath) -> str | None:
         """None if it is not written there, but comes through an alias or a merge."""
-        parent = self._span(key_path[:-1])
-        entry = parent and parent.entries.get(str(key_path[-1]))
+        entry = self._written(key_path)
         return snippets.of_entry(self._text, entry) if entry else None
 
     def set_text(self, key_path: KeyPath, text: str) -> None:
-        old = self._span(key_path)
-        self.set(key_path, snippets.of_text(text, old.style if old else ""))
+        old = self._written(key_path)
+        self.set(
+            key_path,
+            snippets.of_text(text, old.style if old and old.style in _SCALAR_STYLES else ""),
+        )
 
     def set(self, key_path: KeyPath, snippet: str) -> None:
         """Replace or add a mapping's entry, or replace a list's item."""
@@ -76,11 +68,10 @@ class Editor:
             self.set(tuple(above), _block_entry(_key(key), snippet, 0, self._file_step()))
             return
         parent = self._own(tuple(above), key)
-        self._container(key_path)[key] = parse(f"{snippet}\n").value.plain()
+        self._container(key_path)[key] = parse(f"{snippet}\n").plain()
         if isinstance(key, int):
-            item = parent.items[key]
-            self._splice(item.start, item.end, snippets.in_flow(snippet))
-        elif entry := parent.entries.get(key):
+            self._splice(*parent.written[key].span, snippets.in_flow(snippet))
+        elif entry := parent.written.get(key):
             self._replace(parent, entry, snippet)
         else:
             self._add(parent, _key(key), snippet)
@@ -92,8 +83,8 @@ class Editor:
             self.set(key_path, f"[{item}]")
             return
         parent = self._own(key_path, 0)
-        self._container(key_path)[key_path[-1]].append(parse(item).value.plain())
-        last = parent.items[-1]
+        self._container(key_path)[key_path[-1]].append(parse(item).plain())
+        last = parent.children[-1].span
         if parent.is_flow:
             self._splice(last.end, last.end, f", {item}")
         else:
@@ -103,29 +94,28 @@ class Editor:
     def remove(self, key_path: KeyPath) -> None:
         *above, key = key_path
         parent = self._own(tuple(above), key)
-        if isinstance(key, str) and key not in parent.entries:
+        if key not in parent.written:
             raise _by_hand(key_path)
-        if len(parent.entries) + len(parent.items) == 1:
-            self.set(tuple(above), "[]" if parent.items else "{}")
+        if len(parent.written) == 1:
+            self.set(tuple(above), "[]" if parent.is_list else "{}")
             return
         del self._container(key_path)[key]
-        extents = [(entry.key.start, entry.value.end) for entry in parent.entries.values()]
-        extents += [(item.start, item.end) for item in parent.items]
-        index = key if isinstance(key, int) else list(parent.entries).index(key)
-        start, end = extents[index]
+        index, members = list(parent.written).index(key), list(parent.written.values())
+        span = members[index].span
+        start = span.start if parent.is_list else members[index].key.start
         if parent.is_flow:
-            self._remove_from_flow(start, end, extents[index - 1][1] if index else start)
+            self._remove_from_flow(start, span.end, members[index - 1].span.end if index else start)
         else:
-            start = self._dash(parent.items[index]) if parent.items else start
-            self._splice(line_start(self._text, start), next_line(self._text, end), "")
+            start = self._dash(span) if parent.is_list else start
+            self._splice(line_start(self._text, start), next_line(self._text, span.end), "")
 
     def rename(self, key_path: KeyPath, name: str) -> None:
-        entry = self._own(key_path[:-1], key_path[-1]).entries.get(str(key_path[-1]))
+        entry = self._own(key_path[:-1], key_path[-1]).written.get(key_path[-1])
         if entry is None:
             raise _by_hand(key_path)
         container = self._container(key_path)
         container[name] = container.pop(key_path[-1])
-        self._splice(entry.key.start, entry.key.end, _key(name))
+        self._splice(*entry.key, _key(name))
 
     def result(self) -> str:
         pieces, done = [], 0
@@ -142,8 +132,8 @@ class Editor:
             "make it in a text editor"
         )
 
-    def _replace(self, parent: Span, entry: Entry, snippet: str) -> None:
-        old, text = entry.value, self._text
+    def _replace(self, parent: Value, entry: Value, snippet: str) -> None:
+        old, text = entry.span, self._text
         key_line_end = line_end(text, entry.colon_end)
         if parent.is_flow or (old.end <= key_line_end and not _takes_lines(snippet)):
             new = snippets.in_flow(snippet) if parent.is_flow else snippet
@@ -151,7 +141,7 @@ class Editor:
             return
         margin = column(text, entry.key.start)
         step, comment = self._file_step(), ""
-        if old.is_block_collection or old.is_block_scalar:
+        if entry.style in ("block", "|", ">"):
             step = self._step_below(entry, snippet) - margin
             found = _COMMENT.search(text[entry.colon_end : key_line_end])
             comment = found[0] if found else ""
@@ -160,7 +150,7 @@ class Editor:
         new = _block_value(snippet, margin, step, comment)
         self._splice(entry.colon_end, line_end(text, old.end), new)
 
-    def _step_below(self, entry: Entry, snippet: str) -> int:
+    def _step_below(self, entry: Value, snippet: str) -> int:
         """The column of the old value's lines, so that those which stay do not move."""
         margin = column(self._text, entry.key.start)
         found = _MARGIN.match(self._text, next_line(self._text, entry.colon_end))
@@ -168,14 +158,14 @@ class Editor:
         is_level_list = below == margin and snippet.startswith("- ")
         return below if below > margin or is_level_list else margin + self._file_step()
 
-    def _add(self, parent: Span, key: str, snippet: str) -> None:
-        last = next(reversed(parent.entries.values()), None)
+    def _add(self, parent: Value, key: str, snippet: str) -> None:
+        last = next(reversed(parent.written.values()), None)
         if parent.is_flow:
-            at = last.value.end if last else parent.end - 1
+            at = last.span.end if last else parent.span.end - 1
             self._splice(at, at, f"{', ' if last else ''}{key}: {snippets.in_flow(snippet)}")
         elif last:
             margin = column(self._text, last.key.start)
-            at = self._past_inner_comments(last.value.end, margin)
+            at = self._past_inner_comments(last.span.end, margin)
             self._splice(at, at, "\n" + _block_entry(key, snippet, margin, self._file_step()))
 
     def _past_inner_comments(self, index: int, margin: int) -> int:
@@ -186,9 +176,9 @@ class Editor:
         return line_end(self._text, index)
 
     def _file_step(self) -> int:
-        for entry in self._root.entries.values():
-            if entry.value.is_block_collection and entry.value.entries:
-                inner = next(iter(entry.value.entries.values())).key
+        for entry in self.value.written.values():
+            if entry.style == "block" and entry.is_mapping:
+                inner = next(iter(entry.written.values())).key
                 return column(self._text, inner.start) - column(self._text, entry.key.start)
         return _STEP
 
@@ -206,27 +196,25 @@ class Editor:
     def _dash(self, item: Span) -> int:
         return self._text.rindex("-", 0, item.start)
 
-    def _span(self, key_path: KeyPath) -> Span | None:
-        span = self._root
+    def _written(self, key_path: KeyPath) -> Value | None:
+        """Unlike `find`, it does not look through an alias or a merge."""
+        value: Value | None = self.value
         for key in key_path:
-            if isinstance(key, int) and key < len(span.items):
-                span = span.items[key]
-            elif key in span.entries:
-                span = span.entries[str(key)].value
-            else:
-                return None
-        return span
+            value = value and value.written.get(key)
+        return value
 
-    def _own(self, key_path: KeyPath, key: str | int) -> Span:
+    def _own(self, key_path: KeyPath, key: str | int) -> Value:
         """The mapping or list that is written there, whichever takes such a key."""
-        span = self._span(key_path)
-        if span is None or span.kind != ("list" if isinstance(key, int) else "mapping"):
+        value = self._written(key_path)
+        if not (value and value.style in ("flow", "block")) or value.is_list != isinstance(
+            key, int
+        ):
             raise _by_hand(key_path)
-        return span
+        return value
 
     def _is_inside_flow(self, key_path: KeyPath) -> bool:
-        span, parent = self._span(key_path), self._span(key_path[:-1])
-        return not key_path or bool(span and span.is_flow and parent and parent.is_flow)
+        value, parent = self._written(key_path), self._written(key_path[:-1])
+        return not key_path or bool(value and value.is_flow and parent and parent.is_flow)
 
     def _container(self, key_path: KeyPath) -> Any:
         found = self._meant
@@ -235,7 +223,7 @@ class Editor:
         return found
 
     def _splice(self, start: int, end: int, text: str) -> None:
-        self._splices.append(_Splice(start, end, text))
+        self._splices.append((start, end, text))
 
 
 def _is_empty(value: Value | None) -> bool:
@@ -247,7 +235,7 @@ def _key(key: str | int) -> str:
 
 
 def _takes_lines(snippet: str) -> bool:
-    return "\n" in snippet or parse(f"{snippet}\n").span.is_block_collection
+    return "\n" in snippet or parse(f"{snippet}\n").style == "block"
 
 
 def _block_entry(key: str, snippet: str, margin: int, step: int) -> str:
@@ -256,11 +244,11 @@ def _block_entry(key: str, snippet: str, margin: int, step: int) -> str:
 
 def _block_value(snippet: str, margin: int, step: int, comment: str) -> str:
     """What follows the colon of a key at column `margin`. `comment` stays on the key's line."""
-    span, lines = parse(f"{snippet}\n").span, snippet.split("\n")
-    head = "" if span.is_block_collection else f" {lines.pop(0)}"
-    if span.is_block_scalar:
+    style, lines = parse(f"{snippet}\n").style, snippet.split("\n")
+    head = "" if style == "block" else f" {lines.pop(0)}"
+    if style in ("|", ">"):
         lines = [line.removeprefix(" " * _STEP) for line in lines]
-    elif not span.is_block_collection:
+    elif style != "block":
         # A comment could land inside quotes on the first of several lines.
         return head + "".join(f"\n{' ' * margin}{line}" for line in lines) + comment
     indent = " " * (margin + step)
@@ -269,7 +257,7 @@ def _block_value(snippet: str, margin: int, step: int, comment: str) -> str:
 
 def _means(text: str, meant: Any) -> bool:
     try:
-        return bool(parse(text).value.plain() == meant)
+        return bool(parse(text).plain() == meant)
     except UsageError:
         return False
 

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tidegate.errors import TidegateError, UsageError
-from tidegate.loader.tree import FILE_BYTES_MAX
-from tidegate_ops.console.designer.editor import BOM, newline_of
-from tidegate_ops.console.designer.spans import LINE_BREAK
+from tidegate.loader.tree import FILE_BYTES_MAX, LINE_BREAK
+from tidegate_ops.console.designer.lines import BOM, newline_of
 
 _saving = threading.Lock()
 
@@ -75,15 +74,15 @@ def _inside(root: Path, name: str) -> Path:
 def _replace(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        with draft.open("wb") as file:
+        temporary = Path(folder, path.name)
+        with temporary.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():
-            shutil.copymode(path, draft)
+            shutil.copymode(path, temporary)
         # A crash leaves the old file or the new one, whole, and perhaps this hidden folder.
-        draft.replace(path)
+        temporary.replace(path)
 
 
 def _require_size(name: str, data: bytes) -> None:

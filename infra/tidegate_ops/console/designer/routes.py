@@ -17,7 +17,7 @@ from tidegate_ops.project_file import PROJECT_FILE, inspect_file, inspect_text, 
 _routes = Routes()
 
 
-class OpenFile(Given, frozen=True):
+class Draft(Given, frozen=True):
     text: str
     workflow: str
     edit: Edit | None = None
@@ -73,7 +73,7 @@ def open_project(rt: Runtime) -> Any:
 
 
 @_routes.post("/designer/view")
-def view(rt: Runtime, given: OpenFile) -> Any:
+def view(rt: Runtime, given: Draft) -> Any:
     text = apply_edit(given.text, given.workflow, given.edit) if given.edit else given.text
     return view_of(rt.root, text, given.workflow)
 

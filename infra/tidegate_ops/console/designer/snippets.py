@@ -2,65 +2,87 @@
 
 import json
 import re
+from functools import lru_cache
 from textwrap import dedent
 
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+
 from tidegate.errors import UsageError
-from tidegate.loader.scalars import meaning
-from tidegate_ops.console.designer.spans import (
-    LINE_BREAK,
-    Entry,
-    Span,
-    column,
-    line_end,
-    next_line,
-    parse,
-)
+from tidegate.loader.composer import compose
+from tidegate.loader.scalars import meaning, quoted
+from tidegate.loader.tree import LINE_BREAK, PROJECT_FILE, StopReading, Value
+from tidegate_ops.console.designer.lines import column, line_end, next_line
 
 _BARE_START = re.compile(r"[\w$/(]|-\w")
 _NEVER_BARE = re.compile(r": | #|[ :]$")
 _NOT_BARE_IN_FLOW = re.compile(r"[,\[\]{}?]")
 
 
+@lru_cache(maxsize=16)
+def parse(text: str) -> Value:
+    """The loader's tree of a snippet or a file. It is cached, so it must not be changed."""
+    try:
+        value, findings = compose(text, PROJECT_FILE)
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line + 1
+        raise UsageError(f"line {line} is not YAML ({error.problem}); mend it") from None
+    except ReaderError:
+        raise UsageError("YAML allows no control characters; remove them") from None
+    except StopReading as stop:
+        findings = [stop.finding]
+    if findings:
+        raise UsageError(f"line {findings[0].line}: {findings[0].problem}; {findings[0].fix}")
+    return value
+
+
 def of_text(text: str, style: str = "") -> str:
-    """A string, in the `Span.style` of the one that it replaces if it can be."""
+    """A string, in the `Value.style` of the one that it replaces if it can be."""
     if (style in ("|", ">") or "\n" in text) and _fits_a_block(text):
         header = "|" if text.endswith("\n") else "|-"
         return "\n".join([header, *(line and f"  {line}" for line in text.splitlines())])
     return text if not style and _can_be_bare(text) else _quoted(text, style)
 
 
-def of_entry(text: str, entry: Entry) -> str:
-    """A value as the file spells it, with the comments inside it."""
-    value = entry.value
-    if value.is_block_collection:
-        body = text[next_line(text, entry.colon_end) : line_end(text, value.end)]
+def of_entry(text: str, value: Value) -> str:
+    """A mapping's value as the file spells it, with the comments inside it."""
+    start, end = value.span
+    if value.style == "block":
+        body = text[next_line(text, value.colon_end) : line_end(text, end)]
         return dedent(LINE_BREAK.sub("\n", body))
-    first, *rest = LINE_BREAK.split(text[value.start : value.end])
-    margin = re.compile(rf"^ {{0,{column(text, entry.key.start)}}}")
+    first, *rest = LINE_BREAK.split(text[start:end])
+    margin = re.compile(rf"^ {{0,{column(text, value.key.start)}}}")
     return "\n".join([first, *(margin.sub("", line) for line in rest)])
 
 
 def in_flow(snippet: str) -> str:
     """The same value on one line, fit to stand inside { } or [ ]."""
-    source = f"{snippet}\n"
-    span = parse(source).span
-    if span.is_flow and "\n" not in snippet:
-        return source[span.start : span.end]
-    return _flow(span)
+    value = parse(f"{snippet}\n")
+    if value.is_flow and "\n" not in snippet:
+        return snippet[value.span.start : value.span.end]
+    return _flow(value, snippet)
 
 
-def _flow(span: Span) -> str:
-    if span.kind == "alias":
+def _flow(value: Value, source: str) -> str:
+    if value.style == "alias":
         raise UsageError("an alias cannot be used here; write its value out")
-    if span.kind == "list":
-        return f"[{', '.join(map(_flow, span.items))}]"
-    if span.kind == "mapping":
-        pairs = (f"{_flow(entry.key)}: {_flow(entry.value)}" for entry in span.entries.values())
+    if value.is_list:
+        return f"[{', '.join(_flow(item, source) for item in value.children)}]"
+    if value.is_mapping:
+        pairs = []
+        for key, entry in value.written.items():
+            first = source[entry.key.start : entry.key.end][:1]
+            spelled = _flow_scalar(str(key), first if first in "\"'" else "")
+            pairs.append(f"{spelled}: {_flow(entry, source)}")
         return f"{{{', '.join(pairs)}}}"
-    if not span.style and not isinstance(meaning(span.text), str):
-        return span.text or "null"
-    is_bare = not span.style and _can_be_bare(span.text) and not _NOT_BARE_IN_FLOW.search(span.text)
-    return span.text if is_bare else _quoted(span.text, span.style)
+    return _flow_scalar(value.text, value.style)
+
+
+def _flow_scalar(text: str, style: str) -> str:
+    if not style and not isinstance(meaning(text), str):
+        return text or "null"
+    is_bare = not style and _can_be_bare(text) and not _NOT_BARE_IN_FLOW.search(text)
+    return text if is_bare else _quoted(text, style)
 
 
 def _can_be_bare(text: str) -> bool:
@@ -81,9 +103,7 @@ def _fits_a_block(text: str) -> bool:
 def _quoted(text: str, style: str) -> str:
     if not text.isprintable():
         return re.sub(r"[^ -~]", _escaped, json.dumps(text, ensure_ascii=False))
-    if style == "'" or '"' in text or "\\" in text:
-        return "'" + text.replace("'", "''") + "'"
-    return f'"{text}"'
+    return quoted(text, single=style == "'")
 
 
 def _escaped(found: re.Match[str]) -> str:
