@@ -86,11 +86,11 @@ def test_neither_a_deep_document_nor_a_long_path_exhausts_the_stack():
 def test_jsonpath_ng_is_loaded_only_for_a_path_that_is_not_plain():
     code = """if True:
         import sys
-        from tidegate.events.layouts import LAYOUTS
+        from tidegate.events.layouts import Layout
         from tidegate.events.mask_guard import MaskGuard
         from tidegate.events.paths import compile_path
         for path in map(compile_path, ["$.data.value.a[0].b", "$..b"]):
-            guard = MaskGuard(path, [path], LAYOUTS["kafka"])
+            guard = MaskGuard(path, [path], Layout(payload="value"))
             event = {"data": {"value": {"a": [[{"c": 1}]]}}}
             guard.check(event, found_any=bool(path.places(event)))
             print("jsonpath_ng" in sys.modules)

@@ -114,10 +114,8 @@ def _missing_quotes(error: MarkedYAMLError, text: str) -> tuple[str, str] | None
 
 def _starts_with(character: str) -> tuple[str, str]:
     example = {"*": "*/5 * * * *", "@": "@daily"}.get(character, f"{character}...")
-    return (
-        f"a value with no quotes cannot start with {character}",
-        f'{_QUOTE_IT}, as in "{example}"',
-    )
+    problem = f"a value with no quotes cannot start with {character}"
+    return problem, f'{_QUOTE_IT}, as in "{example}"'
 
 
 def _broken_structure(error: MarkedYAMLError, line: int, opened: int, opening: str) -> _Explanation:

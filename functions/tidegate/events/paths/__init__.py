@@ -92,7 +92,7 @@ class Path:
             )
 
 
-path_of = Path
+path_of = Path  # for a path that is built from segments, not from text
 
 
 @lru_cache(maxsize=4096)

@@ -21,7 +21,6 @@ from tidegate_ops.console.designer.lines import (
 from tidegate_ops.console.designer.snippets import parse
 
 _STEP = 2
-_SCALAR_STYLES = ("'", '"', "|", ">")
 _COMMENT = re.compile(r"[ \t]+#.*")
 _COMMA = re.compile(r"[ \t]*,[ \t]*")
 _MARGIN = re.compile(r"(?:[ \t]*[\r\n]+)*( *)")
@@ -55,10 +54,7 @@ class Editor:
 
     def set_text(self, key_path: KeyPath, text: str) -> None:
         old = self._written(key_path)
-        self.set(
-            key_path,
-            snippets.of_text(text, old.style if old and old.style in _SCALAR_STYLES else ""),
-        )
+        self.set(key_path, snippets.of_text(text, old.style if old else ""))
 
     def set(self, key_path: KeyPath, snippet: str) -> None:
         """Replace or add a mapping's entry, or replace a list's item."""
@@ -206,9 +202,8 @@ class Editor:
     def _own(self, key_path: KeyPath, key: str | int) -> Value:
         """The mapping or list that is written there, whichever takes such a key."""
         value = self._written(key_path)
-        if not (value and value.style in ("flow", "block")) or value.is_list != isinstance(
-            key, int
-        ):
+        kind = list if isinstance(key, int) else dict
+        if value is None or value.style == "alias" or not isinstance(value.data, kind):
             raise _by_hand(key_path)
         return value
 

@@ -41,7 +41,8 @@ def of_text(text: str, style: str = "") -> str:
     if (style in ("|", ">") or "\n" in text) and _fits_a_block(text):
         header = "|" if text.endswith("\n") else "|-"
         return "\n".join([header, *(line and f"  {line}" for line in text.splitlines())])
-    return text if not style and _can_be_bare(text) else _quoted(text, style)
+    was_bare = style not in ("'", '"', "|", ">")
+    return text if was_bare and _can_be_bare(text) else _quoted(text, style)
 
 
 def of_entry(text: str, value: Value) -> str:
