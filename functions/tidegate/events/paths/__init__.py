@@ -48,6 +48,8 @@ class Path:
         return value
 
     def find(self, value: Any) -> list[Any]:
+        if self.singular:
+            return [] if (found := self.get(value)) is MISSING else [found]
         return [holder[key] for holder, key in select_slots(self.segments, value, value)]
 
     def places(self, value: Any) -> list[Slot]:
