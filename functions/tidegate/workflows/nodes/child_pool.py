@@ -59,12 +59,7 @@ class ChildDiedError(NodeError):
 
 
 def run_in_child(
-    supervisor: Supervisor,
-    function: str,
-    task: dict[str, Any],
-    answers: Answers | None = None,
-    *,
-    runs_user_python: bool = False,
+    supervisor: Supervisor, function: str, task: dict[str, Any], answers: Answers | None = None
 ) -> Any:
     """The output of `child/<module>.py`'s `function`, given as `module:function`."""
     task = task | {
@@ -72,7 +67,7 @@ def run_in_child(
         "root": str(supervisor.rt.root.absolute()),
         "environment": supervisor.environment(),
     }
-    owner = (task["root"], supervisor.attempt.workflow) if runs_user_python else None
+    owner = (task["root"], supervisor.attempt.workflow) if supervisor.attempt.node.python else None
     child = _take_child(supervisor.rt, owner)
     ending: dict[str, Any] = {}
     try:

@@ -28,11 +28,6 @@ class Readable(NamedTuple):
     private_key: str = ""  # of the run's own result in the state bucket, which is read instead
 
 
-class Listing(NamedTuple):
-    objects: list[Readable]
-    skipped: list[str]  # the keys of markers and work files
-
-
 def period_objects(rt: Runtime, attempt: Attempt, sink: str) -> list[Readable]:
     if sink not in attempt.periods:
         raise NodeError(f"this node does not wait for sink {sink}; add {{sink: {sink}}} to `after`")
@@ -48,14 +43,15 @@ def all_objects(rt: Runtime, sink: str) -> list[Readable]:
     return _readable(catalog.all_objects(rt, sink))
 
 
-def selected_objects(rt: Runtime, selection: Selection) -> Listing:
+def selected_objects(rt: Runtime, selection: Selection) -> tuple[list[Readable], list[str]]:
+    """Returns the objects, and the keys of the markers and work files that were skipped."""
     (bucket_name, asked), pattern, spelled = selection
     bucket = rt.objects.bucket(bucket_name)
     if not pattern and not asked.endswith("/") and (single := bucket.head(asked)):
         kind = keys.format_of(asked, of_sink=keys.is_sink_object(rt.project, bucket_name, asked))
-        return Listing([Readable(bucket_name, asked, single.size_bytes, kind)], [])
+        return [Readable(bucket_name, asked, single.size_bytes, kind)], []
     prefix = asked if pattern else asked.removesuffix("/") + "/"
-    found = Listing([], [])
+    objects, skipped = [], []
     for count, (key, size_bytes, *_) in enumerate(islice(bucket.list(prefix), OBJECTS_MAX + 1)):
         if count == OBJECTS_MAX:
             raise NodeError(f"{selection.location} has over {OBJECTS_MAX} objects; {OUTGROWN}")
@@ -66,17 +62,17 @@ def selected_objects(rt: Runtime, selection: Selection) -> Listing:
         of_sink = keys.is_sink_object(rt.project, bucket_name, key)
         is_work = not of_sink and keys.is_work_file(relative, spelled)
         if keys.is_reserved(key, prefix) or (is_work and not _is_result(rt, bucket_name, key)):
-            found.skipped.append(key)
+            skipped.append(key)
         else:
             kind, partitions = keys.format_of(key, of_sink=of_sink), keys.partitions_of(relative)
-            found.objects.append(Readable(bucket_name, key, size_bytes, kind, partitions))
-    if not found.objects:
-        only = f", only work files such as {found.skipped[0]}" if found.skipped else ""
+            objects.append(Readable(bucket_name, key, size_bytes, kind, partitions))
+    if not objects:
+        only = f", only work files such as {skipped[0]}" if skipped else ""
         raise NodeError(
             f"there is nothing to read at {bucket.locate(asked)}{only}; "
             "correct the path, or put a `wait_for` node before this one"
         )
-    return found
+    return objects, skipped
 
 
 def _is_result(rt: Runtime, bucket: str | None, key: str) -> bool:

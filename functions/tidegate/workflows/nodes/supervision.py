@@ -4,7 +4,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,15 +14,8 @@ from tidegate.project.values import Secret, spell_duration, within
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
 from tidegate.workflows.definition.versions import per_project
-from tidegate.workflows.nodes.contract import (
-    CODE_TIMEOUT_MAX_MS,
-    Attempt,
-    Failed,
-    NodeError,
-    Outcome,
-    Waiting,
-    time_limit_ms,
-)
+from tidegate.workflows.nodes import contract
+from tidegate.workflows.nodes.contract import Attempt, Failed, NodeError, Outcome, Waiting
 from tidegate.workflows.nodes.log import Log
 
 # What the engine needs, after the code has ended, to record the result.
@@ -35,7 +28,7 @@ _AWS_KEY = {"AWS_SECRET_ACCESS_KEY": 40}
 
 def timed_out(attempt: Attempt) -> str:
     timeout_ms = attempt.node.timeout_ms
-    if timeout_ms and (timeout_ms < CODE_TIMEOUT_MAX_MS or attempt.kind.waits):
+    if timeout_ms and (timeout_ms < contract.CODE_TIMEOUT_MAX_MS or attempt.kind.waits):
         return f"timed out after {spell_duration(timeout_ms)}; raise `timeout` if it needs longer"
     return "timed out after 14m, the most that code may take; split the work, or use a `job` node"
 
@@ -53,7 +46,7 @@ class Supervisor:
         self.rt = rt
         self.attempt = attempt
         self.log = Log(attempt.scope.secrets)
-        allowed_ms = time_limit_ms(attempt.node)
+        allowed_ms = contract.time_limit_ms(attempt.node)
         available_ms = rt.remaining_ms() - _RECORDING_MS
         self._cut_short = available_ms < allowed_ms
         self._ends_s = time.monotonic() + min(allowed_ms, available_ms) / SECOND_MS
@@ -71,8 +64,9 @@ class Supervisor:
             raise NodeError(timed_out(self.attempt))
         if now_s >= self._asks_s:
             self._asks_s = now_s + _CANCEL_CHECK_S
-            if self._cancelled():
-                raise NodeError("killed")
+            with suppress(UnavailableError):
+                if self.attempt.cancelled():
+                    raise NodeError("killed")
         return min(self._ends_s, self._asks_s) - now_s
 
     def reveal(self, value: str | Secret) -> str:
@@ -112,9 +106,3 @@ class Supervisor:
         if isinstance(outcome, Waiting) and self.attempt.deadline_ms is not None:
             return replace(outcome, check_at_ms=min(outcome.check_at_ms, self.attempt.deadline_ms))
         return outcome
-
-    def _cancelled(self) -> bool:
-        try:
-            return self.attempt.cancelled()
-        except UnavailableError:
-            return False

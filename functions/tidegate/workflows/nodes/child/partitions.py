@@ -1,40 +1,32 @@
 """Adds a column to a view for each `name=value` directory. A record's own value always wins."""
 
 import json
-from collections.abc import Mapping, Sequence
-
-from duckdb import DuckDBPyConnection
 
 from tidegate.lake.columns import quote_name, quote_text
 from tidegate.workflows.nodes.child.cells import TEXT, Cells
-from tidegate.workflows.nodes.child.sources import OBJECT_NUMBER, Fetched
+from tidegate.workflows.nodes.child.sources import OBJECT_NUMBER, Sources
 from tidegate.workflows.nodes.child.unions import is_number
 
 # As in Hive. `version=1.10` is a name, not a quantity.
 _TYPES = ("BIGINT", "DATE", "TIMESTAMP")
 
 
-def with_partitions(
-    database: DuckDBPyConnection,
-    view: str,
-    rows: str,
-    objects: Sequence[Fetched],
-    own_columns: Mapping[int, set[str]],
-) -> str:
+def with_partitions(sources: Sources, rows: str) -> str:
     """`rows` is a query with `OBJECT_NUMBER`, if any of the objects has a partition."""
     partitions: dict[str, _Partition] = {}
-    for each in objects:
+    for each in sources.objects:
         for name, value in each.partitions.items():
             if name.lower() not in partitions:
-                partitions[name.lower()] = _Partition(database, view, name, list(own_columns))
+                partitions[name.lower()] = _Partition(sources, name)
             partitions[name.lower()].values[each.number] = value
     if not partitions:
         return rows
-    columns = {name.lower(): name for name in database.sql(rows).columns if name != OBJECT_NUMBER}
+    names = sources.database.sql(rows).columns
+    columns = {name.lower(): name for name in names if name != OBJECT_NUMBER}
     picked = {key: quote_name(name) for key, name in columns.items()}
     for key, partition in partitions.items():
         if key in columns:
-            holders = {number for number, own in own_columns.items() if key in own}
+            holders = {number for number, own in sources.own_columns.items() if key in own}
             picked[key] = f"{partition.beside(picked[key], rows, holders)} AS {picked[key]}"
         else:
             picked[key] = f"{partition.alone()} AS {quote_name(partition.name)}"
@@ -42,12 +34,10 @@ def with_partitions(
 
 
 class _Partition:
-    def __init__(
-        self, database: DuckDBPyConnection, view: str, name: str, numbers: list[int]
-    ) -> None:
-        self._database, self._view = database, view
+    def __init__(self, sources: Sources, name: str) -> None:
+        self._database, self._view = sources.database, sources.view
         self.name = name
-        self.values: dict[int, str | None] = dict.fromkeys(numbers)  # by the object's number
+        self.values: dict[int, str | None] = dict.fromkeys(sources.own_columns)  # by object number
 
     def alone(self) -> str:
         """SQL for the value of each row's directory."""

@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, time
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from tidegate.context import Context
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
 from tidegate.runtime.usercode import UserFunction, find_function, forget_modules
-from tidegate.times import zone_named
+from tidegate.times import to_datetime, zone_named
 from tidegate.workflows.nodes.child.channel import Channel
 from tidegate.workflows.nodes.child.leftovers import finish_function
 
@@ -75,9 +75,7 @@ def _context(channel: Channel, task: dict[str, Any]) -> Context:
     return Context(
         params=exact_json.loads(task["params"]),
         nodes=_Outputs(channel),
-        scheduled_time=datetime.fromtimestamp(
-            task["scheduled_ms"] / 1000, zone_named(task["zone"])
-        ),
+        scheduled_time=to_datetime(task["scheduled_ms"], zone_named(task["zone"])),
         run_id=task["run_id"],
         attempt=task["attempt"],
         read_input=lambda: exact_json.loads(channel.ask("input")),

@@ -35,7 +35,7 @@ def run(_: Channel, task: dict[str, Any]) -> bytes:
     if (status := script.returncode) != 0:
         how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
         raise TidegateError(f"the script {how}")
-    return exact_json.dumps(output.last_line.text())
+    return exact_json.dumps(output.last_line.decode(errors="replace") or None)
 
 
 def _read_to_end(script: "subprocess.Popen[bytes]", output: "_Output") -> None:
@@ -62,9 +62,11 @@ class _Output:
     """The script's standard output, on its way to the log."""
 
     def __init__(self, descriptor: int, max_bytes: int) -> None:
-        self._descriptor = descriptor
-        self.last_line = _LastLine(max_bytes)
+        self._descriptor, self._max_bytes = descriptor, max_bytes
         self.is_open = True
+        # The last line that is not empty. One that is over the limit is kept just over it.
+        self.last_line = bytearray()
+        self._line_has_ended = False
 
     def copy(self, wait_s: float) -> bool:
         """Copies what has been printed. Returns whether there was anything."""
@@ -72,28 +74,16 @@ class _Output:
             return False
         data = os.read(self._descriptor, _READ_BYTES)
         sys.stdout.buffer.write(data)
-        self.last_line.add(data)
+        self._keep_last_line(data)
         self.is_open = bool(data)
         return self.is_open
 
-
-class _LastLine:
-    """The last line that is not empty. One that is over the limit is kept just over it."""
-
-    def __init__(self, max_bytes: int) -> None:
-        self._max_bytes = max_bytes
-        self._line = bytearray()
-        self._complete = False
-
-    def add(self, data: bytes) -> None:
+    def _keep_last_line(self, data: bytes) -> None:
         if content := data.rstrip(b"\r\n"):
             _, line_break, rest = content.rpartition(b"\n")
-            if line_break or self._complete:
-                self._line.clear()
-            if len(self._line) <= self._max_bytes:
-                self._line += rest
-            self._complete = False
-        self._complete |= b"\n" in data[len(content) :]
-
-    def text(self) -> str | None:
-        return self._line.decode(errors="replace") if self._line else None
+            if line_break or self._line_has_ended:
+                self.last_line.clear()
+            if len(self.last_line) <= self._max_bytes:
+                self.last_line += rest
+            self._line_has_ended = False
+        self._line_has_ended |= b"\n" in data[len(content) :]

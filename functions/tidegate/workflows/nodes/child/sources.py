@@ -54,7 +54,7 @@ class Sources:
     def __init__(
         self, database: DuckDBPyConnection, view: str, folder: Path, objects: Sequence[Fetched]
     ) -> None:
-        self._database, self._view, self._folder, self._objects = database, view, folder, objects
+        self.database, self.view, self._folder, self.objects = database, view, folder, objects
         self._partitions = {name.lower() for each in objects for name in each.partitions}
         # For each object, the partitions for which it has a column of its own.
         self.own_columns: dict[int, set[str]] = {each.number: set() for each in objects}
@@ -62,7 +62,7 @@ class Sources:
     def queries(self, declared: Mapping[str, str]) -> list[str]:
         """Returns queries that together give every row once."""
         groups: dict[str, list[Fetched]] = {"json": [], "csv": [], "parquet": []}
-        for each in self._objects:
+        for each in self.objects:
             with _naming(each):
                 found = _identified(each)
             kind = {"jsonl": "json", "tsv": "csv"}.get(found.format, found.format)
@@ -88,7 +88,7 @@ class Sources:
         if objects:
             path = self._folder / "json.parquet"
             numbered = {OBJECT_NUMBER: "integer"} if self._partitions else {}
-            write_parquet(self._database, records(), {**declared, **numbered}, path, "snappy")
+            write_parquet(self.database, records(), {**declared, **numbered}, path, "snappy")
             if has_records:
                 yield f"FROM read_parquet({quote_path(path)}, hive_partitioning = false)"
 
@@ -122,7 +122,7 @@ class Sources:
             value = cast(f"spool.cells[{index}]", cells.sql_type())
             picked.append(f"{value} AS {quote_name(name)}")
             if doubt := cells.doubt():
-                print(f"View {self._view}: column {name} is text, since it holds {doubt[:40]!r}")
+                print(f"View {self.view}: column {name} is text, since it holds {doubt[:40]!r}")
         if columns:
             yield f"""SELECT {", ".join(picked)} FROM read_json(
                 {quote_path(path)}, columns = {{cells: 'VARCHAR[]'}}, records = false,
@@ -136,7 +136,7 @@ class Sources:
             if not self._partitions:
                 yield f"FROM read_parquet({files})"
                 continue
-            names = self._database.sql(f"FROM read_parquet({files})").columns
+            names = self.database.sql(f"FROM read_parquet({files})").columns
             for each in alike:
                 self._note_columns(each, names)
             yield f"""
@@ -146,7 +146,7 @@ class Sources:
     def _by_schema(self, objects: list[Fetched]) -> list[list[Fetched]]:
         if len(objects) <= 1:
             return [objects] if objects else []
-        groups = self._database.execute(f"""
+        groups = self.database.execute(f"""
             SELECT list(number ORDER BY number) AS numbers FROM (
                 SELECT parse_filename(file_name)::INTEGER AS number,
                     list((name, num_children, duckdb_type) ORDER BY column_id) AS shape

@@ -39,9 +39,8 @@ def query(_: Channel, task: dict[str, Any]) -> bytes:
         if no_disk or isinstance(error, duckdb.OutOfMemoryException | MemoryError):
             print(error)
             what = "disk" if no_disk else "memory"
-            raise TidegateError(
-                f"the data outgrew this function's {what}; {task['outgrown']}"
-            ) from None
+            fix = task["outgrown"]
+            raise TidegateError(f"the data outgrew this function's {what}; {fix}") from None
         raise TidegateError(_with_keys(str(error), task)) from None
 
 

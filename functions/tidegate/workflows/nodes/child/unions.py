@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import reduce
 from itertools import combinations
 from typing import NamedTuple
 
@@ -19,19 +18,15 @@ _NESTED = ("struct", "list", "array", "map")
 _DOUBLE_EXACT_CHARS = 15
 _FETCHED_ROWS = 8192
 
+_Path = tuple[str, ...]
+
 
 class _Values(NamedTuple):
     """What one query has in a column, or at one path within it."""
 
     type: DuckDBPyType
     source: str
-    steps: tuple[str, ...]  # expressions that lead to them, each over the `v` of the one before
-
-    @property
-    def query(self) -> str:
-        return reduce(
-            lambda inner, step: f"SELECT {step} AS v FROM ({inner})", self.steps, self.source
-        )
+    query: str  # selects them from the source, as the column `v`
 
 
 def joined(
@@ -41,9 +36,8 @@ def joined(
     seen: dict[str, list[_Values]] = {}
     for query, relation in zip(queries, relations, strict=True):
         for column, sql_type in zip(relation.columns, relation.types, strict=True):
-            seen.setdefault(column.lower(), []).append(
-                _Values(sql_type, query, (quote_name(column),))
-            )
+            values = _Values(sql_type, query, f"SELECT {quote_name(column)} AS v FROM ({query})")
+            seen.setdefault(column.lower(), []).append(values)
     empty = {name: _empty_as_text(database, column) for name, column in seen.items()}
     seen = {name: [each for each in seen[name] if each.source not in empty[name]] for name in seen}
     forms = {column.lower(): f"{{}}::{_braced(t)}" for column, t in declared.items()}
@@ -84,7 +78,7 @@ def _common_form(database: DuckDBPyConnection, column: list[_Values]) -> str:
     has_parts = any(each.id in _NESTED or str(each) == "JSON" for each in types)
     if not all(_joinable(one, other) for one, other in combinations(types, 2)):
         return "to_json({})" if has_parts else "{}::VARCHAR"
-    paths: dict[tuple[str, ...], list[_Values]] = {}
+    paths: dict[_Path, list[_Values]] = {}
     for each in column:
         for path, values in _numbers_in(each):
             paths.setdefault(path, []).append(values)
@@ -99,23 +93,19 @@ def _joinable(one: DuckDBPyType, other: DuckDBPyType) -> bool:
         return True
     if one.id == other.id and one.id in ("struct", "list"):
         parts = {name.lower(): part for name, part in other.children}
-        shared = [
-            (part, parts[name.lower()]) for name, part in one.children if name.lower() in parts
-        ]
+        shared = [(part, parts[n.lower()]) for n, part in one.children if n.lower() in parts]
         return all(_joinable(*pair) for pair in shared)  # type: ignore[arg-type]
     return is_number(one) and is_number(other)
 
 
-def _numbers_in(
-    values: _Values, path: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], _Values]]:
+def _numbers_in(values: _Values, path: _Path = ()) -> Iterator[tuple[_Path, _Values]]:
     if is_number(values.type):
         yield path, values
     elif values.type.id in ("struct", "list"):
         for name, part in values.type.children:
             assert isinstance(part, DuckDBPyType)
             picked = "unnest(v)" if values.type.id == "list" else f"v[{quote_text(name)}]"
-            inner = _Values(part, values.source, (*values.steps, picked))
+            inner = _Values(part, values.source, f"SELECT {picked} AS v FROM ({values.query})")
             yield from _numbers_in(inner, (*path, name.lower()))
 
 

@@ -33,16 +33,13 @@ class Views:
 
     def create(self, name: str, columns: dict[str, str], files: list[Any], folder: str) -> None:
         """Each of `files` is an object's number, key, format and partitions."""
-        database = self._database
         declared = {column: column_type(sql_type).sql for column, sql_type in columns.items()}
         objects = [Fetched(number, Path(folder, str(number)), *rest) for number, *rest in files]
-        sources = Sources(database, name, Path(folder), objects)
+        sources = Sources(self._database, name, Path(folder), objects)
         try:
             if queries := sources.queries(columns):
-                rows = joined(database, queries, declared)
-                self._create(
-                    name, with_partitions(database, name, rows, objects, sources.own_columns)
-                )
+                rows = joined(self._database, queries, declared)
+                self._create(name, with_partitions(sources, rows))
             else:
                 self._empty[name] = declared
                 self._create_empty(name)
@@ -77,8 +74,7 @@ class Views:
         return None
 
     def _create_empty(self, name: str) -> None:
-        columns = self._empty[name] or {"value": '"NULL"'}
-        self._create(name, no_rows(columns))
+        self._create(name, no_rows(self._empty[name] or {"value": '"NULL"'}))
 
     def _create(self, name: str, query: str) -> None:
         self._database.execute(f"CREATE OR REPLACE VIEW {quote_name(name)} AS {query}")

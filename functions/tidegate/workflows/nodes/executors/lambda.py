@@ -2,7 +2,6 @@
 
 import base64
 import math
-from typing import Any
 
 from tidegate.events import exact_json
 from tidegate.times import iso
@@ -38,7 +37,9 @@ def start(supervisor: Supervisor) -> Outcome:
         output = body.decode(errors="replace")
     # Lambda answers 200 for a function that raised.
     if response.get("FunctionError"):
-        raise NodeError(f"{arn} failed: {_describe(output)}")
+        if isinstance(output, dict) and "errorMessage" in output:
+            output = f"{output.get('errorType', 'Error')}: {output['errorMessage']}"
+        raise NodeError(f"{arn} failed: {output}")
     return Succeeded(output)
 
 
@@ -62,9 +63,3 @@ def _payload(supervisor: Supervisor) -> bytes:
             "store the data, and pass its path"
         )
     return payload
-
-
-def _describe(output: Any) -> str:
-    if isinstance(output, dict) and "errorMessage" in output:
-        return f"{output.get('errorType', 'Error')}: {output['errorMessage']}"
-    return str(output)

@@ -37,4 +37,4 @@ def start(supervisor: Supervisor) -> Outcome:
         "open": open_sink,
         "read": lambda reading: next(readings[int(reading)], b""),
     }
-    return Succeeded(run_in_child(supervisor, "python:call", task, answers, runs_user_python=True))
+    return Succeeded(run_in_child(supervisor, "python:call", task, answers))

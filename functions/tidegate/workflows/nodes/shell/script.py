@@ -210,9 +210,8 @@ class _Reader:
 
     def _is_indexed(self, array: str) -> bool:
         """The keys of an associative array are text, and those of any other are arithmetic."""
-        return not re.search(
-            rf"(?:declare|local|typeset) +-\w*A\w* +{re.escape(array)}\b", self.text
-        )
+        associative = rf"(?:declare|local|typeset) +-\w*A\w* +{re.escape(array)}\b"
+        return not re.search(associative, self.text)
 
     def _arithmetic(self, opening: str, closing: str) -> None:
         self._arithmetic_depth += 1

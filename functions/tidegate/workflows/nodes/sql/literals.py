@@ -93,9 +93,8 @@ def _tokens(text: str, dialect: Dialect) -> Iterator[tuple[str | None, str]]:
     while found := _TOKENS[dialect].match(text, at):
         if found.lastgroup == "open":
             line = text.count("\n", 0, at) + 1
-            raise ExpressionError(
-                f"the {found[0]} on line {line} of the SQL stays open", "close it"
-            )
+            problem = f"the {found[0]} on line {line} of the SQL stays open"
+            raise ExpressionError(problem, "close it")
         at = _comment_end(text, at, dialect) if found[0] == "/*" else found.end()
         yield found.lastgroup, text[found.start() : at]
 
@@ -129,9 +128,8 @@ def _within(kind: str | None, token: str, lookup: _Lookup) -> str:
                 return found["skipped"] or "${"
             reference = parse_reference(found[0])
             value = as_text(lookup(reference))
-            return escape(
-                quote_name(value) if reference.as_identifier and kind != "name" else value
-            )
+            needs_quotes = reference.as_identifier and kind != "name"
+            return escape(quote_name(value) if needs_quotes else value)
 
         return re.sub(rf"(?P<skipped>{skip})|{VARIABLE.pattern}", replace, text, flags=re.DOTALL)
 

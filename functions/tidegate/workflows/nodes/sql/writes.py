@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tidegate.backends.ports import Bucket, MissingObjectError, ObjectInfo
+from tidegate.backends.ports import MissingObjectError, ObjectInfo
 from tidegate.events import exact_json
 from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
@@ -84,7 +84,9 @@ class Write:
         current = self._bucket.head(self._key)
         if current is None:
             return None, None
-        found = _stamp_of(self._bucket, self._key, current.size_bytes)
+        found = None  # also for an object of the first release, or of another tool
+        with suppress(MissingObjectError):
+            found = _stamp_in(self._bucket.get(self._key, max(0, current.size_bytes - _TAIL_BYTES)))
         if found is None and self._schedule:
             # Release 0.1 left no stamp, so the time of writing stands for the run's.
             run = f"the one that wrote it at {iso(current.modified_ms)}"
@@ -162,13 +164,6 @@ def _private_prefix(run_id: str) -> str:
 
 def _digest(directory: Location) -> str:
     return hashlib.sha256(str(directory).encode()).hexdigest()[:32]
-
-
-def _stamp_of(bucket: Bucket, key: str, size_bytes: int) -> Stamp | None:
-    """None for an object of the first release, or of another tool."""
-    with suppress(MissingObjectError):
-        return _stamp_in(bucket.get(key, max(0, size_bytes - _TAIL_BYTES)))
-    return None
 
 
 def _stamp_in(tail: bytes) -> Stamp | None:
