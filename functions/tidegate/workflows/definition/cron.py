@@ -33,9 +33,8 @@ class Schedule:
         try:
             parsed = CronSim(self._expression, _SOME_WALL_TIME)
         except (CronSimError, ValueError) as error:
-            raise ValueError(
-                f"{text!r} is not a schedule ({str(error).lower()}); {_FORM}"
-            ) from None
+            cause = str(error).lower()
+            raise ValueError(f"{text!r} is not a schedule ({cause}); {_FORM}") from None
         if next(parsed, None) is None:
             raise ValueError(f"{text!r} never fires; choose a day that exists in those months")
         self.at_most_daily = len(parsed.seconds) == len(parsed.minutes) == len(parsed.hours) == 1

@@ -1,11 +1,11 @@
 """A workflow's nodes as a graph, by index in the order of the file."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from graphlib import TopologicalSorter
 
 from tidegate.errors import NotFoundError
 from tidegate.project.node_kinds import KINDS
-from tidegate.project.workflows import Node, Workflow, external_of, kind_of, parents_of, reachable
+from tidegate.project.workflows import Workflow, external_of, kind_of, parents_of, reachable
 from tidegate.times import zone_named
 from tidegate.workflows.definition.cron import Schedule
 from tidegate.workflows.definition.timetable import schedule_of
@@ -26,7 +26,11 @@ class Graph:
         loop_path: Sequence[str] = (),
         chosen: Collection[str] | None = None,
     ) -> None:
-        nodes = _body(workflow, loop_path)
+        nodes = workflow.nodes
+        for name in loop_path:
+            loop = nodes[name].foreach
+            assert loop is not None
+            nodes = loop.nodes
         self.workflow = workflow
         self.zone = zone_named(workflow.timezone or "UTC")
         self.names = list(nodes)
@@ -81,12 +85,3 @@ class Graph:
                 found = ((p,) if p in self.included else parents[p] for p in parents[index])
                 parents[index] = tuple({each: None for some in found for each in some})
         return parents
-
-
-def _body(workflow: Workflow, loop_path: Sequence[str]) -> Mapping[str, Node]:
-    nodes = workflow.nodes
-    for name in loop_path:
-        loop = nodes[name].foreach
-        assert loop is not None
-        nodes = loop.nodes
-    return nodes

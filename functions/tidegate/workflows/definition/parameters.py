@@ -82,15 +82,6 @@ def meant_by(text: str) -> str | None:
     return meant if found else None
 
 
-def _advice(text: str) -> str:
-    if meant := meant_by(text):
-        return f"write {meant}, as fields are lower-case and mi is the minute"
-    return (
-        "write lower-case fields as in $[yyyy-mm-dd hh24:mi:ss], and then any offset, as in "
-        "${yyyy-mm-dd-1}, $[hh24-1/24] or $[add_months(yyyymmdd,-1)]"
-    )
-
-
 def _match(expression: str) -> re.Match[str] | None:
     if len(expression) > _EXPRESSION_MAX_CHARS or expression[-1] not in "]}":
         return None
@@ -104,9 +95,13 @@ def _ends_in_day(found: re.Match[str]) -> bool:
 
 def _parse(expression: str) -> re.Match[str]:
     if not (found := _match(expression)):
-        raise ExpressionError(
-            f"{expression[:_EXPRESSION_MAX_CHARS]} is not a time expression", _advice(expression)
+        fix = (
+            "write lower-case fields as in $[yyyy-mm-dd hh24:mi:ss], and then any offset, as in "
+            "${yyyy-mm-dd-1}, $[hh24-1/24] or $[add_months(yyyymmdd,-1)]"
         )
+        if meant := meant_by(expression):
+            fix = f"write {meant}, as fields are lower-case and mi is the minute"
+        raise ExpressionError(f"{expression[:_EXPRESSION_MAX_CHARS]} is not a time expression", fix)
     if _ends_in_day(found):
         raise ExpressionError(
             f"{expression} could end in a day of the month or in an offset",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta, tzinfo
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import msgspec
 
@@ -24,14 +24,6 @@ class Timetable(msgspec.Struct, frozen=True):
     @property
     def schedule(self) -> Schedule:
         return schedule_of(self.cron, self.timezone)
-
-
-class Times(Protocol):
-    """A schedule, or the history of one."""
-
-    def before(self, time_ms: int) -> int | None: ...
-
-    def after(self, time_ms: int) -> int | None: ...
 
 
 class Edit(msgspec.Struct, frozen=True, array_like=True):
@@ -91,6 +83,9 @@ class History(NamedTuple):
                 if found_ms is not None and found_ms < era.end_ms:
                     return found_ms
         return None
+
+
+Times = Schedule | History
 
 
 @lru_cache(maxsize=4096)

@@ -15,12 +15,8 @@ from urllib.parse import quote
 from tidegate.events import exact_json, paths
 from tidegate.events.exact_json import as_text
 from tidegate.lake.paths import encode_value
-from tidegate.workflows.definition.parameters import (
-    TIME_EXPRESSION,
-    ExpressionError,
-    evaluate,
-    meant_by,
-)
+from tidegate.workflows.definition import parameters
+from tidegate.workflows.definition.parameters import TIME_EXPRESSION, ExpressionError
 from tidegate.workflows.definition.redaction import Secrets
 
 Source = Literal["param", "workflow", "input", "nodes", "item", "index", "unknown"]
@@ -95,7 +91,7 @@ def undeclared(reference: Reference) -> ExpressionError:
         )
     if reference.source in ("item", "index"):
         return ExpressionError(f"{text} is outside any loop", "use it in the nodes of a `foreach`")
-    if meant := meant_by(text):
+    if meant := parameters.meant_by(text):
         return ExpressionError(
             f"{text} is not declared, and a time expression works only in a parameter",
             f'add params: {{day: "{meant}"}} and write ${{day}} here',
@@ -117,10 +113,7 @@ def parse_reference(text: str) -> Reference:
     body, filters = re.subn(r"\| *ident\Z", "", text[2:-1].strip())
     for source, form in _FORMS.items():
         if found := form.fullmatch(body.rstrip()):
-            parts = found.groupdict("")
-            return Reference(
-                text, source, parts.get("name", ""), parts.get("path", ""), filters > 0
-            )
+            return Reference(text, source, **found.groupdict(""), as_identifier=filters > 0)
     return Reference(text, "unknown")
 
 
@@ -158,7 +151,7 @@ def render_params(
 
     def replace(found: re.Match[str]) -> str:
         if found.lastgroup:
-            return evaluate(found[0], scheduled_ms, zone)
+            return parameters.evaluate(found[0], scheduled_ms, zone)
         return _replacement(found[0], scope, str)
 
     def render(text: str) -> Any:

@@ -57,17 +57,11 @@ def run_window(
         last_ms = midnight_ms(time_ms, zone, days + 1) - 1
     elif match == "interval":
         assert interval is not None
-        first_ms, last_ms = (
-            interval if isinstance(interval, Window) else interval_at(interval, time_ms)
-        )
+        own = interval if isinstance(interval, Window) else interval_at(interval, time_ms)
+        first_ms, last_ms = own
     else:
         return Window(0, time_ms + shift_ms - (match == "previous"))
     return Window(first_ms + shift_ms, last_ms + shift_ms)
-
-
-def period_ends(match: Match, window: Window) -> Window:
-    """A run takes the periods that end in this window, so that each period has exactly one run."""
-    return window if match == "interval" else Window(window.first_ms + 1, window.last_ms + 1)
 
 
 def narrowed(match: Match, window: Window, upstream: Times) -> Window | None:

@@ -19,18 +19,11 @@ from tidegate.workflows.definition.versions import as_scheduled, definition, kee
 from tidegate.workflows.dependencies import lineage
 from tidegate.workflows.dependencies.view_readers import ViewReader, readers_since
 from tidegate.workflows.dependencies.waiters import Reader, readers_from, readers_of
+from tidegate.workflows.runs import store
 from tidegate.workflows.runs.control import load_control
 from tidegate.workflows.runs.creation import create, new_run
 from tidegate.workflows.runs.ids import COUNTED
 from tidegate.workflows.runs.state import External, Outbox, Run
-from tidegate.workflows.runs.store import (
-    amend,
-    counted_runs,
-    graph_of,
-    is_replaced,
-    recheck,
-    runs_of_same_time,
-)
 
 _SPARE_MS = 10 * SECOND_MS
 _NEAR_MAX = 200
@@ -63,7 +56,7 @@ def on_sealed(rt: Runtime, task: Task) -> None:
         if rt.remaining_ms() < _SPARE_MS:
             enqueue(rt, task)
             return
-        run = amend(rt, run_id, partial(_apply, changes[run_id]))
+        run = store.amend(rt, run_id, partial(_apply, changes[run_id]))
         if run_id in entries and (run is None or _is_past_late_data(rt, run)):
             # So the work of the next event, or of this one's next round, does not grow.
             rt.table.delete_many(entries[run_id])
@@ -93,15 +86,15 @@ def mark_dependants(rt: Runtime, run: Run) -> None:
         if dependant.external_of(node) is External.MET:
             return mark_stale(rt, dependant, with_late_run=run.needs_late_run)
         # It may be deciding right now that it is met.
-        return recheck(dependant, node, rt.now_ms())
+        return store.recheck(dependant, node, rt.now_ms())
 
     for reader in readers_of(rt, run):
-        amend(rt, reader.run, partial(mark, node=reader.node))
+        store.amend(rt, reader.run, partial(mark, node=reader.node))
 
 
 def start_late_run(rt: Runtime, run: Run) -> bool:
     """Starts the late run that follows `run`, unless a newer run has. False if none can come."""
-    others = runs_of_same_time(rt, run)
+    others = store.runs_of_same_time(rt, run)
     if any(other.replaces(run) for other in others):
         return True
     if run.ended_unstarted or not _makes_runs(rt, run.workflow):
@@ -122,12 +115,9 @@ def earlier_late_run(rt: Runtime, late: Run) -> Run | None:
 
     Each late run waits for just that one, so they go oldest first at a constant cost.
     """
-    near = list(
-        counted_runs(rt, late.workflow, 0, late.scheduled_ms - 1, reverse=True, limit=_NEAR_MAX)
-    )
-    runs = [
-        run for run in near if run.scheduled_ms == near[0].scheduled_ms and not run.ended_unstarted
-    ]
+    last_ms = late.scheduled_ms - 1
+    near = list(store.counted_runs(rt, late.workflow, 0, last_ms, reverse=True, limit=_NEAR_MAX))
+    runs = [r for r in near if r.scheduled_ms == near[0].scheduled_ms and not r.ended_unstarted]
     for run in runs:
         is_open = run.kind == "late" and not run.ended
         if not run.stuck and (is_open or _awaits_late_run(run, runs)):
@@ -147,10 +137,10 @@ def reconsider_late_runs(rt: Runtime, unstarted: Run) -> None:
         run.outbox |= Outbox.NOTIFY
         return True
 
-    others = runs_of_same_time(rt, unstarted)
+    others = store.runs_of_same_time(rt, unstarted)
     for run in others:
         if _awaits_late_run(run, others) and run.rank < unstarted.rank:
-            amend(rt, run.id, reconsider)
+            store.amend(rt, run.id, reconsider)
 
 
 def _awaits_late_run(run: Run, same_time: Sequence[Run]) -> bool:
@@ -199,7 +189,7 @@ def _apply(changes: Sequence[_Change], run: Run) -> bool:
 
 def _update_reader(rt: Runtime, sink: str, newest: Mapping[int, int], node: int, run: Run) -> bool:
     if run.external_of(node) is not External.MET:
-        return recheck(run, node, rt.now_ms())
+        return store.recheck(run, node, rt.now_ms())
     used = run.revisions_of(node).get(sink, {})
     if all(revision >= newest.get(start_ms, 0) for start_ms, revision in used.items()):
         return False
@@ -221,10 +211,10 @@ def _update_view_reader(rt: Runtime, viewer: ViewReader, start_ms: int, run: Run
 
 
 def _wants_late_runs(rt: Runtime, run: Run) -> bool:
-    workflow = rt.project.workflows.get(run.workflow) or graph_of(rt, run).workflow
+    workflow = rt.project.workflows.get(run.workflow) or store.graph_of(rt, run).workflow
     return workflow.on_late == "rerun"
 
 
 def _is_past_late_data(rt: Runtime, run: Run) -> bool:
     """Whether more late data would change nothing about the run."""
-    return run.stale and (not _wants_late_runs(rt, run) or is_replaced(rt, run))
+    return run.stale and (not _wants_late_runs(rt, run) or store.is_replaced(rt, run))

@@ -17,15 +17,9 @@ from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import TICK_MS
 from tidegate.sinks import catalog
 from tidegate.times import DAY_MS, iso
+from tidegate.workflows.definition import renames
 from tidegate.workflows.definition.graph import WHOLE
-from tidegate.workflows.definition.renames import (
-    Gap,
-    Lineage,
-    outline_of,
-    revised,
-    sinks_of,
-    whole_sinks,
-)
+from tidegate.workflows.definition.renames import Gap, Lineage
 from tidegate.workflows.definition.timetable import NEVER_MS
 from tidegate.workflows.dependencies.view_readers import register_earlier
 from tidegate.workflows.runs.control import TRIES_MAX
@@ -56,7 +50,7 @@ def reconcile(rt: Runtime) -> None:
         return
     if not before.value.project:
         register_earlier(rt)
-    outline = snapshots.keep(rt.objects, outline_of(rt.project))
+    outline = snapshots.keep(rt.objects, renames.outline_of(rt.project))
     lineage = replace(_updated(rt, before.value), outline=outline)
     try:
         # A crash just after this loses an alert; the runs that wait still say why.
@@ -141,7 +135,7 @@ def accept_gaps(rt: Runtime, sink: str) -> list[Gap]:
     else:
         raise ConflictError("the project is being changed by others; try again")
     for name, workflow in rt.project.workflows.items():
-        for run_id in list(open_runs(rt, name)) if sink in sinks_of(workflow) else ():
+        for run_id in list(open_runs(rt, name)) if sink in renames.sinks_of(workflow) else ():
             amend(rt, run_id, partial(_recheck_unstarted, rt.now_ms()))
     return list(accepted)
 
@@ -161,7 +155,7 @@ def _updated(rt: Runtime, lineage: Lineage) -> Lineage:
     if not lineage.project:
         return Lineage(rt.project.digest, list(_first_gaps(rt)))
     before = snapshots.recall(rt.objects, lineage.outline, Project)
-    return revised(lineage, before, rt.project, rt.now_ms(), partial(_began_ms, rt))
+    return renames.revised(lineage, before, rt.project, rt.now_ms(), partial(_began_ms, rt))
 
 
 def _first_gaps(rt: Runtime) -> Iterator[Gap]:
@@ -185,19 +179,19 @@ def _readers(rt: Runtime, gap: Gap) -> list[str]:
     return [
         name
         for name, workflow in rt.project.workflows.items()
-        if gap.workflow in ("", name) and gap.sink in sinks_of(workflow)
+        if gap.workflow in ("", name) and gap.sink in renames.sinks_of(workflow)
     ]
 
 
 def _still_matters(rt: Runtime, gap: Gap) -> bool:
     nodes = (n for name in _readers(rt, gap) for n in rt.project.workflows[name].nodes.values())
-    return gap.end_ms > rt.now_ms() - _RECENT_MS or any(gap.sink in whole_sinks(n) for n in nodes)
+    is_recent = gap.end_ms > rt.now_ms() - _RECENT_MS
+    return is_recent or any(gap.sink in renames.whole_sinks(node) for node in nodes)
 
 
 def _caution(rt: Runtime, gap: Gap) -> Caution:
-    problem = (
-        f"{describe(gap)}, so runs of {', '.join(_readers(rt, gap))} that need that time will wait"
-    )
+    readers = ", ".join(_readers(rt, gap))
+    problem = f"{describe(gap)}, so runs of {readers} that need that time will wait"
     keep = "the old sink until the new one has a whole window" if gap.holder else "the sink fed"
     fix = f"keep {keep}, or afterwards run `tidegate accept-gap {gap.sink}` to go on without it"
     return Caution(("sinks", gap.sink), problem, fix)

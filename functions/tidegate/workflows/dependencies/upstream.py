@@ -13,7 +13,7 @@ from tidegate.sinks import catalog
 from tidegate.times import compact
 from tidegate.workflows.definition.graph import WHOLE, Graph
 from tidegate.workflows.definition.renames import Gap, whole_sinks
-from tidegate.workflows.definition.windows import SINGLE, Window, narrowed, period_ends, run_window
+from tidegate.workflows.definition.windows import SINGLE, Window, narrowed, run_window
 from tidegate.workflows.dependencies import lineage
 from tidegate.workflows.dependencies.late_runs import earlier_late_run, mark_stale
 from tidegate.workflows.dependencies.lineage import ALL_TIME
@@ -84,9 +84,12 @@ def awaited_periods(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> li
     sink = rt.project.sinks.get(wait.sink)
     if sink is None or period_unit(sink) is None:
         return None
-    ends = period_ends(wait.match, _window(run, graph, wait))
-    periods = periods_between(sink, rt.project.zone(sink), ends.first_ms - 1, ends.last_ms)
-    return [each for each in periods if ends.first_ms <= each.end_ms <= ends.last_ms]
+    # A run takes the periods that end in its window, so that each period has exactly one run.
+    first_ms, last_ms = _window(run, graph, wait)
+    if wait.match != "interval":
+        first_ms, last_ms = first_ms + 1, last_ms + 1
+    periods = periods_between(sink, rt.project.zone(sink), first_ms - 1, last_ms)
+    return [each for each in periods if first_ms <= each.end_ms <= last_ms]
 
 
 def gaps_for(rt: Runtime, run: Run, graph: Graph, node: int) -> list[Gap]:

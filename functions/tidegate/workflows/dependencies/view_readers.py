@@ -22,7 +22,7 @@ from tidegate.times import compact
 from tidegate.workflows.definition.graph import Graph
 from tidegate.workflows.definition.redaction import Secrets
 from tidegate.workflows.dependencies.waiters import write_entry
-from tidegate.workflows.nodes import locations
+from tidegate.workflows.nodes.locations import Selection, select
 from tidegate.workflows.runs.scopes import view_of
 from tidegate.workflows.runs.state import Run
 from tidegate.workflows.runs.store import counted_runs, graph_of, load_run
@@ -93,11 +93,9 @@ def _views(rt: Runtime, run: Run, graph: Graph, node: int) -> Iterator[tuple[str
                     yield name, keys
 
 
-def _selection(
-    rt: Runtime, run: Run, graph: Graph, node: int, path: str
-) -> locations.Selection | None:
+def _selection(rt: Runtime, run: Run, graph: Graph, node: int, path: str) -> Selection | None:
     try:
-        return locations.select(path, view_of(rt, run, graph, node, Secrets())[0])
+        return select(path, view_of(rt, run, graph, node, Secrets())[0])
     except UnavailableError:
         raise
     except TidegateError:

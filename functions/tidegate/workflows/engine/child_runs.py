@@ -21,14 +21,8 @@ from tidegate.workflows.definition.variables import render_tree
 from tidegate.workflows.definition.versions import keep_definition
 from tidegate.workflows.dependencies.waiters import await_notification
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES, NodeError
-from tidegate.workflows.runs import repairs, slots
-from tidegate.workflows.runs.attempts import (
-    Record,
-    given_secrets_writes,
-    record_key,
-    store_secrets,
-    write_record,
-)
+from tidegate.workflows.runs import attempts, repairs, slots
+from tidegate.workflows.runs.attempts import Record, record_key, write_record
 from tidegate.workflows.runs.creation import create, new_run
 from tidegate.workflows.runs.ids import child_stem, loop_partition, parse_id, run_id
 from tidegate.workflows.runs.scopes import is_by_hand, outputs_of, view_of
@@ -63,10 +57,10 @@ def advance(rt: Runtime, run: Run, graph: Graph, node: int) -> Record | None:
             name, secrets = f"{node}-{state.attempt}", Secrets()
             data = _output(rt, run, graph, node, secrets)
             blob = store_json(rt, run.id, name, data, IN_ATTEMPT_MAX_BYTES)
-            hidden = store_secrets(rt, run.id, name, secrets.values)
+            hidden = attempts.store_secrets(rt, run.id, name, secrets.values)
             record = Record("succeeded", state.started_ms, rt.now_ms(), output=blob, secrets=hidden)
         elif timeout_ms is not None and rt.now_ms() >= state.started_ms + timeout_ms:
-            run.to_stop.append(AttemptId(node, state.attempt))
+            run.stop_if_running(node)
             raise NodeError(f"timed out after {spell_duration(timeout_ms)}")
         else:
             return None
@@ -79,13 +73,10 @@ def advance(rt: Runtime, run: Run, graph: Graph, node: int) -> Record | None:
 
 
 def kill_children(rt: Runtime, run: Run, graph: Graph, which: AttemptId) -> None:
-    def kill(child: Run) -> bool:
-        return repairs.kill(child, graph_of(rt, child), rt.now_ms())
-
     # The last in the queue goes first, so that none takes a slot that another's end sets free.
     for child in list(children_of(rt, run, graph, which.node, which.attempt, reverse=True)):
         if not child.ended:
-            amend(rt, child.id, kill)
+            amend(rt, child.id, lambda each: repairs.kill(each, graph_of(rt, each), rt.now_ms()))
 
 
 def _is_awaited(rt: Runtime, run: Run, graph: Graph, node: int) -> bool:
@@ -161,7 +152,7 @@ def _make_subflow(
     _inherit(child, run, caller)
     data = exact_json.dumps(params)
     child.params = store_json(rt, child.id, "params", data)
-    if writes := given_secrets_writes(rt, child, secrets.found_in(data)):
+    if writes := attempts.given_secrets_writes(rt, child, secrets.found_in(data)):
         # A crash just after leaves the caller due, and it makes the run that this goes with.
         rt.table.write(*writes)
     if run.backfill:
@@ -189,7 +180,7 @@ def _make_loop(
             child.pool = Pool(loop_partition(stem), settings.parallel, suffix)
             data = exact_json.dumps([item, index])
             child.item = store_json(rt, child.id, "item", data)
-            given = given_secrets_writes(rt, child, secrets.found_in(data))
+            given = attempts.given_secrets_writes(rt, child, secrets.found_in(data))
             missing.append([*creation_writes([child], None), *given])
     for start in range(0, len(missing), _RUNS_AT_ONCE):
         some = missing[start : start + _RUNS_AT_ONCE]

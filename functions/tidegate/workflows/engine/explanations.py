@@ -9,16 +9,9 @@ from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
 from tidegate.times import iso
 from tidegate.workflows.definition.graph import CALLERS, WHOLE, Graph
-from tidegate.workflows.dependencies import lineage
+from tidegate.workflows.dependencies import lineage, upstream
 from tidegate.workflows.dependencies.late_runs import earlier_late_run
-from tidegate.workflows.dependencies.upstream import (
-    Upstream,
-    UpstreamStatus,
-    awaited_periods,
-    binding_waits,
-    gaps_for,
-    upstream_of,
-)
+from tidegate.workflows.dependencies.upstream import Upstream, UpstreamStatus
 from tidegate.workflows.engine.child_runs import children_of
 from tidegate.workflows.runs import rules, slots
 from tidegate.workflows.runs.attempts import Record, current_records
@@ -157,10 +150,10 @@ class _Explainer:
         if graph.kinds[index] not in CALLERS:
             return []
         children = children_of(self.rt, run, graph, index, run.nodes[index].attempt)
-        is_running = run.nodes[index].status is Status.RUNNING
-        telling = [
-            c for c in children if (not c.ended if is_running else c.status is Status.FAILED)
-        ]
+        if run.nodes[index].status is Status.RUNNING:
+            telling = [child for child in children if not child.ended]
+        else:
+            telling = [child for child in children if child.status is Status.FAILED]
         return [self._other(child) for child in telling[:_LISTED_MAX]]
 
     def _other(self, run: Run, lead: str = "") -> Reason:
@@ -168,7 +161,7 @@ class _Explainer:
         return Reason(text, about={"run": run.id}, because=self.run(run))
 
     def _external(self, run: Run, graph: Graph, index: int) -> Iterator[Reason]:
-        for gap in gaps_for(self.rt, run, graph, index):
+        for gap in upstream.gaps_for(self.rt, run, graph, index):
             again = ", and then rerun it" if run.ended else ""
             text = (
                 f"it would read only a part of its data, since {lineage.describe(gap)}; "
@@ -178,27 +171,27 @@ class _Explainer:
         is_in_order = index == WHOLE and run.waits_for_earlier_late_run
         if is_in_order and (earlier := earlier_late_run(self.rt, run)):
             yield self._other(earlier, "late runs go oldest first, so it waits for ")
-        for wait in binding_waits(run, graph, index):
+        for wait in upstream.binding_waits(run, graph, index):
             if wait.sink:
                 yield from self._periods(run, graph, wait, wait.sink)
-            elif upstream := upstream_of(self.rt, run, graph, wait):
-                unmet = [s for s in upstream.statuses(self.rt) if s.external is not External.MET]
+            elif awaited := upstream.upstream_of(self.rt, run, graph, wait):
+                unmet = [s for s in awaited.statuses(self.rt) if s.external is not External.MET]
                 unmet.sort(key=lambda each: each.external is not External.BLOCKED)
                 for status in unmet[:_LISTED_MAX]:
-                    yield self._upstream(upstream, status)
+                    yield self._upstream(awaited, status)
                 if len(unmet) > _LISTED_MAX:
                     last_ms = max(each.time_ms for each in unmet)
                     text = f"and for {len(unmet) - _LISTED_MAX} more runs of {wait.workflow}"
                     yield Reason(f"{text}, up to {iso(last_ms)}", *self._at(last_ms))
 
-    def _upstream(self, upstream: Upstream, status: UpstreamStatus) -> Reason:
-        wait, workflow = upstream.wait, upstream.workflow
+    def _upstream(self, awaited: Upstream, status: UpstreamStatus) -> Reason:
+        wait, workflow = awaited.wait, awaited.workflow
         lead = f"it waits for node {wait.node} of " if wait.node else "it waits for "
         if status.run:
             return self._other(status.run, lead)
         about = {"run": run_id(workflow, status.time_ms)}
         lead += about["run"]
-        if not upstream.control.enabled:
+        if not awaited.control.enabled:
             fix = f"run `tidegate enable {workflow}`"
             return Reason(f"{lead}, but {workflow} is disabled; {fix}", "person", about=about)
         if load_control(self.rt, workflow).value.cursor_ms is None:
@@ -208,7 +201,7 @@ class _Explainer:
         return Reason(f"{lead}, which is yet to be made", *coming, about)
 
     def _periods(self, run: Run, graph: Graph, wait: Dependency, sink: str) -> Iterator[Reason]:
-        periods = awaited_periods(self.rt, run, graph, wait)
+        periods = upstream.awaited_periods(self.rt, run, graph, wait)
         if periods is None:
             fix = "kill the run, and backfill its time"
             text = f"it waits for sink {sink}, which is gone or has no periods; {fix}"

@@ -25,17 +25,7 @@ from tidegate.workflows.runs.attempts import Record, current_records
 from tidegate.workflows.runs.control import Control, control_key
 from tidegate.workflows.runs.ids import COUNTED, parse_id
 from tidegate.workflows.runs.spans import load_backfill
-from tidegate.workflows.runs.state import (
-    ENDINGS,
-    NO_SLOT,
-    QUEUED,
-    AttemptId,
-    Cause,
-    NodeState,
-    Outbox,
-    Run,
-    Status,
-)
+from tidegate.workflows.runs.state import NO_SLOT, QUEUED, AttemptId, Cause, Outbox, Run, Status
 from tidegate.workflows.runs.store import Held, commit, graph_of, leave_pool, load_run
 
 _ROUNDS_MAX = 20
@@ -167,7 +157,7 @@ class _Stepper:
         return None if due_ms == NEVER_MS else due_ms
 
     def _awaited_endings(self) -> list[bool]:
-        return [self.run.nodes[index].status in ENDINGS for index in self._awaited]
+        return [self.run.nodes[index].status.is_ending for index in self._awaited]
 
     def _collect(self, results: Mapping[AttemptId, Record] | None, now_ms: int) -> None:
         """Applies what workers and child runs have done to the run."""
@@ -201,7 +191,7 @@ class _Stepper:
         elif record.lease is None or not leases.is_held(self.rt, record.lease):
             rules.fail(run, node, index, now_ms, Cause.LOST)
         elif is_due:
-            state.next_ms = min(record.lease.until_ms, self._look_again_ms(state, now_ms))
+            state.next_ms = min(record.lease.until_ms, self._look_again_ms(index, now_ms))
 
     def _apply_rules(self, now_ms: int) -> int:
         """Returns when the run next needs a step."""
@@ -232,15 +222,16 @@ class _Stepper:
         if self.graph.kinds[index] in CALLERS:
             state.next_ms = now_ms
         else:
-            state.next_ms = self._look_again_ms(state, now_ms)
+            state.next_ms = self._look_again_ms(index, now_ms)
             self._ready.append(AttemptId(index, state.attempt))
         return state.next_ms
 
-    def _look_again_ms(self, state: NodeState, now_ms: int) -> int:
+    def _look_again_ms(self, index: int, now_ms: int) -> int:
         """On a laptop a process is often stopped and started again, so the first look is soon."""
         if not self.rt.is_local:
             return now_ms + _LOOK_AGAIN_MS
-        return now_ms + min(max(now_ms - state.started_ms, SECOND_MS), _LOOK_AGAIN_MS)
+        elapsed_ms = now_ms - self.run.nodes[index].started_ms
+        return now_ms + min(max(elapsed_ms, SECOND_MS), _LOOK_AGAIN_MS)
 
     def _take_slot(self) -> bool:
         run = self.run

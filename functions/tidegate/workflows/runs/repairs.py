@@ -7,16 +7,7 @@ from msgspec.structs import replace
 from tidegate.errors import TidegateError
 from tidegate.workflows.definition.graph import CALLERS, WHOLE, Graph
 from tidegate.workflows.runs import rules
-from tidegate.workflows.runs.state import (
-    AttemptId,
-    Cause,
-    External,
-    Freezes,
-    NodeState,
-    Outbox,
-    Run,
-    Status,
-)
+from tidegate.workflows.runs.state import Cause, External, Freezes, NodeState, Outbox, Run, Status
 
 
 def kill(run: Run, graph: Graph, now_ms: int, *, alert: bool = True) -> bool:
@@ -25,7 +16,7 @@ def kill(run: Run, graph: Graph, now_ms: int, *, alert: bool = True) -> bool:
         return False
     for index, state in enumerate(run.nodes):
         if state.status is Status.RUNNING or state.next_ms is not None:
-            _stop(run, index)
+            run.stop_if_running(index)
             rules.fail(run, graph.nodes[index], index, now_ms, Cause.KILLED)
         elif state.status is Status.WAITING_TIME:
             state.status = Status.NOT_RUN
@@ -72,7 +63,7 @@ def set_success(run: Run, graph: Graph, node: str, now_ms: int) -> None:
     index = included_index(run, graph, node)
     if run.nodes[index].status is Status.SUCCEEDED:
         return
-    _stop(run, index)
+    run.stop_if_running(index)
     rules.succeed(run, index, now_ms, Cause.SET)
     _decide_again(run, graph.descendants([index]))
     _reopen(run)
@@ -122,11 +113,6 @@ def _may_rerun(run: Run, graph: Graph, index: int) -> bool:
     return status is not Status.FAILED or setting != "never"
 
 
-def _stop(run: Run, index: int) -> None:
-    if run.nodes[index].status is Status.RUNNING:
-        run.to_stop.append(AttemptId(index, run.nodes[index].attempt))
-
-
 def _reset(run: Run, indexes: Iterable[int]) -> None:
     for index in indexes:
         # The count goes on, so that a late result of an earlier attempt is never taken as new.
@@ -136,11 +122,8 @@ def _reset(run: Run, indexes: Iterable[int]) -> None:
 
 def _decide_again(run: Run, indexes: Iterable[int]) -> None:
     """Resets skipped nodes and unmet merges, which follow from ancestors that may now differ."""
-    nodes = run.nodes
-    _reset(
-        run,
-        [i for i in indexes if nodes[i].status is Status.SKIPPED or nodes[i].cause is Cause.UNMET],
-    )
+    states = ((index, run.nodes[index]) for index in indexes)
+    _reset(run, [i for i, s in states if s.status is Status.SKIPPED or s.cause is Cause.UNMET])
 
 
 def _reopen(run: Run) -> None:

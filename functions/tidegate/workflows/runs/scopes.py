@@ -33,7 +33,10 @@ def view_of(rt: Runtime, run: Run, graph: Graph, index: int, secrets: Secrets) -
     """
     secrets.add(*given_secrets(rt, run))
     if run.kind == "loop":
-        outer, periods = _callers_view(rt, run, secrets)
+        assert run.caller is not None
+        if (caller := load_run(rt, run.caller.run)) is None:
+            raise TidegateError(f"{run.caller.run}, which this loop is part of, is gone")
+        outer, periods = view_of(rt, caller, graph_of(rt, caller), run.caller.node, secrets)
         outer = replace(outer, loop=Loop(*read_json(rt, run.item)))
     else:
         read_input = cache(lambda: read_json(rt, run.input))
@@ -63,14 +66,6 @@ def is_by_hand(run: Run) -> bool:
     return run.kind in ("manual", "loop")
 
 
-def _callers_view(rt: Runtime, run: Run, secrets: Secrets) -> View:
-    assert run.caller is not None
-    caller = load_run(rt, run.caller.run)
-    if caller is None:
-        raise TidegateError(f"{run.caller.run}, which this loop is part of, is gone")
-    return view_of(rt, caller, graph_of(rt, caller), run.caller.node, secrets)
-
-
 def _periods(run: Run, graph: Graph, index: int) -> Periods:
     """For each sink, the periods of the nearest `after` that names it."""
     if not run.periods:
@@ -86,19 +81,18 @@ class _Outputs(Mapping[str, Any]):
     def __init__(self, rt: Runtime, run: Run, graph: Graph, index: int, outer: Scope) -> None:
         self._rt, self._run, self._graph, self._index = rt, run, graph, index
         self._outer, self._secrets = outer.nodes, outer.secrets
-        self._read: dict[int, Any] = {}
+        self._read: dict[str, Any] = {}
 
     @cached_property
     def _ancestors(self) -> dict[str, int]:
         return {self._graph.names[i]: i for i in sorted(self._graph.ancestors(self._index))}
 
     def __getitem__(self, name: str) -> Any:
-        index = self._ancestors.get(name)
-        if index is None:
+        if name not in self._ancestors:
             return self._outer[name]
-        if index not in self._read:
-            self._read[index] = self._output(name, index)
-        return self._read[index]
+        if name not in self._read:
+            self._read[name] = self._output(name, self._ancestors[name])
+        return self._read[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self._ancestors or name in self._outer

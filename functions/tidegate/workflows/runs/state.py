@@ -27,8 +27,9 @@ class Status(IntEnum):
     def word(self) -> str:
         return self.name.lower()
 
-
-ENDINGS = (Status.SUCCEEDED, Status.FAILED, Status.SKIPPED)
+    @property
+    def is_ending(self) -> bool:
+        return self in (Status.SUCCEEDED, Status.FAILED, Status.SKIPPED)
 
 
 class External(IntEnum):
@@ -228,3 +229,8 @@ class Run(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     def is_running(self, which: AttemptId | Caller) -> bool:
         state = self.nodes[which.node]
         return state.status is Status.RUNNING and state.attempt == which.attempt
+
+    def stop_if_running(self, node: int) -> None:
+        """Has the outbox stop the job or the child runs of a node's attempt."""
+        if self.nodes[node].status is Status.RUNNING:
+            self.to_stop.append(AttemptId(node, self.nodes[node].attempt))

@@ -13,21 +13,14 @@ from tidegate.runtime.tasks import enqueue
 from tidegate.times import SECOND_MS
 from tidegate.workflows.definition.versions import keep_definition
 from tidegate.workflows.dependencies import waiting_dependants
-from tidegate.workflows.runs import repairs, slots
+from tidegate.workflows.runs import repairs, slots, store
 from tidegate.workflows.runs.control import TRIES_MAX
 from tidegate.workflows.runs.creation import new_run, next_serial
 from tidegate.workflows.runs.idempotency import start_once
 from tidegate.workflows.runs.ids import run_id
 from tidegate.workflows.runs.spans import ID_PREFIX, Backfill, Span, backfill_key, load_backfill
 from tidegate.workflows.runs.state import Pool, Run
-from tidegate.workflows.runs.store import (
-    RUNS_AT_ONCE,
-    amend,
-    counted_runs,
-    creation_writes,
-    graph_of,
-)
-from tidegate.workflows.triggers.backfill_plan import Planned, planned_runs
+from tidegate.workflows.triggers.backfill_plan import planned_runs
 
 _SPARE_MS = 5 * SECOND_MS
 
@@ -101,7 +94,7 @@ def planned_ids(backfill: Backfill) -> list[str]:
 
 def runs_of(rt: Runtime, backfill: Backfill) -> Iterator[Run]:
     for span in backfill.spans:
-        runs = counted_runs(rt, span.workflow, span.first_ms, span.last_ms)
+        runs = store.counted_runs(rt, span.workflow, span.first_ms, span.last_ms)
         yield from (run for run in runs if run.backfill == backfill.suffix)
 
 
@@ -113,19 +106,18 @@ def _make_runs(rt: Runtime, found: Stored[Backfill]) -> Stored[Backfill]:
     backfill = found.value
     plan = planned_runs(backfill.spans, reverse=backfill.reverse)
     while backfill.made < len(plan) and rt.remaining_ms() > _SPARE_MS:
-        some = enumerate(plan[backfill.made : backfill.made + RUNS_AT_ONCE], backfill.made)
-        runs = [_new_run(rt, backfill, turn, planned) for turn, planned in some]
+        some = enumerate(plan[backfill.made : backfill.made + store.RUNS_AT_ONCE], backfill.made)
+        runs = [_new_run(rt, backfill, turn, *planned) for turn, planned in some]
         backfill = replace(backfill, made=backfill.made + len(runs))
         # The runs and their count move together. They are not due until they are given a slot.
         progress = stored.swap(found, backfill, found.due)
-        version = rt.table.write(progress, *creation_writes(runs, None))
+        version = rt.table.write(progress, *store.creation_writes(runs, None))
         found = Stored(found.key, backfill, version, found.due)
     return found
 
 
-def _new_run(rt: Runtime, backfill: Backfill, turn: int, planned: Planned) -> Run:
-    (time_ms, span), suffix = planned, backfill.suffix
-    name, digest = span.workflow, span.definition
+def _new_run(rt: Runtime, backfill: Backfill, turn: int, time_ms: int, span: Span) -> Run:
+    name, digest, suffix = span.workflow, span.definition, backfill.suffix
     run = new_run(rt, name, digest, time_ms, "backfill", suffix, history=span.history)
     run.backfill, run.serial, run.chosen = suffix, backfill.rank, span.chosen
     run.pool, run.leads = pool_of(backfill, turn), backfill.downstream
@@ -136,13 +128,13 @@ def _kill_runs(rt: Runtime, backfill: Backfill) -> bool:
     """Returns False if time ran out first."""
 
     def kill_run(run: Run) -> bool:
-        return repairs.kill(run, graph_of(rt, run), rt.now_ms(), alert=False)
+        return repairs.kill(run, store.graph_of(rt, run), rt.now_ms(), alert=False)
 
     for holder in slots.front(rt, pool_of(backfill))[0]:
-        amend(rt, holder, kill_run)
+        store.amend(rt, holder, kill_run)
     for run in runs_of(rt, backfill):
         if rt.remaining_ms() <= _SPARE_MS:
             return False
         if not run.ended:
-            amend(rt, run.id, kill_run)
+            store.amend(rt, run.id, kill_run)
     return True

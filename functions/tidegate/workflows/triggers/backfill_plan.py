@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -18,6 +18,7 @@ from tidegate.workflows.definition.windows import narrowed, run_window
 from tidegate.workflows.runs.spans import Span
 
 T = TypeVar("T")
+HistoryOf = Callable[[str], History | None]  # by the workflow's name
 
 RUNS_MAX = 50_000
 
@@ -25,14 +26,9 @@ RUNS_MAX = 50_000
 _LONGEST_DAY_MS = 26 * HOUR_MS
 
 
-class Planned(NamedTuple):
-    time_ms: int
-    span: Span
-
-
 def plan_spans(
     project: Project,
-    history_of: Callable[[str], History | None],
+    history_of: HistoryOf,
     workflow: str,
     first_ms: int,
     last_ms: int,
@@ -99,10 +95,10 @@ def chosen_nodes(
     return tuple(graph.names[index] for index in sorted(indexes))
 
 
-def planned_runs(spans: Sequence[Span], *, reverse: bool) -> list[Planned]:
-    """The runs in the order in which they start. At one time, upstream workflows go first."""
-    every = (Planned(time_ms, span) for span in spans for time_ms in span.times())
-    return sorted(_bounded(every), key=lambda each: -each.time_ms if reverse else each.time_ms)
+def planned_runs(spans: Sequence[Span], *, reverse: bool) -> list[tuple[int, Span]]:
+    """Each run's time and span, in starting order. At one time, upstream workflows go first."""
+    every = ((time_ms, span) for span in spans for time_ms in span.times())
+    return sorted(_bounded(every), key=lambda each: each[0], reverse=reverse)
 
 
 def _bounded(values: Iterator[T]) -> list[T]:
@@ -113,11 +109,7 @@ def _bounded(values: Iterator[T]) -> list[T]:
 
 
 def _add_dependants(
-    project: Project,
-    history_of: Callable[[str], History | None],
-    spans: dict[str, Span],
-    chain: list[str],
-    until_ms: int,
+    project: Project, history_of: HistoryOf, spans: dict[str, Span], chain: list[str], until_ms: int
 ) -> None:
     """Widens the spans of the dependants of the chain's last workflow, and of theirs in turn.
 

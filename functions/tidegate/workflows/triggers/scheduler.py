@@ -16,16 +16,9 @@ from tidegate.workflows.definition.timetable import timetable_of
 from tidegate.workflows.definition.versions import keep_definition
 from tidegate.workflows.dependencies import lineage
 from tidegate.workflows.dependencies.waiters import notify
+from tidegate.workflows.runs import control as controls
 from tidegate.workflows.runs import slots
-from tidegate.workflows.runs.control import (
-    ON_TIME_MS,
-    PARTITION,
-    Control,
-    amend_control,
-    control_write,
-    load_control,
-    revised,
-)
+from tidegate.workflows.runs.control import ON_TIME_MS, Control
 from tidegate.workflows.runs.creation import new_scheduled_run
 from tidegate.workflows.runs.state import Run
 from tidegate.workflows.runs.store import RUNS_AT_ONCE, amend, creation_writes, open_runs
@@ -33,7 +26,8 @@ from tidegate.workflows.runs.store import RUNS_AT_ONCE, amend, creation_writes, 
 
 def reconcile(rt: Runtime) -> None:
     """Starts new schedules, and applies edited and removed workflows."""
-    known = {each.key.sort: each.value for each in stored.load_all(rt.table, PARTITION, Control)}
+    found = stored.load_all(rt.table, controls.PARTITION, Control)
+    known = {each.key.sort: each.value for each in found}
     renames = lineage.current(rt)
     for name in sorted({*known, *rt.project.workflows}):
         control = known.get(name, Control())
@@ -42,7 +36,7 @@ def reconcile(rt: Runtime) -> None:
         earlier = {old: known[old] for old in renames.names_of(name)[1:] if old in known}
         revise = partial(_reconciled, rt, name, earlier)
         if revise(control) != control:
-            amend_control(rt, name, revise)
+            controls.amend_control(rt, name, revise)
     for name, workflow in rt.project.workflows.items():
         # A raised `max_active` frees slots. On a conflict runs are moving, and pass them on.
         with suppress(ConflictError):
@@ -53,15 +47,15 @@ def _reconciled(rt: Runtime, name: str, earlier: dict[str, Control], control: Co
     """With no `start` of its own, a renamed workflow goes on from where it stopped."""
     workflow, now_ms = rt.project.workflows.get(name), rt.now_ms()
     if workflow and not workflow.start and control.timetable is None and earlier:
-        ended = (revised(each, rt.project, old, now_ms) for old, each in earlier.items())
+        ended = (controls.revised(each, rt.project, old, now_ms) for old, each in earlier.items())
         last = max(ended, key=lambda each: each.cursor_ms or 0)
         control = replace(control, cursor_ms=last.cursor_ms, edits=last.edits)
-    return revised(control, rt.project, name, now_ms)
+    return controls.revised(control, rt.project, name, now_ms)
 
 
 def start_due(rt: Runtime, task: Task) -> None:
     name, now_ms = task.name, rt.now_ms()
-    before = load_control(rt, name)
+    before = controls.load_control(rt, name)
     control = before.value
     if control.changed:
         _spread_change(rt, name)
@@ -77,7 +71,7 @@ def start_due(rt: Runtime, task: Task) -> None:
         control, runs = _make_runs(rt, name, _caught_up(control, workflow, now_ms), now_ms)
     if control == before.value:
         return
-    write = control_write(before, control, now_ms)
+    write = controls.control_write(before, control, now_ms)
     # The runs and the cursor move together, and a crash just after leaves the runs due.
     rt.table.write(write, *creation_writes(runs, now_ms))
     enqueue(rt, *(Task("run", run.id) for run in runs))
