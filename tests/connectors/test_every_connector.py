@@ -40,7 +40,7 @@ from tidegate.connectors.registry import records_of
 from tidegate.errors import UnavailableError, UsageError
 from tidegate.events.batches import RecordBatch
 from tidegate.events.layouts import Layout
-from tidegate.handlers import consumer, http
+from tidegate.handlers import consumer, http, pushed
 from tidegate.operations.pipes import set_enabled
 from tidegate.project.sources import Address, Source
 from tidegate_ops.deploy import connectors as deployments
@@ -234,6 +234,16 @@ def test_a_partial_response_names_the_record_and_any_other_refuses_the_batch(pro
     assert failure["itemIdentifier"] == records_of(bench.rt, "in", event)[-1].receipt
     assert json.dumps(failure["itemIdentifier"]) in json.dumps(event)
     assert payloads(bench, kind) == [{"n": "now"}]
+
+
+@sources_where(lambda connector: connector.arrives_by == "push")
+def test_a_pushed_event_is_taken_directly_and_from_the_failure_queue(project, kind):
+    bench = project(one_pipe(kind))
+    [direct], [failed] = events(bench, b'{"n": 1}'), events(bench, b'{"n": 2}')
+    message = {"messageId": "m", "body": json.dumps({"requestPayload": failed})}
+    for event in (direct, {"Records": [message]}):
+        assert pushed.handle(bench.rt, "in", event) == {"batchItemFailures": []}
+    assert sorted(each["n"] for each in payloads(bench, kind)) == [1, 2]
 
 
 @every_source

@@ -25,7 +25,7 @@ def handler(event: Any, context: Any) -> dict[str, Any]:
 
 
 def handle(rt: Runtime, pipe: str, event: Any) -> dict[str, Any]:
-    if not (isinstance(event, dict) and "Records" in event):
+    if not _is_from_the_queue(event):
         return consumer.handle(rt, pipe, event)
     failures = []
     for message in event["Records"]:
@@ -36,6 +36,12 @@ def handle(rt: Runtime, pipe: str, event: Any) -> dict[str, Any]:
                 logger.warning("An event stays in the failure queue", reason=str(error))
             failures.append({"itemIdentifier": message["messageId"]})
     return {"batchItemFailures": failures}
+
+
+def _is_from_the_queue(event: Any) -> bool:
+    """A source's own event may have `Records` too."""
+    messages = event.get("Records") if isinstance(event, dict) else None
+    return isinstance(messages, list) and all("messageId" in each for each in messages)
 
 
 def _original_event(body: str) -> Any:
