@@ -12,6 +12,7 @@ from tests.support.flows import manifest
 from tests.support.moto_bench import quick_clients
 from tidegate.backends.clocks import WallClock
 from tidegate.connectors import prober
+from tidegate.events.batches import RecordBatch
 from tidegate.intake.commit import take_in
 from tidegate.times import HOUR_MS, MINUTE_MS, compact, iso, to_datetime
 
@@ -121,7 +122,7 @@ def test_a_shard_holds_the_seal_until_its_backlog_is_committed(deployed, source)
         assert not is_sealed(bench, hour_ms)
         (hold,) = prober.holds(bench.rt, "p")
         assert f"shard {SHARD} of stream clicks has a backlog" in hold
-        take_in(bench.rt, "p", [record])
+        take_in(bench.rt, "p", RecordBatch.of([record]))
     bench.advance("3m")
     assert is_sealed(bench, hour_ms)
 

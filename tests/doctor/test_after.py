@@ -16,6 +16,7 @@ from tests.support.templated import Templated, stack_outputs
 from tidegate.backends.ports import QUEUES
 from tidegate.connectors.attempts import noting_failure
 from tidegate.errors import UnavailableError
+from tidegate.events.batches import RecordBatch
 from tidegate.intake.commit import take_in
 from tidegate.journal import log, watchlist
 from tidegate.operations.pipes import set_enabled
@@ -146,7 +147,7 @@ def test_a_failing_source_is_named_with_its_fix(stack):
 def test_stranded_data_is_named_with_the_ways_to_free_it(stack):
     bench = stack.bench
     before = bench.rt.project
-    take_in(bench.rt, "q", unordered_records([b'{"n": NaN}'], "m"))
+    take_in(bench.rt, "q", RecordBatch.of(unordered_records([b'{"n": NaN}'], "m")))
     bench.advance("1s")
     assert problems(deployed.check_stranded, stack) == []
     bench.redeploy(SHOP.replace(" q: {source", " r: {source"))

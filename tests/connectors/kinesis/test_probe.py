@@ -11,6 +11,7 @@ from tests.connectors.kinesis.events import record_of_clicks
 from tests.support.bench import at
 from tidegate.backends.ports import Task
 from tidegate.connectors import prober
+from tidegate.events.batches import RecordBatch
 from tidegate.intake.commit import take_in
 from tidegate.times import DAY_MS, HOUR_MS, MINUTE_MS, to_datetime, to_ms
 
@@ -96,7 +97,7 @@ def cleared_ms(bench):
 
 def test_a_shard_that_has_idled_for_a_day_clears_and_then_costs_only_the_new_hour(deployed):
     bench, stream = deployed()
-    take_in(bench.rt, "p", [stream.put(NOW - 23 * HOUR_MS)])
+    take_in(bench.rt, "p", RecordBatch.of([stream.put(NOW - 23 * HOUR_MS)]))
     bench.advance("10m")
     assert cleared_ms(bench) >= NOW
     bench.advance("1h")
@@ -113,7 +114,7 @@ def test_a_record_behind_empty_pages_holds_until_it_is_committed(deployed, hours
     record = stream.put(NOW - hours * HOUR_MS)
     bench.advance("45m")
     assert cleared_ms(bench) == 0
-    take_in(bench.rt, "p", [record])
+    take_in(bench.rt, "p", RecordBatch.of([record]))
     bench.advance("10m")
     assert cleared_ms(bench) >= NOW
 
@@ -124,11 +125,11 @@ def test_starting_from_the_cleared_time_skips_no_unread_record(deployed, offset_
     bench.advance("40m")
     before_ms = cleared_ms(bench)
     committed, unread = (stream.put(before_ms + offset_ms) for _ in range(2))
-    take_in(bench.rt, "p", [committed])
+    take_in(bench.rt, "p", RecordBatch.of([committed]))
     bench.advance("55m")
     assert cleared_ms(bench) == before_ms
     assert "has a backlog" in prober.holds(bench.rt, "p")[0]
-    take_in(bench.rt, "p", [unread])
+    take_in(bench.rt, "p", RecordBatch.of([unread]))
     bench.advance("3m")
     assert cleared_ms(bench) > before_ms
 
@@ -152,7 +153,7 @@ def test_a_stream_of_many_shards_is_read_in_turns_to_its_last(deployed):
     bench.advance("5m")
     [hold] = prober.holds(bench.rt, "p")
     assert "shardId-000000000449 of stream clicks has a backlog" in hold
-    take_in(bench.rt, "p", [record])
+    take_in(bench.rt, "p", RecordBatch.of([record]))
     bench.advance("2m")
     assert cleared_ms(bench) >= NOW
 

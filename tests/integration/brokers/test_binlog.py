@@ -11,6 +11,7 @@ from tidegate.backends import stored
 from tidegate.connectors.access import BrokerError
 from tidegate.connectors.cdc.reader import BinlogReader
 from tidegate.events import exact_json
+from tidegate.events.batches import RecordBatch
 from tidegate.intake.commit import take_in
 from tidegate.journal.stops import PipeStoppedError
 from tidegate.operations.pipes import pipe_stats, resume
@@ -110,7 +111,7 @@ def test_reading_resumes_within_a_transaction_at_the_same_positions(bench, datab
         whole = read(reader, 6)
     assert [each.position for each in whole] == sorted({each.position for each in whole})
     for done in range(1, 6):
-        take_in(shop.rt, "feed", [whole[done - 1]])
+        take_in(shop.rt, "feed", RecordBatch.of([whole[done - 1]]))
         with opened(BinlogReader, shop) as reader:
             rest = read(reader, 6 - done)
         assert [each.id for each in rest] == [each.id for each in whole[done:]]
@@ -158,7 +159,7 @@ def test_a_purged_file_blocks_the_pipe_until_a_new_epoch(bench, database):
     database.run(ORDERS, "insert into shop.orders values (1)")
     shop = bench()
     with opened(BinlogReader, shop) as reader:
-        take_in(shop.rt, "feed", read(reader, 1))
+        take_in(shop.rt, "feed", RecordBatch.of(read(reader, 1)))
     database.run("insert into shop.orders values (2)", "flush binary logs")
     database.run("insert into shop.orders values (3)")
     purge = ("purge binary logs to 'binlog.000002'", "show binary logs")
@@ -174,7 +175,7 @@ def read_one_row(shop, database):
     """Returns the bookmark."""
     database.run(ORDERS, "flush binary logs", "insert shop.orders values (1)")
     with opened(BinlogReader, shop) as reader:
-        take_in(shop.rt, "feed", read(reader, 1))
+        take_in(shop.rt, "feed", RecordBatch.of(read(reader, 1)))
         assert is_silent(reader)
         return reader.progress().bookmark
 

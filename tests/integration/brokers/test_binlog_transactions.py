@@ -11,6 +11,7 @@ from tests.integration.brokers.servers.mysql import MySql
 from tests.support.bench import run_cli
 from tidegate.connectors.cdc.binlog.transactions import HELD_MAX_BYTES
 from tidegate.connectors.cdc.reader import BinlogReader
+from tidegate.events.batches import RecordBatch
 from tidegate.intake.commit import take_in
 from tidegate.journal.stops import PipeStoppedError
 from tidegate.operations.pipes import pipe_stats, resume
@@ -42,7 +43,7 @@ class Feed:
 
     def _step(self, reader, count):
         while record := reader.read(0.1):
-            take_in(self.bench.rt, "feed", [record])
+            take_in(self.bench.rt, "feed", RecordBatch.of([record]))
             if record.problem:
                 self.quarantined.append(record)
             else:

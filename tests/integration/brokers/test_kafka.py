@@ -12,6 +12,7 @@ from tidegate.backends.clocks import WallClock
 from tidegate.connectors.access import BrokerError
 from tidegate.connectors.kafka import source as envelope
 from tidegate.connectors.kafka.reader import KafkaReader
+from tidegate.events.batches import RecordBatch
 from tidegate.intake.commit import take_in
 from tidegate.journal.stops import PipeStoppedError
 from tidegate.operations.pipes import pipe_stats, resume
@@ -34,7 +35,7 @@ def drain(shop, reader):
 
     def is_caught_up():
         records = list(iter(lambda: reader.read(0.2), None))
-        take_in(shop.rt, "feed", records)
+        take_in(shop.rt, "feed", RecordBatch.of(records))
         reader.acknowledge(records)
         payloads.extend(each.payload for each in records)
         return reader.progress().backlog == 0
@@ -115,7 +116,7 @@ def test_the_journal_says_where_to_resume_and_the_group_follows_it(bench, kafka)
     kafka.produce(kafka.topic, numbered(range(6)), partition=0)
     shop = bench("start: earliest, group: ours")
     with opened(KafkaReader, shop) as reader:
-        take_in(shop.rt, "feed", read(reader, 4))
+        take_in(shop.rt, "feed", RecordBatch.of(read(reader, 4)))
     assert poll(shop) == numbered([4, 5])
     with kafka.consumer("ours") as group:
         assert group.committed([TopicPartition(kafka.topic, 0)], timeout=10)[0].offset == 6
@@ -157,7 +158,7 @@ def test_progress_gives_the_backlog_and_waits_for_an_open_transaction(bench, kaf
     shop = bench()
     with opened(KafkaReader, shop) as reader:
         assert reader.progress().backlog == 7
-        take_in(shop.rt, "feed", read(reader, 5))
+        take_in(shop.rt, "feed", RecordBatch.of(read(reader, 5)))
         assert is_silent(reader)
         assert (reader.progress().backlog, reader.progress().caught_up_ms) == (2, 0)
         producer.commit_transaction()
@@ -237,7 +238,7 @@ def test_a_topic_whose_id_is_not_known_is_judged_by_its_offsets(bench, kafka, pa
     shop = bench("start: latest")
     where = {"topic": kafka.topic, "partition": partition, "offset": held - 1}
     last = envelope.record(**where, timestamp_ms=OLD_MS, key=None, value=b"{}", headers=None)
-    take_in(shop.rt, "feed", [last])
+    take_in(shop.rt, "feed", RecordBatch.of([last]))
     kafka.produce(kafka.topic, numbered(range(10)), partition=0)
     with pytest.raises(PipeStoppedError, match=r"looks recreated.*--new-epoch"):
         poll(shop)

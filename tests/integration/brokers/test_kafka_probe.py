@@ -13,6 +13,7 @@ from tests.support.bench import at
 from tests.support.outside import free_port
 from tidegate.connectors import prober
 from tidegate.connectors.kafka import source as envelope
+from tidegate.events.batches import RecordBatch
 from tidegate.intake.commit import take_in
 from tidegate.operations.pipes import pipe_stats, resume
 
@@ -75,9 +76,11 @@ def test_a_lagging_partition_holds_its_hour_until_the_backlog_drains(deployed, k
     take_in(
         shop.rt,
         "feed",
-        [record(kafka, 0, 0), record(kafka, 0, 1), record(kafka, 0, 2, "2026-01-01T11:19Z")],
+        RecordBatch.of(
+            [record(kafka, 0, 0), record(kafka, 0, 1), record(kafka, 0, 2, "2026-01-01T11:19Z")]
+        ),
     )
-    take_in(shop.rt, "feed", [record(kafka, 1, 0), record(kafka, 1, 1)])
+    take_in(shop.rt, "feed", RecordBatch.of([record(kafka, 1, 0), record(kafka, 1, 1)]))
     shop.advance_to("2026-01-01T11:20Z")
 
     assert manifest(shop) is None
@@ -88,7 +91,9 @@ def test_a_lagging_partition_holds_its_hour_until_the_backlog_drains(deployed, k
     # The topic stays busy, and the hour still seals: its ends were fixed at the probe.
     kafka.produce(kafka.topic, numbered(range(100)), partition=1)
     take_in(
-        shop.rt, "feed", [record(kafka, 1, offset, "2026-01-01T10:40Z") for offset in (2, 3, 4)]
+        shop.rt,
+        "feed",
+        RecordBatch.of([record(kafka, 1, offset, "2026-01-01T10:40Z") for offset in (2, 3, 4)]),
     )
     shop.advance_to("2026-01-01T11:25Z")
     assert (manifest(shop)["revision"], manifest(shop)["records"]) == (1, 7)
@@ -151,7 +156,7 @@ def test_markers_and_aborted_records_are_neither_backlog_nor_loss(deployed, kafk
     kafka.transaction(numbered([4]), partition=0).abort_transaction()
     kafka.transaction(numbered([0]), partition=1).abort_transaction()
     kafka.wait_until_stable()
-    take_in(shop.rt, "feed", [record(kafka, 0, offset) for offset in delivered])
+    take_in(shop.rt, "feed", RecordBatch.of([record(kafka, 0, offset) for offset in delivered]))
     shop.advance_to("2026-01-01T11:05Z")
     assert manifest(shop)["records"] == len(delivered)
     kafka.expire(0, before=6)
@@ -174,7 +179,7 @@ def test_an_open_transaction_holds_the_seal_until_it_ends(deployed, kafka, is_co
     shop.advance_to("2026-01-01T11:06Z")
     assert manifest(shop) is None
     delivered = [0, 1] if is_committed else [1]
-    take_in(shop.rt, "feed", [record(kafka, 0, offset) for offset in delivered])
+    take_in(shop.rt, "feed", RecordBatch.of([record(kafka, 0, offset) for offset in delivered]))
     shop.advance_to("2026-01-01T11:10Z")
     assert manifest(shop)["records"] == len(delivered)
 
@@ -183,7 +188,7 @@ def test_a_mapping_that_reads_past_an_open_transaction_holds_nothing(deployed, k
     shop = deployed()
     kafka.produce(kafka.topic, numbered([0]), partition=0)
     producer = kafka.transaction(numbered([1, 2]), partition=0)
-    take_in(shop.rt, "feed", [record(kafka, 0, offset) for offset in range(3)])
+    take_in(shop.rt, "feed", RecordBatch.of([record(kafka, 0, offset) for offset in range(3)]))
     shop.advance_to("2026-01-01T11:05Z")
     assert manifest(shop)["records"] == 3
     producer.abort_transaction()
@@ -194,7 +199,7 @@ def test_a_compacted_topics_gaps_are_neither_backlog_nor_loss(deployed, kafka):
     shop = deployed()
     shop.advance_to("2026-01-01T10:59Z")
     kafka.produce(kafka.topic, numbered(range(5)), partition=0, key="k")
-    take_in(shop.rt, "feed", [record(kafka, 0, 0)])
+    take_in(shop.rt, "feed", RecordBatch.of([record(kafka, 0, 0)]))
     shop.advance_to("2026-01-01T11:04Z")
     assert "from offset 1 to 4" in prober.holds(shop.rt, "feed")[0]
     kafka.compact(numbered([5]))
@@ -205,7 +210,7 @@ def test_a_compacted_topics_gaps_are_neither_backlog_nor_loss(deployed, kafka):
 def test_records_that_expired_before_the_mapping_read_them_are_reported_once(deployed, kafka):
     shop = deployed()
     kafka.produce(kafka.topic, numbered(range(10)), partition=0)
-    take_in(shop.rt, "feed", [record(kafka, 0, 0)])
+    take_in(shop.rt, "feed", RecordBatch.of([record(kafka, 0, 0)]))
     kafka.expire(0, before=8)
     shop.advance_to("2026-01-01T10:40Z")
     [(_, message)] = shop.services.alerts
@@ -216,7 +221,7 @@ def test_records_that_expired_before_the_mapping_read_them_are_reported_once(dep
 def test_a_recreated_topic_blocks_the_pipe_and_holds_the_seal(deployed, kafka):
     shop = deployed(f"brokers: '{kafka.address}'")
     kafka.produce(kafka.topic, numbered(range(3)), partition=0)
-    take_in(shop.rt, "feed", [record(kafka, 0, offset) for offset in range(3)])
+    take_in(shop.rt, "feed", RecordBatch.of([record(kafka, 0, offset) for offset in range(3)]))
     shop.advance_to("2026-01-01T10:59Z")
     kafka.recreate()
     kafka.produce(kafka.topic, numbered(range(3)), partition=0, timestamp=1)
@@ -227,6 +232,6 @@ def test_a_recreated_topic_blocks_the_pipe_and_holds_the_seal(deployed, kafka):
     resume(shop.rt, "feed", new_epoch=True)
     shop.advance_to("2026-01-01T11:08Z")
     assert "from offset 0 to 2" in prober.holds(shop.rt, "feed")[0]
-    take_in(shop.rt, "feed", [record(kafka, 0, offset) for offset in range(3)])
+    take_in(shop.rt, "feed", RecordBatch.of([record(kafka, 0, offset) for offset in range(3)]))
     shop.advance_to("2026-01-01T11:12Z")
     assert manifest(shop)["records"] == 6
