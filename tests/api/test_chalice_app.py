@@ -1,4 +1,4 @@
-"""What the two Chalice apps promise alike: requests stay apart, and failures show no payload."""
+"""What the two Chalice apps promise alike: requests stay apart, and a failure is logged."""
 
 import json
 import logging
@@ -74,26 +74,28 @@ def logged(caplog):
 
 
 @pytest.mark.parametrize(
-    ("send", "body"),
+    ("send", "body", "message"),
     [
         (
             lambda rt: call(rt, "GET", "/api/stats"),
             {"error": "the request failed; the server's log has the cause"},
+            "A request failed",
         ),
         (
             webhooks.call,
             {"Code": "InternalServerError", "Message": "An internal server error occurred."},
+            "Caught exception for path /hooks/{pipe}",
         ),
     ],
     ids=["api", "webhook"],
 )
-def test_an_unexpected_error_is_logged_with_no_traceback_or_text(project, logged, send, body):
-    rt = once(project(one_pipe("http")).rt, "table.get", before=raising(KeyError("a payload")))
+def test_an_unexpected_error_is_logged_with_its_traceback(project, logged, send, body, message):
+    rt = once(project(one_pipe("http")).rt, "table.get", before=raising(KeyError("a bug")))
     answer = send(rt)
     assert (answer.status, answer.json) == (500, body)
     (record,) = set(logged.records)
-    assert record.reason.startswith("KeyError at ") and "faults.py:" in record.reason
-    assert record.exc_info is None and "a payload" not in str(vars(record))
+    assert record.getMessage() == message
+    assert "faults.py" in logged.text and "KeyError: 'a bug'" in logged.text
 
 
 @pytest.mark.parametrize("method", ["OPTIONS", "PURGE", "ANY"])

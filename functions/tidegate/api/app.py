@@ -14,6 +14,7 @@ from tidegate.api.routes import Error, Given, Route
 from tidegate.backends.ports import ConflictError, TooLargeError
 from tidegate.errors import NotFoundError, TidegateError, UnavailableError, UsageError
 from tidegate.events import exact_json
+from tidegate.observability import logger
 from tidegate.project.values import KB, MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
@@ -40,7 +41,7 @@ class Api(App):
 
     def __init__(self, routes: Iterable[Route]) -> None:
         super().__init__("tidegate.api")
-        self.register_middleware(_reword_chalice_errors, "http")
+        self.register_middleware(_reword_405, "http")
         for route in routes:
             self._add(route)
         # The gateway sends every path as /api/{proxy+}, so Chalice's own matcher finds the route.
@@ -67,6 +68,9 @@ class Api(App):
                 status = next(status for kind, status in _STATUSES if isinstance(error, kind))
                 retry = {"Retry-After": "1"} if status == 503 else {}
                 return _refusal(status, str(error), **retry)
+            except Exception as error:
+                logger.exception("A request failed", route=route.path, reason=type(error).__name__)
+                return _refusal(500, "the request failed; the server's log has the cause")
 
 
 def _path_of(event: dict[str, Any]) -> str:
@@ -78,14 +82,12 @@ def _path_of(event: dict[str, Any]) -> str:
     return "/".join(quote(unquote(segment), safe="") for segment in segments)
 
 
-def _reword_chalice_errors(request: Request, respond: Callable[[Request], Response]) -> Response:
-    """Only Chalice answers 405 and 500. They get the body that every other error has."""
+def _reword_405(request: Request, respond: Callable[[Request], Response]) -> Response:
+    """Only Chalice answers 405. This gives it the body that every other error has."""
     response = respond(request)
     if response.status_code == 405:
         allowed = str(response.headers["Allow"])
         return _refusal(405, f"this route takes only {allowed}", Allow=allowed)
-    if response.status_code == 500:
-        return _refusal(500, "the request failed; the server's log has the cause")
     return response
 
 
