@@ -1,15 +1,15 @@
-"""The routes of pipes."""
+"""The routes of pipes, and of the sinks that they fill."""
 
 from typing import Annotated, cast
 
 import msgspec
 from msgspec import Meta
 
-from tidegate.api.pages import PAGE_BYTES, Page, Paging, page_of
+from tidegate.api.pages import PAGE_BYTES, Page, Paging, by_id, page_of
 from tidegate.api.routes import From, Given, Routes, To
 from tidegate.events import exact_json
 from tidegate.journal.prepared import FailureKind
-from tidegate.operations import failures, pipes
+from tidegate.operations import failures, pipes, repairs, sinks
 from tidegate.operations.failures import Choice, Failure
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso
@@ -36,6 +36,10 @@ class Redrive(Given, frozen=True):
     to: To | None = None
     dry_run: Annotated[bool, Meta(description="Only count.")] = False
     drop_filtered: Annotated[bool, Meta(description="Discard what the pipe filters out.")] = False
+
+
+class ObjectPaging(Paging, frozen=True):
+    period: Annotated[str, Meta(max_length=64, description="A period's `id`.")] | None = None
 
 
 routes.get("/api/stats", name="get_stats")(pipes.stats)
@@ -77,6 +81,28 @@ def redrive_pipe(rt: Runtime, pipe: str, given: Redrive) -> failures.Redriven:
     return failures.redrive(
         rt, pipe, choice, dry_run=given.dry_run, drop_filtered=given.drop_filtered
     )
+
+
+routes.get("/api/sinks/{sink}", name="get_sink")(sinks.summary)
+
+
+@routes.get("/api/sinks/{sink}/periods")
+def list_periods(rt: Runtime, sink: str, given: Paging) -> Page[sinks.Period]:
+    """Sealed periods, newest first."""
+    found = sinks.periods(rt, sink, before=given.cursor or None, limit=given.limit + 1)
+    return page_of(rt, by_id(found), given.limit)
+
+
+@routes.get("/api/sinks/{sink}/objects")
+def list_objects(rt: Runtime, sink: str, given: ObjectPaging) -> Page[sinks.Object]:
+    """Published objects, newest period first."""
+    found = sinks.objects(
+        rt, sink, period=given.period, before=given.cursor or None, limit=given.limit + 1
+    )
+    return page_of(rt, by_id(found), given.limit)
+
+
+routes.post("/api/sinks/{sink}/accept-gap")(repairs.accept_gap)
 
 
 def _is_chosen(choice: Choice, failure: Failure) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, TypedDict, TypeVar
+from typing import Annotated, Any, TypedDict, TypeVar, cast
 
 import msgspec
 from msgspec import Meta
@@ -37,8 +37,7 @@ class Route:
 
     @property
     def takes(self) -> type[Given]:
-        found: type[Given] = self.view.__annotations__.get("given", Given)
-        return found
+        return cast(type[Given], self.view.__annotations__.get("given", Given))
 
     @property
     def takes_key(self) -> bool:
