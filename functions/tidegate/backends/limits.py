@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tidegate.backends import ports
-from tidegate.backends.ports import Message, Put, TooLargeError, Write
+from tidegate.backends.ports import ConflictError, Key, Message, Put, TooLargeError, Write
 
 # Attribute names, the version and the due fields count towards an item's size too.
 _ITEM_OVERHEAD_BYTES = 128
@@ -36,6 +36,16 @@ def check_object_key(key: str) -> None:
 def check_message(message: Message) -> None:
     _at_most("a message's bytes", len(message.body.encode()), ports.MESSAGE_MAX_BYTES)
     _at_most("a message's delay in ms", message.delay_ms, ports.DELAY_MAX_MS)
+
+
+def could_exist(key: Key) -> bool:
+    """A key may come from what a person typed, and DynamoDB refuses even to look for some."""
+    partition, sort = (len(part.encode(errors="replace")) for part in key)
+    return 0 < partition <= ports.PARTITION_KEY_MAX_BYTES and 0 < sort <= ports.SORT_KEY_MAX_BYTES
+
+
+def conflict_over(key: Key) -> ConflictError:
+    return ConflictError(f"{key.partition} was changed by another writer; try again")
 
 
 def _at_most(what: str, amount: int, limit: int) -> None:

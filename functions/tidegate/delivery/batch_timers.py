@@ -13,6 +13,8 @@ EXPONENTIAL_WAIT_MAX_S = 512
 BACKOFF_RETRIES = 3
 BACKOFF_WAIT_MS = (10 * SECOND_MS, 20 * SECOND_MS)
 
+Policy = Literal["exponential", "backoff"]
+
 
 class Cut(NamedTuple):
     items: list[Item]
@@ -34,12 +36,7 @@ def cut_batch(waiting: Iterable[Item], limits: Limits) -> Cut:
 
 
 def next_attempt_ms(
-    policy: Literal["exponential", "backoff"],
-    *,
-    attempts: int,
-    first_attempt_ms: int,
-    now_ms: int,
-    random: Random,
+    policy: Policy, attempts: int, first_attempt_ms: int, now_ms: int, random: Random
 ) -> int | None:
     """When to try again after that many attempts have failed. None: that was the last."""
     if policy == "backoff":

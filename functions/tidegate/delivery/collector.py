@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import takewhile
 from typing import NamedTuple
 
 from tidegate.backends import blobs, stored
@@ -60,12 +59,11 @@ def _progress(rt: Runtime, pipe: str, target: str, newest_seq: int) -> Progress:
 
 
 def _remove_passed(rt: Runtime, pipe: str, head: Head, progress: Mapping[str, Progress]) -> int:
-    passed = list(
-        takewhile(
-            lambda pair: all(progress[name].done_seq >= pair[0] for name in pair[1].segments),
-            log.entries(rt, pipe, 0, head.seq, _ROUND_ENTRIES),
-        )
-    )
+    passed = []
+    for seq, entry in log.entries(rt, pipe, 0, head.seq, _ROUND_ENTRIES):
+        if any(progress[name].done_seq < seq for name in entry.segments):
+            break
+        passed.append((seq, entry))
     # A crash between these leaves entries with no blob, which nobody needs, for the next round.
     blobs.discard(rt.objects.bucket(), [entry.blob for _, entry in passed])
     rt.table.delete_many([log.entry_key(pipe, seq) for seq, _ in passed])

@@ -24,29 +24,24 @@ def send(
 
     The built-in store also takes what `to` refuses, so that a second outage loses nothing.
     """
-    now_ms = rt.now_ms()
+    now_ms, error = rt.now_ms(), batch.error
     if to:
-        about = {"pipe": pipe, "target": target, "error": batch.error}
+        about = {"pipe": pipe, "target": target, "error": error}
         details = about | {"attempts": batch.attempts, "time": iso(now_ms)}
+        encode, group = msgspec.json.encode, order_key(batch)
         letters = [
-            Outgoing(
-                item.id,
-                msgspec.json.encode(details | {"event": msgspec.Raw(item.body)}),
-                order_key(batch),
-            )
+            Outgoing(item.id, encode(details | {"event": msgspec.Raw(item.body)}), group)
             for item in items
         ]
         try:
             # A crash just after this forwards them again: dead letters are sent at least once.
             forward(rt, to, letters)
-        except TidegateError as error:
-            logger.warning("Dead letters go to the built-in store instead", reason=str(error))
+        except TidegateError as refusal:
+            logger.warning("Dead letters go to the built-in store instead", reason=str(refusal))
         else:
             return []
     dead = [
-        Failure(
-            "dead", item.id, now_ms, batch.error, target, item.body, batch.partition, batch.attempts
-        )
+        Failure("dead", item.id, now_ms, error, target, item.body, batch.partition, batch.attempts)
         for item in items
     ]
     return [failures.keep(rt, pipe, dead)]

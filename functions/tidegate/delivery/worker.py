@@ -203,11 +203,7 @@ class _Worker:
         retry_ms = None
         if may_retry and settings:
             retry_ms = batch_timers.next_attempt_ms(
-                settings.retry,
-                attempts=batch.attempts,
-                first_attempt_ms=batch.first_attempt_ms,
-                now_ms=rt.now_ms(),
-                random=rt.random,
+                settings.retry, batch.attempts, batch.first_attempt_ms, rt.now_ms(), rt.random
             )
         must_block = self.target and settings and settings.tolerance == "prohibited"
         if retry_ms is None and not must_block:

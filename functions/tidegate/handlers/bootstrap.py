@@ -119,8 +119,6 @@ def _scratch_runtime(project: Project, root: Path) -> Runtime:
         queue=store.queue,
         clock=clock,
         services=LocalServices(),
-        deadline_ms=0,
-        live=False,
     )
 
 
@@ -142,6 +140,5 @@ def runtime_on(clients: Clients, resources: Resources, project: Project, root: P
         queue=SqsQueue(clients, resources.queue_urls),
         clock=WallClock(),
         services=AwsServices(clients, project.name, resources),
-        deadline_ms=0,
         live=True,
     )

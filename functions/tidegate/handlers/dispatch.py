@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pkgutil import resolve_name
-from typing import NamedTuple
 
 from tidegate.backends.ports import ConflictError, Task
 from tidegate.errors import UnavailableError
@@ -11,27 +10,23 @@ from tidegate.observability import about, count, logger
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue, open_envelope
 
-
-class _Worker(NamedTuple):
-    function: str  # takes (Runtime, Task); imported on first use, to keep cold starts short
-    subject: str  # what the task's name is, for logs
-
-
+# For each kind of task: its function, which takes (Runtime, Task), and what logs call its name.
+# A function is imported on first use, to keep cold starts short.
 _WORKERS = {
-    "inbox": _Worker("tidegate.intake.drainer:drain", "pipe"),
-    "journal": _Worker("tidegate.delivery.collector:collect", "pipe"),
-    "deliver": _Worker("tidegate.delivery.worker:deliver", "pipe"),
-    "failures": _Worker("tidegate.journal.failures:expire", "pipe"),
-    "stranded": _Worker("tidegate.operations.pending:watch", "part"),
-    "sink": _Worker("tidegate.sinks.writer:write", "sink"),
-    "poll": _Worker("tidegate.intake.poller:poll", "pipe"),
-    "probe": _Worker("tidegate.connectors.prober:probe", "pipe"),
-    "schedule": _Worker("tidegate.workflows.triggers.scheduler:start_due", "workflow"),
-    "run": _Worker("tidegate.workflows.engine.steps:step", "run"),
-    "node": _Worker("tidegate.workflows.engine.steps:work_on_node", "run"),
-    "backfill": _Worker("tidegate.workflows.triggers.backfill:advance", "backfill"),
-    "sealed": _Worker("tidegate.workflows.dependencies.late_runs:on_sealed", "sink"),
-    "doctor": _Worker("tidegate.runtime.self_test:receive", "probe"),
+    "inbox": ("tidegate.intake.drainer:drain", "pipe"),
+    "journal": ("tidegate.delivery.collector:collect", "pipe"),
+    "deliver": ("tidegate.delivery.worker:deliver", "pipe"),
+    "failures": ("tidegate.journal.failures:expire", "pipe"),
+    "stranded": ("tidegate.operations.pending:watch", "part"),
+    "sink": ("tidegate.sinks.writer:write", "sink"),
+    "poll": ("tidegate.intake.poller:poll", "pipe"),
+    "probe": ("tidegate.connectors.prober:probe", "pipe"),
+    "schedule": ("tidegate.workflows.triggers.scheduler:start_due", "workflow"),
+    "run": ("tidegate.workflows.engine.steps:step", "run"),
+    "node": ("tidegate.workflows.engine.steps:work_on_node", "run"),
+    "backfill": ("tidegate.workflows.triggers.backfill:advance", "backfill"),
+    "sealed": ("tidegate.workflows.dependencies.late_runs:on_sealed", "sink"),
+    "doctor": ("tidegate.runtime.self_test:receive", "probe"),
 }
 
 
@@ -54,12 +49,12 @@ def dispatch(rt: Runtime, bodies: Mapping[str, str]) -> dict[str, Exception]:
 
 
 def _work(rt: Runtime, task: Task) -> Exception | None:
-    worker = _WORKERS.get(task.kind)
-    if worker is None:
+    if task.kind not in _WORKERS:
         return UnavailableError(f"work of kind {task.kind!r} needs a newer Tidegate")
-    with about(**{worker.subject: task.name}):
+    function, subject = _WORKERS[task.kind]
+    with about(**{subject: task.name}):
         try:
-            resolve_name(worker.function)(rt, task)
+            resolve_name(function)(rt, task)
         except ConflictError:
             # Another writer got there first, and may not have seen the work behind this task.
             enqueue(rt, task)

@@ -77,11 +77,8 @@ def watch(rt: Runtime, task: Task) -> None:
         parts[part].alert_ms = now_ms + _ALERT_EVERY_MS
     # A sink that can publish leaves the list only once it is empty, as it may yet get stuck.
     held = _held_by(rt, parts.keys() - watchlist.parts_of(rt.project), parts)
-    kept = {
-        p: each
-        for p, each in parts.items()
-        if p in held or p in found.keys() - queues or p not in alert_due
-    }
+    staying = held.keys() | (found.keys() - queues) | (parts.keys() - alert_due)
+    kept = {part: each for part, each in parts.items() if part in staying}
     due = Due(now_ms + watchlist.WATCH_EVERY_MS, task) if kept else None
     rt.table.write(stored.swap(item, watchlist.Watchlist(kept), due))
 

@@ -133,9 +133,8 @@ def _preset(rt: Runtime, run: Run, node: str | None, frozen: bool) -> bool:
         if (control.cursor_ms or 0) > run.scheduled_ms:
             return control
         own = control.presets.get(run.scheduled_ms, Freezes())
-        every = control.presets | {
-            run.scheduled_ms: repairs.overruled(own, node, frozen, control.freezes)
-        }
+        changed = repairs.overruled(own, node, frozen, control.freezes)
+        every = control.presets | {run.scheduled_ms: changed}
         presets = {time_ms: each for time_ms, each in every.items() if each != Freezes()}
         if len(presets) > _PRESETS_MAX:
             raise TidegateError(

@@ -17,16 +17,8 @@ from tidegate.workflows.definition.versions import resolved
 from tidegate.workflows.engine import explanations
 from tidegate.workflows.engine.child_runs import children_of
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES
-from tidegate.workflows.runs import creation
-from tidegate.workflows.runs.attempts import (
-    Record,
-    all_records,
-    current_records,
-    given_secrets,
-    read_log,
-    record_key,
-    secrets_of,
-)
+from tidegate.workflows.runs import attempts, creation
+from tidegate.workflows.runs.attempts import Record, read_log, record_key
 from tidegate.workflows.runs.ids import Kind, is_run_id, parse_id, runs_partition
 from tidegate.workflows.runs.scopes import outputs_of, params_of
 from tidegate.workflows.runs.state import Cause, NodeState, Status
@@ -151,10 +143,7 @@ def start_run(
 
 def list_runs(rt: Runtime, workflow: str) -> list[Run]:
     """All of the workflow's runs, oldest first."""
-    runs = list(stored.load_all(rt.table, runs_partition(workflow), StoredRun))
-    if not runs:
-        rt.project.workflow(workflow)
-    return summaries([each.value for each in runs])
+    return summaries(_stored_runs(rt, workflow))
 
 
 def page_of_runs(
@@ -172,13 +161,7 @@ def page_of_runs(
     if cursor is not None and not is_run_id(cursor):
         raise UsageError("that is not a cursor; pass the `next` of the page before")
     bound = {"before" if newest_first else "after": parse_id(cursor).sort} if cursor else {}
-    partition = runs_partition(workflow)
-    found = stored.load_all(
-        rt.table, partition, StoredRun, reverse=newest_first, limit=limit + 1, **bound
-    )
-    runs = [each.value for each in found]
-    if not runs:
-        rt.project.workflow(workflow)
+    runs = _stored_runs(rt, workflow, reverse=newest_first, limit=limit + 1, **bound)
     page = cast(list[ListedRun], summaries(runs[:limit]))
     if with_nodes:
         statuses = {run.id: _statuses(rt, run) for run in runs[:limit]}
@@ -219,7 +202,7 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> RunDetai
     """Without `large_values`, an input or output held by reference is `{"omitted": true}`."""
     run, _ = find_run(rt, run_id)
     graph = graph_of(rt, run)
-    records = current_records(rt, run, [i for i in graph.order if run.nodes[i].attempt])
+    records = attempts.current_records(rt, run, [i for i in graph.order if run.nodes[i].attempt])
 
     def value(blob: Blob | None) -> Any:
         if blob and blob.key and not large_values:
@@ -233,7 +216,7 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> RunDetai
         if record.output and record.output.key and not large_values:
             return value(record.output)
         with suppress(MissingObjectError):  # retention is removing the run
-            return Secrets(secrets_of(rt, record)).mask(value(record.output))
+            return Secrets(attempts.secrets_of(rt, record)).mask(value(record.output))
         return None
 
     nodes: dict[str, RunNode] = {}
@@ -255,7 +238,7 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> RunDetai
             nodes[name]["runs"] = [c.id for c in children_of(rt, run, graph, index, state.attempt)]
     return {
         **summary(run),
-        "params": Secrets(given_secrets(rt, run)).mask(params_of(rt, run, graph)),
+        "params": Secrets(attempts.given_secrets(rt, run)).mask(params_of(rt, run, graph)),
         "input": value(run.input),
         "nodes": nodes,
         "periods": _periods(run),
@@ -276,23 +259,28 @@ def node_logs(rt: Runtime, run_id: str, node: str) -> NodeLogs:
     run, _ = find_run(rt, run_id)
     graph = graph_of(rt, run)
     index = graph.find(node)
-    records = all_records(rt, run.id, index)
-    attempts = []
+    records = attempts.all_records(rt, run.id, index)
+    found = []
     for number in range(1, run.nodes[index].attempt + 1):
-        record = records.get(number)
-        log = (
-            read_log(rt, record_key(run.id, index, number)) if record and record.log_pieces else ""
-        )
+        record, key = records.get(number), record_key(run.id, index, number)
+        log = read_log(rt, key) if record and record.log_pieces else ""
         if graph.kinds[index] in CALLERS:
             log = _childrens_log(rt, children_of(rt, run, graph, index, number))
-        attempts.append(_attempt(run.nodes[index], number, record, log))
-    return {"id": run.id, "node": node, "attempts": attempts}
+        found.append(_attempt(run.nodes[index], number, record, log))
+    return {"id": run.id, "node": node, "attempts": found}
 
 
 def why(rt: Runtime, run_id: str) -> Why:
     """What the run waits for, or why it failed."""
     run, _ = find_run(rt, run_id)
     return {**summary(run), "reasons": [_reason(each) for each in explanations.explain(rt, run)]}
+
+
+def _stored_runs(rt: Runtime, workflow: str, **bounds: Any) -> list[StoredRun]:
+    found = list(stored.load_all(rt.table, runs_partition(workflow), StoredRun, **bounds))
+    if not found:
+        rt.project.workflow(workflow)  # refuses an unknown name
+    return [each.value for each in found]
 
 
 def _childrens_log(rt: Runtime, children: Iterable[StoredRun]) -> str:

@@ -3,11 +3,10 @@
 from itertools import islice
 from typing import TypedDict
 
-from tidegate.backends import stored
 from tidegate.lake.periods import Unit, period_unit
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog, state
-from tidegate.sinks.state import Published, Sealed, Unsealed
+from tidegate.sinks.state import Unsealed
 from tidegate.times import iso
 
 
@@ -47,31 +46,27 @@ class Object(TypedDict):
 def summary(rt: Runtime, sink: str) -> Sink:
     """How far the sink has sealed, and what holds its open periods."""
     settings, writer = rt.project.sink(sink), catalog.writer_state(rt, sink)
-    marks = stored.load_all(rt.table, state.unsealed_of(sink), Unsealed, limit=50)
+    marks = state.UNSEALED.query(rt, sink, limit=50)
     return {
         "sink": sink,
         "path": settings.path,
         "period": period_unit(settings),
         "records": sum(writer.delivered.values()),
         "sealed_until": None if writer.sealed_until_ms is None else iso(writer.sealed_until_ms),
-        "open_periods": [
-            {
-                "start": iso(mark.value.period.start_ms),
-                "why": ["late records await the next revision"]
-                if mark.value.timer
-                else catalog.why_unsealed(rt, sink, mark.value.period),
-            }
-            for mark in marks
-        ],
+        "open_periods": [_open_period(rt, sink, mark.value) for mark in marks],
     }
+
+
+def _open_period(rt: Runtime, sink: str, mark: Unsealed) -> OpenPeriod:
+    start = iso(mark.period.start_ms)
+    if mark.timer:
+        return {"start": start, "why": ["late records await the next revision"]}
+    return {"start": start, "why": catalog.why_unsealed(rt, sink, mark.period)}
 
 
 def periods(rt: Runtime, sink: str, *, before: str | None, limit: int) -> list[Period]:
     """The sealed periods, newest first. `before` is the `id` of the last one seen."""
     rt.project.sink(sink)
-    found = stored.load_all(
-        rt.table, state.sealed_of(sink), Sealed, before=before, reverse=True, limit=limit
-    )
     return [
         {
             "id": each.key.sort,
@@ -82,7 +77,7 @@ def periods(rt: Runtime, sink: str, *, before: str | None, limit: int) -> list[P
             "objects": each.value.objects,
             "sealed": iso(each.value.sealed_ms),
         }
-        for each in found
+        for each in state.SEALED.query(rt, sink, before=before, reverse=True, limit=limit)
     ]
 
 
@@ -92,9 +87,7 @@ def objects(
     """The published objects, newest period first. `period` is a period's `id`."""
     rt.project.sink(sink)
     prefix = f"{period}#" if period else ""
-    found = stored.load_all(
-        rt.table, state.objects_of(sink), Published, prefix=prefix, before=before, reverse=True
-    )
+    found = state.OBJECTS.query(rt, sink, prefix=prefix, before=before, reverse=True)
     return [
         {
             "id": each.key.sort,

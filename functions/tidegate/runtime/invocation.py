@@ -46,8 +46,8 @@ class Runtime:
     queue: Queue
     clock: Clock
     services: Services
-    deadline_ms: int  # when this invocation is killed; no lease outlasts it
-    live: bool  # whether real brokers are polled and probed: deployed, or under `dev`
+    deadline_ms: int = 0  # when this invocation is killed, set by `lasting`; no lease outlasts it
+    live: bool = False  # whether real brokers are polled and probed: deployed, or under `dev`
     starts_schedules: bool = True  # locally, only `advance` and `dev` do
     random: Random = field(default_factory=Random)
     hops: int = 0  # how many messages led, one from another, to this invocation

@@ -82,8 +82,7 @@ def append_round(writer: Writer, pipe: str) -> None:
         blocks = [block for _, block in pairs]
         for taken in changes.append(file_id, files.pop(file_id, None), pipe, blocks):
             progress.blocks_done += taken
-            if changes.is_full:
-                changes.commit()
+            changes.commit_if_full()
     current.round = None
     current.backlogs[pipe] = Backlog(appended_seq=backlog.seen_seq, seen_seq=backlog.seen_seq)
     changes.commit()
@@ -102,8 +101,7 @@ def close_files(writer: Writer, files: Iterable[tuple[str, OpenFile]]) -> None:
     changes = _Transaction(writer)
     for file_id, file in files:
         changes.close(file_id, file)
-        if changes.is_full:
-            changes.commit()
+        changes.commit_if_full()
     if changes.writes:
         changes.commit()
 
@@ -141,10 +139,6 @@ class _Transaction:
         self._merged_chunks: list[str] = []
         self._marked: set[int] = set()
 
-    @property
-    def is_full(self) -> bool:
-        return len(self.writes) + _WRITES_A_STEP >= TRANSACTION_MAX_WRITES
-
     def append(
         self, file_id: str, file: OpenFile | None, pipe: str, blocks: Sequence[Block]
     ) -> Iterator[int]:
@@ -177,6 +171,10 @@ class _Transaction:
         current.fullest.pop(file_id, None)
         current.open_files -= 1
         current.pending_files += 1
+
+    def commit_if_full(self) -> None:
+        if len(self.writes) + _WRITES_A_STEP >= TRANSACTION_MAX_WRITES:
+            self.commit()
 
     def commit(self) -> None:
         # A crash just after this leaves the merged chunks, for the sweep.

@@ -205,8 +205,6 @@ SEALED = Collection("sealed", Sealed)
 OBJECTS = Collection("object", Published)
 SEAL_EVENTS = Collection("notice", SealEvent)
 
-unsealed_of, sealed_of, objects_of = UNSEALED.of, SEALED.of, OBJECTS.of
-
 
 def writer_key(sink: str) -> Key:
     return Key(f"sink#{sink}")

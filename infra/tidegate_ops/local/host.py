@@ -23,6 +23,8 @@ STORE_FOLDER = ".tidegate"
 
 _BATCH_MESSAGES = 1000
 
+IsWanted = Callable[[Task], bool] | None  # None wants every task
+
 
 class Host:
     def __init__(
@@ -48,7 +50,6 @@ class Host:
             queue=self.store.queue,
             clock=clock,
             services=services or LocalServices(),
-            deadline_ms=0,
             live=live,
             random=random or Random(),
         )
@@ -68,7 +69,7 @@ class Host:
         self,
         queues: Sequence[str] = QUEUES,
         limit: int = _BATCH_MESSAGES,
-        is_wanted: Callable[[Task], bool] | None = None,
+        is_wanted: IsWanted = None,
     ) -> bool:
         """Work on the messages that are visible now. False if there were none.
 
@@ -83,9 +84,7 @@ class Host:
         return bool(bodies)
 
     def settle(
-        self,
-        is_wanted: Callable[[Task], bool] | None = None,
-        on_work: Callable[[], None] = lambda: None,
+        self, is_wanted: IsWanted = None, on_work: Callable[[], None] = lambda: None
     ) -> None:
         """Do all the work that is due now."""
         seen = None

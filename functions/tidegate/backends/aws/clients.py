@@ -23,6 +23,7 @@ _CONNECTIONS_MAX = 32
 _TRIES_MAX = 8
 _FIRST_PAUSE_S = 0.02
 
+_EVERY_CLIENT = {"connect_timeout": _CONNECT_TIMEOUT_S, **keepalive.BOTOCORE_SETTINGS}
 # Our own calls are small and their shapes are tested, so validating each one buys nothing.
 _OWN_STORES = {
     "parameter_validation": False,
@@ -79,14 +80,9 @@ class Clients:
         # A session is not safe across threads, though its clients are.
         with self._lock, as_outage(service):
             if key not in self._made:
+                config = Config(**_EVERY_CLIENT, **settings)
                 self._made[key] = self.session.create_client(
-                    service,
-                    endpoint_url=self._endpoint_url,
-                    config=Config(
-                        connect_timeout=_CONNECT_TIMEOUT_S,
-                        **keepalive.BOTOCORE_SETTINGS,
-                        **settings,
-                    ),
+                    service, endpoint_url=self._endpoint_url, config=config
                 )
             return self._made[key]
 

@@ -5,14 +5,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from tidegate.backends.aws import resources
 from tidegate.backends.aws.clients import Clients, as_outage
-from tidegate.backends.aws.resources import (
-    Resources,
-    consumer_output,
-    describe_stack,
-    read_outputs,
-    source_queue_output,
-)
 from tidegate.errors import UnavailableError
 from tidegate.observability import count, logger
 
@@ -29,17 +23,17 @@ def secret_id(project: str, stack: str, name: str) -> str:
 
 
 class AwsServices:
-    def __init__(self, clients: Clients, project: str, resources: Resources) -> None:
+    def __init__(self, clients: Clients, project: str, names: resources.Resources) -> None:
         self._clients = clients
         self._project = project
-        self._resources = resources
+        self._names = names
         self._outputs: dict[str, str] = {}
 
     def secret(self, name: str) -> str:
         # Imported here: Powertools' parameters bring in boto3, which most cold starts never need.
         from aws_lambda_powertools.utilities.parameters import GetParameterError
 
-        path = secret_id(self._project, self._resources.stack, name)
+        path = secret_id(self._project, self._names.stack, name)
         try:
             value = self._secrets.get(path, max_age=_SECRET_MAX_AGE_S)
         except GetParameterError as error:
@@ -55,9 +49,9 @@ class AwsServices:
 
     def alert(self, subject: str, message: str) -> None:
         logger.warning(f"Alert: {subject}", detail=message)
-        if not (topic := self._resources.alerts_topic):
+        if not (topic := self._names.alerts_topic):
             return
-        title = f"[{self._project}/{self._resources.stack}] {subject}"
+        title = f"[{self._project}/{self._names.stack}] {subject}"
         one_line = "".join(each if each.isprintable() else " " for each in title)
         try:
             with as_outage(topic):
@@ -72,22 +66,22 @@ class AwsServices:
 
     def queue_url(self, pipe: str) -> str:
         # Looked up, since a function's 4 KB of variables would limit the number of pipes.
-        output, stack = source_queue_output(pipe), self._resources.cloudformation_stack
+        output, stack = resources.source_queue_output(pipe), self._names.cloudformation_stack
         if output not in self._outputs:
-            self._outputs = read_outputs(self._clients, stack) or {}
+            self._outputs = resources.read_outputs(self._clients, stack) or {}
         if output not in self._outputs:
             raise UnavailableError(f"stack {stack} has no queue for pipe {pipe}; deploy it first")
         return self._outputs[output]
 
     def consumers(self, pipes: Iterable[str]) -> dict[str, str]:
         # Never cached, since a deployment changes them after it has changed this function.
-        outputs = read_outputs(self._clients, self._resources.cloudformation_stack) or {}
-        named = {pipe: consumer_output(pipe) for pipe in pipes}
+        outputs = resources.read_outputs(self._clients, self._names.cloudformation_stack) or {}
+        named = {pipe: resources.consumer_output(pipe) for pipe in pipes}
         return {pipe: outputs[output] for pipe, output in named.items() if output in outputs}
 
     def is_being_created(self) -> bool:
         with suppress(UnavailableError):
-            stack = describe_stack(self._clients, self._resources.cloudformation_stack) or {}
+            stack = resources.describe_stack(self._clients, self._names.cloudformation_stack) or {}
             return stack.get("StackStatus") in _NOT_YET_CREATED
         return False
 

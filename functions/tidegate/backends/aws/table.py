@@ -4,26 +4,14 @@ import json
 import os
 import zlib
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from botocore.exceptions import ClientError
 
 from tidegate.backends.aws.clients import Clients, as_outage, batches, code_of
-from tidegate.backends.limits import check_writes
-from tidegate.backends.ports import (
-    PARTITION_KEY_MAX_BYTES,
-    SORT_KEY_MAX_BYTES,
-    Check,
-    ConflictError,
-    Delete,
-    Due,
-    Expect,
-    Item,
-    Key,
-    Put,
-    Task,
-    Write,
-)
+from tidegate.backends.limits import check_writes, conflict_over, could_exist
+from tidegate.backends.ports import Check, Delete, Due, Expect, Item, Key, Put, Task, Write
 from tidegate.times import SECOND_MS
 
 # An index partition takes 1,000 writes a second. The count may rise but never fall.
@@ -83,7 +71,7 @@ class DynamoTable:
         return self._clients.store("dynamodb")
 
     def get(self, key: Key) -> Item | None:
-        if not _could_exist(key):
+        if not could_exist(key):
             return None
         with as_outage(self._label):
             found = self._client.get_item(TableName=self._name, Key=_key(key), ConsistentRead=True)
@@ -135,9 +123,7 @@ class DynamoTable:
             codes = [reason.get("Code") for reason in reasons] if reasons else [code_of(error)]
             for write, code in zip(writes, codes, strict=False):
                 if code in _CONDITION_FAILED:
-                    raise ConflictError(
-                        f"{write.key.partition} was changed by another writer; try again"
-                    ) from None
+                    raise conflict_over(write.key) from None
             if _WORTH_REPEATING.isdisjoint(codes):
                 raise
             return False
@@ -169,13 +155,8 @@ class DynamoTable:
         if limit is not None:
             # DynamoDB's ranges include their ends, and ours do not.
             request["Limit"] = limit + (after is not None) + (before is not None)
-        given = 0
-        for item in map(_item, self._pages(request)):
-            if item.key.sort not in (after, before):
-                yield item
-                given += 1
-                if given == limit:
-                    return
+        items = map(_item, self._pages(request))
+        yield from islice((item for item in items if item.key.sort not in (after, before)), limit)
 
     def due(self, until_ms: int) -> Iterator[Due]:
         for shard in range(DUE_SHARDS):
@@ -198,14 +179,8 @@ class DynamoTable:
             request = {**request, "ExclusiveStartKey": page["LastEvaluatedKey"]}
 
 
-def _could_exist(key: Key) -> bool:
-    """A key may come from what a person typed, and DynamoDB refuses even to look for some."""
-    partition_bytes, sort_bytes = (len(part.encode(errors="replace")) for part in key)
-    return 0 < partition_bytes <= PARTITION_KEY_MAX_BYTES and 0 < sort_bytes <= SORT_KEY_MAX_BYTES
-
-
 def _distinct(keys: Sequence[Key]) -> list[Key]:
-    return [key for key in dict.fromkeys(keys) if _could_exist(key)]
+    return [key for key in dict.fromkeys(keys) if could_exist(key)]
 
 
 def _key(key: Key) -> Attributes:

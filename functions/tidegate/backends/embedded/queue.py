@@ -46,7 +46,6 @@ class EmbeddedQueue:
         return [Received(*row[1:]) for row in rows]
 
     def next_visible_ms(self, after_ms: int = -1) -> int | None:
-        [(visible_ms,)] = self._database.read(
-            "select min(visible_ms) from messages where visible_ms > ?", (after_ms,)
-        )
+        select = "select min(visible_ms) from messages where visible_ms > ?"
+        [(visible_ms,)] = self._database.read(select, (after_ms,))
         return None if visible_ms is None else int(visible_ms)

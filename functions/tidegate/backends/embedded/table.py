@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tidegate.backends.embedded.database import Database
-from tidegate.backends.limits import check_writes
-from tidegate.backends.ports import ConflictError, Delete, Due, Expect, Item, Key, Put, Task, Write
+from tidegate.backends.limits import check_writes, conflict_over
+from tidegate.backends.ports import Delete, Due, Expect, Item, Key, Put, Task, Write
 
 _PAGE_ITEMS = 100
 _SELECT = "select partition, sort, body, version, due_ms, wake from items"
@@ -84,9 +84,8 @@ class EmbeddedTable:
         return (_due(*row) for row in rows)
 
     def next_due_ms(self, after_ms: int = -1) -> int | None:
-        [(due_ms,)] = self._database.read(
-            "select min(due_ms) from items where due_ms > ?", (after_ms,)
-        )
+        select = "select min(due_ms) from items where due_ms > ?"
+        [(due_ms,)] = self._database.read(select, (after_ms,))
         return None if due_ms is None else int(due_ms)
 
     def expire(self, now_ms: int) -> None:
@@ -100,7 +99,7 @@ def _require(connection: sqlite3.Connection, write: Write) -> None:
         return
     row = connection.execute(f"select version from items {_BY_KEY}", write.key).fetchone()
     if write.expect != (row[0] if row else Expect.ABSENT):
-        raise ConflictError(f"{write.key.partition} was changed by another writer; try again")
+        raise conflict_over(write.key)
 
 
 def _due(due_ms: int, task: str) -> Due:
