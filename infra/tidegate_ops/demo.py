@@ -53,9 +53,8 @@ def play(root: Path) -> Report:
 def _orders(host: Host) -> Iterator[dict[str, Any]]:
     random = Random(1)
     for number in range(1, 10_000):
-        cents = (
-            random.randrange(100_001, 200_000) if number % 300 == 0 else random.randrange(20_000)
-        )
+        is_large = number % 300 == 0
+        cents = random.randrange(100_001, 200_000) if is_large else random.randrange(20_000)
         yield {
             "order_id": f"A-{number:04d}",
             "status": "test" if number % 10 == 3 else "paid",

@@ -62,13 +62,9 @@ class Client:
         self._clock = ManualClock(parse_time(now, self._zone))
         self._services = _Services(secrets or {})
         self._scratch = TemporaryDirectory(prefix="tidegate-test-")
+        scratch = Path(self._scratch.name)
         self._host = Host(
-            project,
-            folder,
-            self._clock,
-            folder=Path(self._scratch.name),
-            services=self._services,
-            durable=False,
+            project, folder, self._clock, folder=scratch, services=self._services, durable=False
         )
         self._session = Session(self._host.base, self._host)
 

@@ -1,7 +1,7 @@
 """Works until some runs have ended, or until it is plain that they will not end by themselves."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
 from tidegate.backends.clocks import ManualClock
@@ -16,6 +16,7 @@ from tidegate.workflows.runs.store import Held, hold
 from tidegate.workflows.triggers.backfill import planned_ids, pool_of
 from tidegate_ops.cli.session import Session
 from tidegate_ops.local.foreground_run import ForegroundRun
+from tidegate_ops.local.host import Host
 
 # How long to wait for data, or for a time, while nothing is being worked on.
 PATIENCE_MS = 15 * MINUTE_MS
@@ -24,6 +25,7 @@ _WATCHED_MAX = 32
 _REPORT_S = 0.2
 
 Outlook = Literal["working", "waiting", "hopeless"]
+Report = Callable[[int], None]  # is told how many of the runs have ended
 
 
 def follow_run(session: Session, run_id: str) -> None:
@@ -31,9 +33,8 @@ def follow_run(session: Session, run_id: str) -> None:
 
 
 def follow_backfill(
-    session: Session, backfill_id: str, report: Callable[[int], None] = lambda ended: None
+    session: Session, backfill_id: str, report: Report = lambda ended: None
 ) -> None:
-    """`report` is told how many of its runs have ended."""
     found = find_backfill(session.rt, backfill_id).value
     _Follower(session, planned_ids(found), pool_of(found), report).follow()
 
@@ -42,11 +43,7 @@ class _Follower:
     """Watches only the first few unfinished runs, so that each look costs little."""
 
     def __init__(
-        self,
-        session: Session,
-        run_ids: Sequence[str],
-        pool: Pool | None,
-        report: Callable[[int], None],
+        self, session: Session, run_ids: Sequence[str], pool: Pool | None, report: Report
     ) -> None:
         self._session = session
         self._total = len(run_ids)
@@ -60,9 +57,7 @@ class _Follower:
     def follow(self) -> None:
         host = self._session.host
         if host and isinstance(host.clock, ManualClock):
-            self._follow_on_local_clock(
-                ForegroundRun(host, host.clock, self._unfinished, self._report_progress)
-            )
+            self._follow_on_local_clock(host, host.clock)
             return
         unfinished = None
         while host and unfinished != len(self._unfinished):
@@ -73,12 +68,11 @@ class _Follower:
             self._watched(host.rt)
         self._session.work_until(self._is_over)
 
-    def _follow_on_local_clock(self, foreground: ForegroundRun) -> None:
+    def _follow_on_local_clock(self, host: Host, clock: ManualClock) -> None:
         """The shared clock moves only if the runs wait for a seal or for another run."""
+        foreground = ForegroundRun(host, clock, self._unfinished, self._report_progress)
         foreground.settle()
-        foreground.work_ahead(
-            lambda: any(_is_own_work(foreground, each) for each in self._reasons())
-        )
+        foreground.work_ahead(lambda: _has_own_work(foreground, self._reasons()))
         self._moved_ms = self._session.rt.now_ms()
         # No data can arrive while this command holds the clock's lock.
         self._worth_waiting = {"time"}
@@ -126,12 +120,9 @@ class _Follower:
         return list(watched.values())
 
 
-def _is_own_work(foreground: ForegroundRun, reason: Reason) -> bool:
-    if "run" in reason.about and not foreground.owns(reason.about["run"]):
-        return False
-    return reason.needs == "working" or any(
-        _is_own_work(foreground, each) for each in reason.because
-    )
+def _has_own_work(foreground: ForegroundRun, reasons: Iterable[Reason]) -> bool:
+    own = (r for r in reasons if "run" not in r.about or foreground.owns(r.about["run"]))
+    return any(each.needs == "working" or _has_own_work(foreground, each.because) for each in own)
 
 
 def _outlook(rt: Runtime, held: Held | None, worth_waiting: set[Needs]) -> Outlook:
@@ -143,9 +134,7 @@ def _outlook(rt: Runtime, held: Held | None, worth_waiting: set[Needs]) -> Outlo
     needs = {reason.needs for reason in reasons}
     if "working" in needs:
         return "working"
-    if any(
-        each.needs == "time" and (each.until_ms or 0) > rt.now_ms() + PATIENCE_MS
-        for each in reasons
-    ):
+    wait_until_ms = rt.now_ms() + PATIENCE_MS
+    if any(each.needs == "time" and (each.until_ms or 0) > wait_until_ms for each in reasons):
         return "hopeless"
     return "waiting" if needs & worth_waiting or not any(needs) else "hopeless"

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Concatenate, TypeVar
+from typing import Annotated, Any, Concatenate, TypeVar, cast
 
 import typer
 
@@ -83,25 +83,27 @@ class Session:
 
 
 def options(ctx: typer.Context) -> Options:
-    found: Options = ctx.obj
-    return found
+    return cast(Options, ctx.obj)
 
 
-def with_session(command: Callable[Concatenate[Session, ...], None]) -> Callable[..., None]:
-    """Adds --json and --stack to a command, and calls it with the session that they name."""
+def _shared_options(ctx: typer.Context, as_json: AsJson = False, stack: StackName = None) -> None:
+    """Only its signature is used."""
 
-    @wraps(command)
-    def opened(ctx: typer.Context, *, as_json: bool, stack: str | None, **given: Any) -> None:
-        with open_session(ctx, stack) as session:
-            command(replace(session, as_json=as_json), **given)
 
-    def shared(ctx: typer.Context, as_json: AsJson = False, stack: StackName = None) -> None: ...
+class Commands(typer.Typer):
+    def with_session(self, command: Callable[Concatenate[Session, ...], None]) -> None:
+        """Adds a command that takes --json and --stack, and gets the session that they name."""
 
-    # Typer reads a command's options from its signature.
-    context, *last = inspect.signature(shared).parameters.values()
-    _, *own = inspect.signature(command).parameters.values()
-    opened.__signature__ = inspect.Signature([context, *own, *last])  # type: ignore[attr-defined]
-    return opened
+        @wraps(command)
+        def opened(ctx: typer.Context, *, as_json: bool, stack: str | None, **given: Any) -> None:
+            with open_session(ctx, stack) as session:
+                command(replace(session, as_json=as_json), **given)
+
+        # Typer reads a command's options from its signature.
+        context, *last = inspect.signature(_shared_options).parameters.values()
+        _, *own = inspect.signature(command).parameters.values()
+        opened.__signature__ = inspect.Signature([context, *own, *last])  # type: ignore[attr-defined]
+        self.command()(opened)
 
 
 @contextmanager

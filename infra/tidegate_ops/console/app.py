@@ -110,6 +110,5 @@ def _asset(request: Request) -> Response:
 def _assets() -> dict[str, Path]:
     """A request only picks from this list, so no path that it gives is ever opened."""
     files = (path for path in ASSETS.rglob("*") if path.suffix in _TYPES)
-    return {f"/{path.relative_to(ASSETS).as_posix()}": path for path in files} | {
-        "/": ASSETS / "index.html"
-    }
+    by_url = {f"/{path.relative_to(ASSETS).as_posix()}": path for path in files}
+    return by_url | {"/": ASSETS / "index.html"}

@@ -12,16 +12,15 @@ from tidegate.times import parse_end_time
 from tidegate_ops.cli import run_views
 from tidegate_ops.cli.commands.runs import NodeNames, WorkflowName, warn_why
 from tidegate_ops.cli.output import console, print_table, say, warn
-from tidegate_ops.cli.session import Session, with_session
+from tidegate_ops.cli.session import Commands, Session
 
-commands = typer.Typer()
+commands = Commands()
 
 _EXPLAINED_MAX = 3
 _PROGRESS_LINES = 10
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def backfill(
     session: Session,
     workflow: WorkflowName,

@@ -6,16 +6,15 @@ import typer
 
 from tidegate_ops.cli.commands.dev import Port
 from tidegate_ops.cli.output import warn
-from tidegate_ops.cli.session import Session, with_session
+from tidegate_ops.cli.session import Commands, Session
 from tidegate_ops.local.signals import stop_signals
 
-commands = typer.Typer()
+commands = Commands()
 
 DEFAULT_PORT = 8001
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def console(session: Session, port: Port = DEFAULT_PORT) -> None:
     """Open the console. On a stack it acts through your own AWS credentials."""
     # Imported here: other commands start faster without the server and the routes.

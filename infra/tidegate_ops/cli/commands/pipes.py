@@ -14,9 +14,9 @@ from tidegate.operations import pipes
 from tidegate.operations.failures import Choice, Failure, Redriven
 from tidegate.times import SECOND_MS
 from tidegate_ops.cli.output import print_table, say
-from tidegate_ops.cli.session import PipeName, Session, with_session
+from tidegate_ops.cli.session import Commands, PipeName, Session
 
-commands = typer.Typer()
+commands = Commands()
 
 _PIPE_COUNTS = ("rejected", "received", "duplicate", "filtered", "quarantined", "accepted")
 _TARGET_COUNTS = ("routed", "delivered", "invalid", "dead_lettered", "discarded", "pending")
@@ -26,13 +26,16 @@ _SHOWN_FAILURES_MAX = 200
 PipeOrWorkflow = Annotated[
     str, typer.Argument(metavar="NAME", help="A pipe or a workflow; or pipe:NAME, workflow:NAME.")
 ]
-KindOption = Annotated[FailureKind | None, typer.Option(case_sensitive=False, help="Default: all.")]
-FromOption = Annotated[str | None, typer.Option("--from", metavar="TIME")]
-ToOption = Annotated[str | None, typer.Option("--to", metavar="TIME", help="A date is whole.")]
+Kind = Annotated[FailureKind | None, typer.Option(case_sensitive=False, help="Default: all.")]
+From = Annotated[str | None, typer.Option("--from", metavar="TIME")]
+To = Annotated[str | None, typer.Option("--to", metavar="TIME", help="A date is whole.")]
+Skip = Annotated[bool, typer.Option("--skip", help="Dead-letter the blocked batch.")]
+NewEpoch = Annotated[
+    bool, typer.Option("--new-epoch", help="Take a recreated topic's records as new.")
+]
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def stats(session: Session) -> None:
     """Count each pipe's records, from its source to its targets."""
     session.answer(pipes.stats(session.rt), print_stats)
@@ -68,27 +71,19 @@ def print_stats(found: pipes.Stats) -> None:
             say(f"\n{name}: {target['target']} is being retried after: {target['error']}")
 
 
-def _health_cells(health: pipes.SourceHealth) -> list[object]:
-    lag_ms = health["lag_ms"]
+def _health_cells(found: pipes.SourceHealth) -> list[object]:
+    lag_ms = found["lag_ms"]
     lag = None if lag_ms is None else timedelta(seconds=lag_ms // SECOND_MS)
-    return [
-        health["state"],
-        health["last_success"],
-        lag,
-        health["backlog"],
-        health["last_error_time"],
-    ]
+    return [found["state"], found["last_success"], lag, found["backlog"], found["last_error_time"]]
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def enable(session: Session, name: PipeOrWorkflow) -> None:
     """Let a pipe take records in, or a workflow make runs."""
     _set_enabled(session, name, enabled=True)
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def disable(session: Session, name: PipeOrWorkflow) -> None:
     """Stop a pipe taking records in, or a workflow making runs."""
     _set_enabled(session, name, enabled=False)
@@ -118,15 +113,9 @@ def _resolve(session: Session, named: str) -> tuple[str, str]:
     return found[0]
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def resume(
-    session: Session,
-    pipe: PipeName,
-    skip: Annotated[bool, typer.Option("--skip", help="Dead-letter the blocked batch.")] = False,
-    new_epoch: Annotated[
-        bool, typer.Option("--new-epoch", help="Take a recreated topic's records as new.")
-    ] = False,
+    session: Session, pipe: PipeName, skip: Skip = False, new_epoch: NewEpoch = False
 ) -> None:
     """Unblock a pipe."""
     found = pipes.resume(session.rt, pipe, skip=skip, new_epoch=new_epoch)
@@ -135,14 +124,9 @@ def resume(
     session.answer(found, f"Resumed {resumed}." if resumed else f"Pipe {pipe} is not blocked.")
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def failures(
-    session: Session,
-    pipe: PipeName,
-    kind: KindOption = None,
-    start: FromOption = None,
-    end: ToOption = None,
+    session: Session, pipe: PipeName, kind: Kind = None, start: From = None, end: To = None
 ) -> None:
     """List a pipe's dead letters, and its quarantined and invalid records."""
     choice = Choice.parse(session.rt, kind, start, end)
@@ -156,14 +140,13 @@ def _print_failures(found: list[Failure]) -> None:
     say(f"\n{len(found):,} in all. --json gives every one, with its content.")
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def redrive(
     session: Session,
     pipe: PipeName,
-    kind: KindOption = None,
-    start: FromOption = None,
-    end: ToOption = None,
+    kind: Kind = None,
+    start: From = None,
+    end: To = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
     drop_filtered: Annotated[
         bool, typer.Option("--drop-filtered", help="Discard what the pipe filters out, for good.")

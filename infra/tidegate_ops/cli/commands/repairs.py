@@ -6,65 +6,54 @@ import typer
 
 from tidegate import operations
 from tidegate_ops.cli.commands.runs import RunId
-from tidegate_ops.cli.session import Session, with_session
+from tidegate_ops.cli.session import Commands, Session
 
-commands = typer.Typer()
+commands = Commands()
 
 Target = Annotated[str, typer.Argument(metavar="WORKFLOW-or-RUN")]
 NodeName = Annotated[str | None, typer.Option("--node", metavar="NODE", help="Only this node.")]
+RequiredNode = Annotated[str, typer.Option("--node", metavar="NODE")]
+RunOrBackfill = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or a backfill's.")]
+Downstream = Annotated[
+    bool, typer.Option("--downstream", help="Also the nodes and runs that depend on it.")
+]
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def freeze(session: Session, target: Target, node: NodeName = None) -> None:
     """Keep a workflow, a run or a node from running. What depends on it waits."""
     _set_frozen(session, target, node, frozen=True)
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def unfreeze(session: Session, target: Target, node: NodeName = None) -> None:
     """Let what was frozen go on."""
     _set_frozen(session, target, node, frozen=False)
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def rerun(
-    session: Session,
-    run_id: RunId,
-    node: NodeName = None,
-    downstream: Annotated[
-        bool, typer.Option("--downstream", help="Also the nodes and runs that depend on it.")
-    ] = False,
+    session: Session, run_id: RunId, node: NodeName = None, downstream: Downstream = False
 ) -> None:
     """Run a run's nodes again, as far as their `rerun` settings allow."""
     result = operations.repairs.rerun(session.rt, run_id, node=node, downstream=downstream)
     _conclude(session, result, f"Rerunning {_subject(run_id, node)}")
 
 
-@commands.command()
-@with_session
-def kill(
-    session: Session,
-    target: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or a backfill's.")],
-) -> None:
+@commands.with_session
+def kill(session: Session, target: RunOrBackfill) -> None:
     """Stop a run, with its jobs and child runs, or a whole backfill."""
     _conclude(session, operations.repairs.kill(session.rt, target), f"Killed {target}")
 
 
-@commands.command("set-success")
-@with_session
-def set_success(
-    session: Session, run_id: RunId, node: Annotated[str, typer.Option("--node", metavar="NODE")]
-) -> None:
+@commands.with_session
+def set_success(session: Session, run_id: RunId, node: RequiredNode) -> None:
     """Count a node as succeeded without running it, so that the run goes on."""
     result = operations.repairs.set_success(session.rt, run_id, node)
     _conclude(session, result, f"Set {_subject(run_id, node)} to succeeded")
 
 
-@commands.command("accept-gap")
-@with_session
+@commands.with_session
 def accept_gap(session: Session, sink: Annotated[str, typer.Argument(metavar="SINK")]) -> None:
     """Let runs read a renamed or removed sink, although it lacks a part of their data."""
     result = operations.repairs.accept_gap(session.rt, sink)

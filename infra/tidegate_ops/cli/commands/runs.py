@@ -11,25 +11,24 @@ from tidegate.errors import UsageError
 from tidegate.events import exact_json
 from tidegate_ops.cli import run_views
 from tidegate_ops.cli.output import warn
-from tidegate_ops.cli.session import Session, with_session
+from tidegate_ops.cli.session import Commands, Session
 
-commands = typer.Typer()
+commands = Commands()
 
 WorkflowName = Annotated[str, typer.Argument(metavar="WORKFLOW")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="Such as load@20261101T050000Z.")]
 NodeNames = Annotated[
     list[str] | None, typer.Option("--node", metavar="NODE", help="Only this node; repeatable.")
 ]
+NodeArgument = Annotated[str, typer.Argument(metavar="NODE")]
+At = Annotated[str | None, typer.Option(metavar="TIME", help="Its scheduled time; by default now.")]
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def run(
     session: Session,
     workflow: WorkflowName,
-    at: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Its scheduled time; by default now.")
-    ] = None,
+    at: At = None,
     param: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="Set a parameter; repeatable.")
     ] = None,
@@ -60,32 +59,26 @@ def run(
         raise typer.Exit(1)
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def runs(session: Session, workflow: WorkflowName) -> None:
     """List a workflow's runs, oldest first."""
     found = operations.runs.list_runs(session.rt, workflow)
     session.answer(found, run_views.print_runs if found else f"{workflow} has no runs")
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def show(session: Session, run_id: RunId) -> None:
     """Show a run's graph, with each node's status, times and output."""
     session.answer(operations.runs.show_run(session.rt, run_id), run_views.print_run)
 
 
-@commands.command()
-@with_session
-def logs(
-    session: Session, run_id: RunId, node: Annotated[str, typer.Argument(metavar="NODE")]
-) -> None:
+@commands.with_session
+def logs(session: Session, run_id: RunId, node: NodeArgument) -> None:
     """Print the log of each attempt of a node."""
     session.answer(operations.runs.node_logs(session.rt, run_id, node), run_views.print_logs)
 
 
-@commands.command()
-@with_session
+@commands.with_session
 def why(session: Session, run_id: RunId) -> None:
     """Say what a run waits for, or why it failed."""
     found = operations.runs.why(session.rt, run_id)
