@@ -12,7 +12,7 @@ from tidegate.events.batches import Event
 from tidegate.events.credentials import REDACTED
 from tidegate.events.layouts import Layout, field_of
 from tidegate.events.mask_guard import MaskGuard
-from tidegate.events.paths import MISSING, Path, path_of
+from tidegate.events.paths import MISSING, Path
 from tidegate.events.paths.selectors import Segment, plain_steps
 from tidegate.events.steps import Transform
 
@@ -56,7 +56,7 @@ def other_images(path: Path, declared: Sequence[Path]) -> list[Path]:
     if image is None or next(alike).text != path.text:
         return []
     return [
-        path_of(path.text, [path.segments[0], Segment((other,)), *path.segments[2:]])
+        Path(path.text, [path.segments[0], Segment((other,)), *path.segments[2:]])
         for other in _ROW_IMAGES
         if other != image
     ]

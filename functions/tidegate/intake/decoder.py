@@ -1,7 +1,6 @@
 """The decode stage: turns records into CloudEvents, and parses only what the pipe reads."""
 
 from dataclasses import replace
-from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -26,8 +25,6 @@ from tidegate.intake.reads import reads_of
 from tidegate.project.model import Project
 from tidegate.times import iso_exact
 
-_loads_fields = lru_cache(maxsize=64)(exact_json.loads_fields)
-
 
 def event_id(record_id: str, position: int | None, epoch: int) -> str:
     """A recreated topic uses its offsets again, so their ids differ by the epoch."""
@@ -44,6 +41,7 @@ class Decoder:
         self._decode = DECODERS[pipe.source.decode]
         self._field = payload_field
         self.reads = reads_of(project, pipe, self._field)
+        self._parse_some = exact_json.loads_fields(self.reads.fields or frozenset())
 
     def decode(
         self, batch: RecordBatch, epoch: int, received_ms: int
@@ -106,8 +104,7 @@ class Decoder:
         """Of each payload that is a JSON object in UTF-8, the fields that are read and its line."""
         if self.reads.fields is None:
             return [None] * len(batch), [None] * len(batch)
-        parse = _loads_fields(self.reads.fields)
-        fields, others = map_each(parse, batch.payloads, catching=BAD_RECORD)
+        fields, others = map_each(self._parse_some, batch.payloads, catching=BAD_RECORD)
         objects: list[Any] = batch.payloads.copy()
         for row in others:
             objects[row] = b""

@@ -7,7 +7,7 @@ in the batch's outcomes. Nothing is stored here.
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import compress
 from operator import not_
 from typing import Any, TypeVar
@@ -26,20 +26,33 @@ from tidegate.intake.decoder import Decoder
 from tidegate.intake.outcomes import DedupeKey, Outcomes
 from tidegate.intake.routes import Outputs, Route, Router
 from tidegate.intake.transforms import Watch, compile_steps
+from tidegate.project.model import Project
 from tidegate.runtime.invocation import Runtime
 
 T = TypeVar("T")
+
+
+class _Filter:
+    def __init__(self, project: Project, pipe: str) -> None:
+        pattern = project.pipe(pipe).filter
+        self.fields = pattern_fields(pattern)
+        self.skipping_levels = cache(partial(compile_pattern, pattern))
+
+
+# These keep nothing of a batch or an invocation, so a warm function makes each once.
+_decoder_of = lru_cache(maxsize=256)(Decoder)
+_filter_of = lru_cache(maxsize=256)(_Filter)
+_router_of: Callable[..., Router] = lru_cache(maxsize=256)(Router)
 
 
 class Pipeline:
     def __init__(self, rt: Runtime, name: str, watch: Watch | None = None) -> None:
         self._pipe = pipe = rt.project.pipe(name)
         self._layout = connector_of(pipe.source).layout
-        self._decoder_for = cache(partial(Decoder, rt.project, name))
-        self._filter_fields = pattern_fields(pipe.filter) if pipe.filter else frozenset()
-        self._filter_below = cache(partial(compile_pattern, pipe.filter))
+        self._decoder_for = partial(_decoder_of, rt.project, name)
+        self._pattern = _filter_of(rt.project, name) if pipe.filter else None
         self._steps = compile_steps(rt, pipe, watch) if pipe.transform else None
-        self._router = Router(rt, pipe)
+        self._router = _router_of(rt.project, name, rt.objects)
 
     def run(
         self, batch: RecordBatch, epoch: int, received_ms: int, *, again: bool = False
@@ -81,13 +94,14 @@ class Pipeline:
         return batch.where(keys)
 
     def _filter(self, batch: RecordBatch, outcomes: Outcomes) -> RecordBatch:
-        if not (self._pipe.filter and batch.rows):
+        if not ((pattern := self._pattern) and batch.rows):
             return batch
         at = ("data", batch.payload_field or self._layout.payload)
-        inside = [each for each in self._filter_fields if each[:2] == at != each]
+        inside = [each for each in pattern.fields if each[:2] == at != each]
         # The way down to the payload is a third of a pattern's work, and is the same for all.
-        top = at if all(batch.lines) and len(inside) == len(self._filter_fields) else ()
-        passed = _each(self._filter_below(len(top)), values_at(batch.events, top), batch, outcomes)
+        top = at if all(batch.lines) and len(inside) == len(pattern.fields) else ()
+        passes = pattern.skipping_levels(len(top))
+        passed = _each(passes, values_at(batch.events, top), batch, outcomes)
         is_dropped = list(map(not_, passed))
         if inside and not all(batch.lines):
             dropped = batch.where(is_dropped)

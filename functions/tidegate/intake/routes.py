@@ -8,14 +8,15 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from tidegate.backends import snapshots
+from tidegate.backends.ports import ObjectStore
 from tidegate.events.batches import Event, RecordBatch
 from tidegate.events.columns import Column, as_values, column_at
 from tidegate.events.paths import MISSING
 from tidegate.events.patterns import compile_pattern
 from tidegate.journal.prepared import Item, PreparedBatch, SinkVersion, partition_name
 from tidegate.lake.placement import Placement, Placer, for_invalid, settled
-from tidegate.project.pipes import Pipe, Target
-from tidegate.runtime.invocation import Runtime
+from tidegate.project.model import Project
+from tidegate.project.pipes import Target
 
 
 class Outputs(NamedTuple):
@@ -69,11 +70,11 @@ class Route:
 
 
 class SinkRoute(Route):
-    def __init__(self, rt: Runtime, target: Target, sink: str) -> None:
+    def __init__(self, project: Project, objects: ObjectStore, target: Target, sink: str) -> None:
         super().__init__(target)
-        self._objects = rt.objects
+        self._objects = objects
         self._sink = sink
-        self._settings = settled(rt.project, sink)
+        self._settings = settled(project, sink)
         self._placer = Placer(self._settings)
 
     def place(
@@ -111,12 +112,13 @@ class SinkRoute(Route):
 
 
 class Router:
-    def __init__(self, rt: Runtime, pipe: Pipe) -> None:
+    def __init__(self, project: Project, pipe: str, objects: ObjectStore) -> None:
         self._always: list[Route] = []
         self._otherwise: list[Route] = []
         self._conditional: dict[Route, Callable[[Any], bool]] = {}
-        for target in pipe.to:
-            route = SinkRoute(rt, target, target.sink) if target.sink else Route(target)
+        for target in project.pipe(pipe).to:
+            sink = target.sink
+            route = SinkRoute(project, objects, target, sink) if sink else Route(target)
             if target.when is None:
                 self._always.append(route)
             elif target.when == "otherwise":

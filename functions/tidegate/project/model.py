@@ -50,6 +50,10 @@ class Project(Model):
     def digest(self) -> str:
         return hashlib.sha256(exact_json.dumps(self.stored())).hexdigest()[:20]
 
+    def __hash__(self) -> int:
+        """So that what is worked out from a project can be cached by it."""
+        return hash(self.digest)
+
     def zone(self, of: Sink | Workflow | None = None) -> tzinfo:
         return zone_named((of and of.timezone) or self.timezone)
 

@@ -110,12 +110,13 @@ def _read_usual(given: list[Any]) -> tuple[RecordBatch, list[int]]:
     numbers = [entry.partition for entry in entries]
     offsets: list[Any] = [entry.offset for entry in entries]
     times_ms: list[Any] = [entry.timestamp for entry in entries]
+    headers = [entry.headers for entry in entries]
     data: Column = {
         "topic": topics,
         "partition": numbers,
         "offset": offsets,
         "timestamp": times_ms,
-        "headers": each(_usual_headers, [entry.headers for entry in entries]),
+        "headers": each(_usual_headers, headers) if any(headers) else [{}] * len(entries),
         "key": each(_usual_key, [entry.key for entry in entries]),
         "value": [None] * len(entries),
     }

@@ -19,7 +19,7 @@ from tidegate.events.paths.selectors import (
     select_slots,
 )
 
-__all__ = ["MISSING", "Path", "compile_path", "path_of", "spell_path"]
+__all__ = ["MISSING", "Path", "compile_path", "spell_path"]
 
 
 class Path:
@@ -92,9 +92,6 @@ class Path:
                 f"{self.text} cannot be set: it leads into {kind_of(holder)}, "
                 f"which has no place for {step!r}"
             )
-
-
-path_of = Path  # for a path that is built from segments, not from text
 
 
 @lru_cache(maxsize=4096)
