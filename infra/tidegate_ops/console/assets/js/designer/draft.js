@@ -10,7 +10,7 @@ class Draft {
   #past = [];
   #future = [];
   #work = Promise.resolve();
-  /** The server's last view: text, workflows, workflow, findings and changes. */
+  /** The server's last view: text, workflows, workflow, findings, changes and kinds. */
   view = null;
   workflow = "";
   /** Called with each new view, before the next edit starts. */

@@ -1,13 +1,12 @@
 // Dragging in the designer: a kind from the palette, and a dependency from a node's port.
 
-import { h, svg } from "../dom.js";
+import { h, region, svg } from "../dom.js";
 import { follow } from "../drag.js";
 import { curveThrough, portOf } from "../graph/flows.js";
-import { KINDS } from "./settings.js";
 
 /** `add(kind, parent)` has a parent if the kind was dropped on a node, and none if clicked. */
 export function palette(graph, add) {
-  const kinds = Object.entries(KINDS).map(([kind, [title]]) => {
+  const draw = ([kind, { summary: title }]) => {
     let wasDragged = false;
     const onclick = (event) => {
       // A click from the keyboard has no count, and follows no drag.
@@ -32,12 +31,9 @@ export function palette(graph, add) {
       });
     };
     return h("button", { title, onclick, onpointerdown }, kind);
-  });
-  return h(
-    "div",
-    { class: "palette actions", role: "group", "aria-label": "Kinds of node" },
-    kinds,
-  );
+  };
+  const look = { class: "palette actions", role: "group", "aria-label": "Kinds of node" };
+  return region("div", look, (kinds) => Object.entries(kinds).map(draw));
 }
 
 export function allowLinking(graph, link) {

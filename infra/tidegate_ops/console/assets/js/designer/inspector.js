@@ -23,9 +23,9 @@ export class Inspector {
   }
 
   /** Fields are kept while they are the same ones, so an answer never interrupts typing. */
-  show({ workflow, findings }, selected) {
+  show({ workflow, findings, kinds }, selected) {
     const node = workflow?.nodes.find((each) => each.name === selected);
-    const settings = workflow ? settingsOf(node ?? workflow) : [];
+    const settings = workflow ? settingsOf(node ?? workflow, kinds) : [];
     const shape = JSON.stringify([workflow?.name, selected, settings]);
     if (shape !== this.#shape) {
       [this.#shape, this.#updates] = [shape, []];

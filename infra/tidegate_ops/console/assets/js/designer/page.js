@@ -39,8 +39,8 @@ class Designer {
       onSelectEdge: this.commands.select,
     });
     allowLinking(this.graph, this.commands.link);
-    const kinds = palette(this.graph, this.commands.add);
-    const main = h("div", { class: "main" }, kinds, this.graph.element, this.findings);
+    this.palette = palette(this.graph, this.commands.add);
+    const main = h("div", { class: "main" }, this.palette, this.graph.element, this.findings);
     page.root.append(this.heading, h("div", { class: "split" }, main, this.inspector.element));
     addEventListener("keydown", (event) => this.#onKey(event), { signal: page.closing });
   }
@@ -60,14 +60,15 @@ class Designer {
   }
 
   async show() {
-    const { workflow, workflows, findings } = draft.view;
+    const { workflow, workflows, findings, kinds } = draft.view;
     const nodes = workflow?.nodes ?? [];
     const { isChanged, canUndo, canRedo } = draft;
     this.#keepSelection(nodes);
     this.heading.show({ name: workflow?.name, workflows, isChanged, canUndo, canRedo });
+    this.palette.show(kinds);
     this.findings.show(findings);
     this.inspector.show(draft.view, this.selected);
-    await this.graph.show(nodes.map((node) => asNode(node, findings)));
+    await this.graph.show(nodes.map((node) => asNode(node, findings, kinds)));
     this.graph.select(this.selected);
     if (workflow) history.replaceState(null, "", path`#/designer/${workflow.name}`);
   }
@@ -121,10 +122,10 @@ function drawHeading({ name, workflows, isChanged, canUndo, canRedo }, commands)
   ];
 }
 
-function asNode({ name, kind, parents, settings }, findings) {
+function asNode({ name, kind, parents, settings }, findings, kinds) {
   const own = findings.filter((each) => each.node === name);
   const status = own.some((each) => !each.warning) ? "error" : own.length ? "warning" : "plain";
-  const code = kind === "virtual" ? "" : settings[kind]?.text?.trim().split("\n")[0];
+  const code = kinds[kind]?.settings[kind] && settings[kind]?.text?.trim().split("\n")[0];
   const detail = code ? `${kind} · ${code.slice(0, 60)}` : kind || "no kind";
   return { id: name, name, parents, status, detail, isUrgent: status === "error" };
 }

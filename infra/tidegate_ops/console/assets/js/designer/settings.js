@@ -8,37 +8,14 @@ const choices = (usual, ...others) => ({
 });
 const yaml = (hint) => ({ type: "lines", isYaml: true, hint });
 
-/** Each kind of node, with what it does and its own settings. */
-export const KINDS = {
-  python: ["Calls a function", { python: { label: "Function", hint: "module:function" } }],
-  shell: [
-    "Runs bash",
-    { shell: { label: "Script", type: "lines", help: "Its last line is its output." } },
-  ],
-  sql: [
-    "Runs a DuckDB query",
-    {
-      sql: { label: "Query", type: "lines" },
-      read: { label: "Views to read", ...yaml("name: path/") },
-      write: { label: "Write as Parquet to", hint: "totals/day=${day}/" },
-    },
-  ],
-  http: ["Makes one request", { http: { label: "Request", ...yaml("url: https://example.com/") } }],
-  lambda: ["Calls a Lambda function", { lambda: { label: "Function ARN" } }],
-  job: ["Runs an Athena, Glue, Batch or Step Functions job", { job: { label: "Job", ...yaml() } }],
-  wait_for: ["Waits for an object", { wait_for: { label: "Object", ...yaml("object: path") } }],
-  virtual: ["Succeeds at once", {}],
-  branch: ["Takes the first arm that matches", { branch: { label: "Arms", ...yaml() } }],
-  merge: [
-    "Joins branches, or forgives a failure",
-    {
-      merge: { label: "Parents and their endings", ...yaml("node: [succeeded, skipped]") },
-      require: { label: "Require", ...choices("all", "any"), half: false },
-    },
-  ],
-  foreach: ["Runs its nodes for each item", { foreach: { label: "Loop", ...yaml() } }],
-  subflow: ["Runs a referenceable workflow", { subflow: { label: "Workflow" } }],
-};
+/** The settings of one of the kinds that the server lists. */
+function ofKind(kind) {
+  const entries = Object.entries(kind?.settings ?? {}).map(([key, { choices: all, ...input }]) => {
+    const more = { yaml: yaml(input.hint), choice: { ...choices(...all), half: false } };
+    return [key, { ...input, ...more[input.type] }];
+  });
+  return Object.fromEntries(entries);
+}
 
 const OF_ANY_NODE = {
   params: { label: "Parameters", ...yaml("name: value") },
@@ -64,9 +41,9 @@ const OF_A_WORKFLOW = {
 };
 
 /** [key, setting] for a node or a workflow. Any other key that it has is offered as YAML. */
-export function settingsOf(owner) {
+export function settingsOf(owner, kinds) {
   const isNode = "kind" in owner;
-  const known = isNode ? { ...KINDS[owner.kind]?.[1], ...OF_ANY_NODE } : OF_A_WORKFLOW;
+  const known = isNode ? { ...ofKind(kinds[owner.kind]), ...OF_ANY_NODE } : OF_A_WORKFLOW;
   const others = Object.keys(owner.settings).filter((key) => !(key in known) && key !== owner.kind);
   const listed = [
     ...Object.entries(known),
