@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from tidegate.errors import UsageError
+from tidegate.project.node_kinds import KINDS
 from tidegate_ops.console.designer.edits import (
     AddLink,
     AddNode,
@@ -17,7 +18,6 @@ from tidegate_ops.console.designer.edits import (
     SetValue,
     apply_edit,
 )
-from tidegate_ops.console.designer.kinds import STARTERS
 from tidegate_ops.console.designer.view import view_of
 
 FILE = """\
@@ -208,7 +208,7 @@ def test_a_file_written_as_json_stays_in_flow_style():
     )
 
 
-@pytest.mark.parametrize("kind", STARTERS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_can_be_added_and_removed_again(kind):
     added = apply_edit(FILE, "nightly", AddNode(kind, parent="report"))
     assert kind in nodes_of(added)[f"{kind}_1"]

@@ -19,7 +19,7 @@ from tidegate.errors import TidegateError, UnavailableError
 from tidegate.events import exact_json
 from tidegate.lake.columns import MISFIT, ColumnType, column_type, quote_name, quote_text
 from tidegate.lake.formats import Objects, staging_codec
-from tidegate.lake.jsonl import whole_lines as whole_lines
+from tidegate.lake.jsonl import whole_lines
 from tidegate.lake.shapes import Survey, column_names, infer
 from tidegate.project.sinks import Compression, Sink
 from tidegate.project.values import MB

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BeforeValidator, Field
 
 from tidegate.project.addresses import as_list
-from tidegate.project.node_kinds import KINDS as KINDS
+from tidegate.project.node_kinds import KINDS
 from tidegate.project.nodes import HttpCall, Job, SinkView, WaitFor
 from tidegate.project.values import (
     Duration,

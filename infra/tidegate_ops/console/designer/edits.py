@@ -6,10 +6,11 @@ import msgspec
 
 from tidegate.errors import NotFoundError, UsageError
 from tidegate.loader.tree import Value
+from tidegate.project.node_kinds import KINDS
 from tidegate.project.values import KeyPath, check_name
 from tidegate_ops.console.designer import snippets
 from tidegate_ops.console.designer.editor import Editor
-from tidegate_ops.console.designer.kinds import STARTERS, kind_of
+from tidegate_ops.console.designer.kinds import kind_of
 from tidegate_ops.console.designer.links import Link, arms_of, links_of
 
 
@@ -92,10 +93,10 @@ class _Workflow:
         self.links = list(links_of(self._nodes))
 
     def add_node(self, kind: str) -> str:
-        if kind not in STARTERS:
-            raise UsageError(f"{kind!r} is not a kind of node; use one of {', '.join(STARTERS)}")
+        if kind not in KINDS:
+            raise UsageError(f"{kind!r} is not a kind of node; use one of {', '.join(KINDS)}")
         name = next(name for n in count(1) if (name := f"{kind}_{n}") not in self._nodes)
-        starter = f"jobs:{name}" if kind == "python" else STARTERS[kind]
+        starter = KINDS[kind].starter.replace("NAME", name)
         self.editor.set(self._at(name), f"{kind}: {starter}")
         return name
 

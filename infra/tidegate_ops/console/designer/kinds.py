@@ -3,8 +3,6 @@
 from tidegate.loader.tree import Value
 from tidegate.project.node_kinds import KINDS
 
-STARTERS = {key: kind.starter for key, kind in KINDS.items()}
-
 # The page makes its palette and its forms from this.
 SERVED_KINDS = {
     key: {"summary": kind.summary, "settings": {k: s._asdict() for k, s in kind.settings.items()}}

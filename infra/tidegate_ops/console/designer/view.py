@@ -11,7 +11,7 @@ from tidegate.loader.tree import Located, Value
 from tidegate.project.values import KeyPath
 from tidegate_ops.console.designer.editor import Editor
 from tidegate_ops.console.designer.files import as_typed, open_file
-from tidegate_ops.console.designer.kinds import kind_of
+from tidegate_ops.console.designer.kinds import SERVED_KINDS, kind_of
 from tidegate_ops.console.designer.links import links_of
 from tidegate_ops.project_file import PROJECT_FILE, inspect_text
 
@@ -21,6 +21,7 @@ def view_of(root: Path, text: str, workflow: str) -> dict[str, Any]:
     findings = inspect_text(root, text).findings
     return {
         "text": text,
+        "kinds": SERVED_KINDS,
         "findings": [_finding(found, workflow) for found in findings],
         "changes": _changes(open_file(root, PROJECT_FILE).text, text),
         **_contents(root, text, workflow),

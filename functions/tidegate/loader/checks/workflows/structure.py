@@ -10,10 +10,10 @@ from tidegate.loader.checks.workflows.dependencies import check_waits, describe_
 from tidegate.loader.checks.workflows.merges import check_merges
 from tidegate.loader.checks.workflows.times import check_time_expressions
 from tidegate.project.model import Project
+from tidegate.project.node_kinds import KINDS
 from tidegate.project.values import KeyPath
 from tidegate.project.workflows import (
     ITEMS_MAX,
-    KINDS,
     NODES_MAX,
     Node,
     Workflow,
