@@ -15,6 +15,7 @@ from tests.support.flows import (
     target_counts,
     unordered_records,
 )
+from tidegate.events.batches import RecordBatch
 from tidegate.intake.commit import take_in
 from tidegate.runtime.usercode import find_function
 
@@ -312,7 +313,7 @@ def test_thousands_of_failing_message_groups_fit_the_table(project):
         records = unordered_records(numbered(start, start + 10), start)
         for record in records:
             record.partition = record.id.rjust(128, "g")
-        take_in(receiver.bench.rt, "p", records)
+        take_in(receiver.bench.rt, "p", RecordBatch.of(records))
     receiver.bench.advance("0s")
     assert len(receiver.calls) == 500
     assert target_counts(receiver.bench) == {"routed": 3300, "pending": 3300}

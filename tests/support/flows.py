@@ -7,6 +7,7 @@ import json
 
 import zstandard
 
+from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.handlers import consumer
 from tidegate.intake.commit import take_in
@@ -50,7 +51,8 @@ def unordered_records(values, name):
 
 def send_unordered(bench, values, *, pipe="p"):
     """As a queue or a webhook would, with each value at `$.data.value`."""
-    return take_in(bench.rt, pipe, unordered_records(values, bench.rt.unique_name()))
+    records = unordered_records(values, bench.rt.unique_name())
+    return take_in(bench.rt, pipe, RecordBatch.of(records))
 
 
 def numbered(start, stop, **fields):

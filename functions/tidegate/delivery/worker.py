@@ -12,7 +12,7 @@ from tidegate.backends.ports import Delete, Task, Write
 from tidegate.delivery import batch_timers, dead_letters
 from tidegate.delivery.targets import push
 from tidegate.journal import log, shards, watchlist
-from tidegate.journal.cursors import Batch, Position, hold_cursor, parked_batches, parked_key
+from tidegate.journal.cursors import Batch, Position, lease_cursor, parked_batches, parked_key
 from tidegate.journal.log import Head
 from tidegate.journal.prepared import UNORDERED, Item, partition_name
 from tidegate.journal.target_reader import TargetReader
@@ -54,7 +54,7 @@ class _Worker:
         targets = self.settings.to if self.settings else []
         self.target = next((target for target in targets if target.name == name), None)
         self.limits = self.target.batch if self.target else Limits.model_validate(_REMOVED_LIMITS)
-        self.fenced = hold_cursor(rt, pipe, name)
+        self.fenced = lease_cursor(rt, pipe, name)
         self.cursor = self.fenced.state
         self.reader = TargetReader(rt, pipe, name)
         self._turns = [self._send_parked, self._send_new]

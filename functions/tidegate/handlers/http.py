@@ -15,13 +15,12 @@ from tidegate.connectors.http.request import PATH_PREFIX, ROUTE, RefusalError, R
 from tidegate.connectors.registry import new_id
 from tidegate.connectors.source import MALFORMED, Event
 from tidegate.errors import UnavailableError, UsageError
-from tidegate.events.batches import RecordBatch
 from tidegate.handlers.doctor import answers_probes
 from tidegate.intake.commit import count_rejected, take_in
 from tidegate.journal.log import read_head
 from tidegate.journal.stops import PipeStoppedError
 from tidegate.observability import about, logger
-from tidegate.project.sources import HttpSource
+from tidegate.project.source_types.http import HttpSource
 from tidegate.runtime.invocation import Runtime
 
 _JSON = {"Content-Type": "application/json"}
@@ -99,7 +98,7 @@ def _take(rt: Runtime, pipe: str, source: HttpSource, request: Request) -> list[
         _require_enabled(rt, pipe)
         return []
     with noting_failure(rt, pipe):
-        if take_in(rt, pipe, RecordBatch.of(records), all_or_nothing=True):
+        if take_in(rt, pipe, records, all_or_nothing=True):
             raise UnavailableError("a transform asked to try again, or met an outage")
     return [record.id for record in records]
 

@@ -50,14 +50,13 @@ class _Prepared:
 def take_in(
     rt: Runtime,
     pipe: str,
-    records: Sequence[Record],
+    records: RecordBatch,
     *,
     all_or_nothing: bool = False,
     claim: Claim | None = None,
 ) -> list[Record]:
     """Returns the records that are not committed, which their source must deliver again."""
     with about(pipe=pipe):
-        records = records if isinstance(records, RecordBatch) else RecordBatch.of(records)
         pipeline, touched = Pipeline(rt, pipe), sorted(records.slices)
         prepared = None
         for _ in range(log.RACES_MAX):

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from tidegate.connectors.cdc.dynamodb_values import plain_item
+from tidegate.connectors.dynamodb_values import plain_item
 from tidegate.errors import UnavailableError
 from tidegate.events import exact_json
 from tidegate.events.paths import MISSING, compile_path

@@ -65,7 +65,7 @@ def read_cursor(rt: Runtime, pipe: str, target: str) -> Cursor:
     return stored.load_or(rt.table, cursor_key(pipe, target), Cursor()).value
 
 
-def hold_cursor(rt: Runtime, pipe: str, target: str) -> FencedLease[Cursor]:
+def lease_cursor(rt: Runtime, pipe: str, target: str) -> FencedLease[Cursor]:
     return FencedLease(rt, cursor_key(pipe, target), Cursor(), Task("deliver", pipe, target))
 
 

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, NamedTuple
 
-from tidegate.project.sinks import Compression, Sink
+from tidegate.project.sinks import Compression
 
 _SNAPPY_BLOCK_BYTES = 64 * 1024
 _READ_BYTES = 1024 * 1024
@@ -88,17 +88,6 @@ CODECS: dict[Compression, Codec] = {
     "snappy": Codec(".snappy", _snappy, _unsnappy),
     "zstd": Codec(".zst", _zstd, _unzstd),
 }
-
-
-def staging_codec(sink: Sink) -> Codec:
-    """How the sink's lines are held until they are published."""
-    return CODECS["zstd" if sink.format == "parquet" else sink.compression]
-
-
-def object_suffix(sink: Sink) -> str:
-    if sink.suffix is not None:
-        return sink.suffix
-    return ".parquet" if sink.format == "parquet" else CODECS[sink.compression].suffix
 
 
 class _ChunkFile(io.RawIOBase):

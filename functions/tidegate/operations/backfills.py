@@ -11,7 +11,7 @@ from tidegate.backends.ports import ConflictError, Task
 from tidegate.backends.stored import Stored
 from tidegate.errors import NotFoundError, UnavailableError, UsageError
 from tidegate.operations.runs import Run, summaries
-from tidegate.project.workflows import PLACES_MAX
+from tidegate.project.workflows import SLOTS_MAX
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 from tidegate.times import SECOND_MS, iso
@@ -154,8 +154,8 @@ def find_backfill(rt: Runtime, backfill_id: str) -> Stored[StoredBackfill]:
 
 
 def _spans(rt: Runtime, request: Request) -> list[Span]:
-    if not 1 <= request.parallel <= PLACES_MAX:
-        raise UsageError(f"a backfill runs 1 to {PLACES_MAX:,} at a time; change `parallel`")
+    if not 1 <= request.parallel <= SLOTS_MAX:
+        raise UsageError(f"a backfill runs 1 to {SLOTS_MAX:,} at a time; change `parallel`")
     spans = plan_spans(
         rt.project,
         lambda workflow: history_from(rt, workflow, request.from_ms),

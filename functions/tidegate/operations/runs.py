@@ -11,7 +11,7 @@ from tidegate.errors import UsageError
 from tidegate.events import exact_json
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS, iso
-from tidegate.workflows.definition.graph import CALLERS, Graph
+from tidegate.workflows.definition.graph import CHILD_RUN_KINDS, Graph
 from tidegate.workflows.definition.redaction import Secrets
 from tidegate.workflows.definition.versions import resolved
 from tidegate.workflows.engine import explanations
@@ -234,7 +234,7 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> RunDetai
             "after": [graph.names[parent] for parent in graph.declared_parents[index]],
             "included": index in graph.included,
         }
-        if graph.kinds[index] in CALLERS:
+        if graph.kinds[index] in CHILD_RUN_KINDS:
             nodes[name]["runs"] = [c.id for c in children_of(rt, run, graph, index, state.attempt)]
     return {
         **summary(run),
@@ -263,8 +263,8 @@ def node_logs(rt: Runtime, run_id: str, node: str) -> NodeLogs:
     found = []
     for number in range(1, run.nodes[index].attempt + 1):
         record, key = records.get(number), record_key(run.id, index, number)
-        log = read_log(rt, key) if record and record.log_pieces else ""
-        if graph.kinds[index] in CALLERS:
+        log = read_log(rt, key) if record and record.log_chunks else ""
+        if graph.kinds[index] in CHILD_RUN_KINDS:
             log = _childrens_log(rt, children_of(rt, run, graph, index, number))
         found.append(_attempt(run.nodes[index], number, record, log))
     return {"id": run.id, "node": node, "attempts": found}

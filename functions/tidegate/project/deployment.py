@@ -63,9 +63,6 @@ class UserRuntime(Model):
     policies: list[str | dict[str, Any]] = []
     """Managed policies by name or ARN, or IAM statements. What the file names needs none."""
 
-    def sink_memory(self, *, parquet: bool) -> int:
-        return self.sink_memory_bytes or (2048 if parquet else 1024) * MB
-
     @field_validator("env")
     @classmethod
     def _check_env(cls, env: dict[str, str | Secret]) -> dict[str, str | Secret]:

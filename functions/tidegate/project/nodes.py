@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from tidegate.project.sources import Method
+from tidegate.project.source_types.http import Method
 from tidegate.project.values import Model, Name, Secret
 
 

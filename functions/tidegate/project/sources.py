@@ -8,9 +8,6 @@ from typing import Annotated
 from pydantic import Field
 
 from tidegate.project.source_types import aws, brokers, cdc, http
-from tidegate.project.source_types.brokers import KafkaSource as KafkaSource
-from tidegate.project.source_types.http import HttpSource as HttpSource
-from tidegate.project.source_types.http import Method as Method
 from tidegate.times import parse_time
 
 Source = Annotated[

@@ -23,7 +23,7 @@ from tidegate.project.values import (
 NODES_MAX = 400
 ITEMS_MAX = 1024
 SUBFLOW_DEPTH_MAX = 5
-PLACES_MAX = 1024
+SLOTS_MAX = 1024
 
 T = TypeVar("T")
 Match = Literal["day", "previous_day", "interval", "nearest", "previous"]
@@ -68,7 +68,7 @@ class Foreach(Model):
 
     items: str | list[Any]
     """A list, or a variable that gives one. At most 1,024 items."""
-    parallel: int = Field(1, ge=1, le=PLACES_MAX)
+    parallel: int = Field(1, ge=1, le=SLOTS_MAX)
     """How many items run at once."""
     nodes: "dict[Name, Node]"
     """The nested nodes, which see `${loop.item}` and `${loop.index}`."""
@@ -138,7 +138,7 @@ class Workflow(Model):
     """The last time that it may be scheduled. A bare date is included wholly."""
     catchup: Literal["all", "latest", "none"] = "all"
     """Which missed times get runs, after `disable`, an outage or a `start` in the past."""
-    max_active: int = Field(16, ge=1, le=PLACES_MAX)
+    max_active: int = Field(16, ge=1, le=SLOTS_MAX)
     """How many runs go at once. One that waits on an outside dependency takes no place."""
     params: dict[str, str] = {}
     """Text, with time expressions."""

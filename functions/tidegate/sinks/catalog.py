@@ -13,8 +13,6 @@ from tidegate.sinks.state import Published, Sealed, SealEvent, WriterState
 from tidegate.sinks.watermark import calendar_clash, calendar_of
 from tidegate.times import compact, iso, parse_time
 
-__all__ = ["Published", "SealEvent"]
-
 _LAST_MS = 253_402_300_799_000  # the end of the year 9999
 
 
@@ -78,11 +76,11 @@ def why_unsealed(rt: Runtime, sink: str, period: Period) -> list[str]:
     return health.failures(rt, pipes) or reasons or ["its records are being published"]
 
 
-def notices(rt: Runtime, sink: str) -> list[SealEvent]:
+def seal_events(rt: Runtime, sink: str) -> list[SealEvent]:
     return state.SEAL_EVENTS.values(rt, sink)
 
 
-def dismiss(rt: Runtime, sink: str, event: SealEvent) -> None:
+def delete_seal_event(rt: Runtime, sink: str, event: SealEvent) -> None:
     rt.table.write(Delete(seal_event_key(sink, event)))
 
 

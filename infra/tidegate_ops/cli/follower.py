@@ -12,7 +12,7 @@ from tidegate.times import MINUTE_MS
 from tidegate.workflows.engine.explanations import Needs, Reason, explain
 from tidegate.workflows.runs import slots
 from tidegate.workflows.runs.state import Pool
-from tidegate.workflows.runs.store import Held, hold
+from tidegate.workflows.runs.store import LoadedRun, load_for_update
 from tidegate.workflows.triggers.backfill import planned_ids, pool_of
 from tidegate_ops.cli.session import Session
 from tidegate_ops.local.foreground_run import ForegroundRun
@@ -99,18 +99,18 @@ class _Follower:
         for held in filter(None, self._runs_to_check(rt)):
             yield from explain(rt, held.run)
 
-    def _runs_to_check(self, rt: Runtime) -> list[Held | None]:
+    def _runs_to_check(self, rt: Runtime) -> list[LoadedRun | None]:
         """The runs that hold the pool's slots, and the first of those that have not ended."""
         watched = self._watched(rt)
         holders = slots.front(rt, self._pool)[0][:_WATCHED_MAX] if watched and self._pool else []
-        return [*filter(None, (hold(rt, each) for each in holders)), *watched]
+        return [*filter(None, (load_for_update(rt, each) for each in holders)), *watched]
 
-    def _watched(self, rt: Runtime) -> list[Held | None]:
+    def _watched(self, rt: Runtime) -> list[LoadedRun | None]:
         """None stands for a run that is yet to be made."""
-        watched: dict[str, Held | None] = {}
+        watched: dict[str, LoadedRun | None] = {}
         while self._unfinished and len(watched) < _WATCHED_MAX:
             run_id = self._unfinished.pop()
-            held = hold(rt, run_id)
+            held = load_for_update(rt, run_id)
             if held and held.run.ended:
                 self._moved_ms = rt.now_ms()
             else:
@@ -125,7 +125,7 @@ def _has_own_work(foreground: ForegroundRun, reasons: Iterable[Reason]) -> bool:
     return any(each.needs == "working" or _has_own_work(foreground, each.because) for each in own)
 
 
-def _outlook(rt: Runtime, held: Held | None, worth_waiting: set[Needs]) -> Outlook:
+def _outlook(rt: Runtime, held: LoadedRun | None, worth_waiting: set[Needs]) -> Outlook:
     if held is None:
         return "waiting"
     if held.run.ended or (held.saved.due_ms is not None and held.saved.due_ms <= rt.now_ms()):

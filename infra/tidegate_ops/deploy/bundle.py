@@ -118,10 +118,10 @@ def _own_files(
     ignore = shutil.ignore_patterns(*_NEVER_COPIED)
     shutil.copytree(_package_folder("tidegate"), own / "tidegate", ignore=ignore)
     if not (libraries / "chalice").is_dir():
-        # These are what Chalice's own packager takes. The rest is its tooling.
+        # Its subpackages and data files are tooling, which no function imports.
         (own / "chalice").mkdir()
-        for name in ("__init__.py", "app.py"):
-            shutil.copy(_package_folder("chalice") / name, own / "chalice")
+        for module in _package_folder("chalice").glob("*.py"):
+            shutil.copy(module, own / "chalice")
     (own / PROJECT_JSON).write_bytes(exact_json.dumps(project.stored()))
     (own / CODE_FOLDER).mkdir()
     for file in code:

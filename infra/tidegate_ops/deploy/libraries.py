@@ -23,7 +23,7 @@ from tidegate_ops.deploy.template.synthesis import PYTHON_VERSION
 
 REQUIREMENTS_FILE = "requirements.txt"
 
-# Only the command needs these. Of Chalice, Lambda needs one module, which the bundle copies.
+# Only the command needs these. Of Chalice, Lambda needs a few modules, which the bundle copies.
 _TOOLING = {"chalice", "h11", "packaging", "rich", "ruamel-yaml", "typer", "uv"}
 
 _FOR_LAMBDA = [
@@ -46,7 +46,7 @@ def needs_of(projects: Sequence[Project]) -> Needs:
         read = usage.polled_pipes(project) | usage.probed_pipes(project)
         clients |= {connector_of(pipe.source).client for pipe in read.values()}
         clients |= {connector_of(address).client for address in usage.destinations(project)}
-    duckdb = any(usage.runs_sql(each) or usage.writes_parquet(each) for each in projects)
+    duckdb = usage.sink_needs(projects).duckdb or any(map(usage.runs_sql, projects))
     return Needs(duckdb, frozenset(client.extra for client in clients if client))
 
 

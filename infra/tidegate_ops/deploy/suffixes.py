@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from tidegate.lake.codecs import object_suffix
+from tidegate.lake.formats import FORMATS, object_suffix
 from tidegate.project.model import Project
 from tidegate.project.sinks import Sink
 from tidegate.runtime.invocation import Runtime
@@ -58,7 +58,7 @@ def _settings_before(rt: Runtime, name: str, sink: Sink, held: Collection[str]) 
 def _lines_to_keep(before: Sink, after: Sink) -> list[str]:
     """The old suffix alone, on objects of another format or codec, would mislead readers."""
     lines = [f"format: {before.format}"] if before.format != after.format else []
-    if before.format == "jsonl" and before.compression != after.compression:
+    if not FORMATS[before.format].compresses_inside and before.compression != after.compression:
         lines.append(f"compression: {before.compression}")
     suffix = object_suffix(before) or '""'
     return [*lines, f"suffix: {suffix}"]

@@ -1,12 +1,16 @@
 """What a project uses, which decides both its template and its bundle."""
 
+from collections.abc import Iterable
+
 from tidegate.connectors.connector import connector_of
+from tidegate.lake.formats import Needs, needs_of
 from tidegate.project.model import Project
+from tidegate.project.node_kinds import KINDS
 from tidegate.project.pipes import Pipe
 from tidegate.project.source_types.common import Peer
 from tidegate.project.sources import Address
 from tidegate.project.values import Secret, within
-from tidegate.project.workflows import Node
+from tidegate.project.workflows import Node, kind_of
 from tidegate_ops.deploy.connectors import deployment_of
 
 
@@ -45,9 +49,9 @@ def has_python_step(pipe: Pipe) -> bool:
     return any(step.python for step in pipe.transform)
 
 
-def writes_parquet(project: Project) -> bool:
-    return any(sink.format == "parquet" for sink in project.sinks.values())
+def sink_needs(projects: Iterable[Project]) -> Needs:
+    return needs_of(sink for project in projects for sink in project.sinks.values())
 
 
 def runs_sql(project: Project) -> bool:
-    return any(node.sql for node in nodes_of(project))
+    return any(KINDS[kind_of(node)].language == "sql" for node in nodes_of(project))

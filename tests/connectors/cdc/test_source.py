@@ -9,7 +9,7 @@ from tests.connectors.support import (
     landed,
     one_pipe,
 )
-from tidegate.connectors.cdc.dynamodb_values import plain_item, typed_item
+from tidegate.connectors.dynamodb_values import plain_item, typed_item
 from tidegate.events import exact_json
 from tidegate.handlers.consumer import handle
 from tidegate.journal.log import read_head

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from tidegate.connectors.cdc.dynamodb_values import plain_item, typed_item
+from tidegate.connectors.dynamodb_values import plain_item, typed_item
 from tidegate.connectors.kinesis import source as kinesis
 from tidegate.connectors.source import (
     MALFORMED,

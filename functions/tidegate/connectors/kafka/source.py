@@ -27,7 +27,7 @@ from tidegate.events.batches import RecordBatch
 from tidegate.events.columns import Column, map_each
 from tidegate.events.payloads import UTF_8
 from tidegate.events.record import Record
-from tidegate.project.sources import KafkaSource
+from tidegate.project.source_types.brokers import KafkaSource
 
 
 class _Entry(msgspec.Struct, gc=False):

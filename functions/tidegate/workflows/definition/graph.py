@@ -11,7 +11,7 @@ from tidegate.workflows.definition.cron import Schedule
 from tidegate.workflows.definition.timetable import schedule_of
 
 # The kinds whose work is done by child runs.
-CALLERS = frozenset(key for key, kind in KINDS.items() if kind.run_by == "child_runs")
+CHILD_RUN_KINDS = frozenset(key for key, kind in KINDS.items() if kind.run_by == "child_runs")
 
 # Stands for the whole workflow where a node's index is expected.
 WHOLE = -1

@@ -13,7 +13,7 @@ from tidegate.backends.ports import Key, Task
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 from tidegate.sinks import catalog
-from tidegate.sinks.catalog import SealEvent
+from tidegate.sinks.state import SealEvent
 from tidegate.times import SECOND_MS
 from tidegate.workflows.definition.versions import as_scheduled, definition, keep_definition
 from tidegate.workflows.dependencies import lineage
@@ -35,7 +35,7 @@ _Change = Callable[[Run], bool]
 def on_sealed(rt: Runtime, task: Task) -> None:
     """Handles a sink's seal events: waiting runs check again, and outdated runs become stale."""
     sink = task.name
-    events = catalog.notices(rt, sink)
+    events = catalog.seal_events(rt, sink)
     if not events:
         return
     newest: dict[int, int] = {}
@@ -62,7 +62,7 @@ def on_sealed(rt: Runtime, task: Task) -> None:
             rt.table.delete_many(entries[run_id])
     for event in events:
         # A crash before this repeats the changes, and none of them has an effect twice.
-        catalog.dismiss(rt, sink, event)
+        catalog.delete_seal_event(rt, sink, event)
 
 
 def mark_stale(rt: Runtime, run: Run, *, with_late_run: bool) -> bool:

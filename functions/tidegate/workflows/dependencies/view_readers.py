@@ -18,6 +18,7 @@ from tidegate.lake.periods import period_unit
 from tidegate.project.nodes import SinkView
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
+from tidegate.sinks.state import SealEvent
 from tidegate.times import compact
 from tidegate.workflows.definition.graph import Graph
 from tidegate.workflows.definition.redaction import Secrets
@@ -41,7 +42,7 @@ class ViewReader(msgspec.Struct, frozen=True, array_like=True):
     revisions: int
     keys: str  # a pattern for the keys that it reads; empty for the whole sink
 
-    def missed(self, event: catalog.SealEvent, keys: Sequence[str]) -> bool:
+    def missed(self, event: SealEvent, keys: Sequence[str]) -> bool:
         """Whether it read the period before the event's revision added these objects."""
         return (
             self.revisions < event.late

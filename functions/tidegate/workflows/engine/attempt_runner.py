@@ -126,9 +126,9 @@ def _attempt(
 def _record_outcome(
     rt: Runtime, run: Run, which: AttemptId, was: Stored[Record], outcome: Outcome, secrets: Secrets
 ) -> Record:
-    logs = attempts.log_writes(rt, was.key, was.value.log_pieces, outcome.log)
-    log_pieces = was.value.log_pieces + len(logs)
-    record = replace(was.value, at_ms=rt.now_ms(), lease=None, log_pieces=log_pieces)
+    logs = attempts.log_writes(rt, was.key, was.value.log_chunks, outcome.log)
+    log_chunks = was.value.log_chunks + len(logs)
+    record = replace(was.value, at_ms=rt.now_ms(), lease=None, log_chunks=log_chunks)
     name, to_hide = f"{which.node}-{which.attempt}", set()
     if isinstance(outcome, Waiting):
         to_hide = secrets.values  # a job may give back what it was started with

@@ -8,7 +8,7 @@ from tidegate.project.workflows import Dependency
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
 from tidegate.times import iso
-from tidegate.workflows.definition.graph import CALLERS, WHOLE, Graph
+from tidegate.workflows.definition.graph import CHILD_RUN_KINDS, WHOLE, Graph
 from tidegate.workflows.dependencies import lineage, upstream
 from tidegate.workflows.dependencies.late_runs import earlier_late_run
 from tidegate.workflows.dependencies.upstream import Upstream, UpstreamStatus
@@ -147,7 +147,7 @@ class _Explainer:
         return Reason(text, None if because else "working", None, about, because)
 
     def _children(self, run: Run, graph: Graph, index: int) -> list[Reason]:
-        if graph.kinds[index] not in CALLERS:
+        if graph.kinds[index] not in CHILD_RUN_KINDS:
             return []
         children = children_of(self.rt, run, graph, index, run.nodes[index].attempt)
         if run.nodes[index].status is Status.RUNNING:

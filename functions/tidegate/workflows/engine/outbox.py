@@ -4,7 +4,7 @@ from tidegate.observability import count, logger
 from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import HOUR_MS, compact, iso
-from tidegate.workflows.definition.graph import CALLERS, Graph
+from tidegate.workflows.definition.graph import CHILD_RUN_KINDS, Graph
 from tidegate.workflows.dependencies import downstream_reruns, late_runs
 from tidegate.workflows.dependencies.waiters import notify, warn_readers
 from tidegate.workflows.engine import attempt_runner, child_runs
@@ -18,7 +18,7 @@ def send_outbox(rt: Runtime, run: Run, graph: Graph) -> None:
     """Empties the outbox only in memory. A crash before the next commit has it sent again."""
     outbox = Outbox(run.outbox)
     for attempt in run.to_stop:
-        if graph.kinds[attempt.node] in CALLERS:
+        if graph.kinds[attempt.node] in CHILD_RUN_KINDS:
             child_runs.kill_children(rt, run, graph, attempt)
         else:
             attempt_runner.stop_attempt(rt, run, graph, attempt)

@@ -13,7 +13,7 @@ from tidegate.runtime import leases
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue, enqueue_when_due
 from tidegate.times import MINUTE_MS, SECOND_MS
-from tidegate.workflows.definition.graph import CALLERS
+from tidegate.workflows.definition.graph import CHILD_RUN_KINDS
 from tidegate.workflows.definition.timetable import NEVER_MS
 from tidegate.workflows.definition.versions import awaited_nodes
 from tidegate.workflows.dependencies import view_readers
@@ -26,7 +26,7 @@ from tidegate.workflows.runs.control import Control, control_key
 from tidegate.workflows.runs.ids import COUNTED, parse_id
 from tidegate.workflows.runs.spans import load_backfill
 from tidegate.workflows.runs.state import NO_SLOT, QUEUED, AttemptId, Cause, Outbox, Run, Status
-from tidegate.workflows.runs.store import Held, commit, graph_of, leave_pool, load_run
+from tidegate.workflows.runs.store import LoadedRun, commit, graph_of, leave_pool, load_run
 
 _ROUNDS_MAX = 20
 # With a simulated clock a worker's time never runs out.
@@ -59,7 +59,7 @@ def work_on_node(rt: Runtime, task: Task) -> None:
 class _Stepper:
     """One worker's view of one run. Any other writer makes it read the run again."""
 
-    def __init__(self, rt: Runtime, loaded: Held, control: Control) -> None:
+    def __init__(self, rt: Runtime, loaded: LoadedRun, control: Control) -> None:
         self.rt = rt
         self.loaded = loaded
         self.control = control
@@ -166,10 +166,10 @@ class _Stepper:
         running = [i for i, state in enumerate(run.nodes) if state.status is Status.RUNNING]
         due = {i for i in running if (at := run.nodes[i].next_ms) is not None and at <= now_ms}
         wanted = running if results is None else sorted(due)
-        unread = [i for i in wanted if i not in known and kinds[i] not in CALLERS]
+        unread = [i for i in wanted if i not in known and kinds[i] not in CHILD_RUN_KINDS]
         known |= current_records(self.rt, run, unread)
         for index in sorted({*known, *due}):
-            if kinds[index] not in CALLERS:
+            if kinds[index] not in CHILD_RUN_KINDS:
                 self._apply_record(index, known.get(index), index in due, now_ms)
             elif record := child_runs.advance(self.rt, run, self.graph, index):
                 self._apply_record(index, record, True, now_ms)
@@ -219,7 +219,7 @@ class _Stepper:
     def _dispatch(self, index: int, now_ms: int) -> int:
         """Has a node's attempt run once this step is committed. Returns when to look at it."""
         state = self.run.nodes[index]
-        if self.graph.kinds[index] in CALLERS:
+        if self.graph.kinds[index] in CHILD_RUN_KINDS:
             state.next_ms = now_ms
         else:
             state.next_ms = self._look_again_ms(index, now_ms)
@@ -250,10 +250,10 @@ def _is_unwanted(rt: Runtime, run: Run) -> bool:
     return backfill is not None and backfill.value.killed
 
 
-def _read(rt: Runtime, run_id: str) -> tuple[Held, Control] | None:
+def _read(rt: Runtime, run_id: str) -> tuple[LoadedRun, Control] | None:
     identity = parse_id(run_id)
     keys = [identity.key, control_key(identity.workflow)]
     run, control = map(rt.table.get_many(keys).get, keys)
     if run is None:
         return None
-    return Held.of(run), stored.decode(control.body, Control) if control else Control()
+    return LoadedRun.of(run), stored.decode(control.body, Control) if control else Control()

@@ -9,6 +9,7 @@ from tidegate.project.sinks import Compression
 from tidegate.project.workflows import each_node
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
+from tidegate.sinks.state import Published
 from tidegate.workflows.nodes import keys
 from tidegate.workflows.nodes.contract import Attempt, NodeError
 from tidegate.workflows.nodes.locations import Location, Selection, can_write
@@ -93,5 +94,5 @@ def lines_of(rt: Runtime, published: Readable) -> Iterator[bytes]:
     return reader.read(rt.objects.bucket(published.bucket), published.key, published.compression)
 
 
-def _readable(objects: Iterable[catalog.Published]) -> list[Readable]:
+def _readable(objects: Iterable[Published]) -> list[Readable]:
     return [Readable(o.bucket, o.key, o.size_bytes, o.format, {}, o.compression) for o in objects]

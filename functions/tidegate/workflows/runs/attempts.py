@@ -24,7 +24,7 @@ _LOG_CHUNK_BYTES = 256 * 1024
 _CACHED_MAX = 256
 
 
-class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, rename={"log_chunks": "log_pieces"}):
     phase: Literal["leased", "waiting", "succeeded", "failed"]
     started_ms: int
     at_ms: int = 0  # when to poll, or when the attempt ended
@@ -33,7 +33,7 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     output: Blob | None = None
     error: str = ""
     arm: int | None = None
-    log_pieces: int = 0
+    log_chunks: int = 0
     takeovers: int = 0
     # The secrets in the output, as a JSON list; while it waits, those that the node has seen.
     # They are kept here since whoever shows it may not have them, and they may be rotated.

@@ -21,7 +21,7 @@ from tidegate.workflows.runs.idempotency import run_marker, start_once, started_
 from tidegate.workflows.runs.ids import COUNTED, Kind, parse_id, run_id
 from tidegate.workflows.runs.slots import live_pool
 from tidegate.workflows.runs.state import QUEUED, Freezes, NodeState, Run
-from tidegate.workflows.runs.store import Held, commit, counted_runs, creation_writes, load_run
+from tidegate.workflows.runs.store import LoadedRun, commit, counted_runs, creation_writes, load_run
 from tidegate.workflows.runs.values import store_json
 
 _SERIAL = Key("serial")
@@ -108,7 +108,7 @@ def _history_by_hand(rt: Runtime, workflow: str, time_ms: int) -> History | None
 def create(rt: Runtime, run: Run) -> None:
     """Stores a run, unless there is one with its id, and enqueues its first step."""
     try:
-        commit(rt, Held(run), rt.now_ms())
+        commit(rt, LoadedRun(run), rt.now_ms())
     except ConflictError:
         if load_run(rt, run.id) is None:
             raise UnavailableError(f"{run.id} lost a race for the table; try again") from None

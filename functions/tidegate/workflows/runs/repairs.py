@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from tidegate.errors import TidegateError
-from tidegate.workflows.definition.graph import CALLERS, WHOLE, Graph
+from tidegate.workflows.definition.graph import CHILD_RUN_KINDS, WHOLE, Graph
 from tidegate.workflows.runs import rules
 from tidegate.workflows.runs.state import Cause, External, Freezes, NodeState, Outbox, Run, Status
 
@@ -102,7 +102,9 @@ def _users(run: Run, graph: Graph) -> set[int]:
     """The nodes that may have used external data, or what another node made of it."""
     readers = {*graph.waits}
     if run.reads_other_periods:
-        readers |= {i for i in graph.order if graph.nodes[i].read or graph.kinds[i] in CALLERS}
+        readers |= {
+            i for i in graph.order if graph.nodes[i].read or graph.kinds[i] in CHILD_RUN_KINDS
+        }
     return readers | graph.descendants(readers)
 
 

@@ -5,7 +5,7 @@ from tidegate.runtime.invocation import Runtime
 from tidegate.times import HOUR_MS
 from tidegate.workflows.runs.attempts import attempts_partition
 from tidegate.workflows.runs.ids import parse_id
-from tidegate.workflows.runs.store import Held, commit, load_run
+from tidegate.workflows.runs.store import LoadedRun, commit, load_run
 from tidegate.workflows.runs.values import objects_prefix
 
 
@@ -13,7 +13,7 @@ def expiry_ms(rt: Runtime, ended_ms: int) -> int:
     return ended_ms + rt.project.retention.runs_ms
 
 
-def remove(rt: Runtime, loaded: Held) -> None:
+def remove(rt: Runtime, loaded: LoadedRun) -> None:
     run = loaded.run
     caller = load_run(rt, run.caller.run) if run.caller else None
     if caller and not caller.ended and not run.expired:

@@ -10,7 +10,7 @@ from tidegate.backends.ports import ConflictError, Task
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 from tidegate.workflows.runs.state import QUEUED, Pool
-from tidegate.workflows.runs.store import HOLDER_PREFIX, commit, hold, pool_partition
+from tidegate.workflows.runs.store import HOLDER_PREFIX, commit, load_for_update, pool_partition
 
 _LIVE = "live#"
 
@@ -47,7 +47,7 @@ def admit(rt: Runtime, pool: Pool) -> None:
     admitted = []
     try:
         for run_id, slot in front(rt, pool)[1].items():
-            loaded = hold(rt, run_id)
+            loaded = load_for_update(rt, run_id)
             if loaded is None or loaded.run.slot != QUEUED:
                 raise ConflictError(f"the line of {pool.name} has moved; try again")
             loaded.run.slot = slot

@@ -43,26 +43,26 @@ class _Saved(NamedTuple):
 
 
 @dataclass
-class Held:
+class LoadedRun:
     """A run to change in place and then `commit`."""
 
     run: Run
     saved: _Saved = field(default_factory=_Saved)
 
     @classmethod
-    def of(cls, item: Item) -> "Held":
+    def of(cls, item: Item) -> "LoadedRun":
         run = stored.decode(item.body, Run)
         due_ms = item.due.at_ms if item.due else None
         return cls(run, _Saved(item.version, item.body, due_ms, run.slot, _is_listed(run)))
 
 
-def hold(rt: Runtime, run_id: str) -> Held | None:
+def load_for_update(rt: Runtime, run_id: str) -> LoadedRun | None:
     item = rt.table.get(parse_id(run_id).key)
-    return Held.of(item) if item else None
+    return LoadedRun.of(item) if item else None
 
 
 def load_run(rt: Runtime, run_id: str) -> Run | None:
-    loaded = hold(rt, run_id)
+    loaded = load_for_update(rt, run_id)
     return loaded.run if loaded else None
 
 
@@ -103,7 +103,7 @@ def pool_partition(name: str) -> str:
     return f"places#{name}"
 
 
-def _writes_for(loaded: Held, due_ms: int | None) -> list[Write]:
+def _writes_for(loaded: LoadedRun, due_ms: int | None) -> list[Write]:
     run, saved, key = loaded.run, loaded.saved, parse_id(loaded.run.id).key
     due = None if due_ms is None else Due(due_ms, Task("run", run.id))
     writes: list[Write] = [stored.put(key, run, saved.version, due)]
@@ -122,10 +122,10 @@ def _writes_for(loaded: Held, due_ms: int | None) -> list[Write]:
 
 def creation_writes(runs: Iterable[Run], due_ms: int | None) -> list[Write]:
     """The writes that store new runs. Each run takes three of a transaction's hundred."""
-    return [write for run in runs for write in _writes_for(Held(run), due_ms)]
+    return [write for run in runs for write in _writes_for(LoadedRun(run), due_ms)]
 
 
-def commit(rt: Runtime, loaded: Held, due_ms: int | None, *, force: bool = False) -> None:
+def commit(rt: Runtime, loaded: LoadedRun, due_ms: int | None, *, force: bool = False) -> None:
     """Raises `ConflictError` if anyone has written the run since it was read."""
     run = loaded.run
     if run.ended:
@@ -151,7 +151,7 @@ def amend(rt: Runtime, run_id: str, change: Callable[[Run], bool]) -> Run | None
     The write also makes any step that is under way start again, and see what caused the change.
     """
     for _ in range(TRIES_MAX):
-        loaded = hold(rt, run_id)
+        loaded = load_for_update(rt, run_id)
         if loaded is None or loaded.run.expired:
             return None
         if not change(loaded.run):

@@ -95,7 +95,7 @@ def delivery(stack: Stack) -> Function:
 
 
 def _sink(stack: Stack) -> Function:
-    parquet = any(map(usage.writes_parquet, stack.projects))
+    needs = usage.sink_needs(stack.projects)
     return Function(
         "SinkFunction",
         "sink",
@@ -109,8 +109,8 @@ def _sink(stack: Stack) -> Function:
             *stack.tasks(),
             *(grant for each in stack.projects for grant in grants.for_sinks(each, PUBLISH)),
         ],
-        memory_bytes=stack.project.runtime.sink_memory(parquet=parquet),
-        needs_scratch=parquet,
+        memory_bytes=stack.project.runtime.sink_memory_bytes or needs.memory_bytes,
+        needs_scratch=needs.duckdb,
     )
 
 
