@@ -9,7 +9,7 @@ from typing import Any
 
 from tidegate.events.errors import PatternError, shown
 from tidegate.events.patterns.matcher import Alternative, Field, compile_alternative
-from tidegate.events.patterns.operators import Condition, any_of, compile_condition, is_operator
+from tidegate.events.patterns.operators import OPERATORS, Condition, any_of, compile_condition
 
 DEPTH_MAX = 32
 ALTERNATIVES_MAX = 1000
@@ -66,10 +66,8 @@ def _either(arms: Any, parent: Field, depth: int) -> list[Alternative]:
         raise _error(parent, "$or takes two or more patterns; write it like [{a: [1]}, {b: [2]}]")
     options: list[Alternative] = []
     for arm in arms:
-        if misplaced := next(filter(is_operator, arm), None):
-            raise _error(
-                parent, f"$or lists fields, not operators; write FIELD: [{{{misplaced}: ...}}]"
-            )
+        if name := next((name for name in arm if name in OPERATORS), None):
+            raise _error(parent, f"$or lists fields, not operators; write FIELD: [{{{name}: ...}}]")
         options += _spread(arm, parent, depth)
         _check_size(len(options), sum(map(len, options)))
     return options

@@ -29,6 +29,7 @@ _NUMERIC_FORM = 'write it like [">", 0] or [">=", 1, "<", 10]'
 class Condition(NamedTuple):
     test: Test
     allows_absence: bool
+    texts: frozenset[str] | None  # if it matches just these texts, as they are spelled
 
 
 def compile_condition(choices: list[Any]) -> Condition:
@@ -39,21 +40,18 @@ def compile_condition(choices: list[Any]) -> Condition:
         if not isinstance(choice, dict):
             literals.append(choice)
             continue
-        name, argument = _sole_entry(choice, list(_OPERATORS))
+        name, argument = _sole_entry(choice, list(OPERATORS))
         if name == "exists" and argument is False:
             allows_absence = True
         else:
-            tests.append(_OPERATORS[name](argument))
+            tests.append(OPERATORS[name](argument))
     if literals or not tests:
         tests.insert(0, _one_of(literals))
     # One IPv6 address has many spellings, and EventBridge matches them all.
     if addresses := {_ipv6_address(literal) for literal in literals} - {None}:
         tests.append(lambda value: _ipv6_address(value) in addresses)
-    return Condition(any_of(tests), allows_absence)
-
-
-def is_operator(name: object) -> bool:
-    return name in _OPERATORS
+    is_plain = not addresses and all(isinstance(choice, str) for choice in choices)
+    return Condition(any_of(tests), allows_absence, frozenset(choices) if is_plain else None)
 
 
 def any_of(tests: Sequence[Test]) -> Test:
@@ -241,7 +239,7 @@ def _anything_but(argument: Any) -> Test:
         texts = [_text(name, item) for item in _listed(argument)]
         if name in ("prefix", "suffix", "contains") and "" in texts:
             raise PatternError(f"anything-but an empty {name} excludes all text; give some text")
-        excluded = any_of([_OPERATORS[name](text) for text in texts])
+        excluded = any_of([OPERATORS[name](text) for text in texts])
         return lambda value: not excluded(value)
     literals = _listed(argument)
     if not (all(isinstance(item, str) for item in literals) or all(map(is_number, literals))):
@@ -258,7 +256,7 @@ def _listed(argument: Any) -> list[Any]:
 
 
 _NEGATABLE = ["prefix", "suffix", "contains", "equals-ignore-case", "wildcard"]
-_OPERATORS: dict[str, Callable[[Any], Test]] = {
+OPERATORS: dict[str, Callable[[Any], Test]] = {
     "anything-but": _anything_but,
     "cidr": _cidr,
     "contains": partial(_in_same_case, "contains", operator.contains),
