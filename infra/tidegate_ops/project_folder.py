@@ -4,11 +4,12 @@ import ast
 import importlib.util
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from tidegate.connectors.access import BrokerError, read_authority
 from tidegate.intake.lookups import load_file
-from tidegate.loader.checks.findings import Finding, from_error, suggest
+from tidegate.loader.checks.findings import Finding, Findings, did_you_mean, from_error
 from tidegate.loader.tree import FILE_BYTES_MAX
 from tidegate.project.model import Project
 from tidegate.project.transforms import Enrich
@@ -20,7 +21,7 @@ class ProjectFolder:
     def __init__(self, root: Path, *, check_code: bool = True) -> None:
         self._root = root
         self._check_code = check_code
-        self._modules: dict[Path, set[str] | None] = {}
+        self._top_level_names = cache(_top_level_names)
         self.named: set[Path] = set()  # the files that were looked for, found or not
 
     def read_script(self, name: str) -> str:
@@ -34,26 +35,20 @@ class ProjectFolder:
         except OSError as error:
             raise ValueError(_unreadable(name, error)) from None
 
-    def check_references(self, project: Project) -> Iterator[Finding]:
-        for key_path, ca in _authorities(project):
+    def check_references(self, project: Project) -> Findings:
+        for key_path, reference in (*_authorities(project), *_references(project)):
             try:
-                self._file(ca.file)
-                read_authority(self._root, ca)
+                match reference:
+                    case File(file=name):
+                        self._file(name)
+                        read_authority(self._root, reference)
+                    case Enrich(table=File(file=name)):
+                        self._file(name)
+                        load_file(self._root, reference)
+                    case str() if self._check_code:
+                        yield from self._check_function(key_path, reference)
             except (ValueError, BrokerError) as error:
                 yield from_error(key_path, error)
-        for key_path, reference in _references(project):
-            try:
-                if isinstance(reference, Enrich):
-                    self._check_table(reference)
-                elif self._check_code:
-                    yield from self._check_function(key_path, reference)
-            except ValueError as error:
-                yield from_error(key_path, error)
-
-    def _check_table(self, enrich: Enrich) -> None:
-        if isinstance(enrich.table, File):
-            self._file(enrich.table.file)
-            load_file(self._root, enrich)
 
     def _file(self, name: str) -> Path:
         if Path(name).is_absolute() or Path(os.path.normpath(name)).parts[:1] == ("..",):
@@ -68,7 +63,7 @@ class ProjectFolder:
             )
         return self._root / name
 
-    def _check_function(self, key_path: KeyPath, reference: str) -> Iterator[Finding]:
+    def _check_function(self, key_path: KeyPath, reference: str) -> Findings:
         module, _, function = reference.partition(":")
         stem = self._root.joinpath(*module.split("."))
         candidates = [stem / "__init__.py", stem.with_suffix(".py")]
@@ -78,14 +73,11 @@ class ProjectFolder:
             yield from self._check_outside_module(key_path, module)
             return
         shown = path.relative_to(self._root).as_posix()
-        if path not in self._modules:
-            self._modules[path] = _top_level_names(path, shown)
-        if (names := self._modules[path]) is not None and function not in names:
-            fix = suggest(function, sorted(names))
-            fix = fix if fix.endswith("?") else f"add `def {function}` at its top level"
+        if (names := self._top_level_names(path, shown)) is not None and function not in names:
+            fix = did_you_mean(function, sorted(names)) or f"add `def {function}` at its top level"
             yield Finding(key_path, f"{shown} has no function named {function}", fix)
 
-    def _check_outside_module(self, key_path: KeyPath, module: str) -> Iterator[Finding]:
+    def _check_outside_module(self, key_path: KeyPath, module: str) -> Findings:
         top = module.partition(".")[0]
         is_local = top != module and any(self._root.glob(f"{top}/*.py"))
         if not is_local and self._is_installed(top):
@@ -96,9 +88,9 @@ class ProjectFolder:
             fix = f"install requirements.txt to run it locally, or create {file}"
             yield Finding(key_path, problem, fix, warning=True)
             return
-        near = suggest(module, sorted(path.stem for path in self._root.glob("*.py")))
+        near = did_you_mean(module, sorted(path.stem for path in self._root.glob("*.py")))
         fix = f"create {file} beside tidegate.yaml, or name its package in requirements.txt"
-        yield Finding(key_path, f"there is no module {module}", near if near.endswith("?") else fix)
+        yield Finding(key_path, f"there is no module {module}", near or fix)
 
     def _is_installed(self, top: str) -> bool:
         # For a name with no dot, nothing is imported.

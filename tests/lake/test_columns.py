@@ -1,7 +1,7 @@
 import pytest
 
 from tidegate.events import exact_json
-from tidegate.lake.columns import check_type, compile_fit
+from tidegate.lake.columns import column_type, compile_fit
 from tidegate.project.sinks import Sink
 
 
@@ -40,4 +40,4 @@ def test_only_objects_have_columns():
 )
 def test_an_unknown_type_is_refused_with_the_choices(sql_type):
     with pytest.raises(ValueError, match="; use boolean"):
-        check_type(sql_type)
+        column_type(sql_type)

@@ -37,11 +37,8 @@ def compile_shape(shape: Any, depth: int = 0) -> Build:
     if isinstance(shape, dict):
         fields = {_name(name): compile_shape(item, depth + 1) for name, item in shape.items()}
         return lambda event: {name: build(event) for name, build in fields.items()}
-    if (
-        shape is None
-        or isinstance(shape, int)
-        or (isinstance(shape, float) and math.isfinite(shape))
-    ):
+    is_finite = isinstance(shape, float) and math.isfinite(shape)
+    if shape is None or isinstance(shape, int) or is_finite:
         return lambda event: shape
     raise PathError(f"{shown(shape)} is {kind_of(shape)} that JSON cannot hold; put it in quotes")
 

@@ -20,6 +20,7 @@ DECIMAL_MAX_DIGITS = 38
 
 _TYPE_MAX_CHARS = 2000
 _TYPE_MAX_DEPTH = 16
+_DECIMAL_TYPE = r"(?:decimal|numeric) ?(?:\( ?([0-9]+) ?(?:, ?([0-9]+) ?)?\))?"
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?")
 _PLAIN_NUMBER = re.compile(r"-?([0-9]+)(?:\.([0-9]+))?")
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
@@ -38,11 +39,6 @@ class ColumnType(NamedTuple):
 
 
 MISFIT = (ValueError, TypeError, ArithmeticError)
-
-
-def check_type(sql_type: str) -> None:
-    """Raises `ValueError`, with the fix, for a type that a column cannot have."""
-    column_type(sql_type)
 
 
 def compile_fit(sink: Sink) -> Callable[[Any], str | None] | None:
@@ -68,6 +64,7 @@ def compile_fit(sink: Sink) -> Callable[[Any], str | None] | None:
 
 @lru_cache(maxsize=1024)
 def column_type(sql_type: str) -> ColumnType:
+    """Raises `ValueError`, with the fix, for a type that a column cannot have."""
     if len(sql_type) <= _TYPE_MAX_CHARS and (found := _parse(sql_type, _TYPE_MAX_DEPTH)):
         return found
     raise ValueError(
@@ -115,9 +112,7 @@ def _parse(text: str, depth: int) -> ColumnType | None:
         return list_of(element) if element else None
     if found := re.fullmatch(r"struct ?\((.+)\)", text, re.IGNORECASE):
         return _parse_struct(found[1], depth - 1)
-    if found := re.fullmatch(
-        r"(?:decimal|numeric) ?(?:\( ?([0-9]+) ?(?:, ?([0-9]+) ?)?\))?", lower
-    ):
+    if found := re.fullmatch(_DECIMAL_TYPE, lower):
         digits, scale = (int(found[1]), int(found[2] or 0)) if found[1] else (18, 3)
         if not (1 <= digits <= DECIMAL_MAX_DIGITS and scale <= digits):
             return None

@@ -8,7 +8,6 @@ import glob
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -37,6 +36,9 @@ _ROWS_A_CHUNK = 1000
 _ROW_GROUP_BYTES = 32 * MB
 _ROW_GROUPS_IN_MEMORY = 16
 _CHUNK_BYTES = MB
+
+_Records = Iterable[dict[str, Any]]
+_Types = dict[str, ColumnType]  # by column
 
 
 class _Spool(NamedTuple):
@@ -119,7 +121,7 @@ def quote_path(path: Path) -> str:
 
 def write_parquet(
     database: "DuckDBPyConnection",
-    records: Iterable[dict[str, Any]],
+    records: _Records,
     columns: Mapping[str, str],
     path: Path,
     compression: str,
@@ -131,20 +133,29 @@ def write_parquet(
     declared = {name: column_type(sql_type) for name, sql_type in columns.items()}
     shapes = Survey(declared)
     spool = _spool(_observed(records, declared, shapes), path.with_suffix(".observed"))
-    copy = partial(_copy, database, path, compression, group_bytes)
+
+    # DuckDB cuts row groups by size only once it is told that order does not matter.
+    def copy(query: str) -> None:
+        database.execute(f"""
+            SET preserve_insertion_order = false;
+            COPY ({query}) TO {quote_text(str(path))} (
+                FORMAT parquet, ROW_GROUP_SIZE_BYTES {group_bytes},
+                COMPRESSION {"uncompressed" if compression == "none" else compression}
+            );
+            RESET preserve_insertion_order
+        """)
+
     try:
-        copy(*_typed(spool, declared, shapes, nested=True))
+        copy(_typed_query(spool, declared, shapes, nested=True))
     except duckdb.OutOfMemoryException:
         # A long list of sparse structs can take thousands of times the room of its JSON.
-        copy(*_typed(spool, declared, shapes, nested=False))
+        copy(_typed_query(spool, declared, shapes, nested=False))
     spool.path.unlink()
     spool.path.with_suffix(".reshaped").unlink(missing_ok=True)
 
 
-def _typed(
-    spool: _Spool, declared: dict[str, ColumnType], shapes: Survey, *, nested: bool
-) -> tuple[_Spool, dict[str, ColumnType]]:
-    """The type of each column, and a spool that DuckDB can read as those types."""
+def _typed_query(spool: _Spool, declared: _Types, shapes: Survey, *, nested: bool) -> str:
+    """Reads the spool with each column's type. It is first reshaped, if DuckDB needs that."""
     inferred = {key: infer(shape, nested=nested) for key, shape in shapes.columns.items()}
     types = declared | {key: each.type for key, each in inferred.items()}
     rest = REST_COLUMN
@@ -157,10 +168,19 @@ def _typed(
     if converted or shapes.overflowed or any(key != name for key, name in names.items()):
         reshaped = _reshaped(spool, names, converted, rest)
         spool = _spool(reshaped, spool.path.with_suffix(".reshaped"))
-    return spool, {names[key]: each for key, each in types.items()}
+    types = {names[key]: each for key, each in types.items()}
+    staged = ", ".join(f"{quote_text(name)}: {quote_text(t.staged)}" for name, t in types.items())
+    cast = ", ".join(f"{quote_name(n)}::{t.sql} AS {quote_name(n)}" for n, t in types.items())
+    return f"""
+        SELECT {cast} FROM read_json(
+            {quote_path(spool.path)}, columns = {{{staged}}}, records = true,
+            format = 'newline_delimited', compression = 'zstd', hive_partitioning = false,
+            maximum_object_size = {spool.longest_bytes + 4 * MB}
+        )
+    """
 
 
-def _records(chunks: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+def _records(chunks: Iterable[bytes]) -> _Records:
     for chunk in whole_lines(chunks):
         for line in chunk.split(b"\n"):
             if line and not line.isspace():
@@ -171,18 +191,14 @@ def _records(chunks: Iterable[bytes]) -> Iterator[dict[str, Any]]:
                 yield record if type(record) is dict else {VALUE_COLUMN: record}
 
 
-def _observed(
-    records: Iterable[dict[str, Any]], declared: dict[str, ColumnType], shapes: Survey
-) -> Iterator[dict[str, Any]]:
+def _observed(records: _Records, declared: _Types, shapes: Survey) -> _Records:
     for record in records:
         shapes.observe(record)
         _convert(record, declared)
         yield record
 
 
-def _reshaped(
-    spool: _Spool, names: dict[str, str], converted: dict[str, ColumnType], rest: str
-) -> Iterator[dict[str, Any]]:
+def _reshaped(spool: _Spool, names: dict[str, str], converted: _Types, rest: str) -> _Records:
     with zstandard.open(spool.path, "rb") as file:
         for record in _records(iter(lambda: file.read(_CHUNK_BYTES), b"")):
             _convert(record, converted)
@@ -192,7 +208,7 @@ def _reshaped(
             yield row
 
 
-def _convert(record: dict[str, Any], types: dict[str, ColumnType]) -> None:
+def _convert(record: dict[str, Any], types: _Types) -> None:
     for name, each in types.items():
         if (value := record.get(name)) is not None:
             try:
@@ -204,7 +220,7 @@ def _convert(record: dict[str, Any], types: dict[str, ColumnType]) -> None:
                 ) from None
 
 
-def _spool(records: Iterable[dict[str, Any]], path: Path) -> _Spool:
+def _spool(records: _Records, path: Path) -> _Spool:
     longest_bytes = 0
     with zstandard.open(path, "wb", zstandard.ZstdCompressor(level=1)) as file:
         for record in records:
@@ -212,30 +228,3 @@ def _spool(records: Iterable[dict[str, Any]], path: Path) -> _Spool:
             longest_bytes = max(longest_bytes, len(line))
             file.write(line + b"\n")
     return _Spool(path, longest_bytes)
-
-
-def _copy(
-    database: "DuckDBPyConnection",
-    path: Path,
-    compression: str,
-    group_bytes: int,
-    spool: _Spool,
-    types: dict[str, ColumnType],
-) -> None:
-    staged = ", ".join(f"{quote_text(name)}: {quote_text(t.staged)}" for name, t in types.items())
-    cast = ", ".join(f"{quote_name(n)}::{t.sql} AS {quote_name(n)}" for n, t in types.items())
-    # DuckDB cuts row groups by size only once it is told that order does not matter.
-    database.execute(f"""
-        SET preserve_insertion_order = false;
-        COPY (
-            SELECT {cast} FROM read_json(
-                {quote_path(spool.path)}, columns = {{{staged}}}, records = true,
-                format = 'newline_delimited', compression = 'zstd', hive_partitioning = false,
-                maximum_object_size = {spool.longest_bytes + 4 * MB}
-            )
-        ) TO {quote_text(str(path))} (
-            FORMAT parquet, ROW_GROUP_SIZE_BYTES {group_bytes},
-            COMPRESSION {"uncompressed" if compression == "none" else compression}
-        );
-        RESET preserve_insertion_order
-    """)

@@ -9,8 +9,7 @@ from tidegate.loader.checks.findings import Finding, from_error
 from tidegate.loader.checks.http import check_http
 from tidegate.loader.checks.nodes import check_nodes
 from tidegate.loader.checks.pipes import check_pipes
-from tidegate.loader.checks.sinks import check_sinks
-from tidegate.loader.checks.suffixes import check_suffixes
+from tidegate.loader.checks.sinks import check_sinks, check_suffixes
 from tidegate.loader.checks.workflows.structure import check_workflows
 from tidegate.loader.syntax import parse
 from tidegate.loader.tree import Budget, Located, StopReading, Value

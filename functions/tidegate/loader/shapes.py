@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from tidegate.loader.checks.findings import from_error, suggest
+from tidegate.loader.checks.findings import did_you_mean, from_error, nearest
 from tidegate.loader.forms import Form, keys_of, rewrites_of, spell_choice
 from tidegate.loader.scalars import quoted
 from tidegate.loader.tree import Located, Value
@@ -172,22 +172,21 @@ class _Shaper:
 
     def _unknown_key(self, value: Value, model: type[Model], name: str, key_path: KeyPath) -> None:
         keys, child = keys_of(model), value.data.pop(name)
-        fix = suggest(name, keys)
-        meant = fix.removeprefix("did you mean ").removesuffix("?")
+        meant = nearest(name, keys)
         unnamed = "secret" not in value.entries and Form("model", model=model).is_secret
-        if meant not in keys and unnamed:
+        if meant is None and unnamed:
             problem = f"{key_name(key_path)} cannot hold a secret itself"
             self._report(value, key_path, problem, _SECRET_FIX)
             value.lost.add("secret")
             return
         if (glued := name.partition(":")[0]) in keys:
             meant, fix = glued, "put a space after the colon"
-        elif meant not in keys:
-            fix = f"remove it, or use one of {', '.join(keys)}"
+        else:
+            fix = did_you_mean(name, keys) or f"remove it, or use one of {', '.join(keys)}"
         shown = re.sub(r":.+", ":...", name)[:_SHOWN_LENGTH_MAX]
         problem = f"unknown key {shown!r} in {key_name(key_path)}"
         self._report(child, (*key_path, name), problem, fix)
-        if meant in keys and meant not in value.entries:
+        if meant and meant not in value.entries:
             # Taken for a misspelling: the key that was meant is not missing as well.
             value.lost.add(meant)
 
@@ -249,9 +248,8 @@ def _wrong_type(value: Value, form: Form, key_path: KeyPath) -> tuple[str, str]:
         return f"{name} must be a list", "put it in [ ], or start each item's line with a dash"
     if "choice" in kinds:
         choices = [spell_choice(c) for branch in form.branches for c in branch.choices]
-        near = suggest(value.text, choices)
-        fix = f"use {form.in_words()}"
-        return f"{name} cannot be {shown}", f"{near} (or {fix})" if near.endswith("?") else fix
+        near, fix = did_you_mean(value.text, choices), f"use {form.in_words()}"
+        return f"{name} cannot be {shown}", f"{near} (or {fix})" if near else fix
     if kinds <= {"integer", "number", "boolean"}:
         return f"{name} cannot be {shown}", f"use {form.in_words()}"
     return f"{name} cannot be a single value", f"give it {form.in_words()}"

@@ -7,6 +7,7 @@ from ruamel.yaml.reader import Reader
 
 from tidegate.loader.composer import compose
 from tidegate.loader.tree import (
+    BOM,
     FILE_BYTES_MAX,
     LINE_BREAK,
     PROJECT_FILE,
@@ -28,15 +29,13 @@ _QUOTE_IT = "put the whole value in quotes"
 
 def parse(text: str, findings: list[Located], file: str = PROJECT_FILE) -> Value:
     """Adds to `findings`, and raises `StopReading` at a syntax error or a limit."""
-    text = text.removeprefix("\ufeff")
+    text = text.removeprefix(BOM)
     if len(text.replace("\r\n", "\n").encode(errors="replace")) > FILE_BYTES_MAX:
         raise too_large(file)
     if found := Reader.NON_PRINTABLE.search(text):
-        raise StopReading(
-            Location(file, len(LINE_BREAK.findall(text, 0, found.start())) + 1),
-            f"the character U+{ord(found[0]):04X} is not allowed in YAML",
-            "remove it, and save the file as UTF-8",
-        )
+        line = len(LINE_BREAK.findall(text, 0, found.start())) + 1
+        problem = f"the character U+{ord(found[0]):04X} is not allowed in YAML"
+        raise StopReading(Location(file, line), problem, "remove it, and save the file as UTF-8")
     try:
         root, mistakes = compose(text, file)
     except MarkedYAMLError as error:
@@ -47,11 +46,9 @@ def parse(text: str, findings: list[Located], file: str = PROJECT_FILE) -> Value
 
 
 def too_large(file: str) -> StopReading:
-    return StopReading(
-        Location(file, 1),
-        f"the file is over the limit of {FILE_BYTES_MAX >> 20}MB",
-        "move long scripts into files of their own, as {file: NAME}, or split the project",
-    )
+    problem = f"the file is over the limit of {FILE_BYTES_MAX >> 20}MB"
+    fix = "move long scripts into files of their own, as {file: NAME}, or split the project"
+    return StopReading(Location(file, 1), problem, fix)
 
 
 def _explain(error: MarkedYAMLError, text: str) -> _Explanation:

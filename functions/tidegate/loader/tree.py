@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tidegate.project.values import KeyPath
 
 PROJECT_FILE = "tidegate.yaml"
+BOM = "\ufeff"
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 FILE_BYTES_MAX = 1024 * 1024
@@ -156,12 +157,9 @@ class Budget:
             problem = f"values are nested more than {DEPTH_MAX} deep"
             raise StopReading(location, problem, "flatten them")
         if self._values > VALUES_MAX or self._characters > CHARACTERS_MAX:
-            raise StopReading(
-                location,
-                f"with its aliases, variables and files expanded, the project is over the limit "
-                f"of {VALUES_MAX:,} values or {CHARACTERS_MAX >> 20}MB of text",
-                "repeat less, or split the project",
-            )
+            limit = f"the limit of {VALUES_MAX:,} values or {CHARACTERS_MAX >> 20}MB of text"
+            problem = f"with its aliases, variables and files expanded, the project is over {limit}"
+            raise StopReading(location, problem, "repeat less, or split the project")
 
     def copy(self, value: Value, location: Location, depth: int) -> Value:
         """The copy keeps its locations. `location` is where a limit is reported."""

@@ -43,9 +43,7 @@ def validate(root: Value, findings: list[Located]) -> Project | None:
 def _new_errors(root: Value, failure: ValidationError) -> dict[KeyPath, ErrorDetails]:
     """One error for each key path, leaving out those that `shape` has already reported."""
     errors = [(_key_path(root, error["loc"]), error) for error in failure.errors(include_url=False)]
-    meant = {
-        key_path: error for key_path, error in errors if not _ABOUT_SHAPE.fullmatch(error["type"])
-    }
+    meant = {at: error for at, error in errors if not _ABOUT_SHAPE.fullmatch(error["type"])}
     return meant or (dict(errors) if root.is_sound() else {})
 
 

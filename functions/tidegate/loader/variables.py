@@ -3,7 +3,7 @@
 import re
 from collections import ChainMap
 
-from tidegate.loader.checks.findings import suggest
+from tidegate.loader.checks.findings import did_you_mean, suggest
 from tidegate.loader.tree import Budget, Located, Location, Value
 
 _REFERENCE = re.compile(r"\$(\$?)\{var\.([^{}\n]{0,200})\}")
@@ -90,11 +90,9 @@ class Variables:
         declared = self._root.child("vars")
         if declared and (declared.unreadable or not (declared.is_mapping or declared.is_blank)):
             return Value(location, None, unreadable=True)
-        fix = f"add {name} under vars"
+        fix = did_you_mean(name, self._values) or f"add {name} under vars"
         if setting := [stack for stack, own in self._stacks.items() if name in own.under("vars")]:
             fix = f"give it a default under vars, or pass --stack {setting[0]}"
-        elif (near := suggest(name, self._values)).endswith("?"):
-            fix = near
         return self._mistake(location, f"the variable {name} is not defined", fix)
 
     def _mistake(self, location: Location, problem: str, fix: str) -> Value:

@@ -14,7 +14,7 @@ from tidegate.project.deployment import Alerts, Retention, Stack, UserRuntime
 from tidegate.project.pipes import Pipe
 from tidegate.project.sinks import Sink
 from tidegate.project.values import Model, Name, Zone
-from tidegate.project.workflows import Workflow
+from tidegate.project.workflows import Node, Workflow, each_node
 from tidegate.times import zone_named
 
 T = TypeVar("T")
@@ -68,6 +68,11 @@ class Project(Model):
 
     def pipes_into(self, sink: str) -> list[str]:
         return [name for name, pipe in self.pipes.items() if any(t.sink == sink for t in pipe.to)]
+
+    def callers_of(self, workflow: str) -> list[Node]:
+        """The `subflow` nodes that run this workflow."""
+        nodes = (node for each in self.workflows.values() for _, node in each_node(each.nodes))
+        return [node for node in nodes if node.subflow == workflow]
 
 
 def _named(kind: str, name: str, known: Mapping[str, T]) -> T:

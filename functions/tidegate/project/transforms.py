@@ -8,15 +8,7 @@ from pydantic import Field, model_validator
 from tidegate.events.errors import shown
 from tidegate.events.paths import compile_path
 from tidegate.events.templates import compile_shape
-from tidegate.project.values import (
-    Check,
-    File,
-    FunctionName,
-    JsonPath,
-    Model,
-    Secret,
-    SinglePath,
-)
+from tidegate.project.values import Check, File, FunctionName, JsonPath, Model, Secret, SinglePath
 
 
 def _check_inside_event(path: str) -> None:

@@ -2,13 +2,13 @@
 
 import ast
 import inspect
+from collections import ChainMap
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import Any
 
 from annotated_types import Ge, Le
-from pydantic.fields import FieldInfo
 
 from tidegate.loader.forms import Form, keys_of
 from tidegate.project.model import Project
@@ -52,21 +52,17 @@ def summary_of(model: type[Model]) -> str:
 
 
 def entries_of(model: type[Model]) -> list[Entry]:
+    docstrings = ChainMap(*(_docstrings(base) for base in model.__mro__ if issubclass(base, Model)))
     entries = []
     for name, key in keys_of(model).items():
         info = model.model_fields[key.attribute]
-        description = info.description or _docstring(model, key.attribute) or _ALIKE.get(name, "")
-        least, most = (_spelled(bound, key.form) for bound in _bounds(info))
+        description = info.description or docstrings.get(key.attribute) or _ALIKE.get(name, "")
+        least = next((_spelled(m.ge, key.form) for m in info.metadata if isinstance(m, Ge)), None)
+        most = next((_spelled(m.le, key.form) for m in info.metadata if isinstance(m, Le)), None)
         default = None if key.required or info.default_factory else info.default
         default = None if default in ([], {}) else _spelled(default, key.form)
         entries.append(Entry(name, key.form, key.required, description, default, least, most))
     return sorted(entries, key=lambda entry: (entry.key != "type", not entry.required))
-
-
-def _bounds(info: FieldInfo) -> tuple[Any, Any]:
-    least = next((mark.ge for mark in info.metadata if isinstance(mark, Ge)), None)
-    most = next((mark.le for mark in info.metadata if isinstance(mark, Le)), None)
-    return least, most
 
 
 def _spelled(value: Any, form: Form) -> Any:
@@ -76,14 +72,9 @@ def _spelled(value: Any, form: Form) -> Any:
     return spell_duration(value) if kind == "duration" else spell_size(value)
 
 
-def _docstring(model: type[Model], attribute: str) -> str:
-    """The string under a field. pydantic can read these too, but would at every cold start."""
-    own = (_docstrings(base).get(attribute) for base in model.__mro__ if issubclass(base, Model))
-    return next(filter(None, own), "")
-
-
 @cache
 def _docstrings(model: type[Model]) -> dict[str, str]:
+    """The string under each field. pydantic can read these too, but would at every cold start."""
     definition = ast.parse(inspect.getsource(model)).body[0]
     found = {}
     for pair in pairwise(ast.iter_child_nodes(definition)):

@@ -1,6 +1,6 @@
 """What a check reports."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -19,6 +19,9 @@ class Finding:
     warning: bool = False
 
 
+Findings = Iterator[Finding]
+
+
 def from_error(key_path: KeyPath, error: Exception | str) -> Finding:
     """For an error whose text is `what is wrong; how to fix it`."""
     problem, _, fix = str(error).rpartition("; ")
@@ -32,12 +35,13 @@ def nearest(wrong: object, known: Iterable[str]) -> str | None:
     return by_lower[near[0]] if near else None
 
 
+def did_you_mean(wrong: object, known: Iterable[str]) -> str | None:
+    return None if (near := nearest(wrong, known)) is None else f"did you mean {near}?"
+
+
 def suggest(wrong: object, known: Iterable[str], otherwise: str = "remove it") -> str:
     """The fix for a name that is not among `known`: the nearest one, or else the choices."""
-    names = list({name.lower(): name for name in known}.values())
-    if (near := nearest(wrong, names)) is not None:
-        return f"did you mean {near}?"
-    if not names:
+    if not (names := list({name.lower(): name for name in known}.values())):
         return otherwise
     more = ", ..." if len(names) > _CHOICES_SHOWN_MAX else ""
-    return f"use one of {', '.join(names[:_CHOICES_SHOWN_MAX])}{more}"
+    return did_you_mean(wrong, names) or f"use one of {', '.join(names[:_CHOICES_SHOWN_MAX])}{more}"

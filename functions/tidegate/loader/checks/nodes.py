@@ -1,26 +1,21 @@
 """Mistakes in the code, variables and settings of nodes."""
 
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC
 from typing import Any
 
 from tidegate.events.paths import compile_path
-from tidegate.loader.checks.findings import Finding, from_error, suggest
+from tidegate.loader.checks.findings import Finding, Findings, from_error, suggest
 from tidegate.loader.checks.writes import check_writes
 from tidegate.project.model import Project
 from tidegate.project.node_kinds import KINDS
 from tidegate.project.nodes import HttpCall, Job, SinkView
 from tidegate.project.values import HEADER_NAME, LAMBDA_ARN, KeyPath
-from tidegate.project.workflows import Node, ancestors_of, each_node, kinds_of, parents_of
-from tidegate.workflows.definition import variables
-from tidegate.workflows.definition.parameters import (
-    ESCAPE_OR_TIME,
-    ExpressionError,
-    evaluate,
-    meant_by,
-)
+from tidegate.project.workflows import Node, ancestors_of, kinds_of, parents_of
+from tidegate.workflows.definition import parameters, variables
+from tidegate.workflows.definition.parameters import ESCAPE_OR_TIME, ExpressionError, meant_by
 from tidegate.workflows.definition.variables import VARIABLE, Reference, Scope
 from tidegate.workflows.nodes import locations
 from tidegate.workflows.nodes.contract import CODE_TIMEOUT_MAX_MS
@@ -39,8 +34,9 @@ _JOB_RESOURCES = ("workgroup", "database", "name", "queue", "definition")
 
 @dataclass(frozen=True)
 class _Visible:
-    """The names that a node's variables may use."""
+    """The names that a node's variables may use, and the project that it is in."""
 
+    project: Project
     workflow_params: frozenset[str]
     params: frozenset[str]
     ancestors: frozenset[str] = frozenset()
@@ -53,31 +49,21 @@ class _Visible:
         return reference.source == "input" or reference.name in named.get(reference.source, ())
 
 
-def check_nodes(project: Project) -> Iterator[Finding]:
+def check_nodes(project: Project) -> Findings:
     for name, workflow in project.workflows.items():
         key_path = ("workflows", name)
         for param, text in workflow.params.items():
             yield from _check_times(text, (*key_path, "params", param))
             for reference in variables.references(text, in_param=True):
                 yield _not_a_time(reference, (*key_path, "params", param))
-        declared = frozenset(workflow.params) | _passed_by_every_caller(project, name)
-        yield from _check_graph(project, workflow.nodes, key_path, _Visible(declared, declared))
+        # A parameter that every caller passes needs no default.
+        passed = [set(node.params) for node in project.callers_of(name)]
+        declared = frozenset(workflow.params).union(set.intersection(*passed) if passed else ())
+        yield from _check_graph(workflow.nodes, key_path, _Visible(project, declared, declared))
     yield from check_writes(project)
 
 
-def _passed_by_every_caller(project: Project, workflow: str) -> frozenset[str]:
-    passed = [
-        frozenset(node.params)
-        for caller in project.workflows.values()
-        for _, node in each_node(caller.nodes)
-        if node.subflow == workflow
-    ]
-    return frozenset.intersection(*passed) if passed else frozenset()
-
-
-def _check_graph(
-    project: Project, nodes: Mapping[str, Node], owner: KeyPath, outer: _Visible
-) -> Iterator[Finding]:
+def _check_graph(nodes: Mapping[str, Node], owner: KeyPath, outer: _Visible) -> Findings:
     parents = parents_of(nodes)
     for name, node in nodes.items():
         key_path = (*owner, "nodes", name)
@@ -91,12 +77,12 @@ def _check_graph(
                     yield from _check_references([reference], (*key_path, "params", param), visible)
         visible = replace(visible, params=visible.params.union(node.params))
         yield from _check_timeout(node, (*key_path, "timeout"))
-        yield from _check_code(project, node, key_path, visible)
-        yield from _check_objects(project, node, key_path, visible)
+        yield from _check_code(node, key_path, visible)
+        yield from _check_objects(node, key_path, visible)
         if node.foreach:
             yield from _check_texts(node.foreach.items, (*key_path, "foreach", "items"), visible)
             inner = replace(visible, in_loop=True)
-            yield from _check_graph(project, node.foreach.nodes, (*key_path, "foreach"), inner)
+            yield from _check_graph(node.foreach.nodes, (*key_path, "foreach"), inner)
 
 
 def _not_a_time(reference: Reference, key_path: KeyPath) -> Finding:
@@ -109,17 +95,17 @@ def _not_a_time(reference: Reference, key_path: KeyPath) -> Finding:
     return Finding(key_path, f"{reference.text} is not a time expression", fix)
 
 
-def _check_times(text: str, key_path: KeyPath) -> Iterator[Finding]:
+def _check_times(text: str, key_path: KeyPath) -> Findings:
     for expression in filter(None, ESCAPE_OR_TIME.findall(text)):
         try:
-            evaluate(expression, 0, UTC)
+            parameters.evaluate(expression, 0, UTC)
         except ExpressionError as error:
             yield Finding(key_path, error.problem, error.fix)
 
 
 def _check_references(
     references: Iterable[Reference], key_path: KeyPath, visible: _Visible, *, in_sql: bool = False
-) -> Iterator[Finding]:
+) -> Findings:
     for reference in dict.fromkeys(references):
         if not visible.holds(reference):
             error = variables.undeclared(reference)
@@ -133,7 +119,7 @@ def _check_references(
                 yield from_error(key_path, f"in {reference.text}, {bad_path}")
 
 
-def _check_texts(value: Any, key_path: KeyPath, visible: _Visible) -> Iterator[Finding]:
+def _check_texts(value: Any, key_path: KeyPath, visible: _Visible) -> Findings:
     """Checks the variables in each string of a setting that may be any JSON value."""
     if isinstance(value, str):
         yield from _check_references(variables.references(value), key_path, visible)
@@ -142,7 +128,7 @@ def _check_texts(value: Any, key_path: KeyPath, visible: _Visible) -> Iterator[F
             yield from _check_texts(each, (*key_path, key), visible)
 
 
-def _check_timeout(node: Node, key_path: KeyPath) -> Iterator[Finding]:
+def _check_timeout(node: Node, key_path: KeyPath) -> Findings:
     holds_worker = any(KINDS[kind].holds_worker for kind in kinds_of(node))
     if node.timeout_ms == 0:
         fix = "give it some time, or remove it"
@@ -152,11 +138,9 @@ def _check_timeout(node: Node, key_path: KeyPath) -> Iterator[Finding]:
         yield Finding(key_path, "the timeout is over 14m, the most that code may take", fix)
 
 
-def _check_code(
-    project: Project, node: Node, key_path: KeyPath, visible: _Visible
-) -> Iterator[Finding]:
+def _check_code(node: Node, key_path: KeyPath, visible: _Visible) -> Findings:
     if isinstance(node.shell, str):
-        yield from _check_shell(node.shell, (*key_path, "shell"), visible, project.runtime.env)
+        yield from _check_shell(node.shell, (*key_path, "shell"), visible)
     if isinstance(node.sql, str):
         yield from _check_sql(node.sql, "duckdb", (*key_path, "sql"), visible)
     if node.http:
@@ -164,35 +148,26 @@ def _check_code(
     if node.job:
         yield from _check_job(node.job, (*key_path, "job"), visible)
     if node.lambda_arn is not None and not LAMBDA_ARN.fullmatch(node.lambda_arn):
-        yield Finding(
-            (*key_path, "lambda"),
-            f"{node.lambda_arn!r} is not the ARN of a function",
-            "write arn:aws:lambda:REGION:ACCOUNT:function:NAME",
-        )
+        problem = f"{node.lambda_arn!r} is not the ARN of a function"
+        fix = "write arn:aws:lambda:REGION:ACCOUNT:function:NAME"
+        yield Finding((*key_path, "lambda"), problem, fix)
 
 
-def _check_shell(
-    text: str, key_path: KeyPath, visible: _Visible, environment: Container[str]
-) -> Iterator[Finding]:
+def _check_shell(text: str, key_path: KeyPath, visible: _Visible) -> Findings:
     try:
         _, slots = prepare_script(text, visible.params)
     except ExpressionError as error:
         yield Finding(key_path, error.problem, error.fix)
         return
     yield from _check_references((slot.reference for slot in slots), key_path, visible)
-    yield from _check_unset(text, key_path, visible.params, environment)
+    yield from _check_unset(text, key_path, visible)
 
 
-def _check_unset(
-    text: str, key_path: KeyPath, params: frozenset[str], environment: Container[str]
-) -> Iterator[Finding]:
+def _check_unset(text: str, key_path: KeyPath, visible: _Visible) -> Findings:
     """Finds parameters that are used as bash's own variables, which would be empty."""
     # Where the name also stands alone, the script may set a variable of its own.
-    unset = {
-        name
-        for name in params
-        if name not in environment and not re.search(rf"(?<![\w${{#!]){re.escape(name)}\b", text)
-    }
+    params = visible.params.difference(visible.project.runtime.env)
+    unset = {name for name in params if not re.search(rf"(?<![\w${{#!]){re.escape(name)}\b", text)}
     is_unsure = bool(_HIDES_VARIABLES.search(text))
     for name in sorted(unset.intersection(_BASH_EXPANSION.findall(text))):
         problem = f"bash has no variable {name} to cut or test, since that is a parameter"
@@ -202,9 +177,7 @@ def _check_unset(
         yield Finding(key_path, problem, f"write ${{{name}}}", warning=is_unsure)
 
 
-def _check_sql(
-    text: str, dialect: Dialect, key_path: KeyPath, visible: _Visible
-) -> Iterator[Finding]:
+def _check_sql(text: str, dialect: Dialect, key_path: KeyPath, visible: _Visible) -> Findings:
     if not text.strip():
         yield Finding(key_path, "the SQL is empty", "write a statement")
     try:
@@ -213,13 +186,11 @@ def _check_sql(
         yield Finding(key_path, error.problem, error.fix)
 
 
-def _check_http(call: HttpCall, key_path: KeyPath, visible: _Visible) -> Iterator[Finding]:
+def _check_http(call: HttpCall, key_path: KeyPath, visible: _Visible) -> Findings:
     if isinstance(call.url, str) and not _URL.match(call.url):
-        yield Finding(
-            (*key_path, "url"),
-            "the URL does not start with http:// or https:// and a host",
-            "spell those out or take them from ${var.NAME}, since other variables are encoded",
-        )
+        problem = "the URL does not start with http:// or https:// and a host"
+        fix = "spell those out or take them from ${var.NAME}, since other variables are encoded"
+        yield Finding((*key_path, "url"), problem, fix)
     for name in call.headers:
         if not HEADER_NAME.fullmatch(name):
             fix = "use letters, digits and dashes"
@@ -227,7 +198,7 @@ def _check_http(call: HttpCall, key_path: KeyPath, visible: _Visible) -> Iterato
     yield from _check_texts(dict(call), key_path, visible)
 
 
-def _check_job(job: Job, owner: KeyPath, visible: _Visible) -> Iterator[Finding]:
+def _check_job(job: Job, owner: KeyPath, visible: _Visible) -> Findings:
     service, settings = job.chosen
     for key, value in settings:
         key_path = (*owner, service, key)
@@ -237,19 +208,15 @@ def _check_job(job: Job, owner: KeyPath, visible: _Visible) -> Iterator[Finding]
             fix = "write arn:aws:states:REGION:ACCOUNT:stateMachine:NAME"
             yield Finding(key_path, f"{value!r} is not the ARN of a state machine", fix)
         elif key in _JOB_RESOURCES and value and VARIABLE.search(value):
-            fix = "spell it out, or take it from ${var.NAME}"
-            yield Finding(
-                key_path, f"{key} names a resource, so it cannot change between runs", fix
-            )
+            problem = f"{key} names a resource, so it cannot change between runs"
+            yield Finding(key_path, problem, "spell it out, or take it from ${var.NAME}")
         elif key == "output" and value and not re.match(r"s3://[a-z0-9.-]+/", value):
             yield Finding(key_path, f"{value!r} is not a place in S3", "write s3://bucket/prefix/")
         else:
             yield from _check_texts(value, key_path, visible)
 
 
-def _check_objects(
-    project: Project, node: Node, key_path: KeyPath, visible: _Visible
-) -> Iterator[Finding]:
+def _check_objects(node: Node, key_path: KeyPath, visible: _Visible) -> Findings:
     for key, given in (("read", node.read), ("write", node.write is not None)):
         takers = [name for name, kind in KINDS.items() if key in kind.settings]
         if given and set(takers).isdisjoint(kinds_of(node)):
@@ -258,14 +225,14 @@ def _check_objects(
     for view, source in node.read.items():
         if not isinstance(source, SinkView):
             yield from _check_path(source, (*key_path, "read", view), visible)
-        elif source.sink not in project.sinks:
-            fix = suggest(source.sink, project.sinks, "add it to `sinks`")
+        elif source.sink not in (sinks := visible.project.sinks):
+            fix = suggest(source.sink, sinks, "add it to `sinks`")
             yield Finding((*key_path, "read", view), f"there is no sink named {source.sink}", fix)
     if len({view.lower() for view in node.read}) < len(node.read) or "" in node.read:
         problem = "a view has no name, or one that differs from another only in letter case"
         yield Finding((*key_path, "read"), problem, "rename it")
     if node.write is not None:
-        yield from _check_path(node.write, (*key_path, "write"), visible, written_in=project)
+        yield from _check_path(node.write, (*key_path, "write"), visible, is_written=True)
     if node.wait_for:
         where = (*key_path, "wait_for", "object")
         yield from _check_path(node.wait_for.object, where, visible)
@@ -274,14 +241,14 @@ def _check_objects(
 
 
 def _check_path(
-    path: str, key_path: KeyPath, visible: _Visible, written_in: Project | None = None
-) -> Iterator[Finding]:
+    path: str, key_path: KeyPath, visible: _Visible, *, is_written: bool = False
+) -> Findings:
     yield from _check_texts(path, key_path, visible)
     try:
         locations.split_bucket(path)
         sample = VARIABLE.sub("x", path)
-        if written_in:
-            locations.write_directory(written_in, sample, Scope())
+        if is_written:
+            locations.write_directory(visible.project, sample, Scope())
         else:
             locations.locate(sample, Scope())
     except ExpressionError as error:

@@ -1,20 +1,27 @@
 """Checks of sinks."""
 
 import re
-from collections.abc import Iterator
 
-from tidegate.lake.columns import check_type
+from tidegate.lake.columns import column_type
+from tidegate.lake.formats import FORMATS, default_suffix
 from tidegate.lake.paths import RESERVED_PREFIXES, parse_template
-from tidegate.loader.checks.findings import Finding, from_error
+from tidegate.loader.checks.findings import Finding, Findings, from_error
 from tidegate.project.model import Project
 from tidegate.project.sinks import Sink
 from tidegate.project.values import KeyPath
 
 _BUCKET = re.compile(r"(?!.*\.\.)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
 _SUFFIX = re.compile(r"[A-Za-z0-9._-]{0,32}")
+# The endings by which Athena, Spark, DuckDB or `read` choose a codec, and then a format.
+_CODECS = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "snappy": "snappy"} | {
+    ending: ending for ending in ("bz2", "lz4", "lzo", "xz", "deflate", "zip")
+}
+_FORMATS = {"json": "jsonl", "jsonl": "jsonl", "ndjson": "jsonl"} | {
+    ending: ending for ending in ("parquet", "csv", "tsv", "orc", "avro")
+}
 
 
-def check_sinks(project: Project) -> Iterator[Finding]:
+def check_sinks(project: Project) -> Findings:
     seen: dict[str, str] = {}
     for name, sink in project.sinks.items():
         key_path = ("sinks", name)
@@ -31,7 +38,7 @@ def check_sinks(project: Project) -> Iterator[Finding]:
     yield from _check_prefixes(project)
 
 
-def _check_objects(sink: Sink, key_path: KeyPath) -> Iterator[Finding]:
+def _check_objects(sink: Sink, key_path: KeyPath) -> Findings:
     try:
         parse_template(sink.path)
     except ValueError as error:
@@ -41,20 +48,14 @@ def _check_objects(sink: Sink, key_path: KeyPath) -> Iterator[Finding]:
             problem = f"the path is under {reserved}, where Tidegate keeps its own files"
             yield Finding((*key_path, "path"), problem, "start it with another directory")
     if sink.bucket is not None and not _BUCKET.fullmatch(sink.bucket):
-        yield Finding(
-            (*key_path, "bucket"),
-            f"{sink.bucket!r} is not the name of a bucket",
-            "give only the name: 3 to 63 lower-case letters, digits, dots and dashes",
-        )
+        fix = "give only the name: 3 to 63 lower-case letters, digits, dots and dashes"
+        yield Finding((*key_path, "bucket"), f"{sink.bucket!r} is not the name of a bucket", fix)
     if sink.suffix is not None and not _SUFFIX.fullmatch(sink.suffix):
-        yield Finding(
-            (*key_path, "suffix"),
-            f"{sink.suffix!r} cannot be a suffix",
-            "use at most 32 letters, digits, dots, _ and -, as in .jsonl.gz",
-        )
+        fix = "use at most 32 letters, digits, dots, _ and -, as in .jsonl.gz"
+        yield Finding((*key_path, "suffix"), f"{sink.suffix!r} cannot be a suffix", fix)
 
 
-def _check_columns(sink: Sink, key_path: KeyPath) -> Iterator[Finding]:
+def _check_columns(sink: Sink, key_path: KeyPath) -> Findings:
     seen: dict[str, str] = {}
     for column, sql_type in sink.columns.items():
         if not column:
@@ -64,7 +65,7 @@ def _check_columns(sink: Sink, key_path: KeyPath) -> Iterator[Finding]:
             fix = "keep one, since SQL takes them for the same"
             yield Finding((*key_path, column), problem, fix)
         try:
-            check_type(sql_type)
+            column_type(sql_type)
         except ValueError as error:
             yield from_error((*key_path, column), error)
 
@@ -75,7 +76,7 @@ def _prefix(sink: Sink) -> str:
     return constant if variable or not constant else constant.rstrip("/") + "/"
 
 
-def _check_prefixes(project: Project) -> Iterator[Finding]:
+def _check_prefixes(project: Project) -> Findings:
     # In this order, the sinks under a prefix come right after it.
     ordered = sorted((s.bucket or "", _prefix(s), name) for name, s in project.sinks.items())
     outer: tuple[str, str, str] | None = None
@@ -90,3 +91,34 @@ def _check_prefixes(project: Project) -> Iterator[Finding]:
             )
         else:
             outer = (bucket, prefix, name)
+
+
+def check_suffixes(project: Project) -> Findings:
+    """A sink's own `suffix` must tell readers the truth about its objects."""
+    for name, sink in project.sinks.items():
+        if sink.suffix is not None and (found := _misreading(sink, sink.suffix)):
+            problem, is_warning = found
+            usual = default_suffix(sink)
+            fix = f"end it with {usual}, or remove it" if usual else "use .jsonl, or remove it"
+            yield Finding(("sinks", name, "suffix"), problem, fix, warning=is_warning)
+
+
+def _misreading(sink: Sink, suffix: str) -> tuple[str, bool] | None:
+    """What readers would get wrong, and whether that may be meant, and so is only a warning."""
+    endings = suffix.lower().split(".")[1:]
+    codec = _CODECS[endings.pop()] if endings and endings[-1] in _CODECS else "none"
+    named = _FORMATS.get(endings[-1]) if endings else None
+    if named not in (None, sink.format):
+        problem = f"{suffix} tells readers that the objects are {named}, but they are {sink.format}"
+        return problem, False
+    if (own := FORMATS[sink.format]).compresses_inside:
+        if codec != "none":
+            # Parquet's own readers ignore the name, so `.parquet.gz` is in use.
+            return f"{suffix} tells some readers to decompress the whole {own.title} file", True
+        unnamed = f"readers that go by name will not know these for {own.title}"
+        return None if named else (unnamed, True)
+    if codec == sink.compression:
+        return None
+    if codec == "none":
+        return f"readers that go by name will take these {sink.compression} objects for text", True
+    return f"{suffix} tells readers to expect {codec}, but compression is {sink.compression}", False

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tidegate.loader.checks.findings import Finding
+from tidegate.loader.checks.findings import Finding, Findings
 from tidegate.project.model import Project
 from tidegate.project.values import KeyPath
-from tidegate.project.workflows import Foreach, Node
+from tidegate.project.workflows import Foreach, Workflow
 from tidegate.workflows.definition.parameters import TIME_EXPRESSION
 from tidegate.workflows.definition.variables import VARIABLE, parse_reference
 from tidegate.workflows.nodes.sql.ownership import NodePath, are_alternatives, describe
@@ -21,28 +21,29 @@ class _Writer(NamedTuple):
     path: NodePath
     key_path: KeyPath
     written: str
+    loop: Foreach | None  # the innermost one around it
 
 
-def check_writes(project: Project) -> Iterator[Finding]:
+def check_writes(project: Project) -> Findings:
     writers: list[_Writer] = []
     for name, workflow in project.workflows.items():
         # A caller may pass anything, and an empty default is there to be replaced.
         known = {} if workflow.referenceable else {k: v for k, v in workflow.params.items() if v}
         params = {f"workflow.{param}": text for param, text in known.items()} | known
-        yield from _gather(workflow.nodes, (name,), ("workflows", name), params, None, writers)
+        writers += _writers(workflow, (name,), ("workflows", name), params)
+    for writer in writers:
+        if writer.loop and not _VARYING.search("/".join(writer.parts)):
+            yield from _shared_by_items(writer.loop, writer.key_path, writer.written)
     by_directory: dict[tuple[str, ...], list[_Writer]] = {}
     for writer in sorted(writers, key=lambda each: len(each.parts)):
         above = (writer.parts[:n] for n in range(1, len(writer.parts) + 1))
         others = (other for parts in above for other in by_directory.get(parts, ()))
         if other := next((o for o in others if _collide(project, o, writer)), None):
-            how = (
-                "is also" if other.parts == writer.parts else f"is inside {other.written}, which is"
-            )
-            yield Finding(
-                writer.key_path,
-                f"{writer.written} {how} where {describe(other.path)} writes",
-                "give each node a directory of its own, with neither inside the other",
-            )
+            is_same = other.parts == writer.parts
+            how = "is also" if is_same else f"is inside {other.written}, which is"
+            problem = f"{writer.written} {how} where {describe(other.path)} writes"
+            fix = "give each node a directory of its own, with neither inside the other"
+            yield Finding(writer.key_path, problem, fix)
         by_directory.setdefault(writer.parts, []).append(writer)
 
 
@@ -50,30 +51,21 @@ def _collide(project: Project, one: _Writer, other: _Writer) -> bool:
     return one.parts != other.parts or not are_alternatives(project, one.path, other.path)
 
 
-def _gather(
-    nodes: Mapping[str, Node],
-    owner: NodePath,
-    outer: KeyPath,
-    params: Mapping[str, str],
-    loop: Foreach | None,
-    writers: list[_Writer],
-) -> Iterator[Finding]:
-    """Adds to `writers`, and finds those that all of a loop's items would share."""
-    for name, node in nodes.items():
+def _writers(
+    graph: Workflow | Foreach, owner: NodePath, outer: KeyPath, params: Mapping[str, str]
+) -> Iterator[_Writer]:
+    loop = graph if isinstance(graph, Foreach) else None
+    for name, node in graph.nodes.items():
         path, key_path = (*owner, name), (*outer, "nodes", name)
         own = {**params, **{k: _spelled(v, params, owner) for k, v in node.params.items()}}
         if node.write and node.sql is not None:
-            spelled = _spelled(node.write, own, owner)
-            parts = tuple(spelled.strip("/").split("/"))
-            writers.append(_Writer(parts, path, (*key_path, "write"), node.write))
-            if loop and not _VARYING.search(spelled):
-                yield from _shared_by_items(loop, (*key_path, "write"), node.write)
+            parts = tuple(_spelled(node.write, own, owner).strip("/").split("/"))
+            yield _Writer(parts, path, (*key_path, "write"), node.write, loop)
         if node.foreach:
-            inner = node.foreach
-            yield from _gather(inner.nodes, path, (*key_path, "foreach"), own, inner, writers)
+            yield from _writers(node.foreach, path, (*key_path, "foreach"), own)
 
 
-def _shared_by_items(loop: Foreach, key_path: KeyPath, written: str) -> Iterator[Finding]:
+def _shared_by_items(loop: Foreach, key_path: KeyPath, written: str) -> Findings:
     is_listed = isinstance(loop.items, list)
     if not is_listed or len(set(map(repr, loop.items))) > 1:
         yield Finding(

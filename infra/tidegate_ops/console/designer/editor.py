@@ -7,17 +7,10 @@ import re
 from typing import Any
 
 from tidegate.errors import UsageError
-from tidegate.loader.tree import Span, Value
+from tidegate.loader.tree import BOM, Span, Value
 from tidegate.project.values import KeyPath
 from tidegate_ops.console.designer import snippets
-from tidegate_ops.console.designer.lines import (
-    BOM,
-    column,
-    line_end,
-    line_start,
-    newline_of,
-    next_line,
-)
+from tidegate_ops.console.designer.lines import column, line_end, line_start, newline_of, next_line
 from tidegate_ops.console.designer.snippets import parse
 
 _STEP = 2

@@ -10,8 +10,7 @@ from tidegate.project.node_kinds import KINDS
 from tidegate.project.values import KeyPath, check_name
 from tidegate_ops.console.designer import snippets
 from tidegate_ops.console.designer.editor import Editor
-from tidegate_ops.console.designer.kinds import kind_of
-from tidegate_ops.console.designer.links import Link, arms_of, links_of
+from tidegate_ops.console.designer.graph import Link, arms_of, kind_of, links_of
 
 
 class _Edit(msgspec.Struct, tag_field="do", forbid_unknown_fields=True):

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tidegate.errors import TidegateError, UsageError
-from tidegate.loader.tree import FILE_BYTES_MAX, LINE_BREAK
-from tidegate_ops.console.designer.lines import BOM, newline_of
+from tidegate.loader.tree import BOM, FILE_BYTES_MAX, LINE_BREAK
+from tidegate_ops.console.designer.lines import newline_of
 
 _saving = threading.Lock()
 

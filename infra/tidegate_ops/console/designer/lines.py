@@ -1,8 +1,6 @@
-"""Lines of a text that may have any line endings, and a byte order mark."""
+"""Lines of a text that may have any line endings."""
 
 from tidegate.loader.tree import LINE_BREAK
-
-BOM = "\ufeff"
 
 
 def newline_of(text: str) -> str:

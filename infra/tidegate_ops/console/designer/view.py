@@ -8,12 +8,18 @@ from typing import Any
 from tidegate.errors import UsageError
 from tidegate.events import exact_json
 from tidegate.loader.tree import Located, Value
+from tidegate.project.node_kinds import KINDS
 from tidegate.project.values import KeyPath
 from tidegate_ops.console.designer.editor import Editor
 from tidegate_ops.console.designer.files import as_typed, open_file
-from tidegate_ops.console.designer.kinds import SERVED_KINDS, kind_of
-from tidegate_ops.console.designer.links import links_of
+from tidegate_ops.console.designer.graph import kind_of, links_of
 from tidegate_ops.project_file import PROJECT_FILE, inspect_text
+
+# The page makes its palette and its forms from this.
+_SERVED_KINDS = {
+    key: {"summary": kind.summary, "settings": {k: s._asdict() for k, s in kind.settings.items()}}
+    for key, kind in KINDS.items()
+}
 
 
 def view_of(root: Path, text: str, workflow: str) -> dict[str, Any]:
@@ -21,7 +27,7 @@ def view_of(root: Path, text: str, workflow: str) -> dict[str, Any]:
     findings = inspect_text(root, text).findings
     return {
         "text": text,
-        "kinds": SERVED_KINDS,
+        "kinds": _SERVED_KINDS,
         "findings": [_finding(found, workflow) for found in findings],
         "changes": _changes(open_file(root, PROJECT_FILE).text, text),
         **_contents(root, text, workflow),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tidegate.loader.checks.findings import Finding, suggest
+from tidegate.loader.checks.findings import Finding, Findings, did_you_mean, suggest
 from tidegate.project.model import Project
 from tidegate.project.values import KeyPath
 from tidegate.project.workflows import Node, ancestors_of, each_node, parents_of
@@ -26,21 +26,20 @@ class _Test(NamedTuple):
     choices: list[Any]
 
 
-def check_branches(project: Project, name: str) -> Iterator[Finding]:
+def check_branches(project: Project, name: str) -> Findings:
     workflow = project.workflows[name]
     if not any(node.branch for _, node in each_node(workflow.nodes)):
         return
     params = dict.fromkeys(workflow.params, True)
-    for caller in project.workflows.values():
-        for _, node in each_node(caller.nodes):
-            for param, text in node.params.items() if node.subflow == name else ():
-                params[param] = params.get(param, True) and _is_text(text, _Facts({}, {}))
+    for caller in project.callers_of(name):
+        for param, text in caller.params.items():
+            params[param] = params.get(param, True) and _is_text(text, _Facts({}, {}))
     yield from _check_body(project, workflow.nodes, ("workflows", name), _Facts(params, {}))
 
 
 def _check_body(
     project: Project, nodes: Mapping[str, Node], owner: KeyPath, outer: _Facts
-) -> Iterator[Finding]:
+) -> Findings:
     parents = parents_of(nodes)
     for name, node in nodes.items():
         if not (node.branch or node.foreach):
@@ -96,9 +95,8 @@ def _param_mistake(test: _Test, params: Mapping[str, bool]) -> tuple[str, str] |
     # A parameter's own name may hold dots.
     names = (".".join(test.field[1:end]) for end in range(len(test.field), 1, -1))
     if (name := next((each for each in names if each in params), None)) is None:
-        fix = suggest(test.field[1], params)
         problem = f"`when` names the parameter {test.field[1]}, which is not declared"
-        return problem, fix if fix.endswith("?") else "add it to `params`"
+        return problem, did_you_mean(test.field[1], params) or "add it to `params`"
     if params[name] and name != ".".join(test.field[1:]):
         return f"the parameter {name} is text, so it has no fields", "test it as a whole"
     if params[name] and not any(map(_suits_text, test.choices)):

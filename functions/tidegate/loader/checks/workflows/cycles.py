@@ -1,11 +1,11 @@
 """Cycles over the whole project's graph, and subflows that nest too deep."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice, pairwise
 from typing import TypeVar
 
-from tidegate.loader.checks.findings import Finding
+from tidegate.loader.checks.findings import Finding, Findings
 from tidegate.loader.checks.workflows.dependencies import each_wait
 from tidegate.project.model import Project
 from tidegate.project.values import KeyPath
@@ -21,6 +21,8 @@ from tidegate.workflows.definition.timetable import NEVER_MS, fires
 from tidegate.workflows.definition.windows import narrowed, own_schedule, run_window
 
 T = TypeVar("T")
+# What each vertex waits for, and where that is written.
+_Edges = dict[T, dict[T, KeyPath | None]]
 
 _CYCLES_REPORTED_MAX = 20
 _NAMES_SHOWN_MAX = 12
@@ -33,9 +35,8 @@ _Vertex = tuple[str, str]
 _START, _END = "<start>", "<end>"
 
 
-def check_cycles(project: Project) -> Iterator[Finding]:
-    # What each vertex waits for, and where that is written.
-    edges: dict[_Vertex, dict[_Vertex, KeyPath | None]] = {}
+def check_cycles(project: Project) -> Findings:
+    edges: _Edges[_Vertex] = {}
     for name, workflow in project.workflows.items():
         top = ("workflows", name)
         edges[name, _START] = {}
@@ -60,8 +61,8 @@ def check_cycles(project: Project) -> Iterator[Finding]:
         yield Finding(key_path, _problem(names, "waits for"), fix)
 
 
-def check_subflow_depth(project: Project) -> Iterator[Finding]:
-    calls: dict[str, dict[str, KeyPath | None]] = {
+def check_subflow_depth(project: Project) -> Findings:
+    calls: _Edges[str] = {
         name: {
             node.subflow: (*key_path, "subflow")
             for key_path, node in each_node(workflow.nodes, ("workflows", name))
@@ -77,22 +78,19 @@ def check_subflow_depth(project: Project) -> Iterator[Finding]:
         depths[name] = max((depths[child] + 1 for child in calls[name]), default=0)
         if depths[name] == SUBFLOW_DEPTH_MAX + 1:
             where = calls[name][max(calls[name], key=depths.__getitem__)] or ()
-            problem = (
-                f"subflows nest {depths[name]} deep from here, and the limit is {SUBFLOW_DEPTH_MAX}"
-            )
+            deep = f"subflows nest {depths[name]} deep from here"
+            problem = f"{deep}, and the limit is {SUBFLOW_DEPTH_MAX}"
             yield Finding(where, problem, "move the nodes of one into its caller")
 
 
-def _check_body(nodes: Mapping[str, Node], key_path: KeyPath) -> Iterator[Finding]:
-    edges: dict[str, dict[str, KeyPath | None]] = {
-        name: dict.fromkeys(parents, (*key_path, name))
-        for name, parents in parents_of(nodes).items()
-    }
+def _check_body(nodes: Mapping[str, Node], key_path: KeyPath) -> Findings:
+    parents = parents_of(nodes)
+    edges: _Edges[str] = {name: dict.fromkeys(parents[name], (*key_path, name)) for name in nodes}
     for where, cycle in _cycles(edges):
         yield Finding(where, _problem(cycle, "waits for"), "remove one of these dependencies")
 
 
-def _cycles(edges: dict[T, dict[T, KeyPath | None]]) -> list[tuple[KeyPath, list[T]]]:
+def _cycles(edges: _Edges[T]) -> list[tuple[KeyPath, list[T]]]:
     """Each cycle, with the key path of the edge that is taken out of `edges` to find the next."""
     found: list[tuple[KeyPath, list[T]]] = []
     while len(found) < _CYCLES_REPORTED_MAX:

@@ -1,10 +1,9 @@
 """Checks external dependencies, and describes what each one waits for."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from tidegate.lake.periods import period_unit
-from tidegate.loader.checks.findings import Finding, suggest
+from tidegate.loader.checks.findings import Finding, Findings, suggest
 from tidegate.project.model import Project
 from tidegate.project.values import KeyPath, spell_duration
 from tidegate.project.workflows import Dependency, Match, Workflow, each_node
@@ -23,20 +22,15 @@ _PERIODS: dict[Match, str] = {
 }
 
 
-class Wait(NamedTuple):
-    key_path: KeyPath
-    node: str | None  # the top-level node that waits; None for the whole workflow
-    on: Dependency
-
-
-def each_wait(name: str, workflow: Workflow) -> Iterator[Wait]:
+def each_wait(name: str, workflow: Workflow) -> Iterator[tuple[KeyPath, str | None, Dependency]]:
+    """Each dependency, with its key path and the top-level node that waits, if it is a node's."""
     top = ("workflows", name)
     for number, wait in enumerate(workflow.after):
-        yield Wait((*top, "after", number), None, wait)
+        yield (*top, "after", number), None, wait
     for key_path, node in each_node(workflow.nodes, top):
         for number, each in enumerate(node.after):
             if isinstance(each, Dependency):
-                yield Wait((*key_path, "after", number), str(key_path[len(top) + 1]), each)
+                yield (*key_path, "after", number), str(key_path[len(top) + 1]), each
 
 
 def _checked_match(project: Project, workflow: Workflow, wait: Dependency) -> Match | None:
@@ -47,7 +41,7 @@ def _checked_match(project: Project, workflow: Workflow, wait: Dependency) -> Ma
         return "nearest"
 
 
-def check_waits(project: Project, name: str) -> Iterator[Finding]:
+def check_waits(project: Project, name: str) -> Findings:
     workflow = project.workflows[name]
     for key_path, _, wait in each_wait(name, workflow):
         if workflow.referenceable:
@@ -82,7 +76,7 @@ def describe_waits(project: Project) -> list[str]:
 
 def _check_sink_wait(
     project: Project, workflow: Workflow, sink: str, match: Match | None, key_path: KeyPath
-) -> Iterator[Finding]:
+) -> Findings:
     if sink not in project.sinks:
         fix = suggest(sink, project.sinks, "add it under sinks")
         yield Finding((*key_path, "sink"), f"there is no sink named {sink}", fix)
@@ -99,7 +93,7 @@ def _check_sink_wait(
 
 def _check_workflow_wait(
     project: Project, workflow: Workflow, wait: Dependency, key_path: KeyPath
-) -> Iterator[Finding]:
+) -> Findings:
     name, where = wait.workflow or "", (*key_path, "workflow")
     upstream = project.workflows.get(name)
     if upstream is None:

@@ -5,11 +5,11 @@ node failed. Where there are too many ways to list, only what they share is kept
 mistake, but never invents one.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 
-from tidegate.loader.checks.findings import Finding
+from tidegate.loader.checks.findings import Finding, Findings
 from tidegate.project.values import KeyPath
 from tidegate.project.workflows import Node, parents_of
 
@@ -23,7 +23,7 @@ _WAYS_MAX = 64
 _NO_ARM = -1
 
 
-def check_merges(nodes: Mapping[str, Node], outer: KeyPath) -> Iterator[Finding]:
+def check_merges(nodes: Mapping[str, Node], outer: KeyPath) -> Findings:
     if not any(node.merge or node.branch for node in nodes.values()):
         return
     parents = parents_of(nodes)
@@ -37,12 +37,9 @@ def check_merges(nodes: Mapping[str, Node], outer: KeyPath) -> Iterator[Finding]
         node, key_path = nodes[name], (*outer, "nodes", name)
         finding = None
         if not any_run.starts(name):
-            finding = Finding(
-                key_path,
-                f"node {name} is always skipped, since it follows arms that exclude each other",
-                "join them with a merge that has require: any",
-                warning=True,
-            )
+            why = "since it follows arms that exclude each other"
+            fix = "join them with a merge that has require: any"
+            finding = Finding(key_path, f"node {name} is always skipped, {why}", fix, warning=True)
         elif node.merge and not any_run.meets(name):
             finding = _never_met(name, node, any_run, (*key_path, "merge"))
         elif node.merge and not good_run.meets(name):

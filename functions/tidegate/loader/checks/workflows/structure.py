@@ -1,9 +1,9 @@
 """Mistakes in workflows: their schedules, their graphs and their subflows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from tidegate.errors import UsageError
-from tidegate.loader.checks.findings import Finding, from_error, suggest
+from tidegate.loader.checks.findings import Finding, Findings, from_error, suggest
 from tidegate.loader.checks.workflows.branches import check_branches
 from tidegate.loader.checks.workflows.cycles import check_cycles, check_subflow_depth
 from tidegate.loader.checks.workflows.dependencies import check_waits, describe_waits
@@ -12,14 +12,7 @@ from tidegate.loader.checks.workflows.times import check_time_expressions
 from tidegate.project.model import Project
 from tidegate.project.node_kinds import KINDS
 from tidegate.project.values import KeyPath
-from tidegate.project.workflows import (
-    ITEMS_MAX,
-    NODES_MAX,
-    Node,
-    Workflow,
-    each_node,
-    kinds_of,
-)
+from tidegate.project.workflows import ITEMS_MAX, NODES_MAX, Node, Workflow, each_node, kinds_of
 from tidegate.times import parse_end_time, parse_time
 from tidegate.workflows.definition.cron import Schedule
 from tidegate.workflows.definition.cron_dialects import refuse_other_dialects
@@ -29,7 +22,7 @@ __all__ = ["check_workflows", "describe_waits"]
 _NODES_ADVISED_MAX = 100
 
 
-def check_workflows(project: Project) -> Iterator[Finding]:
+def check_workflows(project: Project) -> Findings:
     for name, workflow in project.workflows.items():
         key_path = ("workflows", name)
         yield from _check_times(project, workflow, key_path)
@@ -42,7 +35,7 @@ def check_workflows(project: Project) -> Iterator[Finding]:
     yield from check_subflow_depth(project)
 
 
-def _check_times(project: Project, workflow: Workflow, key_path: KeyPath) -> Iterator[Finding]:
+def _check_times(project: Project, workflow: Workflow, key_path: KeyPath) -> Findings:
     zone = project.zone(workflow)
     if workflow.schedule is None:
         for key in ("start", "end", "catchup"):
@@ -60,10 +53,8 @@ def _check_times(project: Project, workflow: Workflow, key_path: KeyPath) -> Ite
         except ValueError as error:
             yield from_error((*key_path, "schedule"), error)
     bounds = []
-    for key, text, parse in (
-        ("start", workflow.start, parse_time),
-        ("end", workflow.end, parse_end_time),
-    ):
+    for key, parse in (("start", parse_time), ("end", parse_end_time)):
+        text = getattr(workflow, key)
         try:
             bounds += [] if text is None else [parse(text, zone)]
         except UsageError as error:
@@ -72,24 +63,18 @@ def _check_times(project: Project, workflow: Workflow, key_path: KeyPath) -> Ite
         yield Finding((*key_path, "end"), "end is before start", "swap them, or correct one")
 
 
-def _check_size(workflow: Workflow, key_path: KeyPath) -> Iterator[Finding]:
+def _check_size(workflow: Workflow, key_path: KeyPath) -> Findings:
     size = sum(1 for _ in each_node(workflow.nodes, key_path))
-    if size > _NODES_ADVISED_MAX:
-        is_over = size > NODES_MAX
-        limit = (
-            f"the limit is {NODES_MAX}"
-            if is_over
-            else f"over {_NODES_ADVISED_MAX} is hard to operate"
-        )
-        yield Finding(
-            (*key_path, "nodes"),
-            f"workflow {key_path[-1]} has {size} nodes, and {limit}",
-            "move some to a referenceable workflow, and call it with a subflow node",
-            warning=not is_over,
-        )
+    where, has = (*key_path, "nodes"), f"workflow {key_path[-1]} has {size} nodes"
+    fix = "move some to a referenceable workflow, and call it with a subflow node"
+    if size > NODES_MAX:
+        yield Finding(where, f"{has}, and the limit is {NODES_MAX}", fix)
+    elif size > _NODES_ADVISED_MAX:
+        problem = f"{has}, and over {_NODES_ADVISED_MAX} is hard to operate"
+        yield Finding(where, problem, fix, warning=True)
 
 
-def _check_body(project: Project, nodes: Mapping[str, Node], outer: KeyPath) -> Iterator[Finding]:
+def _check_body(project: Project, nodes: Mapping[str, Node], outer: KeyPath) -> Findings:
     if not nodes:
         yield Finding((*outer, "nodes"), "there are no nodes", "add one, such as a: {shell: date}")
     yield from check_merges(nodes, outer)
@@ -107,7 +92,7 @@ def _check_body(project: Project, nodes: Mapping[str, Node], outer: KeyPath) -> 
             yield from _check_body(project, node.foreach.nodes, (*key_path, "foreach"))
 
 
-def _check_kind(name: str, node: Node, key_path: KeyPath) -> Iterator[Finding]:
+def _check_kind(name: str, node: Node, key_path: KeyPath) -> Findings:
     kinds = kinds_of(node)
     if not kinds:
         yield Finding(key_path, f"node {name} has no kind", f"add one of {', '.join(KINDS)}")
@@ -116,7 +101,7 @@ def _check_kind(name: str, node: Node, key_path: KeyPath) -> Iterator[Finding]:
         yield Finding((*key_path, kinds[1]), problem, "make a node for each")
 
 
-def _check_siblings(nodes: Mapping[str, Node], node: Node, key_path: KeyPath) -> Iterator[Finding]:
+def _check_siblings(nodes: Mapping[str, Node], node: Node, key_path: KeyPath) -> Findings:
     named: list[tuple[KeyPath, str]] = [
         (("after", number), each) for number, each in enumerate(node.after) if isinstance(each, str)
     ]
@@ -130,7 +115,7 @@ def _check_siblings(nodes: Mapping[str, Node], node: Node, key_path: KeyPath) ->
             yield Finding((*key_path, *where), problem, fix)
 
 
-def _check_branch(node: Node, key_path: KeyPath) -> Iterator[Finding]:
+def _check_branch(node: Node, key_path: KeyPath) -> Findings:
     if node.branch == []:
         yield Finding((*key_path, "branch"), "the branch has no arms", "add one with when and then")
     for number, arm in enumerate(node.branch or ()):
@@ -139,7 +124,7 @@ def _check_branch(node: Node, key_path: KeyPath) -> Iterator[Finding]:
             yield Finding(where, "an arm with no `when` hides the later ones", "put it last")
 
 
-def _check_merge(node: Node, key_path: KeyPath) -> Iterator[Finding]:
+def _check_merge(node: Node, key_path: KeyPath) -> Findings:
     if node.merge == {}:
         fix = "add one, as a: [succeeded]"
         yield Finding((*key_path, "merge"), "the merge has no parents", fix)
@@ -151,7 +136,7 @@ def _check_merge(node: Node, key_path: KeyPath) -> Iterator[Finding]:
             yield Finding((*key_path, "merge", parent), problem, "add succeeded, failed or skipped")
 
 
-def _check_subflow(project: Project, node: Node, key_path: KeyPath) -> Iterator[Finding]:
+def _check_subflow(project: Project, node: Node, key_path: KeyPath) -> Findings:
     if node.subflow is None:
         return
     child = project.workflows.get(node.subflow)

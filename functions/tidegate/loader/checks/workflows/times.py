@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
 
-from tidegate.loader.checks.findings import Finding
+from tidegate.loader.checks.findings import Finding, Findings
 from tidegate.project.model import Project
 from tidegate.project.values import KeyPath, within
 from tidegate.project.workflows import Node, each_node
@@ -33,7 +33,7 @@ _DAY_OR_OFFSET = re.compile(r"-mm-(?!12|24)([1-3][0-9])[\]}]")
 _WINTER_AND_SUMMER = (datetime(2026, 1, 1), datetime(2026, 7, 1))
 
 
-def check_time_expressions(project: Project, name: str) -> Iterator[Finding]:
+def check_time_expressions(project: Project, name: str) -> Findings:
     workflow = project.workflows[name]
     top, zone = ("workflows", name), project.zone(workflow)
     nodes = list(each_node(workflow.nodes, top))
@@ -44,13 +44,10 @@ def check_time_expressions(project: Project, name: str) -> Iterator[Finding]:
                 yield from _check_fields(expression, zone, (*key_path, "params", param))
     names = {*project.runtime.env, *(param for _, params in owners for param in params)}
     for key_path, node in nodes:
-        for where, expression in _outside_params(node, key_path, names):
-            yield Finding(
-                where,
-                f"{expression} is a time expression, which works only in a parameter",
-                f'add params: {{day: "{meant_by(expression) or expression}"}} '
-                "and write ${day} here",
-            )
+        for key, expression in _outside_params(node, names):
+            problem = f"{expression} is a time expression, which works only in a parameter"
+            param = f'{{day: "{meant_by(expression) or expression}"}}'
+            yield Finding((*key_path, key), problem, f"add params: {param} and write ${{day}} here")
 
 
 def _expressions(pattern: re.Pattern[str], text: str) -> list[str]:
@@ -67,7 +64,7 @@ def _has_value(expression: str) -> bool:
     return True
 
 
-def _check_fields(expression: str, zone: tzinfo, key_path: KeyPath) -> Iterator[Finding]:
+def _check_fields(expression: str, zone: tzinfo, key_path: KeyPath) -> Findings:
     fields = fields_of(expression)
     if swapped := swapped_field(expression):
         problem = f"in {expression}, {_SWAPS[swapped]}"
@@ -84,17 +81,18 @@ def _check_fields(expression: str, zone: tzinfo, key_path: KeyPath) -> Iterator[
         yield Finding(key_path, problem, f"write {corrected(expression)}", warning=True)
 
 
-def _outside_params(
-    node: Node, key_path: KeyPath, names: set[str]
-) -> Iterator[tuple[KeyPath, str]]:
-    """Bash would make nothing of one, or a number, and elsewhere it would stay as it is."""
+def _outside_params(node: Node, names: set[str]) -> Iterator[tuple[str, str]]:
+    """Each time expression outside `params`, with the key of the setting that holds it.
+
+    Bash would read one as nothing or as a number, and elsewhere it would stay as it is typed.
+    """
     if isinstance(node.shell, str):
-        yield from (((*key_path, "shell"), each) for each in _in_script(node.shell, names))
+        yield from (("shell", each) for each in _in_script(node.shell, names))
     for key in ("sql", "http", "job", "wait_for", "read", "write"):
         for text in within(getattr(node, key), str):
             for expression in _expressions(_IN_SQL if key == "sql" else ESCAPE_OR_TIME, text):
                 if not expression.startswith("${"):  # that is an undeclared variable
-                    yield (*key_path, key), expression
+                    yield key, expression
 
 
 def _in_script(script: str, names: set[str]) -> Iterator[str]:

@@ -1,9 +1,10 @@
-"""Where a file says that one node follows another: in `after`, a merge's keys, a branch's arms."""
+"""A draft's graph: its nodes' kinds, and their links by `after`, a merge's keys or a branch."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tidegate.loader.tree import Value
+from tidegate.project.node_kinds import KINDS
 from tidegate.project.values import KeyPath
 
 
@@ -28,6 +29,11 @@ def links_of(nodes: Mapping[str, Value]) -> Iterator[Link]:
         for number, arm in enumerate(arms_of(node)):
             for index, child in _names(arm.child("then")):
                 yield Link(name, child, (name, "branch", number, "then", index))
+
+
+def kind_of(node: Value) -> str:
+    """Empty for a node that has none yet."""
+    return next((key for key in node.entries if key in KINDS), "")
 
 
 def arms_of(node: Value) -> list[Value]:
