@@ -72,7 +72,7 @@ def test_a_bad_path_is_refused_with_the_reason(path, problem):
 
 
 def test_a_value_that_is_selected_twice_has_one_place():
-    assert compile_path("$[1,-1,1:]").places([5, 6]) == [([5, 6], 1)]
+    assert compile_path("$[1,-1,1:]").slots([5, 6]) == [([5, 6], 1)]
 
 
 def test_neither_a_deep_document_nor_a_long_path_exhausts_the_stack():
@@ -92,7 +92,7 @@ def test_jsonpath_ng_is_loaded_only_for_a_path_that_is_not_plain():
         for path in map(compile_path, ["$.data.value.a[0].b", "$..b"]):
             guard = MaskGuard(path, [path], Layout(payload="value"))
             event = {"data": {"value": {"a": [[{"c": 1}]]}}}
-            guard.check(event, found_any=bool(path.places(event)))
+            guard.check(event, found_any=bool(path.slots(event)))
             print("jsonpath_ng" in sys.modules)
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\nTrue\n"

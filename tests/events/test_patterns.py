@@ -73,14 +73,6 @@ def test_structure(pattern, event, expected):
     assert compile_pattern(pattern)(event) is expected
 
 
-@given(st.dictionaries(st.sampled_from("ab"), json_values(st.sampled_from("xyz"))))
-def test_plain_texts_match_as_the_operator_exactly_does(fields):
-    plain = compile_pattern({"a": ["x", "y"], "b": ["x"]})
-    exact = compile_pattern({"a": [{"exactly": "x"}, "y"], "b": [{"exactly": "x"}]})
-    for event in (fields, [fields], {"a": ["z", "y"], "b": "x"} | fields):
-        assert plain(event) is exact(event)
-
-
 def test_matching_leaves_the_event_alone():
     event = {"a.b": 1, "a": {"c": 2}}
     assert compile_pattern({"a": {"b": [1]}})(event)

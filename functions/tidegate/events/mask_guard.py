@@ -60,10 +60,10 @@ class MaskGuard:
         for where, reason in _Search(self, event, found_any).misses():
             raise BadRecordError(reason.format(spell_path(where), self.path.text))
 
-    def masked_places(self, event: dict[str, Any]) -> set[tuple[int, Key]]:
+    def masked_slots(self, event: dict[str, Any]) -> set[tuple[int, Key]]:
         """What any of the pipe's masks finds, since a pipe may have a mask for each shape."""
-        places = (place for mask in self._all_masks for place in mask.places(event))
-        return {(id(holder), key) for holder, key in places}
+        slots = (slot for mask in self._all_masks for slot in mask.slots(event))
+        return {(id(holder), key) for holder, key in slots}
 
     def is_as_received(self, data: Any) -> bool:
         """Whether `data` still has the source's fields around the payload."""
@@ -213,7 +213,7 @@ class _Search:
 
     def _is_masked(self, holder: Any, key: Key) -> bool:
         if self._masked is None:
-            self._masked = self._guard.masked_places(self._event)
+            self._masked = self._guard.masked_slots(self._event)
         return (id(holder), key) in self._masked
 
 

@@ -29,11 +29,11 @@ def mask_step(path: Path, hide: Callable[[Any], Any], guard: MaskGuard) -> Trans
         return [event]
 
     def mask_each(event: Event) -> list[Event]:
-        if places := path.places(event):
+        if slots := path.slots(event):
             guard.check(event, found_any=True)
         else:
             _check_near_miss(guard, event)
-        for holder, key in places:
+        for holder, key in slots:
             if holder[key] is not None:
                 holder[key] = hide(holder[key])
         return [event]
@@ -81,10 +81,10 @@ def in_every_image(
 
     def mask_each_image(event: Event) -> list[Event]:
         for other in others:
-            places = other.path.places(event)
-            other.check(event, found_any=bool(places))
-            spared = other.masked_places(event) if places else set()
-            for holder, key in places:
+            slots = other.path.slots(event)
+            other.check(event, found_any=bool(slots))
+            spared = other.masked_slots(event) if slots else set()
+            for holder, key in slots:
                 if holder[key] is not None and (id(holder), key) not in spared:
                     holder[key] = hide(holder[key])
         return mask(event)

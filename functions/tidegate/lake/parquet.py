@@ -19,7 +19,7 @@ from tidegate.events import exact_json
 from tidegate.lake.columns import MISFIT, ColumnType, column_type, quote_name, quote_text
 from tidegate.lake.formats import Objects, staging_codec
 from tidegate.lake.jsonl import whole_lines
-from tidegate.lake.shapes import Survey, column_names, infer
+from tidegate.lake.shapes import RecordShapes, column_names, infer
 from tidegate.project.sinks import Compression, Sink
 from tidegate.project.values import MB
 
@@ -131,7 +131,7 @@ def write_parquet(
     import duckdb
 
     declared = {name: column_type(sql_type) for name, sql_type in columns.items()}
-    shapes = Survey(declared)
+    shapes = RecordShapes(declared)
     spool = _spool(_observed(records, declared, shapes), path.with_suffix(".observed"))
 
     # DuckDB cuts row groups by size only once it is told that order does not matter.
@@ -154,7 +154,7 @@ def write_parquet(
     spool.path.with_suffix(".reshaped").unlink(missing_ok=True)
 
 
-def _typed_query(spool: _Spool, declared: _Types, shapes: Survey, *, nested: bool) -> str:
+def _typed_query(spool: _Spool, declared: _Types, shapes: RecordShapes, *, nested: bool) -> str:
     """Reads the spool with each column's type. It is first reshaped, if DuckDB needs that."""
     inferred = {key: infer(shape, nested=nested) for key, shape in shapes.columns.items()}
     types = declared | {key: each.type for key, each in inferred.items()}
@@ -191,7 +191,7 @@ def _records(chunks: Iterable[bytes]) -> _Records:
                 yield record if type(record) is dict else {VALUE_COLUMN: record}
 
 
-def _observed(records: _Records, declared: _Types, shapes: Survey) -> _Records:
+def _observed(records: _Records, declared: _Types, shapes: RecordShapes) -> _Records:
     for record in records:
         shapes.observe(record)
         _convert(record, declared)

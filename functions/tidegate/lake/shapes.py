@@ -42,7 +42,7 @@ class Shape:
     irregular: bool = False  # too wide or too deep for a struct
 
 
-class Survey:
+class RecordShapes:
     """The shapes of the undeclared columns of a stream of records."""
 
     def __init__(self, declared: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ from tidegate.journal import failures
 from tidegate.operations.pipes import pipe_stats
 from tidegate.operations.runs import Run
 from tidegate.operations.workflows import workflow_summary
-from tidegate.project.workflows import each_node, waits_of
+from tidegate.project.workflows import dependencies_of, each_node
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
 from tidegate.sinks.watermark import OVERDUE_AFTER_MS, calendar_of
@@ -97,7 +97,7 @@ def _feeders(rt: Runtime) -> dict[str, dict[str, None]]:
         for target in pipe.to:
             found[target.name][f"pipe:{name}"] = None
     for name, workflow in rt.project.workflows.items():
-        for wait in waits_of(workflow):
+        for wait in dependencies_of(workflow):
             if wait.workflow != name:
                 feeder = f"sink:{wait.sink}" if wait.sink else f"workflow:{wait.workflow}"
                 found[f"workflow:{name}"][feeder] = None

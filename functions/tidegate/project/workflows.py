@@ -208,6 +208,6 @@ def external_of(node: Node) -> list[Dependency]:
     return [each for each in after if isinstance(each, Dependency)]
 
 
-def waits_of(workflow: Workflow) -> list[Dependency]:
+def dependencies_of(workflow: Workflow) -> list[Dependency]:
     """Every external dependency of a workflow and its nodes."""
     return [*workflow.after, *(w for node in workflow.nodes.values() for w in external_of(node))]

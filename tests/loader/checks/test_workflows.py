@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.checking import assert_marked, findings, load
-from tidegate.loader.checks.workflows.structure import describe_waits
+from tidegate.loader.checks.workflows.dependencies import describe_waits
 
 ONE = "nodes: {a: {virtual: true}}"
 

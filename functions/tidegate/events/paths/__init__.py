@@ -52,7 +52,7 @@ class Path:
             return [] if (found := self.get(value)) is MISSING else [found]
         return [holder[key] for holder, key in select_slots(self.segments, value, value)]
 
-    def places(self, value: Any) -> list[Slot]:
+    def slots(self, value: Any) -> list[Slot]:
         """The holder and the key of each match, once, so that it can be changed in place."""
         slots = select_slots(self.segments, value, value)
         return list({(id(holder), key): (holder, key) for holder, key in slots}.values())

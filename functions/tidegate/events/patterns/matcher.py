@@ -19,8 +19,7 @@ _NOT_LEAVES = frozenset({dict, list, type(MISSING)})
 
 def compile_alternative(conditions: Alternative) -> Test:
     """Returns a test of whether a value holds these fields."""
-    own = {field[0]: each for field, each in conditions.items() if len(field) == 1}
-    leaves = [(name, each.test, each.allows_absence) for name, each in own.items()]
+    leaves = [(field[0], *conditions[field]) for field in conditions if len(field) == 1]
     branches = [(name, compile_alternative(below)) for name, below in _branches(conditions).items()]
     dotted_keys = _dotted_keys(conditions)
     is_all_absent = _absence_test(conditions)
@@ -41,24 +40,6 @@ def compile_alternative(conditions: Alternative) -> Test:
                 return False
         for name, branch in branches:  # noqa: SIM110 (a generator would double the cost)
             if not branch(value.get(name)):
-                return False
-        return True
-
-    texts = [(name, each.texts) for name, each in own.items() if each.texts]
-    return _text_matcher(texts, matches) if len(texts) == len(conditions) else matches
-
-
-def _text_matcher(wanted: list[tuple[str, frozenset[str]]], general: Test) -> Test:
-    """The commonest pattern compares fields with text, which takes no call for each field."""
-
-    def matches(value: Any) -> bool:
-        if type(value) is not dict:
-            return general(value)
-        for name, texts in wanted:
-            if type(found := value.get(name)) is not str:
-                # An array may hold the text, and a transform may give a subclass of `str`.
-                return isinstance(found, (list, str)) and general(value)
-            if found not in texts:
                 return False
         return True
 

@@ -29,7 +29,6 @@ _NUMERIC_FORM = 'write it like [">", 0] or [">=", 1, "<", 10]'
 class Condition(NamedTuple):
     test: Test
     allows_absence: bool
-    texts: frozenset[str] | None  # if it matches just these texts, as they are spelled
 
 
 def compile_condition(choices: list[Any]) -> Condition:
@@ -50,8 +49,7 @@ def compile_condition(choices: list[Any]) -> Condition:
     # One IPv6 address has many spellings, and EventBridge matches them all.
     if addresses := {_ipv6_address(literal) for literal in literals} - {None}:
         tests.append(lambda value: _ipv6_address(value) in addresses)
-    is_plain = not addresses and all(isinstance(choice, str) for choice in choices)
-    return Condition(any_of(tests), allows_absence, frozenset(choices) if is_plain else None)
+    return Condition(any_of(tests), allows_absence)
 
 
 def any_of(tests: Sequence[Test]) -> Test:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tidegate.project.model import Project
 from tidegate.project.nodes import SinkView
-from tidegate.project.workflows import Node, Workflow, each_node, waits_of
+from tidegate.project.workflows import Node, Workflow, dependencies_of, each_node
 from tidegate.runtime.tasks import TICK_MS
 from tidegate.workflows.definition.timetable import NEVER_MS
 
@@ -114,7 +114,7 @@ def revised(
 
 def sinks_of(workflow: Workflow) -> set[str]:
     """The sinks that a workflow waits for or reads whole."""
-    awaited = {wait.sink for wait in waits_of(workflow) if wait.sink}
+    awaited = {wait.sink for wait in dependencies_of(workflow) if wait.sink}
     return awaited.union(*map(whole_sinks, workflow.nodes.values()))
 
 
@@ -183,4 +183,4 @@ def _same_inputs(one: Workflow, other: Workflow) -> bool:
 
 
 def _upstreams_of(workflow: Workflow) -> set[str]:
-    return {wait.workflow for wait in waits_of(workflow) if wait.workflow}
+    return {wait.workflow for wait in dependencies_of(workflow) if wait.workflow}

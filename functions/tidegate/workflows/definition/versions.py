@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tidegate.backends import snapshots
 from tidegate.project.model import Project
-from tidegate.project.workflows import Dependency, Node, Workflow, external_of, waits_of
+from tidegate.project.workflows import Dependency, Node, Workflow, dependencies_of, external_of
 from tidegate.runtime.invocation import Runtime
 from tidegate.workflows.definition.graph import Graph
 from tidegate.workflows.definition.renames import whole_sinks
@@ -44,7 +44,7 @@ def awaited_nodes(project: Project) -> dict[str, set[str]]:
     """By workflow: the nodes that others depend on by name."""
     found: dict[str, set[str]] = {}
     for workflow in project.workflows.values():
-        for wait in waits_of(workflow):
+        for wait in dependencies_of(workflow):
             if wait.workflow and wait.node:
                 found.setdefault(wait.workflow, set()).add(wait.node)
     return found

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tidegate.errors import UsageError
 from tidegate.project.model import Project
-from tidegate.project.workflows import Dependency, waits_of
+from tidegate.project.workflows import Dependency, dependencies_of
 from tidegate.times import HOUR_MS, iso
 from tidegate.workflows.definition.graph import Graph
 from tidegate.workflows.definition.timetable import History, fires
@@ -119,7 +119,7 @@ def _add_dependants(
     for name in project.workflows:
         waits = [
             wait
-            for wait in waits_of(resolved(project, name))
+            for wait in dependencies_of(resolved(project, name))
             if wait.workflow == upstream.workflow
             and (wait.node is None or upstream.includes(wait.node))
         ]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tidegate.loader.checks.findings import Finding
-from tidegate.loader.checks.workflows.structure import describe_waits
+from tidegate.loader.checks.workflows.dependencies import describe_waits
 from tidegate.loader.syntax import parse
 from tidegate.loader.tree import Located
 from tidegate.loader.validation import locate
@@ -61,7 +61,7 @@ def _against_store(rt: Runtime) -> list[Located]:
 
 def _as_json(found: Located) -> dict[str, object]:
     return {
-        "file": PROJECT_FILE,
+        "file": found.location.file,
         "line": found.line,
         "problem": found.problem,
         "fix": found.fix,

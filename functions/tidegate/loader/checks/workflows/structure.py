@@ -6,7 +6,7 @@ from tidegate.errors import UsageError
 from tidegate.loader.checks.findings import Finding, Findings, from_error, suggest
 from tidegate.loader.checks.workflows.branches import check_branches
 from tidegate.loader.checks.workflows.cycles import check_cycles, check_subflow_depth
-from tidegate.loader.checks.workflows.dependencies import check_waits, describe_waits
+from tidegate.loader.checks.workflows.dependencies import check_waits
 from tidegate.loader.checks.workflows.merges import check_merges
 from tidegate.loader.checks.workflows.times import check_time_expressions
 from tidegate.project.model import Project
@@ -16,8 +16,6 @@ from tidegate.project.workflows import ITEMS_MAX, NODES_MAX, Node, Workflow, eac
 from tidegate.times import parse_end_time, parse_time
 from tidegate.workflows.definition.cron import Schedule
 from tidegate.workflows.definition.cron_dialects import refuse_other_dialects
-
-__all__ = ["check_workflows", "describe_waits"]
 
 _NODES_ADVISED_MAX = 100
 

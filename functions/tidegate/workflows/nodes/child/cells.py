@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import date, datetime, time
 
 from tidegate.events import exact_json
-from tidegate.lake.shapes import Survey, infer
+from tidegate.lake.shapes import RecordShapes, infer
 
 TEXT = "VARCHAR"
 NULL = '"NULL"'
@@ -57,7 +57,7 @@ class Cells:
 
     def __init__(self) -> None:
         self.examples: dict[str, str] = {}  # by kind
-        self._numbers = Survey(())
+        self._numbers = RecordShapes(())
         self._grouped = ""  # a cell such as 1.234, where the point may mark thousands
         self._has_fraction = False
 
