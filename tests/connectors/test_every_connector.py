@@ -32,11 +32,10 @@ from tests.connectors.support import (
 )
 from tidegate.connectors.access import BrokerError
 from tidegate.connectors.connector import Part, connector_of, load
-from tidegate.connectors.lambda_events import wrap
+from tidegate.connectors.lambda_events import records_of, wrap
 from tidegate.connectors.probe import Probe
 from tidegate.connectors.producer import forward
 from tidegate.connectors.reader import Reader
-from tidegate.connectors.registry import records_of
 from tidegate.errors import UnavailableError, UsageError
 from tidegate.events.batches import RecordBatch
 from tidegate.events.layouts import Layout

@@ -14,7 +14,7 @@ from tests.connectors.http.webhooks import call
 from tests.connectors.support import counts, landed, one_pipe, set_aside
 from tests.support.faults import intercepted
 from tests.support.flows import send_kafka
-from tidegate.connectors.registry import module_of
+from tidegate.connectors.lambda_events import module_of
 from tidegate.connectors.source import Payload
 from tidegate.handlers import consumer
 from tidegate.operations.failures import Choice, redrive

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.support.flows import KAFKA, kafka_event, unordered_records
-from tidegate.connectors.registry import records_of
+from tidegate.connectors.lambda_events import records_of
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.intake.pipeline import Pipeline

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from tidegate.connectors.attempts import noting_failure
 from tidegate.connectors.connector import connector_of
-from tidegate.connectors.registry import records_of
+from tidegate.connectors.lambda_events import records_of
 from tidegate.errors import UnavailableError, UsageError
 from tidegate.events.record import Record
 from tidegate.handlers.doctor import answers_probes

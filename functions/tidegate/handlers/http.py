@@ -12,7 +12,7 @@ from tidegate.connectors.connector import connector_of
 from tidegate.connectors.http import source as http
 from tidegate.connectors.http.cloudevents import is_batch
 from tidegate.connectors.http.request import PATH_PREFIX, ROUTE, RefusalError, Request, read_request
-from tidegate.connectors.registry import new_id
+from tidegate.connectors.lambda_events import new_id
 from tidegate.connectors.source import MALFORMED, Event
 from tidegate.errors import UnavailableError, UsageError
 from tidegate.handlers.doctor import answers_probes

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from tidegate.connectors.connector import connector_of
-from tidegate.connectors.registry import records_of
+from tidegate.connectors.lambda_events import records_of
 from tidegate.events import exact_json
 from tidegate.events.record import Record
 from tidegate.handlers import consumer, http

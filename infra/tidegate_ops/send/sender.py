@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from zlib import crc32
 
 from tidegate.connectors.connector import Connector, connector_of
-from tidegate.connectors.lambda_events import batches, events_for
-from tidegate.connectors.registry import records_of
+from tidegate.connectors.lambda_events import batches, events_for, records_of
 from tidegate.connectors.source import Event, Payload
 from tidegate.errors import TidegateError, UnavailableError, UsageError
 from tidegate.events.batches import RecordBatch

@@ -11,10 +11,10 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from tidegate.connectors.access import TIMEOUT_S, BrokerError, Server, advice_for, server_at
+from tidegate.connectors.lambda_events import new_id
 from tidegate.connectors.mqtt import source as mqtt
 from tidegate.connectors.poller_state import Progress
 from tidegate.connectors.reader import EndHistory, Reader
-from tidegate.connectors.registry import new_id
 from tidegate.events.payloads import charset_in
 from tidegate.events.record import Record
 from tidegate.project.addresses import MQTT_SCHEMES

@@ -8,10 +8,10 @@ import pika
 from pika.adapters.utils.connection_workflow import AMQPConnectorException
 
 from tidegate.connectors.access import TIMEOUT_S, BrokerError, advice_for, server_at
+from tidegate.connectors.lambda_events import new_id
 from tidegate.connectors.poller_state import Progress
 from tidegate.connectors.rabbitmq import source as rabbitmq
 from tidegate.connectors.reader import EndHistory, Reader
-from tidegate.connectors.registry import new_id
 from tidegate.events.record import Record
 from tidegate.project.addresses import AMQP_SCHEMES
 from tidegate.project.source_types.brokers import RabbitMqSource
