@@ -9,12 +9,14 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator
 
 from tidegate.errors import UsageError
-from tidegate.project.values import Secret
+from tidegate.project.values import File, Secret
 from tidegate.times import parse_time
 
 _ARN = r"arn:aws[a-z-]*:{}:[a-z0-9-]+:[0-9]+:"
 _HOST_AND_PORT = re.compile(r"([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::([0-9]{1,5}))?")
-_QUEUE = r"[A-Za-z0-9_-]{1,80}(\.fifo)?"
+_QUEUE = rf"({_ARN.format('sqs')}|https?://[^/@\s]+(/[^/\s]+)*/)?[A-Za-z0-9_-]{{1,80}}(\.fifo)?"
+_STREAM = rf"({_ARN.format('kinesis')}stream/)?[A-Za-z0-9_.-]{{1,128}}"
+_BUS = rf"({_ARN.format('events')}event-bus/)?[A-Za-z0-9/._-]{{1,256}}"
 _RESERVED_HOST = re.compile(r"(.*\.)?(example\.(com|net|org)|example|invalid)\.?")
 _MQTT_TOPIC_MAX_BYTES = 65_535
 
@@ -22,6 +24,10 @@ _MQTT_TOPIC_MAX_BYTES = 65_535
 def as_list(value: Any) -> Any:
     """One text stands for a list of one."""
     return [value] if isinstance(value, str) else value
+
+
+def lower_case(value: Any) -> Any:
+    return value.lower().replace("_", "-") if isinstance(value, str) else value
 
 
 def split_url(url: str) -> tuple[str, int | None]:
@@ -37,6 +43,11 @@ def is_reserved(url: str) -> bool:
 
 def is_tls(url: str) -> bool:
     return url.partition("://")[0].lower() in ("amqps", "https", "mqtts", "mysqls", "ssl", "wss")
+
+
+def require_tls(ca: File | Secret | None, url: str | Secret | None, instead: str) -> None:
+    if ca and not isinstance(url, Secret) and not is_tls(url or ""):
+        raise ValueError(f"ca is for a connection over TLS; write {instead}, or take ca out")
 
 
 def queue_name(queue: str) -> str:
@@ -152,6 +163,11 @@ def _any_of(value: Any) -> Any:
     return "||".join(map(str, value)) if isinstance(value, list) else value
 
 
+def _log_group_name(value: Any) -> Any:
+    around_the_name = _ARN.format("logs") + r"log-group:|:\*$"
+    return re.sub(around_the_name, "", value) if isinstance(value, str) else value
+
+
 AMQP_SCHEMES = ("amqp", "amqps")
 MQTT_SCHEMES = ("mqtt", "mqtts", "tcp", "ssl", "ws", "wss")
 MYSQL_SCHEMES = ("mysql", "mysqls", "mariadb")
@@ -193,9 +209,7 @@ KafkaGroup = Annotated[
 Queue = Annotated[
     str,
     _matching(
-        rf"({_ARN.format('sqs')}|https?://[^/@\s]+(/[^/\s]+)*/)?{_QUEUE}",
-        "an SQS queue",
-        "give its name, URL or ARN (a FIFO queue's name ends in .fifo)",
+        _QUEUE, "an SQS queue", "give its name, URL or ARN (a FIFO queue's name ends in .fifo)"
     ),
 ]
 
@@ -213,8 +227,7 @@ AmqpName = Annotated[
 
 Endpoint = Annotated[str, AfterValidator(_endpoint)]
 RocketMqName = Annotated[
-    str,
-    _matching(r"[%A-Za-z0-9_-]{1,255}", "a RocketMQ name", "use letters, digits, %, _ and -"),
+    str, _matching(r"[%A-Za-z0-9_-]{1,255}", "a RocketMQ name", "use letters, digits, %, _ and -")
 ]
 Tag = Annotated[str, _matching(r"[^|*\s]+", "a tag", "give one word, with no | or *")]
 TagFilter = Annotated[
@@ -227,23 +240,13 @@ TopicFilter = Annotated[str, AfterValidator(_topic_filter)]
 
 LogGroup = Annotated[
     str,
-    BeforeValidator(
-        lambda value: (
-            re.sub(_ARN.format("logs") + r"log-group:|:\*$", "", value)
-            if isinstance(value, str)
-            else value
-        )
-    ),
+    BeforeValidator(_log_group_name),
     _matching(r"[A-Za-z0-9._/#-]{1,512}", "a log group", "give its name, such as /aws/lambda/app"),
 ]
 
 Stream = Annotated[
     str,
-    _matching(
-        rf"({_ARN.format('kinesis')}stream/)?[A-Za-z0-9_.-]{{1,128}}",
-        "a Kinesis stream",
-        "give its name or its ARN",
-    ),
+    _matching(_STREAM, "a Kinesis stream", "give its name or its ARN"),
     BeforeValidator(unwrapping("stream")),
 ]
 TableStream = Annotated[
@@ -256,14 +259,7 @@ TableStream = Annotated[
     BeforeValidator(unwrapping("stream", "table")),
 ]
 
-Bus = Annotated[
-    str,
-    _matching(
-        rf"({_ARN.format('events')}event-bus/)?[A-Za-z0-9/._-]{{1,256}}",
-        "an event bus",
-        "give its name or its ARN",
-    ),
-]
+Bus = Annotated[str, _matching(_BUS, "an event bus", "give its name or its ARN")]
 OwnEventSource = Annotated[
     str,
     _matching(

@@ -3,11 +3,11 @@
 import re
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from tidegate.project import addresses
 from tidegate.project.addresses import Start
-from tidegate.project.source_types.common import Claim, Peer, SourceBase, Texts, not_empty
+from tidegate.project.source_types.common import Claim, Peer, Selection, SourceBase
 
 # A queue's ARN, then its URL: the region, the account and the name.
 _QUEUE_ADDRESS = re.compile(
@@ -110,10 +110,8 @@ class EventBridgeSource(SourceBase):
     """Its name or ARN."""
     source: str = Field(min_length=1)
     """The `source` to take, such as `aws.ec2`."""
-    types: Texts | None = None
+    types: Selection = None
     """The `detail-type` values to take. By default, all."""
-
-    _some_types = field_validator("types")(not_empty)
 
     @property
     def own_queue(self) -> Literal["failure-queue"]:

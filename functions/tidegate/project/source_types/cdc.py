@@ -3,19 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import model_validator
 
 from tidegate.project import addresses
-from tidegate.project.addresses import Start
-from tidegate.project.source_types.common import (
-    Auth,
-    Ca,
-    SourceBase,
-    Texts,
-    exactly_one,
-    not_empty,
-    require_tls,
-)
+from tidegate.project.addresses import Start, require_tls
+from tidegate.project.source_types.common import Auth, Ca, Selection, SourceBase, exactly_one
 from tidegate.project.values import Model, Secret
 
 
@@ -45,12 +37,10 @@ class CdcSource(SourceBase):
     """The ARN of a table's stream."""
     mysql: MySql | None = None
     """A server whose binlog is read."""
-    tables: Texts | None = None
+    tables: Selection = None
     """Each is `table` or `database.table`, in which `*` is any text. By default, all."""
     start: Start = "latest"
     """`latest`, `earliest`, or a time. It counts only until the pipe has a position."""
-
-    _some_tables = field_validator("tables")(not_empty)
 
     @model_validator(mode="before")
     @classmethod
@@ -61,9 +51,7 @@ class CdcSource(SourceBase):
         mysql = value["mysql"]
         if not isinstance(mysql, dict) or set(mysql) == {"secret"}:
             mysql = {} if "url" in value else {"url": mysql}
-        beside = {
-            key: value[key] for key in MySql.model_fields if key in value and key not in mysql
-        }
+        beside = {k: value[k] for k in MySql.model_fields if k in value and k not in mysql}
         return {key: value[key] for key in value if key not in beside} | {"mysql": mysql | beside}
 
     @model_validator(mode="after")

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from tidegate.project.addresses import as_list, is_reserved, is_tls
+from tidegate.project.addresses import as_list, is_reserved
 from tidegate.project.values import Duration, File, Model, Secret
 from tidegate.times import SECOND_MS
 
@@ -24,15 +24,6 @@ def _as_file(value: Any) -> Any:
 Ca = Annotated[File | Secret, BeforeValidator(_as_file)]
 
 
-def require_tls(ca: File | Secret | None, url: str | Secret | None, instead: str) -> None:
-    if ca and not isinstance(url, Secret) and not is_tls(url or ""):
-        raise ValueError(f"ca is for a connection over TLS; write {instead}, or take ca out")
-
-
-def lower_case(value: Any) -> Any:
-    return value.lower().replace("_", "-") if isinstance(value, str) else value
-
-
 def exactly_one(model: Model, advice: str, *keys: str) -> None:
     given = [key for key in keys if getattr(model, key) is not None]
     if len(given) > 1:
@@ -41,10 +32,14 @@ def exactly_one(model: Model, advice: str, *keys: str) -> None:
         raise ValueError(f"there is no {' or '.join(keys)}; add {advice}")
 
 
-def not_empty(names: list[str] | None) -> list[str] | None:
+def _not_empty(names: list[str] | None) -> list[str] | None:
     if names is not None and not (names and all(names)):
         raise ValueError("an empty list or name would match nothing; leave it out to take all")
     return names
+
+
+# The names to take. Without it, all are taken.
+Selection = Annotated[Texts | None, AfterValidator(_not_empty)]
 
 
 class SourceBatch(Model):

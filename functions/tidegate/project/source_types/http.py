@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, field_validator
 
 from tidegate.events.paths import compile_path
-from tidegate.project.addresses import as_list
-from tidegate.project.source_types.common import SourceBase, Texts, lower_case
+from tidegate.project.addresses import as_list, lower_case
+from tidegate.project.source_types.common import SourceBase, Texts
 from tidegate.project.values import Model, Secret
 
 _ID_HEADER = re.compile(
