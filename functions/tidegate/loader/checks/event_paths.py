@@ -97,9 +97,8 @@ def _sink(key_path: KeyPath, sink: Sink) -> Iterator[_Read]:
     if sink.time != "processing":
         yield _path((*key_path, "time"), sink.time)
     with suppress(ValueError):  # The sink's own check reports it.
-        yield from (
-            _path((*key_path, "path"), text) for text, _ in parse_template(sink.path).lookups
-        )
+        for text, _ in parse_template(sink.path).lookups:
+            yield _path((*key_path, "path"), text)
 
 
 def _takes_cloudevents(pipe: Pipe) -> bool:
@@ -118,17 +117,13 @@ def _unreachable(name: str, pipe: Pipe, read: _Read, end: DeadEnd) -> Finding:
     if not (end.shape.fields or end.shape.others):
         fix = f"use {holder}, or parse it in a python transform"
         return Finding(read.key_path, f"{problem}, as {holder} has nothing inside", fix)
-    mended = _mended(connector_of(pipe.source).layout.payload, read.steps, end)
-    choices = ", ".join(end.shape.fields)
-    fix = (
-        f"did you mean {read.spelt(mended, read.tail)}?"
-        if mended
-        else f"use one of {choices} there"
-    )
-    if end.is_certain:
-        return Finding(read.key_path, problem, fix)
-    problem += ", unless they are sent as CloudEvents (then say so with a filter on `type`)"
-    return Finding(read.key_path, problem, fix, warning=True)
+    if mended := _mended(connector_of(pipe.source).layout.payload, read.steps, end):
+        fix = f"did you mean {read.spelt(mended, read.tail)}?"
+    else:
+        fix = f"use one of {', '.join(end.shape.fields)} there"
+    if not end.is_certain:
+        problem += ", unless they are sent as CloudEvents (then say so with a filter on `type`)"
+    return Finding(read.key_path, problem, fix, warning=not end.is_certain)
 
 
 def _mended(payload: str, steps: tuple[Key, ...], end: DeadEnd) -> tuple[Key, ...] | None:
@@ -157,24 +152,17 @@ def _why_withheld(pipe: Pipe, read: _Read) -> tuple[str, str] | None:
     if read.is_mask or len(read.steps) < 3 or read.steps[0] != "data":
         return None
     field, name = ".".join(map(str, read.steps[1:-1])), str(read.steps[-1])
-    connector = connector_of(pipe.source)
+    connector, transform = connector_of(pipe.source), pipe.transform
     if field not in connector.layout.headers:
         return None
     # After a map or a python step, the name may be the payload's own.
-    if any(
-        step.python or (step.map and step.map.path in ("$", "$.data")) for step in pipe.transform
-    ):
+    if any(step.python or (step.map and step.map.path in ("$", "$.data")) for step in transform):
         return None
     if connector.arrives_by == "webhook" and field == "headers" and name in NEVER_STORED:
         return f"the header {name} never reaches an event", "check the sender with a signature"
-    is_masked = any(
-        step.mask and compile_path(step.mask.path).steps == read.steps for step in pipe.transform
-    )
-    if (
-        read.key_path[0] == "sinks"
-        and is_credential(name, field == "queryString")
-        and not is_masked
-    ):
+    masked = [compile_path(step.mask.path).steps for step in transform if step.mask]
+    is_for_a_sink = read.key_path[0] == "sinks"
+    if is_for_a_sink and is_credential(name, field == "queryString") and read.steps not in masked:
         problem = f"{read.spelt(read.steps)} is a credential, which a sink gets only as [REDACTED]"
         return problem, "hash it with a mask, or copy it to another name with a map"
     return None

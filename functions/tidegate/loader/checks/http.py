@@ -17,27 +17,22 @@ _HOST_IN_URL = re.compile(r"(?:\w+://)?([^/:]+).*")
 
 def check_http(project: Project) -> Iterator[Finding]:
     for name, pipe in project.pipes.items():
-        if isinstance(pipe.source, HttpSource):
-            yield from _check_source(("pipes", name, "source"), pipe.source)
-
-
-def _check_source(key_path: KeyPath, source: HttpSource) -> Iterator[Finding]:
-    if not source.methods:
-        yield _empty(key_path, "methods", "take POST")
-    if not source.protocols:
-        yield _empty(key_path, "protocols", "take both https and http")
-    if source.allow:
-        yield from _check_allow((*key_path, "allow"), source.allow)
-    if source.signature:
-        yield from _check_signature((*key_path, "signature"), source.signature)
+        key_path, source = ("pipes", name, "source"), pipe.source
+        if not isinstance(source, HttpSource):
+            continue
+        if not source.methods:
+            yield _empty(key_path, "methods", "take POST")
+        if not source.protocols:
+            yield _empty(key_path, "protocols", "take both https and http")
+        if source.allow:
+            yield from _check_allow((*key_path, "allow"), source.allow)
+        if source.signature:
+            yield from _check_signature_header((*key_path, "signature", "header"), source.signature)
 
 
 def _empty(key_path: KeyPath, key: str, default: str) -> Finding:
-    return Finding(
-        (*key_path, key),
-        f"{key} is empty, so every request would be refused",
-        f"add an entry, or leave {key} out to {default}",
-    )
+    problem = f"{key} is empty, so every request would be refused"
+    return Finding((*key_path, key), problem, f"add an entry, or leave {key} out to {default}")
 
 
 def _check_allow(key_path: KeyPath, allow: Allow) -> Iterator[Finding]:
@@ -52,11 +47,8 @@ def _check_allow(key_path: KeyPath, allow: Allow) -> Iterator[Finding]:
             if key in allow.model_fields_set:
                 yield _empty(key_path, key, "allow all")
         elif len(entries) > ALLOW_LIST_MAX:
-            yield Finding(
-                (*key_path, key),
-                f"{key} has {len(entries):,} entries, and the limit is {ALLOW_LIST_MAX}",
-                "cover several with one wider entry",
-            )
+            problem = f"{key} has {len(entries):,} entries, and the limit is {ALLOW_LIST_MAX}"
+            yield Finding((*key_path, key), problem, "cover several with one wider entry")
         else:
             for index, entry in enumerate(entries):
                 yield from check_entry((*key_path, key, index), entry)
@@ -66,19 +58,12 @@ def _check_cidr(key_path: KeyPath, cidr: str) -> Iterator[Finding]:
     try:
         written = ip_interface(cidr)
     except ValueError:
-        yield Finding(
-            key_path,
-            f"{cidr!r} is not an IP address or block",
-            "write it as 203.0.113.7, 203.0.113.0/24 or 2001:db8::/32",
-        )
+        fix = "write it as 203.0.113.7, 203.0.113.0/24 or 2001:db8::/32"
+        yield Finding(key_path, f"{cidr!r} is not an IP address or block", fix)
         return
     if written.ip != written.network.network_address:
-        yield Finding(
-            key_path,
-            f"{cidr} allows the whole of {written.network}",
-            f"write {written.network} if you mean that, or {written.ip} for the one address",
-            warning=True,
-        )
+        fix = f"write {written.network} if you mean that, or {written.ip} for the one address"
+        yield Finding(key_path, f"{cidr} allows the whole of {written.network}", fix, warning=True)
 
 
 def _check_domain(key_path: KeyPath, domain: str) -> Iterator[Finding]:
@@ -94,16 +79,10 @@ def _check_domain(key_path: KeyPath, domain: str) -> Iterator[Finding]:
     yield Finding(key_path, f"{domain!r} is not a domain", fix)
 
 
-def _check_signature(key_path: KeyPath, signature: Signature) -> Iterator[Finding]:
+def _check_signature_header(key_path: KeyPath, signature: Signature) -> Iterator[Finding]:
     if "header" in signature.model_fields_set and signature.scheme != "hmac-sha256":
-        yield Finding(
-            (*key_path, "header"),
-            f"the {signature.scheme} scheme has a header of its own",
-            "leave header out, or use the scheme hmac-sha256",
-        )
+        problem = f"the {signature.scheme} scheme has a header of its own"
+        yield Finding(key_path, problem, "leave header out, or use the scheme hmac-sha256")
     elif not HEADER_NAME.fullmatch(signature.header):
-        yield Finding(
-            (*key_path, "header"),
-            f"{signature.header!r} is not the name of a header",
-            "write it as X-Signature, with no colon or space",
-        )
+        problem = f"{signature.header!r} is not the name of a header"
+        yield Finding(key_path, problem, "write it as X-Signature, with no colon or space")

@@ -21,11 +21,9 @@ def check_pipes(project: Project) -> Iterator[Finding]:
         key_path = ("pipes", name)
         yield from _check_targets(project, pipe, (*key_path, "to"))
         if pipe.dead_letter is not None and pipe.tolerance == "prohibited":
-            yield Finding(
-                (*key_path, "dead_letter"),
-                "dead_letter applies only with tolerance: allowed",
-                "remove dead_letter, or change tolerance",
-            )
+            problem = "dead_letter applies only with tolerance: allowed"
+            fix = "remove dead_letter, or change tolerance"
+            yield Finding((*key_path, "dead_letter"), problem, fix)
 
 
 def _check_logical_ids(project: Project) -> Iterator[Finding]:
@@ -34,11 +32,9 @@ def _check_logical_ids(project: Project) -> Iterator[Finding]:
     for name in project.pipes:
         first = seen.setdefault(re.sub(r"[_-]", "", name).lower(), name)
         if first != name:
-            yield Finding(
-                ("pipes", name),
-                f"the pipes {first} and {name} would get the same resources when deployed",
-                "make the names differ in more than letter case, _ and -",
-            )
+            problem = f"the pipes {first} and {name} would get the same resources when deployed"
+            fix = "make the names differ in more than letter case, _ and -"
+            yield Finding(("pipes", name), problem, fix)
 
 
 def _check_targets(project: Project, pipe: Pipe, key_path: KeyPath) -> Iterator[Finding]:
@@ -59,7 +55,8 @@ def _check_targets(project: Project, pipe: Pipe, key_path: KeyPath) -> Iterator[
         else:
             seen.add(target.name)
         yield from _check_sink_target(project, target, at)
-        yield from _check_workflow_target(project, target, at)
+        if target.workflow is not None:
+            yield from _check_workflow(project, target.workflow, (*at, "workflow"))
 
 
 def _check_sink_target(project: Project, target: Target, key_path: KeyPath) -> Iterator[Finding]:
@@ -74,20 +71,13 @@ def _check_sink_target(project: Project, target: Target, key_path: KeyPath) -> I
             yield Finding((*key_path, key), f"{key} does not apply to a sink", fix)
 
 
-def _check_workflow_target(
-    project: Project, target: Target, key_path: KeyPath
-) -> Iterator[Finding]:
-    if target.workflow is None:
-        return
-    if target.workflow not in project.workflows:
-        fix = suggest(target.workflow, project.workflows, "add it under workflows")
-        yield Finding((*key_path, "workflow"), f"there is no workflow named {target.workflow}", fix)
-    elif project.workflows[target.workflow].referenceable:
-        yield Finding(
-            (*key_path, "workflow"),
-            f"the workflow {target.workflow} is referenceable, so only a subflow node can run it",
-            "name a workflow that calls it, or remove referenceable",
-        )
+def _check_workflow(project: Project, name: str, key_path: KeyPath) -> Iterator[Finding]:
+    if name not in project.workflows:
+        fix = suggest(name, project.workflows, "add it under workflows")
+        yield Finding(key_path, f"there is no workflow named {name}", fix)
+    elif project.workflows[name].referenceable:
+        problem = f"the workflow {name} is referenceable, so only a subflow node can run it"
+        yield Finding(key_path, problem, "name a workflow that calls it, or remove referenceable")
 
 
 def _check_shared_sources(project: Project) -> Iterator[Finding]:
