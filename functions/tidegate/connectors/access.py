@@ -14,7 +14,7 @@ import msgspec
 from tidegate.connectors.connector import connector_of
 from tidegate.errors import TidegateError
 from tidegate.project.addresses import checked_url, is_tls
-from tidegate.project.source_types.common import Auth
+from tidegate.project.source_types.common import Auth, Ca
 from tidegate.project.sources import Address, Source
 from tidegate.project.values import File, Secret
 from tidegate.runtime.invocation import Runtime
@@ -100,7 +100,7 @@ def login_of(rt: Runtime, auth: Auth | None, username: str | None = None) -> Log
         ) from None
 
 
-def authority_of(rt: Runtime, ca: File | Secret | None) -> str | None:
+def authority_of(rt: Runtime, ca: Ca | None) -> str | None:
     """The certificates of `ca`, in PEM. A secret may hold them as Lambda's mappings want them."""
     if not isinstance(ca, Secret):
         return read_authority(rt.root, ca) if ca else None
@@ -129,11 +129,7 @@ def _certificates(text: str, where: str) -> str:
 
 
 def server_at(
-    rt: Runtime,
-    url: str | Secret,
-    auth: Auth | None,
-    ca: File | Secret | None,
-    schemes: tuple[str, ...],
+    rt: Runtime, url: str | Secret, auth: Auth | None, ca: Ca | None, schemes: tuple[str, ...]
 ) -> Server:
     if isinstance(url, Secret):
         name = url.secret

@@ -77,11 +77,10 @@ def _joined(reading: Attempts, intake: Attempts) -> Attempts:
     """While intake fails, its error is the cause of the mapping's."""
     failing = [each for each in (intake, reading) if each.failing_since_ms]
     shown = failing[0] if failing else max(intake, reading, key=lambda each: each.error_ms)
+    read_ms = 0 if intake.failing_since_ms else reading.success_ms
     return replace(
         shown,
-        success_ms=intake.success_ms
-        if intake.failing_since_ms
-        else max(reading.success_ms, intake.success_ms),
+        success_ms=max(read_ms, intake.success_ms),
         error_ms=max((each.error_ms for each in failing), default=shown.error_ms),
         failing_since_ms=min((each.failing_since_ms for each in failing), default=0),
     )

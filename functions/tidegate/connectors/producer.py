@@ -8,6 +8,8 @@ from tidegate.connectors.connector import connector_of, load
 from tidegate.project.sources import Address
 from tidegate.runtime.invocation import Runtime
 
+_ENTRIES_MAX = 10  # in one request, to SQS or to EventBridge
+
 T = TypeVar("T")
 
 
@@ -30,7 +32,7 @@ def forward(rt: Runtime, address: Address, messages: Sequence[Outgoing]) -> None
 
 
 def in_requests(
-    entries: Sequence[T], size_of: Callable[[T], int], *, count_max: int, bytes_max: int
+    entries: Sequence[T], size_of: Callable[[T], int], bytes_max: int
 ) -> Iterator[list[T]]:
     """Cut entries into requests. One that fits in none fails before any is sent."""
     sizes = [size_of(entry) for entry in entries]
@@ -42,7 +44,7 @@ def in_requests(
     request: list[T] = []
     request_bytes = 0
     for entry, size_bytes in zip(entries, sizes, strict=True):
-        if len(request) == count_max or request_bytes + size_bytes > bytes_max:
+        if len(request) == _ENTRIES_MAX or request_bytes + size_bytes > bytes_max:
             yield request
             request, request_bytes = [], 0
         request.append(entry)

@@ -17,7 +17,6 @@ from tidegate.backends import stored
 from tidegate.backends.ports import Delete, Task
 from tidegate.connectors import prober
 from tidegate.connectors.access import BrokerError, require_client, talking_to
-from tidegate.connectors.attempts import Attempts
 from tidegate.connectors.connector import connector_of, load
 from tidegate.connectors.poller_state import POLLERS, Poller, Progress, amend_poller, is_polled
 from tidegate.connectors.reader import Reader
@@ -92,14 +91,12 @@ def _assigned(rt: Runtime, pipe: str, is_fresh_start: bool, poller: Poller) -> P
     if poller.project == rt.project.digest and not is_fresh_start:
         return poller
     source = rt.project.pipe(pipe).source
-    progress, attempts = poller.progress, poller.attempts
-    if poller.origin != origin_of(source):
-        attempts = Attempts()
-        progress = Progress(bookmark=progress.bookmark if poller.type == source.type else b"")
-    digest, origin = rt.project.digest, origin_of(source)
-    return Poller(
-        digest, origin, source.type, progress, poller.lease, rt.now_ms(), attempts=attempts
-    )
+    origin = origin_of(source)
+    fresh = Poller(rt.project.digest, origin, source.type, lease=poller.lease, next_ms=rt.now_ms())
+    if poller.origin == origin:
+        return replace(fresh, progress=poller.progress, attempts=poller.attempts)
+    bookmark = poller.progress.bookmark if poller.type == source.type else b""
+    return replace(fresh, progress=Progress(bookmark=bookmark))
 
 
 def _name_placeholders(rt: Runtime) -> None:
@@ -137,9 +134,7 @@ def poll(
 class PollSession:
     def __init__(self, rt: Runtime, pipe: str, sleep: Callable[[float], None]) -> None:
         self._poller = Poller()  # as last stored
-        self._rt = rt
-        self._pipe = pipe
-        self._sleep = sleep
+        self._rt, self._pipe, self._sleep = rt, pipe, sleep
         self._source = rt.project.pipe(pipe).source
         self._lease = leases.take(rt)
         self._over_ms = rt.deadline_ms - min(HANDOVER_MS, rt.remaining_ms() // 2)
@@ -231,10 +226,8 @@ class PollSession:
 
     def _health(self, reader: Reader[Any]) -> dict[str, Any]:
         if self._waiting:
-            first = self._waiting[:1]
-            reason = self._with_retries(
-                reader, lambda: readiness.why_put_off(self._rt, self._pipe, first)
-            )
+            ask = partial(readiness.why_put_off, self._rt, self._pipe, self._waiting[:1])
+            reason = self._with_retries(reader, ask)
             return self._failure(reason) if reason else {}
         if self._poller.failures:
             logger.info(f"Pipe {self._pipe} is reading its source again")

@@ -13,7 +13,6 @@ from tidegate.project.source_types.aws import EventBridgeAddress
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import SECOND_MS
 
-_ENTRIES_MAX = 10
 _REQUEST_MAX_BYTES = 1_000_000
 _DETAIL_TYPE_MAX_CHARACTERS = 128
 _TRIES = 3
@@ -28,10 +27,8 @@ class _CloudEvent(msgspec.Struct):
 
 
 def send(rt: Runtime, address: EventBridgeAddress, messages: Sequence[Outgoing]) -> None:
-    shared = {
-        "EventBusName": address.bus,
-        "Source": address.source or f"tidegate.{rt.project.name}",
-    }
+    source = address.source or f"tidegate.{rt.project.name}"
+    shared = {"EventBusName": address.bus, "Source": source}
     entries = [
         shared | {"DetailType": _detail_type(message.body), "Detail": _detail(message.body)}
         for message in messages
@@ -39,9 +36,7 @@ def send(rt: Runtime, address: EventBridgeAddress, messages: Sequence[Outgoing])
     with talking_to(f"event bus {address.bus}"):
         events = rt.services.client("events")
         _require_bus(rt, events, address.bus)
-        for request in in_requests(
-            entries, _size_bytes, count_max=_ENTRIES_MAX, bytes_max=_REQUEST_MAX_BYTES
-        ):
+        for request in in_requests(entries, _size_bytes, _REQUEST_MAX_BYTES):
             _put_request(events, address.bus, request)
 
 

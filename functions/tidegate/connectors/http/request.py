@@ -51,17 +51,13 @@ class Request:
 def read_request(event: Event) -> Request:
     """Raises one of `MALFORMED` for an event of another shape."""
     context = event.get("requestContext") or {}
-    headers = _merged(event.get("headers"), event.get("multiValueHeaders"))
+    headers = _merged(event, "headers", "multiValueHeaders")
     return Request(
         id=text_of(context.get("requestId")),
         method=(event.get("httpMethod") or context["httpMethod"]).upper(),
         path=text_of(event.get("path")),
         headers=_by_lower_case(headers),
-        query=flatten(
-            _merged(
-                event.get("queryStringParameters"), event.get("multiValueQueryStringParameters")
-            )
-        ),
+        query=flatten(_merged(event, "queryStringParameters", "multiValueQueryStringParameters")),
         body=_body(event),
         source_ip=text_of((context.get("identity") or {}).get("sourceIp")),
     )
@@ -80,10 +76,11 @@ def _by_lower_case(headers: dict[str, list[str]]) -> dict[str, str]:
     return {name: ", ".join(values) for name, values in joined.items()}
 
 
-def _merged(single: Event | None, multiple: Event | None) -> dict[str, list[str]]:
+def _merged(event: Event, single_key: str, multiple_key: str) -> dict[str, list[str]]:
     """The gateway gives every name in both maps; only the second holds repeats."""
-    fields = {name: [value] for name, value in (single or {}).items()}
-    fields |= {name: each for name, each in (multiple or {}).items() if len(each) > 1 or not single}
+    single, multiple = event.get(single_key) or {}, event.get(multiple_key) or {}
+    fields = {name: [value] for name, value in single.items()}
+    fields |= {name: each for name, each in multiple.items() if len(each) > 1 or not single}
     return {text_of(name): [text_of(value) for value in each] for name, each in fields.items()}
 
 

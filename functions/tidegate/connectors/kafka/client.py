@@ -32,6 +32,14 @@ CHECK_EVERY_S = 0.1
 # librdkafka would print a line for each failed connection. We report the error once ourselves.
 SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 
+_CONSUMER_SETTINGS = {
+    "enable.auto.commit": False,
+    "enable.partition.eof": True,
+    "isolation.level": "read_committed",
+    "auto.offset.reset": "error",  # any other would skip or repeat in silence
+    "fetch.wait.max.ms": 100,
+    "queued.max.messages.kbytes": 16 * 1024,
+}
 _EARLIEST, _LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
 _NO_SUCH_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC)
 _NO_ANSWER = (
@@ -158,18 +166,7 @@ class Topic:
             "socket.timeout.ms": TIMEOUT_S * SECOND_MS,
         }
         self._admin = AdminClient(settings)
-        self.consumer = Consumer(
-            settings
-            | {
-                "group.id": self.group,
-                "enable.auto.commit": False,
-                "enable.partition.eof": True,
-                "isolation.level": "read_committed",
-                "auto.offset.reset": "error",  # any other would skip or repeat in silence
-                "fetch.wait.max.ms": 100,
-                "queued.max.messages.kbytes": 16 * 1024,
-            }
-        )
+        self.consumer = Consumer(settings | _CONSUMER_SETTINGS | {"group.id": self.group})
 
     def describe(self) -> Description:
         asked = self._admin.describe_topics(TopicCollection([self.name]), request_timeout=TIMEOUT_S)

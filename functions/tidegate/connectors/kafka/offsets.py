@@ -37,18 +37,13 @@ class _Seen(msgspec.Struct, frozen=True):
 
 class PipeOffsets:
     def __init__(self, rt: Runtime, pipe: str, source: KafkaSource, topic: Topic) -> None:
-        self._rt = rt
-        self._pipe = pipe
-        self._source = source
-        self._topic = topic
+        self._rt, self._pipe, self._source, self._topic = rt, pipe, source, topic
         self._losses: dict[int, range] = {}
         # Read before the broker is asked, so that it is never ahead of the topic's end offsets.
         head, scope = read_head(rt, pipe).value, source.position_scope
         # Intake blocks a pipe that holds another topic's offsets. Those of `send` are left out.
         partitions = head.partitions if head.origin == scope else {}
-        self.held = {
-            int(name): partition for name, partition in partitions.items() if name.isdecimal()
-        }
+        self.held = {int(name): each for name, each in partitions.items() if name.isdecimal()}
         self._key = Key("topics", pipe)
         self._stored = before = stored.load_or(rt.table, self._key, _Seen()).value
         self._seen = _Seen(scope, head.epoch, "", (topic.group, source.start))

@@ -38,8 +38,7 @@ def send(rt: Runtime, address: KafkaAddress, messages: Sequence[Outgoing]) -> No
 
     key = address.model_dump_json()
     with talking_to(name_of(address)):
-        idle = _idle.pop(key, None)
-        producer, last_error = idle or _connect(rt, address)
+        producer, last_error = _idle.pop(key, None) or _connect(rt, address)
         producer.poll(0)
         last_error.error = None  # what went wrong while it was idle may be over
         for message in messages:
@@ -63,6 +62,5 @@ def send(rt: Runtime, address: KafkaAddress, messages: Sequence[Outgoing]) -> No
 
 def _connect(rt: Runtime, address: KafkaAddress) -> tuple[Producer, LastError]:
     last_error = LastError(address)
-    return Producer(
-        client_settings(rt, address) | _SETTINGS | {"error_cb": last_error.note}
-    ), last_error
+    settings = client_settings(rt, address) | _SETTINGS | {"error_cb": last_error.note}
+    return Producer(settings), last_error

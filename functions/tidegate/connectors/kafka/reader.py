@@ -71,13 +71,9 @@ class KafkaReader(Reader[KafkaSource]):
                 raise self._topic.failure(error)
             self._next[number] = max(offset, self._next[number])  # past markers and aborted records
             return None
-        record, partition = self._record(message), self._offsets.held.get(number)
+        record, held = self._record(message), self._offsets.held.get(number)
         self._next[number] = max(offset + 1, self._next[number])
-        is_held = (
-            partition
-            and offset == partition.position
-            and (record.time_ms or 0) <= partition.newest_ms
-        )
+        is_held = held and offset == held.position and (record.time_ms or 0) <= held.newest_ms
         return None if is_held else record
 
     def _record(self, message: Message) -> Record:

@@ -48,10 +48,8 @@ class KinesisProbe(Probe[KinesisSource | CdcSource]):
         through, cursors = self.progress.through, self.progress.cursors
         shards = sorted(each for each in self._shards() if each in cursors or each > through)
         held = held_partitions(self._rt, self._pipe, read_head(self._rt, self._pipe).value, shards)
-        start = self._source.start
-        since_ms = (
-            first.at_ms if start == "latest" else start_time_ms(start, self._rt.project.zone())
-        )
+        start, zone = self._source.start, self._rt.project.zone()
+        since_ms = first.at_ms if start == "latest" else start_time_ms(start, zone)
         lags: dict[str, _Lag] = {}
         for shard in shards:
             if len(lags) == _CURSORS_MAX:

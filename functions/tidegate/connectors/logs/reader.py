@@ -39,13 +39,9 @@ class LogsReader(Reader[LogsSource]):
     def __init__(self, rt: Runtime, pipe: str, source: LogsSource, bookmark: bytes) -> None:
         super().__init__(rt, pipe, source, bookmark)
         self._subscription = group_of(rt.project.name, rt.stack, pipe, source)
-        self._bookmark = _Bookmark(
-            origin_of(source), start_time_ms(source.start, rt.project.zone()) or 0
-        )
-        if (
-            bookmark
-            and (saved := stored.decode(bookmark, _Bookmark)).origin == self._bookmark.origin
-        ):
+        origin, from_ms = origin_of(source), start_time_ms(source.start, rt.project.zone()) or 0
+        self._bookmark = _Bookmark(origin, from_ms)
+        if bookmark and (saved := stored.decode(bookmark, _Bookmark)).origin == origin:
             self._bookmark = saved
         self._events: deque[dict[str, Any]] = deque()
         self._next_token: str | None = None
@@ -94,9 +90,8 @@ class LogsReader(Reader[LogsSource]):
             return
         events = [each for each in page["events"] if each["ingestionTime"] <= bookmark.until_ms]
         ids = [each["eventId"] for each in events]
-        self._events += (
-            events[ids.index(bookmark.last_id) + 1 :] if bookmark.last_id in ids else events
-        )
+        first_unread = ids.index(bookmark.last_id) + 1 if bookmark.last_id in ids else 0
+        self._events += events[first_unread:]
         self._next_token = page.get("nextToken")
         self._turn_page()
 

@@ -36,9 +36,8 @@ class AmazonMqProbe(Probe[RabbitMqSource]):
         self._queue = _look_at(rt, source)
 
     def end_offsets(self) -> EndOffsets:
-        return EndOffsets(
-            self._at_ms, {"ack": self._queue.message_stats.ack + self._queue.messages}
-        )
+        end = self._queue.message_stats.ack + self._queue.messages
+        return EndOffsets(self._at_ms, {"ack": end})
 
     def behind(self, ends: EndOffsets, first: EndOffsets) -> list[str]:
         left = min(self._queue.messages, ends.marks["ack"] - self._queue.message_stats.ack)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pika
 from pika.adapters.utils.connection_workflow import AMQPConnectorException
+from pydantic.alias_generators import to_camel
 
 from tidegate.connectors.access import TIMEOUT_S, BrokerError, advice_for, server_at
 from tidegate.connectors.lambda_events import new_id
@@ -104,7 +105,7 @@ class RabbitMqReader(Reader[RabbitMqSource]):
         envelope = rabbitmq.envelope_of(
             self._source.queue, self._vhost, method.redelivered, method.exchange, method.routing_key
         )
-        props = {_camel_case(name): value for name, value in vars(properties).items()}
+        props = {to_camel(name): value for name, value in vars(properties).items()}
         time_ms = properties.timestamp and properties.timestamp * SECOND_MS
         record = rabbitmq.record(envelope, props, properties.headers, time_ms)
         record.id, record.payload = record.id or new_id(self._rt), body
@@ -130,11 +131,6 @@ class RabbitMqReader(Reader[RabbitMqSource]):
     def close(self) -> None:
         if self._connection:
             self._connection.abort(TIMEOUT_S)
-
-
-def _camel_case(name: str) -> str:
-    first, *rest = name.split("_")
-    return first + "".join(word.title() for word in rest)
 
 
 def _cause(error: BaseException) -> str:

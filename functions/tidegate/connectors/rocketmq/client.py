@@ -7,14 +7,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from tidegate.connectors.access import (
-    TIMEOUT_S,
-    BrokerError,
-    Login,
-    advice_for,
-    authority_of,
-    login_of,
-)
+from tidegate.connectors.access import TIMEOUT_S, BrokerError, advice_for, authority_of, login_of
 from tidegate.project.source_types.brokers import RocketMqTopic
 from tidegate.runtime.invocation import Runtime
 
@@ -63,29 +56,25 @@ def name_of(settings: RocketMqTopic) -> str:
 def client_settings(rt: Runtime, settings: RocketMqTopic) -> dict[str, Any]:
     """The arguments that a producer and a consumer share."""
     client = load_client()
-    login = login_of(rt, settings.auth) or Login("", "")
-    credentials = client.Credentials(login.username, login.password)
+    login = login_of(rt, settings.auth)
+    keys = (login.username, login.password) if login else ("", "")
+    credentials = client.Credentials(*keys)
     tls = None
     if settings.endpoint.startswith("https://"):
         authority = authority_of(rt, settings.ca)
         tls = import_module("grpc").ssl_channel_credentials(authority and authority.encode())
     # The client takes `https` for a host's name, and then refuses a list of addresses.
     addresses = re.sub("https?://", "", settings.endpoint)
-    return {
-        "client_configuration": client.ClientConfiguration(
-            addresses, credentials, request_timeout=TIMEOUT_S
-        ),
-        "tls_enable": tls,
-    }
+    configuration = client.ClientConfiguration(addresses, credentials, request_timeout=TIMEOUT_S)
+    return {"client_configuration": configuration, "tls_enable": tls}
 
 
 def queues_of(client: Any, settings: RocketMqTopic) -> list[Any]:
     try:
         return list(client.route_manager.retrieve_topic_route_data(settings.topic).message_queues)
     except Exception as error:  # it raises no narrower kind, and keeps the cause to itself
-        raise BrokerError(
-            f"{name_of(settings)}: {_why_no_route(client, settings.topic)}"
-        ) from error
+        cause = _why_no_route(client, settings.topic)
+        raise BrokerError(f"{name_of(settings)}: {cause}") from error
 
 
 def _why_no_route(client: Any, topic: str) -> str:

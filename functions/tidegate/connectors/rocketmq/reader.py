@@ -169,9 +169,8 @@ class RocketMqReader(Reader[RocketMqSource]):
         self._collect()
         self._end_wanted.clear()  # a record that is put off must not hold up other queues
         due_ms = self._rt.now_ms() - self.invisible_s * SECOND_MS // 3
-        self._call_each(
-            self._hide, [each for each in self._held.values() if each.hidden_ms <= due_ms]
-        )
+        due = [each for each in self._held.values() if each.hidden_ms <= due_ms]
+        self._call_each(self._hide, due)
 
     def _hide(self, held: _Held) -> None:
         held.hidden_ms, receipt = self._rt.now_ms(), held.message.receipt_handle

@@ -8,13 +8,9 @@ FIFO_BATCH_MAX = 10
 
 
 def connector(settings: SqsSource | SqsAddress) -> Connector:
+    headers = ("attributes", "attributeList")
     return Connector(
-        layout=Layout(
-            "messageBody",
-            "messageId",
-            headers=("attributes", "attributeList"),
-            header_list="attributeList",
-        ),
+        layout=Layout("messageBody", "messageId", headers=headers, header_list="attributeList"),
         arrives_by="mapping",
         batch_max=FIFO_BATCH_MAX if settings.fifo else None,
         has_partitions=settings.fifo,

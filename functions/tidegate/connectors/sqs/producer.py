@@ -12,7 +12,6 @@ from tidegate.connectors.sqs.client import queue_url
 from tidegate.project.source_types.aws import SqsAddress
 from tidegate.runtime.invocation import Runtime
 
-_ENTRIES_MAX = 10
 _TRIES = 3
 _REFUSED_CHARACTERS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _GROUP_ID = re.compile(r"[!-~]{1,128}")
@@ -23,9 +22,7 @@ def send(rt: Runtime, address: SqsAddress, messages: Sequence[Outgoing]) -> None
     with talking_to(f"SQS queue {address.queue}"):
         sqs = rt.services.client("sqs")
         url = queue_url(sqs, address.queue)
-        for request in in_requests(
-            entries, _size_bytes, count_max=_ENTRIES_MAX, bytes_max=MESSAGE_MAX_BYTES
-        ):
+        for request in in_requests(entries, _size_bytes, MESSAGE_MAX_BYTES):
             _send_request(sqs, url, request)
 
 

@@ -5,7 +5,7 @@ import re
 from base64 import encodebytes
 from typing import Any
 
-from tidegate.connectors.cdc.binlog import values as values
+from tidegate.connectors.cdc.binlog import values
 from tidegate.connectors.cdc.binlog.fields import Cursor
 from tidegate.connectors.cdc.binlog.tables import Type
 

@@ -91,6 +91,7 @@ class Statement(NamedTuple):
 class Unreadable(NamedTuple):
     cause: str
     data: bytes
+    blocks: bool = True  # whether the pipe stops before it
 
 
 Kind = Verb | Literal["boundary", "file", "xa prepare"]

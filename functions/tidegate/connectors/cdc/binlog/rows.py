@@ -1,27 +1,18 @@
 """The rows of a binlog's event as JSON values."""
 
 import re
-from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from socket import AF_INET, AF_INET6, inet_ntop
 from typing import Any, NamedTuple, Protocol
 from uuid import UUID
 
-from tidegate.connectors.cdc.binlog import binary_json
-from tidegate.connectors.cdc.binlog import values as values
+from tidegate.connectors.cdc.binlog import binary_json, tables, values
 from tidegate.connectors.cdc.binlog.events import Rows
 from tidegate.connectors.cdc.binlog.fields import Cursor, inflate
-from tidegate.connectors.cdc.binlog.tables import (
-    BLOBS,
-    INTEGER_SIZES,
-    VARCHARS,
-    Column,
-    TableMap,
-    Type,
-    columns_of,
-)
+from tidegate.connectors.cdc.binlog.tables import Column, TableMap, Type, columns_of
 from tidegate.connectors.cdc.source import Row
+from tidegate.events.payloads import as_base64
 
 Decode = Callable[[bytes], Any]
 
@@ -136,8 +127,8 @@ class RowDecoder:
 def _format(column: Column, catalog: Catalog, declared: str) -> _Format:
     kind, metadata = column.type, column.metadata
     high, low = divmod(metadata, 256)
-    if kind in INTEGER_SIZES:
-        return _Format(INTEGER_SIZES[kind], partial(values.integer, column.is_signed))
+    if kind in tables.INTEGER_SIZES:
+        return _Format(tables.INTEGER_SIZES[kind], partial(values.integer, column.is_signed))
     if kind in _FIXED:
         return _Format(*_FIXED[kind])
     if kind in _OLD_TIMES:
@@ -155,25 +146,25 @@ def _format(column: Column, catalog: Catalog, declared: str) -> _Format:
     if kind == Type.BIT:
         return _Format(high + bool(low), partial(values.bits, 8 * high + low))
     if kind in (Type.JSON, Type.GEOMETRY):
-        return _Format(metadata, binary_json.document if kind == Type.JSON else _base64, True)
+        return _Format(metadata, binary_json.document if kind == Type.JSON else as_base64, True)
     return _string_format(column, catalog.decoder(column.collation), declared)
 
 
 def _string_format(column: Column, text: Decode | None, declared: str) -> _Format:
-    kind, length, decode = column.type, column.metadata, text or _base64
+    kind, length, decode = column.type, column.metadata, text or as_base64
     members = column.members
     if kind == Type.ENUM:
         choices = [b"", *members]  # The first stands for a value that was not valid.
         return _Format(length, lambda cell: decode(choices[values.integer(False, cell)]))
     if kind == Type.SET:
         return _Format(length, partial(_set, members, decode))
-    prefix = length if kind in BLOBS else 1 if length < 256 else 2
+    prefix = length if kind in tables.BLOBS else 1 if length < 256 else 2
     if kind in (Type.COMPRESSED_BLOB, Type.COMPRESSED_VARCHAR):
         return _Format(prefix, lambda cell: decode(_uncompressed(cell)), True)
-    if text or kind in BLOBS | VARCHARS:
+    if text or kind in tables.BLOBS | tables.VARCHARS:
         return _Format(prefix, decode, True)
     # BINARY is logged without the zero bytes at its end.
-    whole = _LOGGED_AS_BINARY.get((declared, length), _base64)
+    whole = _LOGGED_AS_BINARY.get((declared, length), as_base64)
     return _Format(prefix, lambda cell: whole(cell.ljust(length, b"\0")), True)
 
 
@@ -184,10 +175,6 @@ def _set(members: list[bytes], decode: Decode, cell: bytes) -> list[str]:
 
 def _uncompressed(cell: bytes) -> bytes:
     return inflate(cell) if cell and cell[0] else cell[1:]
-
-
-def _base64(cell: bytes) -> str:
-    return b64encode(cell).decode()
 
 
 def _inet6(cell: bytes) -> str:

@@ -132,9 +132,8 @@ class BinlogServer:
         if not (file := self.files().get(start.file)):
             raise BadPositionError(f"{self.name} has no binlog file {start.file}")
         # The server drops a replica when another comes with its id, so each pipe has its own.
-        flags, replica_id = (
-            (0, zlib.crc32(replica.encode()) | 1 << 31) if replica else (_STOP_AT_END, 0)
-        )
+        replica_id = zlib.crc32(replica.encode()) | 1 << 31 if replica else 0
+        flags = 0 if replica else _STOP_AT_END
         request = struct.pack("<IHI", start.offset, flags, replica_id) + file[0].encode()
         with closing(self._connect()) as connection:
             # Naming a checksum says that we expect them. Only the first event is sent without.

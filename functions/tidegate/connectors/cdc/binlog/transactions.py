@@ -6,7 +6,6 @@ rolled back, and those before a rollback in a transaction that also changed a My
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from tidegate.connectors.cdc.binlog.events import Event, Position, Rows, Statement, Unreadable
 from tidegate.connectors.cdc.binlog.fields import MALFORMED
@@ -22,23 +21,18 @@ _PREPARED_MAX = 1000
 _EVENT_OVERHEAD_BYTES = 500
 
 
-class Problem(NamedTuple):
-    cause: str
-    data: bytes
-    blocks: bool = True
-
-
-def problem_of(change: Event, tables: Sequence[str] | None) -> Problem | None:
+def problem_of(change: Event, tables: Sequence[str] | None) -> Unreadable | None:
     """Why a change cannot be given as rows, as far as that shows without decoding any."""
     content = change.content
     if isinstance(content, Unreadable):
-        return Problem(*content)
+        return content
     if isinstance(content, Statement):
         cause = "a session logged a statement in place of its rows, as binlog_format was not ROW"
         if names_a_table(content, tables) or content.text.startswith("SELECT"):
-            return Problem(cause, content.text.encode(errors="surrogateescape"))
+            return Unreadable(cause, content.text.encode(errors="surrogateescape"))
         # Its text is left out, since it holds data that the pipe was not meant to store.
-        return Problem(f"{cause}; it names no wanted table, but a trigger or view may", b"", False)
+        cause += "; it names no wanted table, but a trigger or view may"
+        return Unreadable(cause, b"", blocks=False)
     assert isinstance(content, Rows)
     try:
         columns_of(content.table)
@@ -48,7 +42,7 @@ def problem_of(change: Event, tables: Sequence[str] | None) -> Problem | None:
         if content.is_whole:
             return None
         cause = "a session logged only some columns, as binlog_row_image was not FULL"
-    return Problem(f"in {content.table.database}.{content.table.name}, {cause}", content.data)
+    return Unreadable(f"in {content.table.database}.{content.table.name}, {cause}", content.data)
 
 
 def names_a_table(statement: Statement, tables: Sequence[str] | None) -> bool:
@@ -95,9 +89,8 @@ class Transactions:
             case "savepoint" if self.open:
                 self._savepoints[name] = event.position
             case "rollback to" | "rollback" if self.open:
-                self.open.undone.append(
-                    (self._savepoints.get(name, Position(0, 0)), event.position)
-                )
+                savepoint = self._savepoints.get(name, Position(0, 0))
+                self.open.undone.append((savepoint, event.position))
                 return self._close() if event.kind == "rollback" else None
             case "commit":
                 return self._close()

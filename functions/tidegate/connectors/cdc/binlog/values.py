@@ -46,9 +46,8 @@ def decimal(precision: int, scale: int, cell: bytes) -> int | float:
         start, at = at, at + _BYTES_OF_DIGITS[digits]
         value = value * 10**digits + int.from_bytes(cell[start:at])
     whole, fraction = divmod(value, 10**scale)
-    return (
-        exact_json.number(f"{sign}{whole}.{fraction:0{scale}}") if scale else int(f"{sign}{whole}")
-    )
+    text = f"{sign}{whole}"
+    return exact_json.number(f"{text}.{fraction:0{scale}}") if scale else int(text)
 
 
 def _digit_groups(precision: int, scale: int) -> list[int]:
