@@ -4,22 +4,10 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from tidegate.connectors import source as common
 from tidegate.connectors.dynamodb_values import plain_item, typed_item
 from tidegate.connectors.kinesis import source as kinesis
-from tidegate.connectors.source import (
-    MALFORMED,
-    Event,
-    Payload,
-    WrongShapeError,
-    entries_from,
-    instant,
-    instant_in_seconds,
-    instant_in_text,
-    read_each,
-    resource_name,
-    text_of,
-    why_unreadable,
-)
+from tidegate.connectors.source import MALFORMED, Event, Payload, WrongShapeError, text_of
 from tidegate.events import exact_json
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
@@ -53,7 +41,7 @@ def record(
     """`position` is as users read it, unique in its partition; `order` is it as a number."""
     if operation not in _OPERATIONS:
         raise ValueError(f"its operation is not one of {', '.join(_OPERATIONS)}")
-    time_ms = instant(timestamp_ms)
+    time_ms = common.instant(timestamp_ms)
     data = {
         "operation": operation,
         "database": database,
@@ -82,13 +70,13 @@ def records(source: CdcSource, event: Any) -> RecordBatch:
     if source.dms:
         return RecordBatch.of(_read_dms(source, each) for each in kinesis.records(source, event))
     if source.dynamodb:
-        entries = entries_from(event, "aws:dynamodb", "dynamodb", "a DynamoDB Streams")
-        table = resource_name(source.dynamodb)
-        return read_each(entries, lambda entry: _read_dynamodb(source, table, entry), table)
+        entries = common.entries_from(event, "aws:dynamodb", "dynamodb", "a DynamoDB Streams")
+        table = common.resource_name(source.dynamodb)
+        return common.read_each(entries, lambda entry: _read_dynamodb(source, table, entry), table)
     changes = event.get("changes") if isinstance(event, dict) else None
     if not isinstance(changes, list):
         raise WrongShapeError("a binlog", "a list `changes`")
-    return read_each(changes, lambda entry: _read_binlog(source, entry), BINLOG_PARTITION)
+    return common.read_each(changes, lambda entry: _read_binlog(source, entry), BINLOG_PARTITION)
 
 
 def _read_dms(source: CdcSource, carrier: Record) -> Record:
@@ -102,7 +90,7 @@ def _read_dms(source: CdcSource, carrier: Record) -> Record:
             return carrier
         found = _dms_change(source, message, carrier)
     except MALFORMED as error:
-        carrier.problem = why_unreadable(error)
+        carrier.problem = common.why_unreadable(error)
         return carrier
     found.receipt, found.payload = carrier.receipt, carrier.payload
     return found
@@ -123,7 +111,7 @@ def _dms_change(source: CdcSource, message: Event, carrier: Record) -> Record:
         before=row if deleted else before,
         after=None if deleted else row,
         position=carrier.receipt,
-        timestamp_ms=instant_in_text(metadata.get("timestamp")) or carrier.time_ms,
+        timestamp_ms=common.instant_in_text(metadata.get("timestamp")) or carrier.time_ms,
         tables=source.tables,
         partition=carrier.partition or "",
         order=carrier.position,
@@ -136,12 +124,12 @@ def _read_dynamodb(source: CdcSource, table: str, entry: Any) -> Record:
     found = record(
         operation=_DYNAMODB_OPERATIONS.get(entry["eventName"], ""),
         database=None,
-        table=resource_name(arn) if arn.startswith("arn:") else table,
+        table=common.resource_name(arn) if arn.startswith("arn:") else table,
         key=plain_item(change.get("Keys")),
         before=plain_item(change.get("OldImage")),
         after=plain_item(change.get("NewImage")),
         position=text_of(change["SequenceNumber"]),
-        timestamp_ms=instant_in_seconds(change.get("ApproximateCreationDateTime")),
+        timestamp_ms=common.instant_in_seconds(change.get("ApproximateCreationDateTime")),
         tables=source.tables,
         partition=DYNAMODB_PARTITION,
     )

@@ -3,14 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tidegate.connectors.source import (
-    Event,
-    Payload,
-    WrongShapeError,
-    instant_in_text,
-    text_of,
-    unreadable,
-)
+from tidegate.connectors import source as common
+from tidegate.connectors.source import Event, Payload, WrongShapeError, text_of
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.project.source_types.aws import EventBridgeSource
@@ -25,9 +19,10 @@ def records(source: EventBridgeSource, event: Any) -> RecordBatch:
     if isinstance(event["detail"], dict):
         found = Record("", subject, None, event["detail"])
     else:
-        found = unreadable(event["detail"], TypeError("its detail is not a JSON object"), subject)
+        error = TypeError("its detail is not a JSON object")
+        found = common.unreadable(event["detail"], error, subject)
     found.id = text_of(event.get("id"))
-    found.time_ms = instant_in_text(event.get("time"))
+    found.time_ms = common.instant_in_text(event.get("time"))
     found.attributes = {"source": text_of(event["source"]), "type": text_of(event["detail-type"])}
     return RecordBatch.of([found])
 

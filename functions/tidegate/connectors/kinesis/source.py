@@ -3,16 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tidegate.connectors.source import (
-    Event,
-    Payload,
-    entries_from,
-    instant_in_seconds,
-    read_each,
-    resource_name,
-    text_of,
-    with_base64,
-)
+from tidegate.connectors import source as common
+from tidegate.connectors.source import Event, Payload, text_of
 from tidegate.errors import UsageError
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
@@ -22,16 +14,16 @@ from tidegate.project.sources import Source
 
 
 def records(source: KinesisSource | CdcSource, event: Any) -> RecordBatch:
-    entries = entries_from(event, "aws:kinesis", "kinesis", "a Kinesis")
-    stream = source.stream
-    return read_each(entries, lambda entry: _read(stream, entry), resource_name(stream))
+    entries = common.entries_from(event, "aws:kinesis", "kinesis", "a Kinesis")
+    subject = common.resource_name(source.stream)
+    return common.read_each(entries, lambda entry: _read(source.stream, entry), subject)
 
 
 def require_own_stream(source: Source, event: Any) -> None:
     """Another stream has the same shard ids, so its positions would hide this one's records."""
     arns = {text_of(each.get("eventSourceARN")) for each in event["Records"] if type(each) is dict}
     own = source.position_scope
-    if others := {resource_name(arn) for arn in arns if ":stream/" in arn} - {own}:
+    if others := {common.resource_name(arn) for arn in arns if ":stream/" in arn} - {own}:
         raise UsageError(
             f"the batch is refused, as it has records of stream {min(others)[:128]!r} and the pipe "
             f"reads {own}; delete the mapping of that stream, or mend the event's `eventSourceARN`"
@@ -44,15 +36,15 @@ def _read(stream: str, entry: Any) -> Record:
     number, key = text_of(fields["sequenceNumber"]), text_of(fields.get("partitionKey"))
     found = Record(
         f"{shard}:{number}",
-        resource_name(entry.get("eventSourceARN") or stream),
-        instant_in_seconds(fields.get("approximateArrivalTimestamp")),
+        common.resource_name(entry.get("eventSourceARN") or stream),
+        common.instant_in_seconds(fields.get("approximateArrivalTimestamp")),
         {"partitionKey": key, "sequenceNumber": number, "value": None},
         "value",
         partition=shard,
         position=int(number),
         receipt=number,
     )
-    return with_base64(found, fields.get("data"))
+    return common.with_base64(found, fields.get("data"))
 
 
 def events(source: KinesisSource | CdcSource, payloads: Sequence[Payload]) -> list[Event]:

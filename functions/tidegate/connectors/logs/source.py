@@ -8,17 +8,8 @@ from typing import Any
 
 import pybase64
 
-from tidegate.connectors.source import (
-    MALFORMED,
-    Event,
-    Payload,
-    WrongShapeError,
-    bytes_of,
-    instant,
-    read_each,
-    text_of,
-    unreadable,
-)
+from tidegate.connectors import source as common
+from tidegate.connectors.source import MALFORMED, Event, Payload, WrongShapeError, text_of
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.project.source_types.aws import LogsSource
@@ -31,9 +22,9 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 def record(group: str, stream: str, event_id: str, entry: Any) -> Record:
     """`entry` is a log event, from a subscription or from a search."""
-    time_ms = instant(entry.get("timestamp"))
+    time_ms = common.instant(entry.get("timestamp"))
     data = {"logGroup": group, "logStream": stream, "timestamp": time_ms, "message": None}
-    return Record(event_id, group, time_ms, data, "message", bytes_of(entry["message"]))
+    return Record(event_id, group, time_ms, data, "message", common.bytes_of(entry["message"]))
 
 
 def records(source: LogsSource, event: Any) -> RecordBatch:
@@ -46,10 +37,11 @@ def records(source: LogsSource, event: Any) -> RecordBatch:
         if envelope.get("messageType") == "CONTROL_MESSAGE":
             return RecordBatch.of([])
         group, stream = text_of(envelope["logGroup"]), text_of(envelope["logStream"])
-        entries = envelope["logEvents"]
-        return read_each(entries, lambda e: record(group, stream, text_of(e["id"]), e), group)
+        return common.read_each(
+            envelope["logEvents"], lambda e: record(group, stream, text_of(e["id"]), e), group
+        )
     except (*MALFORMED, zlib.error) as error:
-        return RecordBatch.of([unreadable(packed, error, source.log_group)])
+        return RecordBatch.of([common.unreadable(packed, error, source.log_group)])
 
 
 def _unpack(packed: str) -> Any:

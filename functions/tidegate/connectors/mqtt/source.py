@@ -3,15 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tidegate.connectors import source as common
 from tidegate.connectors.mqtt import PROPS
-from tidegate.connectors.source import (
-    Event,
-    Payload,
-    WrongShapeError,
-    instant,
-    text_of,
-    with_base64,
-)
+from tidegate.connectors.source import Event, Payload, WrongShapeError, text_of
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.project.source_types.brokers import MqttSource
@@ -27,9 +21,10 @@ def record(topic: str, **known: Any) -> Record:
 def records(source: MqttSource, event: Any) -> RecordBatch:
     if not isinstance(event, dict) or not {"topic", "payload"} <= event.keys():
         raise WrongShapeError("an MQTT", "`topic` and a base64 `payload`")
-    time_ms, client_id = instant(event.get("timestamp")), text_of(event.get("clientId")) or None
+    time_ms = common.instant(event.get("timestamp"))
+    client_id = text_of(event.get("clientId")) or None
     found = record(text_of(event["topic"]), clientId=client_id, timestamp=time_ms)
-    return RecordBatch.of([with_base64(found, event["payload"])])
+    return RecordBatch.of([common.with_base64(found, event["payload"])])
 
 
 def events(source: MqttSource, payloads: Sequence[Payload]) -> list[Event]:

@@ -6,19 +6,10 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from tidegate.connectors import source as common
 from tidegate.connectors.headers import as_object, with_list
 from tidegate.connectors.rabbitmq import PROPS
-from tidegate.connectors.source import (
-    MALFORMED,
-    Event,
-    Payload,
-    WrongShapeError,
-    instant,
-    java_bytes,
-    read_each,
-    text_of,
-    with_base64,
-)
+from tidegate.connectors.source import MALFORMED, Event, Payload, WrongShapeError, text_of
 from tidegate.events.batches import RecordBatch
 from tidegate.events.payloads import UTF_8, charset_in, known_charset
 from tidegate.events.record import Record
@@ -35,7 +26,7 @@ def record(
     timestamp_ms: int | None,
 ) -> Record:
     """With no payload yet, and no id unless it has a `messageId`. `props` are in camel case."""
-    time_ms = instant(timestamp_ms)
+    time_ms = common.instant(timestamp_ms)
     known: dict[str, Any] = {name: _plain(props.get(name)) for name in _PROPS}
     known["timestamp"] = time_ms
     pairs = list((headers or {}).items())
@@ -67,7 +58,7 @@ def records(source: RabbitMqSource, event: Any) -> RecordBatch:
     found: list[Record] = []
     for address, entries in queues.items():
         queue, _, vhost = address.rpartition("::") if "::" in address else (address, "", "/")
-        found += read_each(entries, partial(_read, queue, vhost), queue)
+        found += common.read_each(entries, partial(_read, queue, vhost), queue)
     return RecordBatch.of(found)
 
 
@@ -76,14 +67,14 @@ def _read(queue: str, vhost: str, entry: Any) -> Record:
     headers = {name: _header(value) for name, value in (props.get("headers") or {}).items()}
     envelope = envelope_of(queue, vhost, bool(entry.get("redelivered")))
     found = record(envelope, props, headers, _java_time_ms(props.get("timestamp")))
-    return with_base64(found, entry["data"])
+    return common.with_base64(found, entry["data"])
 
 
 def _header(value: object) -> object:
     """A string comes as `{"bytes": [...]}`, also within a table or an array."""
     if isinstance(value, dict):
         if list(value) == ["bytes"]:
-            return java_bytes(value["bytes"])
+            return common.java_bytes(value["bytes"])
         return {name: _header(inner) for name, inner in value.items()}
     return [_header(inner) for inner in value] if isinstance(value, list) else value
 

@@ -3,16 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tidegate.connectors import source as common
 from tidegate.connectors.headers import as_object, declared_charset
-from tidegate.connectors.source import (
-    Event,
-    Payload,
-    WrongShapeError,
-    instant,
-    read_each,
-    text_of,
-    with_base64,
-)
+from tidegate.connectors.source import Event, Payload, WrongShapeError, text_of
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.project.source_types.brokers import RocketMqSource
@@ -20,7 +13,7 @@ from tidegate.project.source_types.brokers import RocketMqSource
 
 def record(topic: str, given: Mapping[str, Any], properties: Mapping[str, object]) -> Record:
     """With no payload yet. `given` are the system properties. A FIFO group is a partition."""
-    message_id, time_ms = text_of(given["messageId"]), instant(given.get("bornTimestamp"))
+    message_id, time_ms = text_of(given["messageId"]), common.instant(given.get("bornTimestamp"))
     group = text_of(given.get("messageGroup")) or None
     system = {
         "messageId": message_id,
@@ -40,13 +33,13 @@ def records(source: RocketMqSource, event: Any) -> RecordBatch:
     entries = event.get("messages") if isinstance(event, dict) else None
     if not isinstance(entries, list):
         raise WrongShapeError("a RocketMQ", "a list `messages`, each with a base64 `body`")
-    return read_each(entries, lambda entry: _read(source, entry), source.topic)
+    return common.read_each(entries, lambda entry: _read(source, entry), source.topic)
 
 
 def _read(source: RocketMqSource, entry: Any) -> Record:
     system, topic = entry["systemProperties"], text_of(entry.get("topic", source.topic))
     found = record(topic, system, entry.get("userProperties") or {})
-    return with_base64(found, entry["body"])
+    return common.with_base64(found, entry["body"])
 
 
 def events(source: RocketMqSource, payloads: Sequence[Payload]) -> list[Event]:

@@ -3,31 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tidegate.connectors import source as common
 from tidegate.connectors.headers import declared_charset
-from tidegate.connectors.source import (
-    Event,
-    Payload,
-    bytes_of,
-    entries_from,
-    instant,
-    read_each,
-    resource_name,
-    text_of,
-    with_base64,
-)
+from tidegate.connectors.source import Event, Payload, text_of
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.project.source_types.aws import SqsSource
 
 
 def records(source: SqsSource, event: Any) -> RecordBatch:
-    entries = entries_from(event, "aws:sqs", "messageId", "an SQS")
-    return read_each(entries, lambda entry: _read(source, entry), _queue(source))
+    entries = common.entries_from(event, "aws:sqs", "messageId", "an SQS")
+    return common.read_each(entries, lambda entry: _read(source, entry), _queue(source))
 
 
 def _read(source: SqsSource, entry: Any) -> Record:
     message_id = text_of(entry["messageId"])
-    queue = resource_name(entry.get("eventSourceARN") or _queue(source))
+    queue = common.resource_name(entry.get("eventSourceARN") or _queue(source))
     system = {name: text_of(value) for name, value in (entry.get("attributes") or {}).items()}
     own = entry.get("messageAttributes") or {}
     # A standard queue may have groups too, for fairness; they give no order.
@@ -35,7 +26,7 @@ def _read(source: SqsSource, entry: Any) -> Record:
     found = Record(
         message_id,
         queue,
-        instant(system.get("SentTimestamp")),
+        common.instant(system.get("SentTimestamp")),
         {"messageId": message_id, "messageBody": None, **_attributes(own, system)},
         "messageBody",
         partition=system.get("MessageGroupId") if ordered else None,
@@ -46,10 +37,10 @@ def _read(source: SqsSource, entry: Any) -> Record:
         raise TypeError("its body is not a string")
     if source.base64:
         # Encoders for mail and the `base64` command break their output into lines.
-        with_base64(found, "".join(body.splitlines()))
+        common.with_base64(found, "".join(body.splitlines()))
         found.charset = declared_charset(found.data["attributes"].items())
     if found.problem or not source.base64:
-        found.payload = bytes_of(body)
+        found.payload = common.bytes_of(body)
     return found
 
 
@@ -70,7 +61,7 @@ def _value(attribute: Any) -> str:
 
 
 def _queue(source: SqsSource) -> str:
-    return resource_name(source.queue or "queue")
+    return common.resource_name(source.queue or "queue")
 
 
 def events(source: SqsSource, payloads: Sequence[Payload]) -> list[Event]:
