@@ -33,16 +33,14 @@ class KafkaProbe(Probe[KafkaSource]):
         reached |= skipped
         if not self._rt.is_local:
             self._offsets.save(reached)
-        return [
-            f"partition {number} of topic {self._topic.name} "
-            + (
-                f"has an open transaction, from offset {offset}"
-                if number in at_end
-                else f"has a backlog, from offset {offset} to {stops[number] - 1}"
-            )
-            for number, offset in reached.items()
-            if offset < stops[number]
-        ]
+        lags = []
+        for number, offset in reached.items():
+            if offset < stops[number]:
+                lag = f"a backlog, from offset {offset} to {stops[number] - 1}"
+                if number in at_end:
+                    lag = f"an open transaction, from offset {offset}"
+                lags.append(f"partition {number} of topic {self._topic.name} has {lag}")
+        return lags
 
     def _skip_gaps(self, starts: dict[int, int]) -> tuple[dict[int, int], set[int]]:
         """Each partition's next record, past what compaction and transactions left empty.

@@ -152,12 +152,11 @@ def _format(column: Column, catalog: Catalog, declared: str) -> _Format:
 
 def _string_format(column: Column, text: Decode | None, declared: str) -> _Format:
     kind, length, decode = column.type, column.metadata, text or as_base64
-    members = column.members
     if kind == Type.ENUM:
-        choices = [b"", *members]  # The first stands for a value that was not valid.
+        choices = [b"", *column.members]  # The first stands for a value that was not valid.
         return _Format(length, lambda cell: decode(choices[values.integer(False, cell)]))
     if kind == Type.SET:
-        return _Format(length, partial(_set, members, decode))
+        return _Format(length, partial(_set, column.members, decode))
     prefix = length if kind in tables.BLOBS else 1 if length < 256 else 2
     if kind in (Type.COMPRESSED_BLOB, Type.COMPRESSED_VARCHAR):
         return _Format(prefix, lambda cell: decode(_uncompressed(cell)), True)
