@@ -38,7 +38,8 @@ def send(rt: Runtime, address: KafkaAddress, messages: Sequence[Outgoing]) -> No
 
     key = address.model_dump_json()
     with talking_to(name_of(address)):
-        producer, last_error = _idle.pop(key, None) or _connect(rt, address)
+        idle = _idle.pop(key, None)
+        producer, last_error = idle or _connect(rt, address)
         producer.poll(0)
         last_error.error = None  # what went wrong while it was idle may be over
         for message in messages:
