@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from tests.support.root_files import EVERYTHING, EXAMPLE
-from tidegate_ops.deploy.libraries import needs_of, own_requirements
+from tidegate_ops.deploy.libraries import own_requirements
 from tidegate_ops.project_file import load_project
 
 STACKS = """
@@ -81,7 +81,7 @@ def test_check_finds_what_aws_would_refuse(project, setting, says):
 
 def test_only_the_libraries_that_a_project_uses_are_asked_for(project):
     def asked(*projects):
-        return " ".join(own_requirements(needs_of(projects)))
+        return " ".join(own_requirements(projects))
 
     bare, example = project("name: bare").rt.project, load_project(EXAMPLE)
     assert "boto3" in asked(bare)

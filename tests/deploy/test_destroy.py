@@ -15,9 +15,8 @@ from tidegate.backends.aws.clients import Clients
 from tidegate.errors import TidegateError
 from tidegate.operations import deployed
 from tidegate.operations.pipes import set_enabled, stats
-from tidegate_ops.deploy.destroy import destroy, plan_destroy
+from tidegate_ops.deploy.destroy import Store, destroy, plan_destroy, removal_command
 from tidegate_ops.deploy.existence import exists
-from tidegate_ops.deploy.retained import Store, removal_command
 from tidegate_ops.project_file import load_project
 
 SHOP = f"""

@@ -10,9 +10,9 @@ from tests.deploy.test_template import of_type, project_of
 from tests.support.bench import run_cli
 from tests.support.certificates import make_certificates
 from tests.support.templated import allowed
-from tidegate_ops.deploy.template.consumers import Facts
 from tidegate_ops.deploy.template.document import Call, ref
 from tidegate_ops.deploy.template.history import MAPPING, History, read_history
+from tidegate_ops.deploy.template.stack import Facts
 from tidegate_ops.deploy.template.synthesis import synthesize
 
 KAFKA = OWN | LOGIN

@@ -10,7 +10,7 @@ from tests.support.templated import allowed
 from tidegate.errors import UsageError
 from tidegate.project.model import Project
 from tidegate_ops.deploy.template.document import arn_of
-from tidegate_ops.deploy.template.stack import FUNCTION
+from tidegate_ops.deploy.template.stack import FUNCTION, Facts
 from tidegate_ops.deploy.template.synthesis import synthesize
 from tidegate_ops.project_file import load_project
 
@@ -173,7 +173,7 @@ def test_queue_mappings_keep_to_lambda_s_rules(everything):
 
 def test_work_in_flight_keeps_its_grants_through_a_deployment():
     previous = load_project(EVERYTHING)
-    template = synthesize(project_of(), "dev", previous=previous)
+    template = synthesize(project_of(), "dev", facts=Facts(previous=previous))
     bucket = "arn:${AWS::Partition}:s3:::dev-lake/*"
     assert ("s3:PutObject", bucket) in allowed(template, "SinkFunction")
     assert ("glue:GetJobRun", OWN % ("glue", "job/load")) in allowed(template, "StepFunction")

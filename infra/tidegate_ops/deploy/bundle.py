@@ -21,7 +21,7 @@ from tidegate.handlers.bootstrap import CODE_FOLDER, PROJECT_JSON
 from tidegate.project.model import Project
 from tidegate.project.values import MB, File, within
 from tidegate_ops.deploy.bytecode import compile_folder, find_lambda_python
-from tidegate_ops.deploy.libraries import REQUIREMENTS_FILE, install_libraries, needs_of
+from tidegate_ops.deploy.libraries import REQUIREMENTS_FILE, install_libraries, own_requirements
 from tidegate_ops.deploy.scaffold import is_deployment_file
 from tidegate_ops.local.host import STORE_FOLDER
 from tidegate_ops.project_file import PROJECT_FILE
@@ -46,17 +46,18 @@ def build_bundle(
 ) -> Bundle:
     """`previous` is a project whose work is still in flight, and still needs its libraries."""
     work = root / BUILD_FOLDER
-    out = out or work / "bundle"
+    out, own = out or work / "bundle", work / "own"
     python = find_lambda_python()
     make_private(root / STORE_FOLDER)
     with _building(work):
         _require_replaceable(out)
-        needs = needs_of([project, previous] if previous else [project])
+        needs = own_requirements([project, previous] if previous else [project])
         libraries = install_libraries(root, needs, work, python)
-        code = sorted({*_user_files(root), *_named_files(project)})
+        named = (Path(os.path.normpath(each.file)) for each in within(project.pipes, File))
+        code = sorted({*_user_files(root), *named})
         sizes = _library_sizes(libraries) + _code_sizes(root, code)
         require_fit(sizes)
-        own = _own_files(root, project, code, work / "own", libraries)
+        _write_own(root, project, code, own, libraries)
         if python:
             compile_folder(python, own)
         sizes["tidegate"] = _bytes_in(own) - _code_sizes(root, code).total()
@@ -111,9 +112,7 @@ def _is_bundle(folder: Path) -> bool:
     return (folder / PROJECT_JSON).is_file() and (folder / "tidegate").is_dir()
 
 
-def _own_files(
-    root: Path, project: Project, code: Sequence[Path], own: Path, libraries: Path
-) -> Path:
+def _write_own(root: Path, project: Project, code: list[Path], own: Path, libraries: Path) -> None:
     shutil.rmtree(own, ignore_errors=True)
     ignore = shutil.ignore_patterns(*_NEVER_COPIED)
     shutil.copytree(_package_folder("tidegate"), own / "tidegate", ignore=ignore)
@@ -127,7 +126,6 @@ def _own_files(
     for file in code:
         (own / CODE_FOLDER / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(root / file, own / CODE_FOLDER / file)
-    return own
 
 
 def _package_folder(name: str) -> Path:
@@ -150,10 +148,6 @@ def _user_files(root: Path, below: Path = Path(), within: Sequence[Path] = ()) -
             yield from _user_files(root, path, [*within, folder.resolve()])
         elif entry.is_file() and not is_deployment_file(path):
             yield path
-
-
-def _named_files(project: Project) -> Iterator[Path]:
-    return (Path(os.path.normpath(each.file)) for each in within(project.pipes, File))
 
 
 def _code_sizes(root: Path, code: Sequence[Path]) -> Counter[str]:

@@ -3,12 +3,12 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
 
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -19,7 +19,6 @@ from tidegate.errors import TidegateError
 from tidegate.journal import watchlist
 from tidegate.operations import deployed
 from tidegate.project.model import Project
-from tidegate.runtime.invocation import Runtime
 from tidegate.sinks.catalog import writer_state
 from tidegate.sinks.watermark import calendar_clash, calendar_of
 from tidegate.workflows.dependencies.lineage import Caution, cautions
@@ -29,9 +28,9 @@ from tidegate_ops.deploy.mapping_rules import new_origins, refuse_stuck_mappings
 from tidegate_ops.deploy.names import cloudformation_name
 from tidegate_ops.deploy.stacks import Found, find_stack, region_of
 from tidegate_ops.deploy.suffixes import SuffixChange, suffix_changes
-from tidegate_ops.deploy.template.consumers import Facts
 from tidegate_ops.deploy.template.document import Template
 from tidegate_ops.deploy.template.history import History, read_history
+from tidegate_ops.deploy.template.stack import Facts
 from tidegate_ops.deploy.template.synthesis import BANNER, synthesize
 
 _ZIP = "bundle.zip"
@@ -57,8 +56,8 @@ class Plan:
 
 def first_plan(root: Path, project: Project, stack: str) -> Plan:
     """The plan if the stack does not exist yet. It asks nothing of AWS."""
-    facts = Facts(root, WallClock().now_ms(), History(stack))
-    template = synthesize(project, stack, bundle=_ZIP, facts=facts)
+    facts = Facts(root, WallClock().now_ms(), History(stack), bundle=_ZIP)
+    template = synthesize(project, stack, facts=facts)
     added = sorted(removals.parts_of(project, template.outputs))
     return Plan(project, stack, cloudformation_name(project.name, stack), template, added=added)
 
@@ -73,7 +72,11 @@ def fit_to_stack(clients: Clients, root: Path, plan: Plan, discard: Collection[s
                 f"{found.cloudformation_name} was deployed as stack {stack}, which names its "
                 f"secrets and consumer groups; go on with `sam deploy`, or choose another name"
             )
-        _refuse_new_periods(found.rt, plan.project)
+        changed = replace(found.rt, project=plan.project)
+        # The stack would take a change of periods, and then never seal that sink again.
+        for sink in plan.project.sinks:
+            if clash := calendar_clash(writer_state(found.rt, sink), calendar_of(changed, sink)):
+                raise TidegateError(f"sink {sink}: {clash}")
         refuse_stuck_mappings(found.rt.project, plan.project, plan.stack)
         held = removals.held_in(found)
         before, after = removals.parts_of(found.rt.project, found.outputs), set(plan.added)
@@ -88,14 +91,12 @@ def fit_to_stack(clients: Clients, root: Path, plan: Plan, discard: Collection[s
             removed=sorted(before - after),
             discarded=lost,
             suffix_changes=list(suffix_changes(found.rt, plan.project, held)),
-            cautions=cautions(replace(found.rt, project=plan.project)),
-            new_origins=list(new_origins(replace(found.rt, project=plan.project))),
+            cautions=cautions(changed),
+            new_origins=list(new_origins(changed)),
         )
-    facts = Facts(root, WallClock().now_ms(), history, dict(_secret_arns(clients, plan)))
-    template = synthesize(
-        plan.project, plan.stack, previous=plan.previous, bundle=_ZIP, facts=facts
-    )
-    return replace(plan, template=template)
+    secrets = dict(_secret_arns(clients, plan))
+    facts = Facts(root, WallClock().now_ms(), history, secrets, plan.previous, _ZIP)
+    return replace(plan, template=synthesize(plan.project, plan.stack, facts=facts))
 
 
 def _history_of(clients: Clients, found: Found) -> History:
@@ -114,14 +115,6 @@ def _secret_arns(clients: Clients, plan: Plan) -> Iterator[tuple[str, str]]:
         path = secret_id(plan.project.name, plan.stack, name)
         with suppress(BotoCoreError, ClientError):
             yield name, clients.general("secretsmanager").describe_secret(SecretId=path)["ARN"]
-
-
-def _refuse_new_periods(rt: Runtime, project: Project) -> None:
-    """The stack would take such a change, and then never seal that sink again."""
-    changed = replace(rt, project=project)
-    for sink in project.sinks:
-        if clash := calendar_clash(writer_state(rt, sink), calendar_of(changed, sink)):
-            raise TidegateError(f"sink {sink}: {clash}")
 
 
 def find_sam() -> str:
@@ -143,22 +136,20 @@ def carry_out(
     work = root / BUILD_FOLDER
     write_zip(bundle.path, work / _ZIP)
     (work / "samconfig.toml").write_text(_NO_SETTINGS, encoding="utf-8")
-    profile = clients.session.instance_variables().get("profile")
+    name, profile = plan.cloudformation_name, clients.session.instance_variables().get("profile")
     command = [
         *(find_sam(), "deploy", "--template-file", str(template)),
-        *("--stack-name", plan.cloudformation_name, "--region", region_of(clients)),
+        *("--stack-name", name, "--region", region_of(clients)),
         *(("--profile", profile) if profile else ()),
-        *("--resolve-s3", "--s3-prefix", plan.cloudformation_name),
+        *("--resolve-s3", "--s3-prefix", name),
         *("--capabilities", "CAPABILITY_IAM"),
         *("--no-confirm-changeset", "--no-fail-on-empty-changeset", "--no-progressbar"),
     ]
     if _run(command, work):
-        raise TidegateError(
-            f"SAM could not deploy {plan.cloudformation_name}; its messages above say why"
-        )
+        raise TidegateError(f"SAM could not deploy {name}; its messages above say why")
     found = find_stack(clients, root, plan.project, plan.stack)
     if found is None:
-        raise TidegateError(f"SAM ended, but {plan.cloudformation_name} has no outputs; try again")
+        raise TidegateError(f"SAM ended, but {name} has no outputs; try again")
     deployed.reconcile(replace(found.rt, project=plan.project))
     watchlist.discard(found.rt, plan.discarded, plan.removed)
     return found.outputs
@@ -166,14 +157,7 @@ def carry_out(
 
 def _run(command: list[str], folder: Path) -> int:
     environment = {"SAM_CLI_TELEMETRY": "0", **os.environ}
-    with subprocess.Popen(
-        command,
-        cwd=folder,
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    ) as sam:
+    with Popen(command, cwd=folder, env=environment, stdout=PIPE, stderr=STDOUT, text=True) as sam:
         for line in sam.stdout or ():
             print(line, end="", file=sys.stderr, flush=True)
     return sam.returncode

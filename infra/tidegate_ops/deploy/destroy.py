@@ -2,22 +2,20 @@
 
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from tidegate.backends.aws.clients import Clients, as_outage
 from tidegate.backends.aws.resources import Resources
 from tidegate.backends.aws.services import secret_id
 from tidegate.errors import TidegateError, UnavailableError
-from tidegate.handlers.bootstrap import runtime_on
 from tidegate.journal.log import read_head
-from tidegate.operations import deployed
 from tidegate.operations.pipes import set_enabled
 from tidegate.project.model import Project
 from tidegate_ops.deploy import removals, stacks
 from tidegate_ops.deploy.existence import exists
 from tidegate_ops.deploy.names import cloudformation_name
-from tidegate_ops.deploy.retained import Store, remove
 from tidegate_ops.deploy.stacks import Described, Found, Resource
 from tidegate_ops.deploy.usage import secret_names
 
@@ -28,6 +26,15 @@ _SETTLE_S = 5
 _POLL_S = 3
 # Lambda can take most of an hour to give up a VPC's network interfaces.
 _WAIT_MAX_S = 3600
+# A page has 1,000 objects or uploads.
+_PAGES_MAX = 1_000_000
+
+
+class Store(NamedTuple):
+    """Something that outlives a stack."""
+
+    kind: str  # `table`, `bucket`, `queue` or `secret`
+    name: str  # a queue's is its URL
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,12 @@ def plan_destroy(
         for each in stacks.resources_of(clients, stack)
         if (store := _as_store(each)) and _may_exist(clients, store)
     }
-    found = _open(clients, root, project, stack.outputs.get("Stack", name), stack, retained)
+    # From its resources, since a stack that failed has no outputs and may still hold data.
+    ids = {logical_id: store.name for logical_id, store in retained.items()}
+    table, lake, state = (ids.get(logical_id, "") for logical_id in _KINDS)
+    resources = Resources(stack.outputs.get("Stack", name), stack.name, table, lake, state, {})
+    outputs = ids | {f"{logical_id}Url": url for logical_id, url in ids.items()}
+    found = Found(stack.name, outputs, stacks.runtime_of(clients, resources, project, root))
     names = secret_names(project, found.rt.project)
     secrets = [Store("secret", secret_id(project.name, found.rt.stack, each)) for each in names]
     stores = [*retained.values(), *(each for each in secrets if _may_exist(clients, each))]
@@ -116,23 +128,6 @@ def _may_exist(clients: Clients, store: Store) -> bool:
         return True
 
 
-def _open(
-    clients: Clients,
-    root: Path,
-    project: Project,
-    name: str,
-    stack: Described,
-    retained: dict[str, Store],
-) -> Found:
-    """From its resources, since a stack that failed has no outputs and may still hold data."""
-    names = {logical_id: store.name for logical_id, store in retained.items()}
-    table, lake, state = (names.get(logical_id, "") for logical_id in _KINDS)
-    rt = runtime_on(clients, Resources(name, stack.name, table, lake, state, {}), project, root)
-    running = deployed.read_project(rt.objects) if state else None
-    outputs = names | {f"{logical_id}Url": url for logical_id, url in names.items()}
-    return Found(stack.name, outputs, replace(rt, project=running or project).lasting())
-
-
 def destroy(
     clients: Clients, plan: Plan, *, delete_data: bool, pause: Callable[[float], None] = time.sleep
 ) -> Outcome:
@@ -146,7 +141,7 @@ def destroy(
     for store in plan.stores:
         if delete_data and not late:
             try:
-                remove(clients, store)
+                _remove(clients, store)
                 outcome.deleted.append(store)
                 continue
             except UnavailableError as error:
@@ -186,3 +181,44 @@ def _await_deletion(clients: Clients, plan: Plan, pause: Callable[[float], None]
             raise TidegateError(f"{stack.name} could not be deleted ({cause}); mend that, {again}")
         pause(_POLL_S)
     raise TidegateError(f"{plan.described.name} is still being deleted; wait, {again}")
+
+
+def removal_command(clients: Clients, store: Store) -> str:
+    words = {
+        "table": ("dynamodb", "delete-table", "--table-name", store.name),
+        "bucket": ("s3", "rb", f"s3://{store.name}", "--force"),
+        "queue": ("sqs", "delete-queue", "--queue-url", store.name),
+        "secret": ("secretsmanager", "delete-secret", "--secret-id", store.name),
+    }
+    return stacks.aws_command(clients, *words[store.kind])
+
+
+def _remove(clients: Clients, store: Store) -> None:
+    with as_outage(f"{store.kind} {store.name}"):
+        if store.kind == "table":
+            clients.general("dynamodb").delete_table(TableName=store.name)
+        elif store.kind == "queue":
+            clients.general("sqs").delete_queue(QueueUrl=store.name)
+        elif store.kind == "secret":
+            # It can be restored for 30 days: the user made it, and may have no other copy.
+            clients.general("secretsmanager").delete_secret(SecretId=store.name)
+        else:
+            _remove_bucket(clients.general("s3"), store.name)
+
+
+def _remove_bucket(s3: Any, bucket: str) -> None:
+    """Each round lists from the start, since what the last one listed is gone."""
+    for _ in range(_PAGES_MAX):
+        if not (uploads := s3.list_multipart_uploads(Bucket=bucket).get("Uploads")):
+            break
+        for each in uploads:
+            s3.abort_multipart_upload(Bucket=bucket, Key=each["Key"], UploadId=each["UploadId"])
+    for _ in range(_PAGES_MAX):
+        page = s3.list_object_versions(Bucket=bucket)
+        if not (listed := [*page.get("Versions", []), *page.get("DeleteMarkers", [])]):
+            break
+        versions = [{"Key": each["Key"], "VersionId": each["VersionId"]} for each in listed]
+        reply = s3.delete_objects(Bucket=bucket, Delete={"Objects": versions, "Quiet": True})
+        for failure in reply.get("Errors", []):
+            raise UnavailableError(f"s3://{bucket}/{failure['Key']}: {failure['Message']}")
+    s3.delete_bucket(Bucket=bucket)

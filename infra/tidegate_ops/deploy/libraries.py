@@ -8,7 +8,6 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -31,38 +30,30 @@ _FOR_LAMBDA = [
     *("--python-platform", "x86_64-manylinux_2_34"),  # Amazon Linux 2023
     *("--only-binary", ":all:"),
 ]
-_UV_TIMEOUT_S = 1800
+_TIMEOUT_S = 1800
 
 
-class Needs(NamedTuple):
-    duckdb: bool
-    extras: frozenset[str]
-
-
-def needs_of(projects: Sequence[Project]) -> Needs:
+def own_requirements(projects: Sequence[Project]) -> Iterator[str]:
     """Every codec is always bundled, since a sink's older objects may be in any of them."""
     clients = set()
     for project in projects:
         read = usage.polled_pipes(project) | usage.probed_pipes(project)
         clients |= {connector_of(pipe.source).client for pipe in read.values()}
         clients |= {connector_of(address).client for address in usage.destinations(project)}
+    extras = {client.extra for client in clients if client}
     duckdb = usage.sink_needs(projects).duckdb or any(map(usage.runs_sql, projects))
-    return Needs(duckdb, frozenset(client.extra for client in clients if client))
-
-
-def own_requirements(needs: Needs) -> Iterator[str]:
-    left_out = _TOOLING if needs.duckdb else _TOOLING | {"duckdb"}
+    left_out = _TOOLING if duckdb else _TOOLING | {"duckdb"}
     for line in importlib.metadata.requires("tidegate") or []:
         wanted = Requirement(line)
         marker, wanted.marker = wanted.marker, None
-        applies = not marker or any(marker.evaluate({"extra": each}) for each in needs.extras)
+        applies = not marker or any(marker.evaluate({"extra": each}) for each in extras)
         if applies and canonicalize_name(wanted.name) not in left_out:
             yield str(wanted)
 
 
-def install_libraries(root: Path, needs: Needs, work: Path, python: str | None) -> Path:
+def install_libraries(root: Path, own: Iterable[str], work: Path, python: str | None) -> Path:
     """A folder under `work` that holds them. It is made again only when the versions change."""
-    locked = _resolve(root, own_requirements(needs), work)
+    locked = _resolve(root, own, work)
     pins = locked.read_text(encoding="utf-8")
     name = hashlib.sha256(f"{pins}{bool(python)}".encode()).hexdigest()[:16]
     folder, partial = work / f"libraries-{name}", work / "libraries-partial"
@@ -95,11 +86,9 @@ def _resolve(root: Path, own: Iterable[str], work: Path) -> Path:
 def _uv(root: Path, *arguments: str) -> None:
     """uv, since pip would read each requirement's markers for this machine, not for Lambda."""
     command = [find_uv_bin(), "pip", *arguments, *_FOR_LAMBDA, "--python", sys.executable]
-    quietly = ["--quiet", "--color", "never", "--no-python-downloads"]
+    command += ["--quiet", "--color", "never", "--no-python-downloads"]
     try:
-        done = subprocess.run(
-            [*command, *quietly], cwd=root, capture_output=True, text=True, timeout=_UV_TIMEOUT_S
-        )
+        done = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=_TIMEOUT_S)
     except subprocess.TimeoutExpired:
         raise TidegateError("the package index did not answer in time; try again") from None
     if done.returncode:

@@ -1,7 +1,6 @@
 """What a deployment would take away while it still holds something."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from tidegate.backends.aws.clients import as_outage
 from tidegate.backends.aws.resources import source_queue_output
@@ -29,9 +28,11 @@ def held_in(stack: Found) -> dict[str, str]:
 def queued_in(stack: Found) -> dict[str, str]:
     held = {}
     for part, output in _queues(stack.rt.project).items():
-        if output in stack.outputs:
+        if url := stack.outputs.get(output):
             sqs = stack.rt.services.client("sqs")
-            if messages := _count_messages(sqs, stack.outputs[output]):
+            with as_outage(url):
+                reply = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=_QUEUE_COUNTS)
+            if messages := sum(int(reply["Attributes"].get(name, 0)) for name in _QUEUE_COUNTS):
                 held[part] = f"{messages:,} messages"
     return held
 
@@ -72,12 +73,5 @@ def refuse_losses(
 def _queues(project: Project) -> dict[str, str]:
     """The output that would name each of a pipe's own queues, if the pipe has it."""
     sources = {f"pipe:{name}/source-queue": source_queue_output(name) for name in project.pipes}
-    return sources | {
-        f"pipe:{name}/failure-queue": failure_queue_id(name) for name in project.pipes
-    }
-
-
-def _count_messages(sqs: Any, url: str) -> int:
-    with as_outage(url):
-        found = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=_QUEUE_COUNTS)["Attributes"]
-    return sum(int(found.get(name, 0)) for name in _QUEUE_COUNTS)
+    failures = {f"pipe:{name}/failure-queue": failure_queue_id(name) for name in project.pipes}
+    return sources | failures

@@ -31,6 +31,26 @@ _ORDER = {
     "email": "ada@example.com",
     "placed_at": iso(_TIME_MS),
 }
+_TICK = {
+    "source": "aws.events",
+    "detail-type": "Scheduled Event",
+    "time": iso(_TIME_MS),
+    "detail": {},
+}
+_ROUTE = {"resourcePath": "/api/{proxy+}", "httpMethod": "GET"}
+_API_REQUEST = {
+    "resource": _ROUTE["resourcePath"],
+    "path": "/api/stats",
+    "httpMethod": "GET",
+    "headers": {"Accept": "application/json"},
+    "queryStringParameters": None,
+    "multiValueQueryStringParameters": None,
+    "pathParameters": {"proxy": "stats"},
+    "stageVariables": None,
+    "requestContext": _ROUTE,
+    "body": None,
+    "isBase64Encoded": False,
+}
 
 
 class _SampleServices(LocalServices):
@@ -41,7 +61,7 @@ class _SampleServices(LocalServices):
 
 def sample_events(project: Project, template: Template) -> dict[str, Any]:
     """By the function's logical id."""
-    samples = {"TickFunction": _scheduled(), "ApiFunction": _api_request()}
+    samples = {"TickFunction": _TICK, "ApiFunction": _API_REQUEST}
     for function, kind, names in [
         ("DeliveryFunction", "inbox", [*project.pipes]),
         ("SinkFunction", "sink", [*project.sinks]),
@@ -50,10 +70,8 @@ def sample_events(project: Project, template: Template) -> dict[str, Any]:
     ]:
         samples[function] = _queued([Task(kind, name) for name in names[:1]])
     with tempfile.TemporaryDirectory() as folder:
-        clock, services = ManualClock(_TIME_MS), _SampleServices()
-        host = Host(
-            project, Path(folder), clock, services=services, durable=False, random=Random(1)
-        )
+        root, clock, services = Path(folder), ManualClock(_TIME_MS), _SampleServices()
+        host = Host(project, root, clock, services=services, durable=False, random=Random(1))
         with closing(host):
             samples |= _deliveries(host.rt)
     return {name: samples[name] for name in template.resources if name in samples}
@@ -69,29 +87,3 @@ def _deliveries(rt: Runtime) -> Iterator[tuple[str, Any]]:
 def _queued(tasks: list[Task]) -> dict[str, Any]:
     bodies = (msgspec.json.encode(Envelope(FORMAT_VERSION, task, 1)).decode() for task in tasks)
     return {"Records": [{"eventSource": "aws:sqs", "messageId": "1", "body": b} for b in bodies]}
-
-
-def _scheduled() -> dict[str, Any]:
-    return {
-        "source": "aws.events",
-        "detail-type": "Scheduled Event",
-        "time": iso(_TIME_MS),
-        "detail": {},
-    }
-
-
-def _api_request() -> dict[str, Any]:
-    route = {"resourcePath": "/api/{proxy+}", "httpMethod": "GET"}
-    return {
-        "resource": route["resourcePath"],
-        "path": "/api/stats",
-        "httpMethod": "GET",
-        "headers": {"Accept": "application/json"},
-        "queryStringParameters": None,
-        "multiValueQueryStringParameters": None,
-        "pathParameters": {"proxy": "stats"},
-        "stageVariables": None,
-        "requestContext": route,
-        "body": None,
-        "isBase64Encoded": False,
-    }

@@ -9,9 +9,8 @@ from tidegate.errors import TidegateError, UsageError
 from tidegate.project.model import Project
 from tidegate_ops.deploy.names import DEFAULT_STACK, cloudformation_name
 from tidegate_ops.deploy.samples import sample_events
-from tidegate_ops.deploy.template.consumers import Facts
 from tidegate_ops.deploy.template.history import History, read_history
-from tidegate_ops.deploy.template.stack import MAKEFILE_FOLDER
+from tidegate_ops.deploy.template.stack import MAKEFILE_FOLDER, Facts
 from tidegate_ops.deploy.template.synthesis import BANNER, TEMPLATE_FILE, synthesize
 from tidegate_ops.project_file import load_project
 
@@ -87,7 +86,7 @@ def _history_in(root: Path, stack: str) -> History | None:
     if found.stack == stack:
         return found
     # Where one stack has a mapping at LATEST, its siblings may too.
-    return None if any(each.pinned_s == 0 for each in found.mappings) else nothing
+    return None if any(each.start_s == 0 for each in found.mappings) else nothing
 
 
 def sample_files(root: Path, project: Project) -> dict[str, str]:

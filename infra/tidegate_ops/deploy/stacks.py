@@ -113,10 +113,16 @@ def find_stack(clients: Clients, root: Path, project: Project, name: str) -> Fou
         except UnavailableError as error:
             raise UnavailableError(f"{error}; check your AWS credentials and network") from None
         if outputs.get("Project") == project.name:
-            rt = runtime_on(clients, Resources.from_outputs(outputs), project, root)
-            running = deployed.read_project(rt.objects) or project
-            return Found(candidate, outputs, replace(rt, project=running).lasting())
+            rt = runtime_of(clients, Resources.from_outputs(outputs), project, root)
+            return Found(candidate, outputs, rt)
     return None
+
+
+def runtime_of(clients: Clients, names: Resources, project: Project, root: Path) -> Runtime:
+    """With the project that the stack runs, or `project` if it has stored none."""
+    rt = runtime_on(clients, names, project, root)
+    running = deployed.read_project(rt.objects) if names.state_bucket else None
+    return replace(rt, project=running or project).lasting()
 
 
 def describe_stack(clients: Clients, project: Project, name: str) -> Described | None:
@@ -159,13 +165,11 @@ def resources_of(clients: Clients, stack: Described) -> list[Resource]:
 def failure_of(clients: Clients, stack: Described) -> str:
     """What failed first in the stack's last operation; the rest only follows from that."""
     pages = clients.general("cloudformation").get_paginator("describe_stack_events")
-    bound = {"MaxItems": _EVENTS_READ_MAX}
+    events = pages.paginate(StackName=stack.id, PaginationConfig={"MaxItems": _EVENTS_READ_MAX})
     first = ""
     with as_outage(f"stack {stack.name}"):
         # The newest comes first.
-        for event in pages.paginate(StackName=stack.id, PaginationConfig=bound).search(
-            "StackEvents"
-        ):
+        for event in events.search("StackEvents"):
             status, reason = event["ResourceStatus"], event.get("ResourceStatusReason", "")
             if event["LogicalResourceId"] == stack.name:
                 if status in ("CREATE_IN_PROGRESS", "UPDATE_IN_PROGRESS", "DELETE_IN_PROGRESS"):

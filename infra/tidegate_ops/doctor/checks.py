@@ -7,6 +7,8 @@ from tidegate_ops.doctor import account, brokers, deployed, limits, probe, resou
 from tidegate_ops.doctor.findings import NotChecked, Report, Results, attempt
 from tidegate_ops.doctor.target import Deployed, Target
 
+_UNREACHED = NotChecked("the account cannot be reached")
+
 BEFORE: dict[str, Callable[[Target], Results]] = {
     "stack": account.check_stack,
     "secrets": secrets.check_secrets,
@@ -33,23 +35,17 @@ def check_before(target: Target) -> Report:
     report = Report()
     report.add("sam", account.check_sam())
     report.add("credentials", account.check_credentials(target))
+    is_reached = "credentials" in report.passed
     for name, check in BEFORE.items():
-        if "credentials" in report.passed:
-            report.add(name, attempt(check(target)))
-        else:
-            report.add(name, [NotChecked("the account cannot be reached")])
+        report.add(name, attempt(check(target)) if is_reached else [_UNREACHED])
     return report
 
 
 def check_all(target: Target) -> Report:
     report = check_before(target)
-    stack = _deployed(target) if "credentials" in report.passed else None
-    if isinstance(stack, Deployed):
-        for name, check in AFTER.items():
-            report.add(name, attempt(check(stack)))
-    else:
-        for name in AFTER:
-            report.add(name, [stack or NotChecked("the account cannot be reached")])
+    stack = _deployed(target) if "credentials" in report.passed else _UNREACHED
+    for name, check in AFTER.items():
+        report.add(name, attempt(check(stack)) if isinstance(stack, Deployed) else [stack])
     return report
 
 

@@ -15,6 +15,7 @@ from tidegate_ops.doctor.target import Deployed
 _SILENT_AFTER_MS = 5 * MINUTE_MS
 _LAG_MAX_MS = 15 * MINUTE_MS
 _ALARM_NAMES_MAX = 100
+_STOPPED = "schedules, seals and retries have stopped"
 
 
 def check_mappings(stack: Deployed) -> Results:
@@ -55,9 +56,7 @@ def check_tick(stack: Deployed) -> Results:
         if logical_id.startswith("TickFunction"):
             rule = physical_id.rpartition("/")[2]
             if events.describe_rule(Name=rule)["State"] == "DISABLED":
-                problem = (
-                    "the tick's rule is disabled, so schedules, seals and retries have stopped"
-                )
+                problem = f"the tick's rule is disabled, so {_STOPPED}"
                 yield Finding(problem, f"run {aws('events', 'enable-rule', '--name', rule)}")
                 return
     last_ms, since_ms = last_tick_ms(stack.rt), stack.rt.now_ms() - _SILENT_AFTER_MS
@@ -69,7 +68,7 @@ def check_tick(stack: Deployed) -> Results:
         yield NotChecked("the stack's release does not record its ticks; see `alarms`")
     else:
         since = f"since {iso(last_ms)}" if last_ms else "yet"
-        problem = f"no tick has ended {since}, so schedules, seals and retries have stopped"
+        problem = f"no tick has ended {since}, so {_STOPPED}"
         yield Finding(problem, f"if `probe` names no cause, {stack.read_the_log()}")
 
 
@@ -127,9 +126,8 @@ def check_pipes(stack: Deployed) -> Results:
         # `check_mappings` has a mapping's errors first hand.
         elif health["state"] == "failing" and not health["last_error"].startswith(OF_THE_MAPPING):
             cause, _, fix = health["last_error"].partition("; ")
-            yield Finding(
-                f"pipe {name} cannot read its source: {cause}", fix or stack.read_the_log()
-            )
+            problem = f"pipe {name} cannot read its source: {cause}"
+            yield Finding(problem, fix or stack.read_the_log())
 
 
 def check_stranded(stack: Deployed) -> Results:

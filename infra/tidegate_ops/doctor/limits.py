@@ -21,11 +21,8 @@ _REFUSED_MEMORY = re.compile(r"MemorySize.*less than or equal to (\d+)")
 
 def check_memory(target: Target) -> Results:
     """No API gives this limit, so it is inferred, and never stops a deployment."""
-    sizes = {
-        name: int(resource["Properties"]["MemorySize"])
-        for name, resource in target.template.resources.items()
-        if resource["Type"] == FUNCTION
-    }
+    functions = target.template.of_type(FUNCTION)
+    sizes = {name: int(properties["MemorySize"]) for name, properties in functions.items()}
     most_mb = max(sizes.values())
     if most_mb <= _LOWEST_CAP_MB or _has_function_of(target, most_mb):
         return

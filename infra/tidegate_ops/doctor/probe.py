@@ -80,9 +80,8 @@ def check_probe(stack: Deployed) -> Results:
             if isinstance(outcome, NotChecked):
                 yield outcome
             elif outcome and outcome.error:
-                yield Finding(
-                    f"{name} cannot {outcome.step}: {outcome.error}", _fix(stack, name, outcome)
-                )
+                problem = f"{name} cannot {outcome.step}: {outcome.error}"
+                yield Finding(problem, _fix(stack, name, outcome))
         yield from attempt(_await_tasks(stack, probe_id, outcomes), "the queues")
     finally:
         asked = [requests[name] for name, each in outcomes.items() if isinstance(each, Answer)]
@@ -107,11 +106,9 @@ def _invoke(stack: Deployed, request: Request) -> _Outcome:
         body = json.load(reply["Payload"])
     except ReadTimeoutError:
         return Answer("run", f"it timed out, with no answer in {_INVOKE_TIMEOUT_S} s")
-    except ClientError as error:
-        if code_of(error).startswith("AccessDenied"):
-            return NotChecked(f"{request.function}: {error}")
-        return Answer("run", str(error))
-    except BotoCoreError as error:
+    except (BotoCoreError, ClientError) as error:
+        if isinstance(error, ClientError) and not code_of(error).startswith("AccessDenied"):
+            return Answer("run", str(error))
         return NotChecked(f"{request.function}: {error}")
     if reply.get("FunctionError"):
         return Answer("run", str(body.get("errorMessage") or body))

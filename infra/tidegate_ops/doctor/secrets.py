@@ -83,13 +83,11 @@ def _logins(project: Project) -> set[str]:
 
 
 def _has_form(target: Target, name: str, form: str) -> bool:
+    missing = target.client("secretsmanager").exceptions.ResourceNotFoundException
     try:
         text = read_secret(target, name)
         if form == _LOGIN:
             return bool(msgspec.json.decode(text, type=Login).username)
         return "BEGIN CERTIFICATE" in msgspec.json.decode(text, type=Authority).certificate
-    except (
-        msgspec.DecodeError,
-        target.client("secretsmanager").exceptions.ResourceNotFoundException,
-    ):
+    except (msgspec.DecodeError, missing):
         return False

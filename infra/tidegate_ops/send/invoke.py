@@ -28,17 +28,13 @@ def invoke(rt: Runtime, pipe: str, event: Any) -> Invoked:
         return Invoked(http.handle(rt, event, default_pipe=pipe))
     if not connector.has_positions:
         return Invoked(consumer.handle(rt, pipe, event))
-    taken = _take_at_offsets(rt, pipe, event)
-    return Invoked(consumer.response(rt, pipe, taken.retry), taken)
-
-
-def _take_at_offsets(rt: Runtime, pipe: str, event: Any) -> Taken:
     while True:
         records = records_of(rt, pipe, event)
         # Each lost claim is another writer's commit, so this ends.
         with suppress(ClaimLostError):
             offsets = Offsets(rt, pipe, is_lambda_event=True)
-            return offsets.take(records, list(map(_checksum, records)))
+            taken = offsets.take(records, list(map(_checksum, records)))
+            return Invoked(consumer.response(rt, pipe, taken.retry), taken)
 
 
 def _checksum(record: Record) -> int:

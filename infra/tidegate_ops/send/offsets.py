@@ -4,11 +4,15 @@ Intake drops whatever comes at an offset that it holds. No broker puts two paylo
 but a person can, so a checksum of each is kept, and what would be lost is refused.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
-from tidegate.backends.ports import Expect
+import msgspec
+
+from tidegate.backends import stored
+from tidegate.backends.ports import Expect, Key, Write
 from tidegate.connectors.poller_state import is_polled, read_poller
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
@@ -16,10 +20,65 @@ from tidegate.intake.commit import Claim, take_in
 from tidegate.journal import log, shards
 from tidegate.journal.log import Head, Partition
 from tidegate.runtime.invocation import Runtime
-from tidegate_ops.send.memory import Notes, Slot
+from tidegate.times import DAY_MS
 
 # Before the name of a partition, and the id of a record, that is kept apart from the real source's.
 _APART = "send-"
+
+KEPT_ON_A_STACK_MS = 30 * DAY_MS
+
+_PAGE_OFFSETS = 1000
+# They are written with the batch. Only sparse Kinesis sequence numbers fill more than 11.
+_PAGES_MAX = 80
+
+
+class Slot(NamedTuple):
+    record: Record
+    partition: str
+    offset: int
+    checksum: int
+
+
+class Note(NamedTuple):
+    checksum: int
+    time_ms: int
+
+
+class _Page(msgspec.Struct):
+    sent: dict[int, Note] = {}  # by offset within the page
+
+
+class Notes:
+    """What was sent at some offsets, by which a redelivery is told from another payload."""
+
+    def __init__(self, rt: Runtime, pipe: str, offsets: Iterable[tuple[str, int]]) -> None:
+        self._rt = rt
+        self._pipe = pipe
+        items = rt.table.get_many(list({self._key(*each) for each in offsets}))
+        self._pages = {key: stored.from_item(item, _Page).value for key, item in items.items()}
+
+    def at(self, partition: str, offset: int) -> Note | None:
+        return self._page(self._key(partition, offset)).sent.get(offset % _PAGE_OFFSETS)
+
+    def adding(self, slots: Sequence[Slot], put_off: list[Record]) -> list[Write]:
+        """The writes that note these slots, but for those whose records are put off."""
+        left_out = set(map(id, put_off))
+        added: dict[Key, dict[int, Note]] = {}
+        for record, partition, offset, checksum in reversed(slots):
+            if id(record) not in left_out:
+                notes = added.setdefault(self._key(partition, offset), {})
+                notes[offset % _PAGE_OFFSETS] = Note(checksum, record.time_ms or 0)
+        expires_ms = None if self._rt.is_local else self._rt.now_ms() + KEPT_ON_A_STACK_MS
+        return [
+            stored.put(key, _Page(self._page(key).sent | notes), expires_ms=expires_ms)
+            for key, notes in islice(added.items(), _PAGES_MAX)
+        ]
+
+    def _page(self, key: Key) -> _Page:
+        return self._pages.get(key) or _Page()
+
+    def _key(self, partition: str, offset: int) -> Key:
+        return Key(f"sent#{self._pipe}", f"{partition}#{offset // _PAGE_OFFSETS}")
 
 
 class Taken(NamedTuple):
@@ -41,9 +100,8 @@ class Offsets:
         source = rt.project.pipe(pipe).source
         if rt.is_local:
             is_read = is_polled(rt, source) and read_poller(rt, pipe).version != Expect.ABSENT
-            self._is_apart = is_read or any(
-                name.startswith(_APART) for name in self._head.partitions
-            )
+            was_apart = any(name.startswith(_APART) for name in self._head.partitions)
+            self._is_apart = is_read or was_apart
         else:
             self._is_apart = not is_lambda_event and not source.placeholder
 

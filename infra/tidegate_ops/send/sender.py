@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from zlib import crc32
 
-from tidegate.connectors.connector import Connector, connector_of
+from tidegate.connectors.connector import connector_of
 from tidegate.connectors.lambda_events import batches, events_for, records_of
 from tidegate.connectors.source import Event, Payload
 from tidegate.errors import TidegateError, UnavailableError, UsageError
@@ -41,7 +41,10 @@ class Sender:
         self._rt = rt
         self._pipe = pipe
         self._connector = connector_of(rt.project.pipe(pipe).source)
-        _check_options(pipe, self._connector, partition, offset)
+        if offset is not None and not self._connector.has_positions:
+            raise UsageError(f"the source of pipe {pipe} has no offsets; leave --offset out")
+        if partition and not self._connector.has_partitions:
+            raise UsageError(f"the source of pipe {pipe} has no partitions; leave --partition out")
         self._partition = partition or 0
         self._offset = offset
         # On a stack a commit's answer can be lost. Records that then took the next offsets would
@@ -158,12 +161,3 @@ def _post(rt: Runtime, pipe: str, event: Event) -> str | None:
     if response["statusCode"] == 503 and read_head(rt, pipe).value.state != "enabled":
         raise UnavailableError(f"pipe {pipe} is disabled; run `tidegate enable {pipe}`")
     return reason
-
-
-def _check_options(
-    pipe: str, connector: Connector, partition: int | None, offset: int | None
-) -> None:
-    if offset is not None and not connector.has_positions:
-        raise UsageError(f"the source of pipe {pipe} has no offsets; leave --offset out")
-    if partition and not connector.has_partitions:
-        raise UsageError(f"the source of pipe {pipe} has no partitions; leave --partition out")

@@ -83,21 +83,18 @@ def deploy(
     _warn_of_mappings(project)
     if dry_run:
         plan, compared = _rehearse(root, plan, discard or [])
-        _warn_of_changes(plan)
-        checked = _check_first(root, plan, dry_run=True) if compared else None
-        bundle, outputs = _build(root, project, previous=plan.previous), {}
-        template = deployer.write_template(root, plan)
     else:
         clients = connect(project, name)
         plan, compared = deployer.fit_to_stack(clients, root, plan, discard or []), True
-        _warn_of_changes(plan)
+    _warn_of_changes(plan)
+    if not dry_run:
         if not yes:
             _confirm(plan)
         deployer.find_sam()
-        checked = _check_first(root, plan, dry_run=False)
-        bundle = _build(root, project, previous=plan.previous)
-        template = deployer.write_template(root, plan)
-        outputs = deployer.carry_out(clients, root, plan, bundle, template)
+    checked = _check_first(root, plan, dry_run=dry_run) if compared else None
+    bundle = _build(root, project, previous=plan.previous)
+    template = deployer.write_template(root, plan)
+    outputs = {} if dry_run else deployer.carry_out(clients, root, plan, bundle, template)
     report = _plan_as_json(plan) | {
         "missing_secrets": checked.missing_secrets if checked else [],
         "checks": checked and checked.as_json(),
@@ -165,11 +162,9 @@ def _check_first(root: Path, plan: "Plan", *, dry_run: bool) -> "Report":
 
 
 def _warn_of_changes(plan: "Plan") -> None:
-    for change in plan.suffix_changes:
-        warn(f"warning: {change.describe()}")
-    for each in plan.cautions:
-        warn(f"warning: {each.problem}; {each.fix}")
-    for warning in plan.new_origins:
+    suffixes = (change.describe() for change in plan.suffix_changes)
+    cautions = (f"{each.problem}; {each.fix}" for each in plan.cautions)
+    for warning in (*suffixes, *cautions, *plan.new_origins):
         warn(f"warning: {warning}")
 
 

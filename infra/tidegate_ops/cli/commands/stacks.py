@@ -63,7 +63,7 @@ def destroy(
 ) -> None:
     """Delete a stack, and list the data that is kept."""
     from tidegate_ops.deploy import destroy as destroyer
-    from tidegate_ops.deploy.retained import removal_command
+    from tidegate_ops.deploy.destroy import removal_command
     from tidegate_ops.deploy.stacks import connect, region_of
 
     root, name = options(ctx).root, required_stack(ctx, stack)

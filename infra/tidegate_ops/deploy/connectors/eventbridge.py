@@ -1,15 +1,13 @@
 """EventBridge: a rule that sends to the pipe's failure queue."""
 
-from typing import Any
-
 from tidegate.backends.aws.resources import pascal
 from tidegate.project.source_types.aws import EventBridgeAddress, EventBridgeSource
 from tidegate_ops.deploy.connectors import Deployment
 from tidegate_ops.deploy.existence import Kind
 from tidegate_ops.deploy.template import arns
 from tidegate_ops.deploy.template.consumers import Consumer, failure_queue_id
-from tidegate_ops.deploy.template.document import Row, arn_of, ref
-from tidegate_ops.deploy.template.policy import allow, document
+from tidegate_ops.deploy.template.document import arn_of, ref
+from tidegate_ops.deploy.template.policy import allow, for_service
 
 _BUS = Kind("event bus", "events", "describe_event_bus", "Name")
 
@@ -25,10 +23,10 @@ def of_destination(address: EventBridgeAddress) -> Deployment:
 
 
 def _add_event_rule(consumer: Consumer, source: EventBridgeSource) -> None:
-    stack, pipe, _, _ = consumer
+    stack, pipe, _ = consumer
     consumer.add_for_pushes()
     name, failures = f"{pascal(pipe)}EventRule", failure_queue_id(pipe)
-    types: dict[str, Any] = {"detail-type": source.types} if source.types else {}
+    types = {"detail-type": source.types} if source.types else {}
     # In a queue the event is text. Handed to the function, its decimals would arrive as floats.
     target = {"Id": "Consumer", "Arn": arn_of(failures)}
     properties = {
@@ -37,12 +35,7 @@ def _add_event_rule(consumer: Consumer, source: EventBridgeSource) -> None:
         "Targets": [target],
     }
     stack.template.add(name, "AWS::Events::Rule", properties)
-    from_rule = {
-        "Effect": "Allow",
-        "Principal": Row(Service="events.amazonaws.com"),
-        "Action": "sqs:SendMessage",
-        "Resource": arn_of(failures),
-        "Condition": {"ArnEquals": {"aws:SourceArn": arn_of(name)}},
-    }
-    queue_policy = {"Queues": [ref(failures)], "PolicyDocument": document([from_rule])}
+    from_rule = {"ArnEquals": {"aws:SourceArn": arn_of(name)}}
+    sends = for_service("events", "sqs:SendMessage", Resource=arn_of(failures), Condition=from_rule)
+    queue_policy = {"Queues": [ref(failures)], "PolicyDocument": sends}
     stack.template.add(f"{failures}Policy", "AWS::SQS::QueuePolicy", queue_policy)

@@ -20,30 +20,19 @@ def _add_webhooks(stack: Stack) -> None:
     pipes = {}
     for name, pipe in stack.project.pipes.items():
         if isinstance(pipe.source, HttpSource):
-            _require_https(name, pipe.source)
+            if "https" not in pipe.source.protocols:
+                raise UsageError(
+                    f"pipe {name} takes only HTTP, and API Gateway serves only HTTPS; "
+                    "add https to its protocols"
+                )
             pipes[name] = pipe
     why = "Every body is taken as binary, so that signatures are checked on the untouched bytes."
     gateways.add_api(stack, "WebhookApi", why, rate=1000, BinaryMediaTypes=["*/*"])
     signatures = [pipe.source for pipe in pipes.values()]
-    stack.add_function(
-        Function(
-            "HttpFunction",
-            "http",
-            "Guards each webhook, and takes it in.",
-            gateways.TIMEOUT_S,
-            grants=[*stack.intake(pipes.values()), *stack.secrets(signatures)],
-            events=gateways.routes("WebhookApi", "/hooks/{pipe}", _WEBHOOK_METHODS),
-            runs_user_code=any(map(usage.has_python_step, pipes.values())),
-        )
-    )
+    grants = [*stack.intake(pipes.values()), *stack.secrets(signatures)]
+    function = Function("http", "Guards each webhook, and takes it in.", grants)
+    function.runs_user_code = any(map(usage.has_python_step, pipes.values()))
+    gateways.serve(stack, function, "WebhookApi", "/hooks/{pipe}", _WEBHOOK_METHODS)
     for name in pipes:
         url = gateways.url("WebhookApi", f"/hooks/{name}")
         stack.template.output(f"{pascal(name)}WebhookUrl", url, f"Webhook of pipe {name}")
-
-
-def _require_https(pipe: str, source: HttpSource) -> None:
-    if "https" not in source.protocols:
-        raise UsageError(
-            f"pipe {pipe} takes only HTTP, and API Gateway serves only HTTPS; "
-            "add https to its protocols"
-        )

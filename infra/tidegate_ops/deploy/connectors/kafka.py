@@ -50,7 +50,7 @@ def of_destination(address: KafkaAddress) -> Deployment:
 
 
 def _add_mapping(consumer: Consumer, source: KafkaSource) -> None:
-    stack, pipe, function, _ = consumer
+    stack, pipe, function = consumer
     group = stack.group_of(pipe)
     access = []
     if source.auth:
@@ -75,10 +75,8 @@ def _add_mapping(consumer: Consumer, source: KafkaSource) -> None:
             access.append(_authority(consumer, source.ca))
         if vpc := source.vpc:
             access += [mappings.access("VPC_SUBNET", f"subnet:{each}") for each in vpc.subnets]
-            access += [
-                mappings.access("VPC_SECURITY_GROUP", f"security_group:{each}")
-                for each in vpc.security_groups
-            ]
+            groups = (f"security_group:{each}" for each in vpc.security_groups)
+            access += [mappings.access("VPC_SECURITY_GROUP", each) for each in groups]
     function.grants += stack.secrets(source)
     function.grants += policy.NETWORK if source.cluster or source.vpc else []
     pollers = Row(MinimumPollers=1, MaximumPollers=source.concurrency)
@@ -92,12 +90,12 @@ def _add_mapping(consumer: Consumer, source: KafkaSource) -> None:
 
 
 def _authority(consumer: Consumer, ca: File | Secret) -> dict[str, Text]:
-    stack, pipe, function, facts = consumer
+    stack, pipe, function = consumer
     kind = "SERVER_ROOT_CA_CERTIFICATE"
     if isinstance(ca, Secret):
         return mappings.access(kind, mappings.secret_uri(consumer, ca.secret))
     name = f"{pascal(pipe)}Authority"
-    secret = {"SecretString": json.dumps({"certificate": read_authority(facts.root, ca)})}
+    secret = {"SecretString": json.dumps({"certificate": read_authority(stack.facts.root, ca)})}
     why = f"The public certificates of pipe {pipe}'s ca. Lambda takes them only from a secret."
     stack.template.add(name, "AWS::SecretsManager::Secret", secret, why)
     function.grants += allow("secretsmanager", "GetSecretValue", ref(name))

@@ -21,7 +21,7 @@ def of_source(source: LogsSource) -> Deployment:
 
 
 def _add_subscription(consumer: Consumer, source: LogsSource) -> None:
-    stack, pipe, function, _ = consumer
+    stack, pipe, function = consumer
     consumer.add_for_pushes()
     permission = consumer.let_invoke("logs", _arn(source))
     properties = {

@@ -18,7 +18,7 @@ def of_source(source: MqttSource) -> Deployment:
 
 
 def _add_topic_rule(consumer: Consumer, source: MqttSource) -> None:
-    stack, pipe, function, _ = consumer
+    stack, pipe, function = consumer
     consumer.add_for_pushes()
     if "'" in source.topic:
         raise UsageError(f"pipe {pipe}: an IoT rule cannot name a topic with ' in it; use + there")

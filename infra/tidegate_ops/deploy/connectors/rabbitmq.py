@@ -27,7 +27,7 @@ def of_source(source: RabbitMqSource) -> Deployment:
 
 
 def _add_mapping(consumer: Consumer, source: RabbitMqSource) -> None:
-    stack, pipe, function, _ = consumer
+    stack, pipe, function = consumer
     if not (source.auth and source.broker):
         raise UsageError(
             f"pipe {pipe}: Lambda needs a login for Amazon MQ; add auth: {{secret: NAME}}"

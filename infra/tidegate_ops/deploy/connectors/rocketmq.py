@@ -4,9 +4,8 @@ from tidegate.project.source_types.brokers import RocketMqAddress, RocketMqSourc
 from tidegate_ops.deploy.connectors import Deployment
 
 
-def of_source(source: RocketMqSource) -> Deployment:
+def of_source(settings: RocketMqSource | RocketMqAddress) -> Deployment:
     return Deployment(is_broker=True)
 
 
-def of_destination(address: RocketMqAddress) -> Deployment:
-    return Deployment(is_broker=True)
+of_destination = of_source

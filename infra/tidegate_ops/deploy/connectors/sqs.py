@@ -30,7 +30,7 @@ def of_destination(address: SqsAddress) -> Deployment:
 
 
 def _add_consumer(consumer: Consumer, source: SqsSource) -> None:
-    stack, pipe, function, _ = consumer
+    stack, pipe, function = consumer
     batch, wait_s = batch_count(source), mappings.window_s(source)
     if source.fifo:
         wait_s = 0

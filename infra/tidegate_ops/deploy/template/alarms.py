@@ -6,11 +6,11 @@ from typing import Any
 from tidegate.handlers.bootstrap import metrics_name
 from tidegate.observability import NAMESPACE
 from tidegate_ops.deploy.template import policy
-from tidegate_ops.deploy.template.document import Call, Row, Text, ref, sub
+from tidegate_ops.deploy.template.document import Call, Row, ref, sub
 from tidegate_ops.deploy.template.stack import FUNCTION, Stack
 
 _PERIOD_S = 300
-_WAITING_MAX_S = 3600
+_HOUR_S = 3600
 _CHARTED_FUNCTIONS_MAX = 100
 
 
@@ -35,9 +35,7 @@ def add_monitoring(stack: Stack) -> None:
     _add_alarm(stack, "OutagesAlarm", description, (NAMESPACE, "Outages", own), EvaluationPeriods=3)
     description = "A pipe cannot read its source; `tidegate stats` says which, and why"
     _add_alarm(stack, "FailingSourcesAlarm", description, (NAMESPACE, "FailingSources", own))
-    functions = [
-        name for name, body in stack.template.resources.items() if body["Type"] == FUNCTION
-    ]
+    functions = list(stack.template.of_type(FUNCTION))
     for name in functions:
         description = f"{name} has failed, timed out or run out of memory for ten minutes"
         metric = ("AWS/Lambda", "Errors", {"FunctionName": ref(name)})
@@ -49,25 +47,20 @@ def add_backlog_alarm(stack: Stack, queue: str) -> None:
     description = f"A message has waited an hour in {queue}, which keeps it for 14 days"
     dimensions = {"QueueName": Call("GetAtt", f"{queue}.QueueName")}
     metric = ("AWS/SQS", "ApproximateAgeOfOldestMessage", dimensions)
-    _add_alarm(
-        stack, f"{queue}Alarm", description, metric, Statistic="Maximum", Threshold=_WAITING_MAX_S
-    )
+    _add_alarm(stack, f"{queue}Alarm", description, metric, Statistic="Maximum", Threshold=_HOUR_S)
 
 
 def add_lag_alarm(stack: Stack, function: str) -> None:
     description = f"{function} is an hour behind its stream, whose records expire"
     metric = ("AWS/Lambda", "IteratorAge", {"FunctionName": ref(function)})
-    limit_ms = _WAITING_MAX_S * 1000
-    _add_alarm(
-        stack, f"{function}LagAlarm", description, metric, Statistic="Maximum", Threshold=limit_ms
-    )
+    name, limit_ms = f"{function}LagAlarm", _HOUR_S * 1000
+    _add_alarm(stack, name, description, metric, Statistic="Maximum", Threshold=limit_ms)
 
 
 def _add_alarm(
     stack: Stack, name: str, description: str, metric: tuple[str, str, Any], **settings: Any
 ) -> None:
     namespace, metric_name, dimensions = metric
-    topic: Text | None = stack.alerts_topic
     properties = {
         "AlarmDescription": description,
         "Namespace": namespace,
@@ -79,7 +72,7 @@ def _add_alarm(
         "ComparisonOperator": "GreaterThanOrEqualToThreshold",
         "Threshold": 1,
         "TreatMissingData": "notBreaching",
-        "AlarmActions": [topic] if topic else None,
+        "AlarmActions": [stack.alerts_topic] if stack.alerts_topic else None,
     }
     stack.template.add(name, "AWS::CloudWatch::Alarm", properties | settings)
 
@@ -88,17 +81,13 @@ def _add_dashboard(stack: Stack, functions: list[str], metrics_stack: str) -> No
     search = f"SEARCH('{{{NAMESPACE},service,stack}} stack=\"{metrics_stack}\"', 'Sum')"
     queues = [f"${{{policy.queue_id(queue)}.QueueName}}" for queue in stack.queues]
     names = [f"${{{name}}}" for name in functions]
+    ages = [["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", each] for each in queues]
+    durations = [["AWS/Lambda", "Duration", "FunctionName", n] for n in names]
     charts = [
         _chart("Events and runs", "Sum", [[{"expression": search, "id": "all"}]]),
-        _chart(
-            "Oldest waiting wake (s)",
-            "Maximum",
-            [["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", each] for each in queues],
-        ),
+        _chart("Oldest waiting wake (s)", "Maximum", ages),
         _chart("Errors", "Sum", [["AWS/Lambda", "Errors", "FunctionName", n] for n in names]),
-        _chart(
-            "Duration (ms)", "p99", [["AWS/Lambda", "Duration", "FunctionName", n] for n in names]
-        ),
+        _chart("Duration (ms)", "p99", durations),
     ]
     body = '{"widgets": [\n' + ",\n".join(charts) + "\n]}\n"
     stack.template.add("Dashboard", "AWS::CloudWatch::Dashboard", {"DashboardBody": sub(body)})

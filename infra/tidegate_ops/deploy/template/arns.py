@@ -3,15 +3,16 @@
 import re
 
 from tidegate.project.addresses import queue_name, region_of
-from tidegate_ops.deploy.template.document import Text, literal, sub
+from tidegate_ops.deploy.template.document import Text, literal, spelt, sub
 
 _REGION = "${AWS::Region}"
 _ACCOUNT = "${AWS::AccountId}"
 
 
-def arn(service: str, resource: str, region: str = _REGION, account: str = _ACCOUNT) -> Text:
+def arn(service: str, resource: Text, region: str = _REGION, account: str = _ACCOUNT) -> Text:
     """A resource, by default in the stack's own account and region."""
-    return sub(f"arn:${{AWS::Partition}}:{service}:{region}:{account}:{literal(resource)}")
+    path = literal(resource) if isinstance(resource, str) else spelt(resource)
+    return sub(f"arn:${{AWS::Partition}}:{service}:{region}:{account}:{path}")
 
 
 def named(service: str, kind: str, name: str) -> Text:
@@ -29,3 +30,8 @@ def queue(name: str) -> Text:
 
 def s3(path: str) -> Text:
     return arn("s3", path, region="", account="")
+
+
+def managed_policy(name: str) -> Text:
+    own = sub(f"arn:${{AWS::Partition}}:iam::aws:policy/{name}")
+    return name if name.startswith("arn:") else own

@@ -1,38 +1,17 @@
 """Each pipe's consumer, to which its connector's file adds what invokes it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from tidegate.backends.aws.resources import pascal
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.connectors import deployment_of
-from tidegate_ops.deploy.template import policy
+from tidegate_ops.deploy.template import policy, stores
 from tidegate_ops.deploy.template.alarms import add_backlog_alarm
 from tidegate_ops.deploy.template.document import Row, Text, arn_of, ref
-from tidegate_ops.deploy.template.history import History
 from tidegate_ops.deploy.template.stack import Function, Stack
-from tidegate_ops.deploy.template.stores import (
-    QUEUE_RETENTION_MAX_S,
-    RETAINED,
-    add_queue,
-    queue_event,
-    visibility_s,
-)
 
 _TIMEOUT_S = 120
 BATCH_WITHOUT_WINDOW_MAX = 10  # of a mapping on a queue
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What a mapping depends on beyond the project file."""
-
-    root: Path = Path()
-    now_ms: int = 0
-    history: History | None = None
-    secret_arns: Mapping[str, str] = field(default_factory=dict)
 
 
 class Consumer(NamedTuple):
@@ -41,19 +20,17 @@ class Consumer(NamedTuple):
     stack: Stack
     pipe: str
     function: Function
-    facts: Facts
 
     def add_for_pushes(self) -> None:
         """Adds it with a failure queue, as Lambda drops a pushed event after two retries."""
-        stack, pipe, function, _ = self
+        stack, pipe, function = self
         failures = failure_queue_id(pipe)
+        queue = arn_of(failures)
         function.handler = "pushed"
-        function.invoked_async = {
-            "DestinationConfig": {"OnFailure": Row(Type="SQS", Destination=arn_of(failures))}
-        }
-        function.events["Failures"] = queue_event(arn_of(failures), BATCH_WITHOUT_WINDOW_MAX)
-        function.grants += policy.allow("sqs", "SendMessage", arn_of(failures))
-        function.grants += policy.receives(arn_of(failures))
+        on_failure = Row(Type="SQS", Destination=queue)
+        function.invoked_async = {"DestinationConfig": {"OnFailure": on_failure}}
+        function.events["Failures"] = stores.queue_event(queue, BATCH_WITHOUT_WINDOW_MAX)
+        function.grants += policy.allow("sqs", "SendMessage", queue) + policy.receives(queue)
         stack.add_function(function)
         why = f"What pipe {pipe} could not take when it was pushed. "
         self.add_holding_queue(failures, 0, why + "The consumer takes it from here.")
@@ -61,14 +38,14 @@ class Consumer(NamedTuple):
 
     def add_holding_queue(self, name: str, wait_s: int, why: str) -> None:
         settings = {
-            "VisibilityTimeout": visibility_s(_TIMEOUT_S, wait_s),
-            "MessageRetentionPeriod": QUEUE_RETENTION_MAX_S,
+            "VisibilityTimeout": stores.visibility_s(_TIMEOUT_S, wait_s),
+            "MessageRetentionPeriod": stores.QUEUE_RETENTION_MAX_S,
         }
         why += (
             " It has no dead-letter queue on purpose: a disabled or blocked pipe refuses every"
             " receive, and its messages must wait here. Bad records are quarantined by the pipe."
         )
-        add_queue(self.stack, name, settings, why, **RETAINED)
+        stores.add_queue(self.stack, name, settings, why, **stores.RETAINED)
         add_backlog_alarm(self.stack, name)
 
     def let_invoke(self, service: str, caller: Text) -> str:
@@ -92,20 +69,20 @@ def failure_queue_id(pipe: str) -> str:
     return f"{pascal(pipe)}FailureQueue"
 
 
-def add_consumer(stack: Stack, name: str, facts: Facts) -> None:
+def add_consumer(stack: Stack, name: str) -> None:
     pipe = stack.project.pipes[name]
     source = pipe.source
     if not (add := deployment_of(source).add_consumer):
         return
     function = Function(
-        consumer_id(name),
         "consumer",
         f"Takes in pipe {name}, from its {source.type} source.",
-        _TIMEOUT_S,
+        name=consumer_id(name),
+        timeout_s=_TIMEOUT_S,
         grants=[*stack.intake([pipe]), *policy.OWN_STACK],
         variables={"TIDEGATE_PIPE": name},
         runs_user_code=usage.has_python_step(pipe),
         # A forward may lead back here within one chain of tasks.
         on_a_cycle=bool(usage.destinations(stack.project)),
     )
-    add(Consumer(stack, name, function, facts), source)
+    add(Consumer(stack, name, function), source)

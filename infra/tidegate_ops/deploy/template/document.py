@@ -80,30 +80,32 @@ class Template:
 
     def output(self, name: str, value: Text, description: str = "") -> None:
         _require_new(name, self.outputs)
-        self.outputs[name] = ({"Description": description} if description else {}) | {
-            "Value": value
-        }
+        described = {"Description": description} if description else {}
+        self.outputs[name] = {**described, "Value": value}
+
+    def of_type(self, kind: str) -> dict[str, dict[str, Any]]:
+        """The properties of each such resource, by its logical id."""
+        resources = self.resources.items()
+        return {name: body["Properties"] for name, body in resources if body["Type"] == kind}
 
     def text(self, banner: str) -> str:
         """Raises `UsageError` if CloudFormation would not take so much."""
-        dump = _Dumper()
         settings = {
             "Parameters": self.parameters,
             "Conditions": self.conditions,
             "Globals": self.globals,
         }
         resources = [
-            _comment(self.comments[name], "  ") + indent(dump({name: body}), "  ")
+            _comment(self.comments[name], "  ") + indent(_dump({name: body}), "  ")
             for name, body in self.resources.items()
         ]
-        text = "\n".join(
-            [
-                _comment(banner, "") + dump(self.head),
-                *(dump({name: section}) for name, section in settings.items() if section),
-                "Resources:\n" + "\n".join(resources),
-                dump({"Outputs": self.outputs}),
-            ]
-        )
+        sections = [
+            _comment(banner, "") + _dump(self.head),
+            *(_dump({name: section}) for name, section in settings.items() if section),
+            "Resources:\n" + "\n".join(resources),
+            _dump({"Outputs": self.outputs}),
+        ]
+        text = "\n".join(sections)
         if (size_bytes := len(text.encode())) > _TEXT_MAX_BYTES:
             raise UsageError(
                 f"the template would have {size_bytes:,} bytes, and only {_TEXT_MAX_BYTES:,} are "
@@ -154,15 +156,11 @@ _Representer.add_representer(Row, _Representer.row)
 _Representer.add_representer(list, _Representer.items)
 
 
-class _Dumper:
-    def __init__(self) -> None:
-        self._yaml = YAML()
-        self._yaml.Representer = _Representer
-        self._yaml.representer.sort_base_mapping_type_on_output = False
-        self._yaml.width = _NEVER_FOLD
-        self._yaml.indent(mapping=2, sequence=4, offset=2)
-
-    def __call__(self, value: dict[str, Any]) -> str:
-        stream = io.StringIO()
-        self._yaml.dump(value, stream)
-        return stream.getvalue()
+def _dump(value: dict[str, Any]) -> str:
+    yaml, stream = YAML(), io.StringIO()
+    yaml.Representer = _Representer
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.width = _NEVER_FOLD
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(value, stream)
+    return stream.getvalue()

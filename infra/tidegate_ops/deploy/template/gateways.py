@@ -11,28 +11,18 @@ from tidegate_ops.deploy.template.stack import Function, Stack
 
 STAGE = "live"
 
-TIMEOUT_S = 29  # API Gateway waits no longer
+_TIMEOUT_S = 29  # API Gateway waits no longer
 
 
 def add_operations(stack: Stack) -> None:
     pipes = stack.project.pipes.values()
     auth = Row(DefaultAuthorizer="AWS_IAM", InvokeRole="NONE")
     add_api(stack, "OperationsApi", "Every route needs IAM credentials.", rate=50, Auth=auth)
-    stack.add_function(
-        Function(
-            "ApiFunction",
-            "api",
-            "The operations, for programs. A redrive runs the pipes' transforms here.",
-            TIMEOUT_S,
-            grants=[
-                *stack.intake(pipes),
-                *policy.state(MANAGE, "failed/", "inbox/", "runs/"),
-                *stack.tasks(),
-            ],
-            events=routes("OperationsApi", "/api/{proxy+}", ("get", "post")),
-            runs_user_code=any(map(usage.has_python_step, pipes)),
-        )
-    )
+    why = "The operations, for programs. A redrive runs the pipes' transforms here."
+    state = policy.state(MANAGE, "failed/", "inbox/", "runs/")
+    function = Function("api", why, grants=[*stack.intake(pipes), *state, *stack.tasks()])
+    function.runs_user_code = any(map(usage.has_python_step, pipes))
+    serve(stack, function, "OperationsApi", "/api/{proxy+}", ("get", "post"))
     stack.template.output("ApiUrl", url("OperationsApi", "/api"), "Operations API")
 
 
@@ -53,14 +43,13 @@ def add_api(stack: Stack, name: str, why: str, rate: int, **settings: Any) -> No
     stack.template.add(name, "AWS::Serverless::Api", properties | settings, why)
 
 
-def routes(api: str, path: str, methods: Iterable[str]) -> dict[str, Any]:
-    return {
-        method.title(): {
-            "Type": "Api",
-            "Properties": Row(RestApiId=ref(api), Path=path, Method=method),
-        }
-        for method in methods
-    }
+def serve(stack: Stack, function: Function, api: str, path: str, methods: Iterable[str]) -> None:
+    """Adds the function, and the routes that lead to it."""
+    for method in methods:
+        route = Row(RestApiId=ref(api), Path=path, Method=method)
+        function.events[method.title()] = {"Type": "Api", "Properties": route}
+    function.timeout_s = _TIMEOUT_S
+    stack.add_function(function)
 
 
 def url(api: str, path: str) -> Text:

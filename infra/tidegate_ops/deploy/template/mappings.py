@@ -14,9 +14,8 @@ from tidegate.times import SECOND_MS
 from tidegate_ops.deploy.template.alarms import add_lag_alarm
 from tidegate_ops.deploy.template.consumers import Consumer
 from tidegate_ops.deploy.template.document import Text, ref
-from tidegate_ops.deploy.template.history import MAPPING, History, start_parameter
+from tidegate_ops.deploy.template.history import MAPPING, Pinned, pin, start_parameter
 from tidegate_ops.deploy.template.stack import Function, Stack
-from tidegate_ops.deploy.template.start_positions import pin
 
 READ_STREAM = "DescribeStream GetRecords GetShardIterator"
 
@@ -27,7 +26,7 @@ def window_s(source: Source) -> int:
 
 def add(consumer: Consumer, settings: dict[str, Any]) -> None:
     """The consumer and its mapping. `settings` are the properties that depend on the source."""
-    stack, pipe, function, facts = consumer
+    stack, pipe, function = consumer
     source, first_id = stack.project.pipes[pipe].source, f"{pascal(pipe)}Mapping"
     stack.add_function(function)
     properties = {
@@ -40,9 +39,8 @@ def add(consumer: Consumer, settings: dict[str, Any]) -> None:
         why = f"Not created while {example} is only an example. Name your brokers in tidegate.yaml."
         stack.template.add(first_id, MAPPING, properties, why, Condition=_example_condition(stack))
         return
-    name, position, start_s = pin(first_id, properties, facts.history, facts.now_ms // SECOND_MS)
-    if start_s is not None:
-        position = _pinned_position(stack, name, start_s, facts.history)
+    pinned = pin(first_id, properties, stack.facts.history, stack.facts.now_ms // SECOND_MS)
+    name, position = pinned.logical_id, _position(stack, pinned)
     if name != first_id:
         properties["FunctionName"] = _add_alias(stack, name, function)
     stack.template.add(name, MAPPING, properties | {"StartingPositionTimestamp": None} | position)
@@ -55,10 +53,11 @@ def add_for_stream(consumer: Consumer, stream: Text, start: str) -> None:
     add_lag_alarm(consumer.stack, consumer.function.name)
 
 
-def _pinned_position(
-    stack: Stack, name: str, start_s: int, history: History | None
-) -> dict[str, Any]:
-    """The stack holds the time as a parameter, whose value SAM keeps in every later deployment."""
+def _position(stack: Stack, pinned: Pinned) -> dict[str, Any]:
+    """The stack holds a pinned time as a parameter, whose value SAM keeps in later deployments."""
+    name, start_s, history = pinned.logical_id, pinned.start_s, stack.facts.history
+    if start_s is None:
+        return pinned.position
     parameter = start_parameter(name)
     stack.template.parameters[parameter] = {
         "Description": f"The Unix time at which {name} starts, or 0 for LATEST. Never change it",
@@ -94,10 +93,9 @@ def _example_condition(stack: Stack) -> str:
         "AllowedValues": ["false", "true"],
         "Default": "false",
     }
-    stack.template.conditions["MapsExampleBrokers"] = {
-        "Fn::Equals": [ref("MapExampleBrokers"), "true"]
-    }
-    return "MapsExampleBrokers"
+    name = "MapsExampleBrokers"
+    stack.template.conditions[name] = {"Fn::Equals": [ref("MapExampleBrokers"), "true"]}
+    return name
 
 
 def start_at(stack: Stack, start: str) -> dict[str, Any]:
@@ -124,8 +122,8 @@ def secret_uri(consumer: Consumer, name: str) -> Text:
 
     A mapping that Lambda has accepted is left as it is.
     """
-    stack, pipe, _, facts = consumer
-    partial = stack.secret_arn(name)
+    stack, pipe, _ = consumer
+    partial, facts = stack.secret_arn(name), stack.facts
     earlier = facts.history.find(f"{pascal(pipe)}Mapping") if facts.history else None
     given = earlier.properties.get("SourceAccessConfigurations", []) if earlier else []
     if partial in [each["URI"] for each in given]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tidegate.backends.aws.resources import pascal
-from tidegate_ops.deploy.template.document import Text, arn_of, literal, spelt, sub
+from tidegate_ops.deploy.template import arns
+from tidegate_ops.deploy.template.document import Row, Text, arn_of, literal, spelt, sub
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ def document(statements: list[dict[str, Any]]) -> dict[str, Any]:
     return {"Version": "2012-10-17", "Statement": statements}
 
 
+def for_service(service: str, action: str, **more: Any) -> dict[str, Any]:
+    """A document that allows an action to one of AWS's services."""
+    principal = Row(Service=f"{service}.amazonaws.com")
+    return document([{"Effect": "Allow", "Principal": principal, "Action": action, **more}])
+
+
 def statements(grants: Iterable[Grant]) -> list[dict[str, Any]]:
     """One for each set of actions, in the order first asked for."""
     resources: dict[tuple[str, ...], list[Text]] = {}
@@ -64,14 +71,8 @@ TABLE = allow(
     arn_of("StateTable"),
 )
 DUE_INDEX = allow("dynamodb", "Query", sub("${StateTable.Arn}/index/due"))
-OWN_STACK = allow(
-    "cloudformation",
-    "DescribeStacks",
-    sub(
-        "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}"
-        ":stack/${AWS::StackName}/*"
-    ),
-)
+_OWN_STACK_ARN = arns.arn("cloudformation", sub("stack/${AWS::StackName}/*"))
+OWN_STACK = allow("cloudformation", "DescribeStacks", _OWN_STACK_ARN)
 
 # For a function in a VPC, and for a mapping that reaches into one. EC2 takes no narrower resource.
 NETWORK = allow(

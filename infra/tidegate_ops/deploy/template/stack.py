@@ -1,7 +1,8 @@
 """One stack's template as it is put together, and how a function and its role join it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from tidegate.backends.aws.services import secret_id
@@ -13,7 +14,8 @@ from tidegate.project.sources import group_of
 from tidegate.project.values import MB, Vpc
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.template import arns, grants, policy
-from tidegate_ops.deploy.template.document import Row, Template, Text, arn_of, ref, sub
+from tidegate_ops.deploy.template.document import Row, Template, Text, arn_of, ref
+from tidegate_ops.deploy.template.history import History
 from tidegate_ops.deploy.template.policy import MANAGE, WRITE, Grant, allow, document
 from tidegate_ops.deploy.template.quotas import Share, spread
 
@@ -22,24 +24,15 @@ FUNCTION = "AWS::Serverless::Function"
 MAKEFILE_FOLDER = "bundle"
 
 _SCRATCH_MB = 10_240
-_LAMBDA_ASSUMES = document(
-    [
-        {
-            "Effect": "Allow",
-            "Principal": Row(Service="lambda.amazonaws.com"),
-            "Action": "sts:AssumeRole",
-        }
-    ]
-)
 
 
 @dataclass
 class Function:
-    name: str  # its logical id; its role's is this and `Role`
     handler: str  # a module in tidegate.handlers
     why: str
-    timeout_s: int
     grants: list[Grant]
+    name: str = ""  # its logical id, by default from `handler`; its role's is this and `Role`
+    timeout_s: int = 900  # the most that Lambda allows
     memory_bytes: int | None = None  # by default `runtime.memory`
     events: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, Text] = field(default_factory=dict)
@@ -50,20 +43,34 @@ class Function:
     vpc: Vpc | None = None
     invoked_async: dict[str, Any] | None = None
 
+    def __post_init__(self) -> None:
+        self.name = self.name or f"{self.handler.title()}Function"
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a template depends on beyond the project file."""
+
+    root: Path = Path()
+    now_ms: int = 0
+    history: History | None = None
+    secret_arns: Mapping[str, str] = field(default_factory=dict)
+    # What work in flight began under. It keeps what it needs of that for one more deployment.
+    previous: Project | None = None
+    # The zip that `deploy` has built. Without it, `sam build` makes the bundle.
+    bundle: str | None = None
+
 
 @dataclass
 class Stack:
     project: Project
     name: str
     template: Template
-    # What work in flight began under. It keeps what it needs of that for one more deployment.
-    previous: Project | None = None
-    # The zip that `deploy` has built. Without it, `sam build` makes the bundle.
-    bundle: str | None = None
+    facts: Facts = field(default_factory=Facts)
 
     @property
     def projects(self) -> list[Project]:
-        return [self.project, *([self.previous] if self.previous else [])]
+        return [self.project, self.facts.previous] if self.facts.previous else [self.project]
 
     @property
     def queues(self) -> list[str]:
@@ -93,7 +100,6 @@ class Stack:
     def intake(self, pipes: Iterable[Pipe]) -> list[Grant]:
         steps = [pipe.transform for pipe in pipes]
         return [
-            *policy.TABLE,
             *policy.lake(MANAGE, ".tmp/"),
             *policy.state(WRITE, "settings/", "failed/", "inbox/"),
             *self.tasks("delivery", "sink"),
@@ -108,6 +114,7 @@ class Stack:
         """Its own, and those that every function needs."""
         return [
             *allow("logs", "CreateLogStream PutLogEvents", arn_of("LogGroup")),
+            *policy.TABLE,
             *function.grants,
             *(self.secrets(self.project.runtime.env) if function.runs_user_code else []),
             *(allow("sns", "Publish", self.alerts_topic) if self.alerts_topic else []),
@@ -116,6 +123,7 @@ class Stack:
     def add_function(self, function: Function) -> None:
         runtime = self.project.runtime
         vpc = self.vpc_of(function)
+        network = vpc and {"SubnetIds": vpc.subnets, "SecurityGroupIds": vpc.security_groups}
         variables = function.variables | self._user_variables(function)
         properties = {
             "Handler": f"tidegate.handlers.{function.handler}.handler",
@@ -124,14 +132,13 @@ class Stack:
             "Timeout": function.timeout_s,
             "EphemeralStorage": Row(Size=_SCRATCH_MB) if function.needs_scratch else None,
             "RecursiveLoop": "Allow" if function.on_a_cycle else None,
-            "VpcConfig": vpc
-            and {"SubnetIds": vpc.subnets, "SecurityGroupIds": vpc.security_groups},
+            "VpcConfig": network,
             "Environment": {"Variables": variables} if variables else None,
             "EventInvokeConfig": function.invoked_async,
             "Events": function.events or None,
         }
         built_by_make = {"Metadata": Row(BuildMethod="makefile", WorkingDirectory=".")}
-        attributes = {} if self.bundle else built_by_make
+        attributes = {} if self.facts.bundle else built_by_make
         self.template.add(function.name, FUNCTION, properties, function.why, **attributes)
         self._add_role(function, policy.NETWORK if vpc else [])
 
@@ -151,7 +158,7 @@ class Stack:
         whole = Share(policy.fewest([*self.grants_of(function), *network]), given)
         first, *rest = spread(function.name, whole, len(named))
         # The role names them, so the function is made only once they are attached.
-        managed = [_managed(each) for each in named]
+        managed = list(map(arns.managed_policy, named))
         for number, share in enumerate(rest, 1):
             name, why = f"{function.name}Policy{number}", "What the role has no room for inline."
             body = document(policy.statements(share.grants) + share.given)
@@ -159,7 +166,7 @@ class Stack:
             managed.append(ref(name))
         inline = {"Tidegate": policy.statements(first.grants), "Runtime": first.given}
         properties = {
-            "AssumeRolePolicyDocument": _LAMBDA_ASSUMES,
+            "AssumeRolePolicyDocument": policy.for_service("lambda", "sts:AssumeRole"),
             "ManagedPolicyArns": managed or None,
             "Policies": [
                 {"PolicyName": name, "PolicyDocument": document(statements)}
@@ -168,12 +175,6 @@ class Stack:
             ],
         }
         self.template.add(f"{function.name}Role", "AWS::IAM::Role", properties)
-
-
-def _managed(name: str) -> Text:
-    return (
-        name if name.startswith("arn:") else sub(f"arn:${{AWS::Partition}}:iam::aws:policy/{name}")
-    )
 
 
 def _is_about_keys(statement: dict[str, Any]) -> bool:

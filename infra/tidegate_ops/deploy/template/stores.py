@@ -54,9 +54,8 @@ def add_stores(stack: Stack) -> None:
 
 
 def add_queue(stack: Stack, name: str, settings: dict[str, Any], why: str, **more: Any) -> None:
-    stack.template.add(
-        name, "AWS::SQS::Queue", {"SqsManagedSseEnabled": True, **settings}, why, **more
-    )
+    properties = {"SqsManagedSseEnabled": True, **settings}
+    stack.template.add(name, "AWS::SQS::Queue", properties, why, **more)
 
 
 def queue_event(queue: Text, batch: int, window_s: int = 0) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from tidegate.project.model import Project
 from tidegate_ops.deploy.connectors import deployment_of
 from tidegate_ops.deploy.template import policy
 from tidegate_ops.deploy.template.alarms import add_monitoring
-from tidegate_ops.deploy.template.consumers import Facts, add_consumer
+from tidegate_ops.deploy.template.consumers import add_consumer
 from tidegate_ops.deploy.template.document import Template, Text, ref
 from tidegate_ops.deploy.template.gateways import add_operations
-from tidegate_ops.deploy.template.stack import MAKEFILE_FOLDER, Stack
+from tidegate_ops.deploy.template.stack import MAKEFILE_FOLDER, Facts, Stack
 from tidegate_ops.deploy.template.stores import add_stores
 from tidegate_ops.deploy.template.workers import add_workers
 
@@ -25,27 +25,20 @@ _OUTPUTS_MAX = 200
 _ADDED_FOR_APIS_AND_TICK = 8
 
 
-def synthesize(
-    project: Project,
-    name: str,
-    *,
-    previous: Project | None = None,
-    bundle: str | None = None,
-    facts: Facts | None = None,
-) -> Template:
+def synthesize(project: Project, name: str, *, facts: Facts | None = None) -> Template:
     """Raises `UsageError` for what AWS cannot run."""
     head = {
         "AWSTemplateFormatVersion": "2010-09-09",
         "Transform": "AWS::Serverless-2016-10-31",
         "Description": f"Tidegate project {project.name}, stack {name}",
     }
-    stack = Stack(project, name, Template(head), previous, bundle)
+    stack = Stack(project, name, Template(head), facts or Facts())
     add_stores(stack)
     shared = (deployment_of(pipe.source).add_shared for pipe in project.pipes.values())
     for add in dict.fromkeys(filter(None, shared)):
         add(stack)
     for pipe in project.pipes:
-        add_consumer(stack, pipe, facts or Facts())
+        add_consumer(stack, pipe)
     add_workers(stack)
     add_operations(stack)
     add_monitoring(stack)
@@ -69,7 +62,7 @@ def _add_globals(stack: Stack) -> None:
     stack.template.globals["Function"] = {
         "Runtime": f"python{PYTHON_VERSION}",
         "Architectures": ["x86_64"],
-        "CodeUri": stack.bundle or f"{MAKEFILE_FOLDER}/",
+        "CodeUri": stack.facts.bundle or f"{MAKEFILE_FOLDER}/",
         "LoggingConfig": {"LogGroup": ref("LogGroup")},
         "Environment": {"Variables": variables},
     }
@@ -79,11 +72,9 @@ def _add_globals(stack: Stack) -> None:
 
 
 def _check_size(template: Template) -> None:
-    properties = [resource["Properties"] for resource in template.resources.values()]
-    implied = sum(
-        len(each.get("Events", ())) + ("EventInvokeConfig" in each) for each in properties
-    )
-    resources = len(properties) + implied + _ADDED_FOR_APIS_AND_TICK
+    bodies = [resource["Properties"] for resource in template.resources.values()]
+    implied = sum(len(each.get("Events", ())) + ("EventInvokeConfig" in each) for each in bodies)
+    resources = len(bodies) + implied + _ADDED_FOR_APIS_AND_TICK
     if resources > _RESOURCES_MAX or len(template.outputs) > _OUTPUTS_MAX:
         raise UsageError(
             f"the stack would have {resources} resources and {len(template.outputs)} outputs, "

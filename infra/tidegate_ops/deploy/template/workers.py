@@ -8,17 +8,15 @@ from tidegate.project.sources import Address, Source
 from tidegate.project.values import MB, Vpc
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.connectors import deployment_of
-from tidegate_ops.deploy.template import grants, policy
+from tidegate_ops.deploy.template import arns, grants, policy
 from tidegate_ops.deploy.template.document import Row, arn_of, sub
 from tidegate_ops.deploy.template.history import MAPPING
 from tidegate_ops.deploy.template.policy import MANAGE, PUBLISH, READ, WRITE
 from tidegate_ops.deploy.template.stack import Function, Stack
 from tidegate_ops.deploy.template.stores import add_queue, queue_event, visibility_s
 
-_TIMEOUT_S = 900
 _DAY_S = 86_400
 _RECEIVES_MAX = 5
-_MAPPING_ARN = "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:"
 
 # Without a maximum, Lambda may cut a quiet queue to two invocations, and two long ones then stall
 # the rest. A maximum reserves nothing, so any account takes it. Each is one for every job that can
@@ -48,24 +46,18 @@ def add_workers(stack: Stack) -> None:
     stack.add_function(_tick(stack))
 
 
-def _add_worker(
-    stack: Stack, function: Function, concurrency: int, batch: int, window_s: int = 0
-) -> None:
+def _add_worker(stack: Stack, function: Function, jobs: int, batch: int, window_s: int = 0) -> None:
     queue = policy.queue_id(function.handler)
     tasks = function.events["Wakes"] = queue_event(arn_of(queue), batch, window_s)
-    tasks["Properties"]["ScalingConfig"] = Row(
-        MaximumConcurrency=min(concurrency, _CONCURRENCY_MAX)
-    )
+    tasks["Properties"]["ScalingConfig"] = Row(MaximumConcurrency=min(jobs, _CONCURRENCY_MAX))
     function.grants += policy.receives(arn_of(queue))
     function.on_a_cycle = True
     stack.add_function(function)
+    redrive = {"deadLetterTargetArn": arn_of("DeadWakesQueue"), "maxReceiveCount": _RECEIVES_MAX}
     settings = {
         "VisibilityTimeout": visibility_s(function.timeout_s, window_s),
         "MessageRetentionPeriod": _DAY_S,
-        "RedrivePolicy": {
-            "deadLetterTargetArn": arn_of("DeadWakesQueue"),
-            "maxReceiveCount": _RECEIVES_MAX,
-        },
+        "RedrivePolicy": redrive,
     }
     add_queue(stack, queue, settings, "")
 
@@ -76,12 +68,9 @@ def delivery(stack: Stack) -> Function:
     destinations = usage.destinations(stack.project)
     reaches_brokers = any(deployment_of(each).is_broker for each in destinations)
     return Function(
-        "DeliveryFunction",
         "delivery",
         "Drains inboxes, and pushes due batches to their targets.",
-        _TIMEOUT_S,
         grants=[
-            *policy.TABLE,
             *policy.lake(MANAGE, ".tmp/"),
             *policy.state(MANAGE, "failed/", "inbox/"),
             *policy.state(WRITE, "settings/", "runs/"),
@@ -97,12 +86,9 @@ def delivery(stack: Stack) -> Function:
 def _sink(stack: Stack) -> Function:
     needs = usage.sink_needs(stack.projects)
     return Function(
-        "SinkFunction",
         "sink",
         "Folds staged pieces, publishes objects and seals periods.",
-        _TIMEOUT_S,
         grants=[
-            *policy.TABLE,
             *policy.lake(PUBLISH, ""),
             *policy.lake(MANAGE, ".tmp/"),
             *policy.state(WRITE, "settings/"),
@@ -116,12 +102,9 @@ def _sink(stack: Stack) -> Function:
 
 def _step(stack: Stack) -> Function:
     return Function(
-        "StepFunction",
         "step",
         "Starts scheduled runs, and runs their nodes.",
-        _TIMEOUT_S,
         grants=[
-            *policy.TABLE,
             *policy.lake(READ, ""),
             *policy.state(MANAGE, "runs/"),
             *policy.state(WRITE, "settings/"),
@@ -142,7 +125,7 @@ def poller(stack: Stack) -> Function:
     polled, probed = usage.polled_pipes(project), usage.probed_pipes(project)
     sources = [pipe.source for pipe in (polled | probed).values()]
     allowed = [
-        *(stack.intake(polled.values()) if polled else policy.TABLE),
+        *(stack.intake(polled.values()) if polled else []),
         *stack.tasks("sink", "poller"),
         *stack.secrets(sources),
         *(grant for pipe in polled.values() for grant in deployment_of(pipe.source).grants),
@@ -151,10 +134,8 @@ def poller(stack: Stack) -> Function:
         if probe_grants := deployment_of(pipe.source).probe_grants:
             allowed += probe_grants(stack, name, pipe.source)
     return Function(
-        "PollerFunction",
         "poller",
         "Reads brokers that Lambda has no mapping for, and probes sources before a seal.",
-        _TIMEOUT_S,
         grants=allowed,
         runs_user_code=any(map(usage.has_python_step, polled.values())),
         vpc=_network(stack, sources, "polled or probed sources"),
@@ -163,12 +144,10 @@ def poller(stack: Stack) -> Function:
 
 def _tick(stack: Stack) -> Function:
     return Function(
-        "TickFunction",
         "tick",
         "Each minute: takes in a changed project, and wakes whatever is due or was dropped.",
         timeout_s=300,
         grants=[
-            *policy.TABLE,
             *policy.DUE_INDEX,
             *policy.OWN_STACK,
             *_for_monitoring(stack),
@@ -187,9 +166,9 @@ def _for_monitoring(stack: Stack) -> list[policy.Grant]:
     if not any(is_mapped(pipe.source) for pipe in stack.project.pipes.values()):
         return []
     queues = [
-        sub(f"{_MAPPING_ARN}${{{name}}}")
-        for name, body in stack.template.resources.items()
-        if body["Type"] == MAPPING and "Queues" in body["Properties"]
+        arns.arn("lambda", sub(f"event-source-mapping:${{{name}}}"))
+        for name, properties in stack.template.of_type(MAPPING).items()
+        if "Queues" in properties
     ]
     return [
         *policy.allow("lambda", "ListEventSourceMappings", "*"),
