@@ -68,10 +68,10 @@ def test_a_bundle_with_every_client_fits_and_imports(root):
     shutil.copytree(EVERYTHING, root, dirs_exist_ok=True)
     code = """
 import pkgutil, tidegate
-from tidegate.environment import _read_project, Path
+from tidegate.handlers.bootstrap import _read_project, Path
 for module in pkgutil.walk_packages(tidegate.__path__, "tidegate."):
     # The YAML reader stays behind, and RocketMQ's client writes to the home folder on import.
-    if not any(part in module.name for part in (".reading.", "rocketmq", "__main__")):
+    if not any(part in module.name for part in (".loader.", "rocketmq", "__main__")):
         __import__(module.name)
 print(_read_project(Path("project.json")).sinks["timed"].bucket)
 """
