@@ -13,6 +13,7 @@ import pytest
 
 from tests.support.flows import KAFKA, kafka_event, unordered_records
 from tidegate.connectors.lambda_events import records_of
+from tidegate.events import exact_json
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.intake.pipeline import Pipeline
@@ -229,6 +230,7 @@ FIELDS = {
 OVER_A_LIMIT = [
     b'{"kind":"order","deep":' + b"[" * 200 + b"]" * 200 + b"}",
     b'{"kind":"order","long":' + b"9" * 4400 + b"}",
+    b'{"kind":"order","long":-' + b"9" * 4300 + b"}",
 ]
 NOT_ORDERS = [
     None,
@@ -332,6 +334,31 @@ def test_an_index_never_reads_a_letter_of_a_string(project):
     [outputs] = pipeline.run(batch, 0, NOW_MS).outputs.values()
 
     assert [each and each.directory for each in outputs.placements] == [None, "b/"]
+
+
+def test_a_time_or_a_directory_that_cannot_be_read_fails_only_its_own_record(project):
+    sink = 'path: "{$.data.value.to}/", time: $.data.value.at, time_unit: ms'
+    pipeline = pipeline_of(project, sink=sink)
+    spelt_at_length = exact_json.number(f"1.{'0' * 27}e3")
+    values = [("a", NOW_MS), ("a", spelt_at_length), ("half a character: \ud83d", NOW_MS)]
+    batch = RecordBatch.of(
+        Record("1", "t", None, {"value": {"to": to, "at": at}}) for to, at in values
+    )
+
+    [prepared] = pipeline.run(batch, 0, NOW_MS).prepare(NOW_MS)
+
+    assert [failure.kind for failure in prepared.failures] == ["invalid", "quarantined"]
+    assert "is before 1980 or after 2200" in prepared.failures[0].reason
+    assert prepared.counts["accepted"] == 2
+
+
+def test_zero_and_negative_zero_are_two_dedupe_keys(project):
+    pipeline = pipeline_of(project, "dedupe: {key: $.data.value.id}")
+    batch = RecordBatch.of(unordered_records([b'{"id":0}', b'{"id":-0}', b'{"id": 0}'], "m"))
+
+    first, second, third = pipeline.run(batch, 0, NOW_MS).dedupe_keys.values()
+
+    assert first == third != second
 
 
 def test_a_step_never_changes_the_record_that_a_failure_would_keep(project):

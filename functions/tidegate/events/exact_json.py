@@ -16,12 +16,12 @@ PAYLOAD_DEPTH_MAX = 128
 DEPTH_MAX = 256
 
 # It may also match inside a string, which costs only time.
-_NEGATIVE_ZERO = re.compile(rb"-0(?![^\s,\]}])")
+may_hold_negative_zero = re.compile(rb"-0(?![^\s,\]}])").search
 _AS_STRUCTURE = bytes.maketrans(b"{}\t\n\r", b"[]   ")
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{} \t\n\r\0')
 _SPACE = ord(" ")
-_DIGITS_MAX = 4300  # of an integer that Python will read
-_TOO_LONG = b"0" * (_DIGITS_MAX + 1)
+_DIGITS_MAX = 4300  # of an integer that can be read; its sign counts as one
+_TOO_LONG = b"0" * _DIGITS_MAX
 _AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
@@ -100,7 +100,7 @@ def loads(data: bytes | str, depth_max: int = DEPTH_MAX) -> Any:
         and _is_deeper(_structure(data), depth_max)
     ):
         raise _too_deep(depth_max)
-    if _NEGATIVE_ZERO.search(data):
+    if may_hold_negative_zero(data):
         # msgspec has no hook for integers, and would drop the sign.
         return _signed_zero_decoder.decode(data.decode())
     return value
@@ -148,8 +148,6 @@ def loads_fields(names: frozenset[str]) -> Callable[[bytes], dict[str, Any]]:
 
 def with_unparsed(fields: dict[str, Any], line: bytes) -> dict[str, Any]:
     """The whole object, in which each other field is bytes that `dumps` writes as they are."""
-    if _NEGATIVE_ZERO.search(line):
-        return dict(loads(line))
     whole: dict[str, Any] = _unparsed_decoder.decode(line)
     whole.update(fields)
     return whole

@@ -41,6 +41,8 @@ class Decoder:
         self._decode = DECODERS[pipe.source.decode]
         self._field = payload_field
         self.reads = reads_of(project, pipe, self._field)
+        # A parsed field is then written again, or its spelling is a key.
+        self._tells_zeros_apart = self.reads.opens_payload or bool(pipe.dedupe)
         self._parse_some = exact_json.loads_fields(self.reads.fields or frozenset())
 
     def decode(
@@ -108,6 +110,8 @@ class Decoder:
         objects: list[Any] = batch.payloads.copy()
         for row in others:
             objects[row] = b""
+        if self._tells_zeros_apart and exact_json.may_hold_negative_zero(b" ".join(objects)):
+            objects = [b"" if exact_json.may_hold_negative_zero(each) else each for each in objects]
         return fields, exact_json.as_lines(objects)
 
     def _parse_whole(self, record: Record) -> Any:

@@ -139,7 +139,7 @@ class Pipeline:
     def _route(
         self, batch: RecordBatch, outcomes: Outcomes, decoder: Decoder, pinned: bool
     ) -> None:
-        chosen = self._router.choose(batch)
+        chosen = self._router.choose(batch, partial(_each, batch=batch, outcomes=outcomes))
         batch = self._redact(batch, outcomes)
         outputs = {
             route: _outputs(route, batch.where(gets), outcomes, decoder, pinned)

@@ -18,6 +18,8 @@ from tidegate.lake.placement import Placement, Placer, for_invalid, settled
 from tidegate.project.model import Project
 from tidegate.project.pipes import Target
 
+Apply = Callable[[Callable[[Any], bool], list[Any]], list[bool]]
+
 
 class Outputs(NamedTuple):
     """What one target gets of a batch. Each list has an item for each event, in order of rows."""
@@ -126,13 +128,13 @@ class Router:
             else:
                 self._conditional[route] = compile_pattern(target.when)
 
-    def choose(self, batch: RecordBatch) -> dict[Route, list[bool]]:
-        """For each route, which of the events it gets."""
+    def choose(self, batch: RecordBatch, each: Apply) -> dict[Route, list[bool]]:
+        """For each route, which of the events it gets. `each` maps a test over them."""
         events = as_values(batch.events) if self._conditional else []
-        matched = {route: list(map(test, events)) for route, test in self._conditional.items()}
+        matched = {route: each(test, events) for route, test in self._conditional.items()}
         chosen = {route: [True] * len(batch.rows) for route in self._always} | matched
         if self._otherwise:
-            each_event = zip([False] * len(batch.rows), *matched.values(), strict=True)
-            unmatched = [not any(each) for each in each_event]
+            results = zip([False] * len(batch.rows), *matched.values(), strict=True)
+            unmatched = [not any(of_one) for of_one in results]
             chosen |= dict.fromkeys(self._otherwise, unmatched)
         return chosen

@@ -81,6 +81,6 @@ def _why_unlikely(count: str, sink: Sink) -> str:
     if _COMPACT_DATE.fullmatch(count):
         return f"{problem}, and looks like a date's digits; make it RFC 3339 in a transform"
     for factor, advice in _UNITS:
-        if _LIKELY_MS.start <= float(count[:30]) * factor < _LIKELY_MS.stop:
+        if _LIKELY_MS.start <= float(count) * factor < _LIKELY_MS.stop:
             return f"{problem}, and looks like {advice}"
     return f"{problem}; check time_unit, or allow such times with time_range"

@@ -8,6 +8,7 @@ import msgspec
 
 from tidegate.events.batches import Event
 from tidegate.events.columns import Column, as_values, column_at, map_each, values_at
+from tidegate.events.errors import BAD_RECORD
 from tidegate.events.layouts import ENVELOPE
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.lake.columns import compile_fit
@@ -62,7 +63,7 @@ class Placer:
         invalid: dict[int, str] = {}
 
         def checked(function: Callable[..., Any], *lists: list[Any], instead: Any) -> list[Any]:
-            results, reasons = map_each(function, *lists, catching=UnusableError, instead=instead)
+            results, reasons = map_each(function, *lists, catching=BAD_RECORD, instead=instead)
             invalid.update(reasons | invalid)  # an event's first reason stands
             return results
 

@@ -231,7 +231,7 @@ class Topic:
             raise self.failure(error.args[0]) from error
         return {each.partition: each.offset for each in found if each.offset >= 0}
 
-    def commit(self, offsets: Mapping[int, int]) -> None:
+    def set_group_offsets(self, offsets: Mapping[int, int]) -> None:
         """Not by the consumer, whose commit waits for ever on a broker that has gone silent."""
         if offsets:
             asked = ConsumerGroupTopicPartitions(self.group, self.topic_partitions(offsets))

@@ -1,4 +1,7 @@
-"""Where a pipe stands in its Kafka topic, and whether the topic was recreated or cut under it."""
+"""A pipe's offsets in its Kafka topic, and whether the topic was recreated or cut under it.
+
+The offsets that count are committed to the journal, by `intake.commit`. The group's follow them.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -110,7 +113,11 @@ class PipeOffsets:
             return self._topic.stable_offsets(ends)
         return {number: latest.get(number, first) for number, first in firsts.items()}
 
-    def save(self, reached: Mapping[int, int]) -> bool:
+    def commit_to_group(self, offsets: Mapping[int, int]) -> None:
+        """Commits the next offset of each partition. On a stack, Lambda's mapping does this."""
+        self._topic.set_group_offsets(offsets)
+
+    def note_reached(self, reached: Mapping[int, int]) -> bool:
         """No unread record lies before these offsets. Returns whether anything was new."""
         if self._losses:
             self._report_losses()

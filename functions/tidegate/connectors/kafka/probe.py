@@ -32,7 +32,7 @@ class KafkaProbe(Probe[KafkaSource]):
         skipped, at_end = self._skip_gaps({n: at for n, at in reached.items() if at < stops[n]})
         reached |= skipped
         if not self._rt.is_local:
-            self._offsets.save(reached)
+            self._offsets.note_reached(reached)
         lags = []
         for number, offset in reached.items():
             if offset < stops[number]:

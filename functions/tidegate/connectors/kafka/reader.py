@@ -31,7 +31,7 @@ class KafkaReader(Reader[KafkaSource]):
         self._topic = Topic(self._rt, self._pipe, self._source)
         self._offsets = PipeOffsets(self._rt, self._pipe, self._source, self._topic)
         self._take_new_partitions()
-        self._save()  # so that `latest` stays where it first was
+        self._note_reached()  # so that `latest` stays where it first was
 
     def _take_new_partitions(self) -> None:
         new = [number for number in self._offsets.partitions() if number not in self._next]
@@ -89,13 +89,14 @@ class KafkaReader(Reader[KafkaSource]):
         )
 
     def acknowledge(self, records: Sequence[Record]) -> None:
-        self._topic.commit({int(each.partition or 0): (each.position or 0) + 1 for each in records})
+        following = {int(each.partition or 0): (each.position or 0) + 1 for each in records}
+        self._offsets.commit_to_group(following)
 
     def progress(self) -> Progress:
         at_ms = self._rt.now_ms()
         self._take_new_partitions()
         ends = self._topic.end_offsets(self._next)
-        self._save()
+        self._note_reached()
         for number, end in ends.items():
             self._ends[number].note(at_ms, end)
         return Progress(
@@ -103,9 +104,9 @@ class KafkaReader(Reader[KafkaSource]):
             backlog=sum(max(0, end - self._next[number]) for number, end in ends.items()),
         )
 
-    def _save(self) -> None:
-        if self._offsets.save(self._next):
-            self._topic.commit(self._next)
+    def _note_reached(self) -> None:
+        if self._offsets.note_reached(self._next):
+            self._offsets.commit_to_group(self._next)
 
     def close(self) -> None:
         if hasattr(self, "_topic"):

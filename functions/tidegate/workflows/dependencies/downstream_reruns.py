@@ -6,7 +6,7 @@ from functools import partial
 from tidegate.errors import TidegateError
 from tidegate.runtime.invocation import Runtime
 from tidegate.workflows.definition.graph import WHOLE
-from tidegate.workflows.dependencies.late_runs import mark_stale
+from tidegate.workflows.dependencies.late_runs import decide_late_run
 from tidegate.workflows.dependencies.waiters import readers_of
 from tidegate.workflows.runs import repairs
 from tidegate.workflows.runs.ids import COUNTED, parse_id
@@ -33,7 +33,7 @@ def _rerun(rt: Runtime, upstream: Run, nodes: set[int], run: Run) -> bool:
         repairs.rerun(run, graph, graph.order if WHOLE in used else used, downstream=True)
     except TidegateError:
         # It is running, or its `rerun` settings forbid it.
-        return mark_stale(rt, run, with_late_run=False)
+        return decide_late_run(rt, run, is_wanted=False)
     run.repair_serial = max(rt.now_ms() + 1, upstream.repair_serial)
     return True
 

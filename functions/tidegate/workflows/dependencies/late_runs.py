@@ -1,7 +1,7 @@
 """Decides what late data does to runs: which become stale, and which get a late run.
 
-A seal event marks the runs that used an older revision (`on_sealed`). `mark_stale` decides whether
-a late run is to follow. The run's outbox then passes the mark on (`mark_dependants`), and starts
+A seal event marks the runs that used an older revision (`on_sealed`). `decide_late_run` says
+whether one is to follow. The run's outbox then passes the mark on (`mark_dependants`), and starts
 the late run once the stale one has ended (`start_late_run`).
 """
 
@@ -44,12 +44,12 @@ def on_sealed(rt: Runtime, task: Task) -> None:
     changes: dict[str, list[_Change]] = defaultdict(list)
     entries: dict[str, list[Key]] = defaultdict(list)
     for reader in _readers(rt, sink, events):
-        changes[reader.run].append(partial(_update_reader, rt, sink, newest, reader.node))
+        changes[reader.run].append(partial(_mark_if_outdated, rt, sink, newest, reader.node))
     if late := [event for event in events if event.late]:
         for reader in _readers_before_rename(rt, sink, late):
-            changes[reader.run].append(partial(mark_stale, rt, with_late_run=False))
+            changes[reader.run].append(partial(decide_late_run, rt, is_wanted=False))
         for key, viewer, start_ms in _outdated_view_readers(rt, sink, late):
-            changes[viewer.run].append(partial(_update_view_reader, rt, viewer, start_ms))
+            changes[viewer.run].append(partial(_mark_if_view_outdated, rt, viewer, start_ms))
             entries[viewer.run].append(key)
     # Oldest first, so that a late run finds the time before it already marked.
     for run_id in sorted(changes):
@@ -65,16 +65,16 @@ def on_sealed(rt: Runtime, task: Task) -> None:
         catalog.delete_seal_event(rt, sink, event)
 
 
-def mark_stale(rt: Runtime, run: Run, *, with_late_run: bool) -> bool:
+def decide_late_run(rt: Runtime, run: Run, *, is_wanted: bool) -> bool:
     """Marks a run stale, and decides whether a late run follows. False if nothing changes.
 
     Only a run of the whole workflow, for one of its schedule's times, gets a late run.
     """
     is_eligible = run.kind in COUNTED and run.chosen is None
-    with_late_run = with_late_run and is_eligible and _makes_runs(rt, run.workflow)
-    if run.ended_unstarted or (run.stale and (run.needs_late_run or not with_late_run)):
+    gets_one = is_wanted and is_eligible and _makes_runs(rt, run.workflow)
+    if run.ended_unstarted or (run.stale and (run.needs_late_run or not gets_one)):
         return False
-    run.stale, run.needs_late_run = True, with_late_run
+    run.stale, run.needs_late_run = True, gets_one
     run.outbox |= Outbox.STALENESS
     return True
 
@@ -84,7 +84,7 @@ def mark_dependants(rt: Runtime, run: Run) -> None:
 
     def mark(dependant: Run, node: int) -> bool:
         if dependant.external_of(node) is External.MET:
-            return mark_stale(rt, dependant, with_late_run=run.needs_late_run)
+            return decide_late_run(rt, dependant, is_wanted=run.needs_late_run)
         # It may be deciding right now that it is met.
         return store.recheck(dependant, node, rt.now_ms())
 
@@ -187,16 +187,18 @@ def _apply(changes: Sequence[_Change], run: Run) -> bool:
     return sum(change(run) for change in changes) > 0
 
 
-def _update_reader(rt: Runtime, sink: str, newest: Mapping[int, int], node: int, run: Run) -> bool:
+def _mark_if_outdated(
+    rt: Runtime, sink: str, newest: Mapping[int, int], node: int, run: Run
+) -> bool:
     if run.external_of(node) is not External.MET:
         return store.recheck(run, node, rt.now_ms())
     used = run.revisions_of(node).get(sink, {})
     if all(revision >= newest.get(start_ms, 0) for start_ms, revision in used.items()):
         return False
-    return mark_stale(rt, run, with_late_run=_wants_late_runs(rt, run))
+    return decide_late_run(rt, run, is_wanted=_wants_late_runs(rt, run))
 
 
-def _update_view_reader(rt: Runtime, viewer: ViewReader, start_ms: int, run: Run) -> bool:
+def _mark_if_view_outdated(rt: Runtime, viewer: ViewReader, start_ms: int, run: Run) -> bool:
     state = run.nodes[viewer.node]
     if state.attempt < viewer.attempt:
         # The step that starts it is under way. The write makes that step register again.
@@ -207,7 +209,7 @@ def _update_view_reader(rt: Runtime, viewer: ViewReader, start_ms: int, run: Run
     # late run, a trickle of late records would rerun every past time again and again.
     is_own = run.kind != "late" or start_ms < run.scheduled_ms
     was_known, run.reads_other_periods = run.reads_other_periods, True
-    return mark_stale(rt, run, with_late_run=is_own and _wants_late_runs(rt, run)) or not was_known
+    return decide_late_run(rt, run, is_wanted=is_own and _wants_late_runs(rt, run)) or not was_known
 
 
 def _wants_late_runs(rt: Runtime, run: Run) -> bool:

@@ -15,7 +15,7 @@ from tidegate.workflows.definition.graph import WHOLE, Graph
 from tidegate.workflows.definition.renames import Gap, whole_sinks
 from tidegate.workflows.definition.windows import SINGLE, Window, narrowed, run_window
 from tidegate.workflows.dependencies import lineage
-from tidegate.workflows.dependencies.late_runs import earlier_late_run, mark_stale
+from tidegate.workflows.dependencies.late_runs import decide_late_run, earlier_late_run
 from tidegate.workflows.dependencies.lineage import ALL_TIME
 from tidegate.workflows.dependencies.waiters import await_notification, register_reader
 from tidegate.workflows.runs.control import Control, current_control
@@ -44,14 +44,14 @@ def look_up_dependencies(
     run.set_external(node, external)
     if external is External.MET:
         if node in run.periods and run.revisions_of(node) != found.periods:
-            mark_stale(rt, run, with_late_run=False)  # the nodes that a rerun kept saw older data
+            decide_late_run(rt, run, is_wanted=False)  # the nodes that a rerun kept saw older data
         if found.periods:
             run.periods[node] = {sink: as_ranges(used) for sink, used in found.periods.items()}
         if followed := {each.id: each.repair_serial for each in found.used if each.cascade}:
             run.followed[node] = followed
         for used in found.used:
             if used.stale:
-                mark_stale(rt, run, with_late_run=used.needs_late_run)
+                decide_late_run(rt, run, is_wanted=used.needs_late_run)
 
 
 def binding_waits(run: Run, graph: Graph, node: int) -> list[Dependency]:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tidegate.errors import UsageError
 from tidegate.runtime.invocation import Runtime
-from tidegate.workflows.dependencies.late_runs import mark_stale
+from tidegate.workflows.dependencies.late_runs import decide_late_run
 from tidegate.workflows.runs.control import ON_TIME_MS, current_control, load_control
 from tidegate.workflows.runs.spans import Backfill, Span
 from tidegate.workflows.runs.state import External, Outbox, Run
@@ -58,7 +58,7 @@ def _make_wait(rt: Runtime, backfill: Backfill, run: Run) -> bool:
         if not run.started_ms_of(node):
             run.set_external(node, External.UNKNOWN)
         elif run.started_ms_of(node) > backfill.created_ms and not run.leads:
-            mark_stale(rt, run, with_late_run=False)  # it started between the plan and now
+            decide_late_run(rt, run, is_wanted=False)  # it started between the plan and now
     # The backfill's runs would fail behind one that still seemed stuck.
     run.leads, run.stuck = True, False
     run.outbox |= Outbox.NOTIFY
