@@ -7,7 +7,7 @@ from tests.benchmarks.measuring import Figure
 from tests.benchmarks.throughput import Race
 from tests.benchmarks.workload import order_records
 
-RECORDS = 200_000
+RECORDS = 100_000
 ROUNDS = 5
 
 

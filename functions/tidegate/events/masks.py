@@ -12,20 +12,22 @@ from tidegate.events.batches import Event
 from tidegate.events.credentials import REDACTED
 from tidegate.events.layouts import Layout, field_of
 from tidegate.events.mask_guard import MaskGuard
-from tidegate.events.paths import MISSING, Path
-from tidegate.events.paths.selectors import Segment, plain_steps
+from tidegate.events.paths import Path
+from tidegate.events.paths.selectors import Segment, has_key, plain_steps
 from tidegate.events.steps import Transform
 
 _ROW_IMAGES = ("before", "after", "key")
 
 
 def mask_step(path: Path, hide: Callable[[Any], Any], guard: MaskGuard) -> Transform:
+    holder_in = Path(path.text, path.segments[:-1]).get
+    name = path.steps[-1] if path.steps else ""
+
     def mask_one(event: Event) -> list[Event]:
-        found = path.get(event)
-        if found is MISSING:
+        if not has_key(holder := holder_in(event), name):
             _check_near_miss(guard, event)
-        elif found is not None:
-            path.put(event, hide(found))
+        elif (found := holder[name]) is not None:
+            holder[name] = hide(found)
         return [event]
 
     def mask_each(event: Event) -> list[Event]:
@@ -38,7 +40,7 @@ def mask_step(path: Path, hide: Callable[[Any], Any], guard: MaskGuard) -> Trans
                 holder[key] = hide(holder[key])
         return [event]
 
-    return mask_one if path.singular else mask_each
+    return mask_one if path.steps else mask_each
 
 
 def _check_near_miss(guard: MaskGuard, event: Event) -> None:

@@ -27,10 +27,8 @@ def compile_alternative(conditions: Alternative) -> Test:
     def matches(value: Any) -> bool:
         if type(value) is not dict:
             return _matches_non_object(value, matches, is_all_absent)
-        for key in dotted_keys:
-            if key in value:
-                value = _nested(value, dotted_keys)
-                break
+        if dotted_keys and not value.keys().isdisjoint(dotted_keys):
+            value = _nested(value, dotted_keys)
         for name, test, allows_absence in leaves:
             found = value.get(name, MISSING)
             if type(found) not in _NOT_LEAVES:
