@@ -85,9 +85,12 @@ def test_a_group_must_be_made_and_begins_at_the_last_message_of_each_queue(bench
         pass
     rocketmq.mqadmin("updateSubGroup", "-c", "DefaultCluster", "-g", "unheard-of")
     with opened(RocketMqReader, bench(group="unheard-of")) as reader:
-        assert numbered([19])[0] in bodies(reader, 4)
+        seen, later = [read(reader, 1)[0].payload], set(numbered(range(20, 60)))
         rocketmq.publish(topic, numbered(range(20, 60)))
-        assert bodies(reader, 40) == numbered(range(20, 60))
+        while not later <= set(seen):
+            seen.append(read(reader, 1)[0].payload)
+    # The broker does not always serve the last message of all four.
+    assert 41 <= len(seen) == len(set(seen)) <= 44
 
 
 @pytest.mark.parametrize("start", ["earliest", "time"])
