@@ -4,12 +4,10 @@ import re
 from urllib.parse import unquote
 
 from tidegate.lake.formats import FORMATS
-from tidegate.lake.paths import HIVE_NULL, RESERVED_PREFIXES, parse_template
+from tidegate.lake.paths import HIVE_NULL, RESERVED_PREFIXES, SINK_OBJECT, parse_template
 from tidegate.lake.shapes import column_names
 from tidegate.project.model import Project
 
-# How every sink names its objects.
-SINK_OBJECT = re.compile(r"(?:\A|/)[0-9]{13}_[A-Za-z0-9]{8}[^/]*\Z")
 # A `write` stores this one object. The first release cut a large result into further parts.
 RESULT_NAME = "part-0.parquet"
 PART_NAME = re.compile(r"part-(?:0|[1-9][0-9]*)\.parquet")

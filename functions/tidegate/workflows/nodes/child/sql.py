@@ -14,9 +14,9 @@ from tidegate.errors import TidegateError
 from tidegate.lake.columns import quote_name, quote_text
 from tidegate.lake.parquet import connect
 from tidegate.lake.rows import json_rows
+from tidegate.lake.views.views import Views
 from tidegate.project.values import MB
 from tidegate.workflows.nodes.child.channel import Channel
-from tidegate.workflows.nodes.child.views import Views
 
 _MEMORY_A_THREAD_BYTES = 256 * MB
 _ROW_GROUP_ROWS = 32 * 1024

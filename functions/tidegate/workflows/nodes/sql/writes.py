@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from tidegate.backends.ports import MissingObjectError, ObjectInfo
 from tidegate.events import exact_json
+from tidegate.lake.paths import SINK_OBJECT
 from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso
@@ -123,7 +124,7 @@ class Write:
             is_data = not keys.is_work_file(name)
             if keys.PART_NAME.fullmatch(name):
                 parts.append(info.key)
-            elif keys.SINK_OBJECT.search(name) or (is_data and keys.format_of(name) == "parquet"):
+            elif SINK_OBJECT.search(name) or (is_data and keys.format_of(name) == "parquet"):
                 raise NodeError(
                     f"{self._directory} holds {name}, which readers would take for part of this "
                     "node's result; write to a directory of its own, or move that object away"

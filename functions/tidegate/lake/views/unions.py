@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from duckdb.sqltypes import DuckDBPyType
 
 from tidegate.lake.columns import DECIMAL_MAX_DIGITS, quote_name, quote_text
-from tidegate.workflows.nodes.child.cells import NUMBER, TEXT, Cells
+from tidegate.lake.views.cells import NUMBER, TEXT, Cells
 
 _INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "integer": 10, "bigint": 20, "hugeint": 39}
 _FLOATS = ("float", "double")

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from tidegate.errors import TidegateError
 from tidegate.lake.shapes import column_names
+from tidegate.lake.views.cells import NULL, TEXT, kind_of
 from tidegate.project.values import MB
-from tidegate.workflows.nodes.child.cells import NULL, TEXT, kind_of
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _CELL_MAX_CHARS = 32 * MB

@@ -21,12 +21,12 @@ from tidegate.events import exact_json
 from tidegate.lake.codecs import CODECS
 from tidegate.lake.columns import quote_name, quote_text
 from tidegate.lake.parquet import VALUE_COLUMN, quote_path, write_parquet
+from tidegate.lake.paths import SINK_OBJECT
+from tidegate.lake.views.cells import Cells, cast
+from tidegate.lake.views.csv_rows import Table, read_csv
+from tidegate.lake.views.json_records import read_document, read_lines
 from tidegate.project.sinks import Compression
 from tidegate.project.values import MB
-from tidegate.workflows.nodes.child.cells import Cells, cast
-from tidegate.workflows.nodes.child.csv_rows import Table, read_csv
-from tidegate.workflows.nodes.child.json_records import read_document, read_lines
-from tidegate.workflows.nodes.keys import SINK_OBJECT
 
 # Where a view has partitions, this column says which object each row is from.
 OBJECT_NUMBER = "__tidegate_object"

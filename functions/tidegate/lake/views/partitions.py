@@ -3,9 +3,9 @@
 import json
 
 from tidegate.lake.columns import quote_name, quote_text
-from tidegate.workflows.nodes.child.cells import TEXT, Cells
-from tidegate.workflows.nodes.child.sources import OBJECT_NUMBER, Sources
-from tidegate.workflows.nodes.child.unions import is_number
+from tidegate.lake.views.cells import TEXT, Cells
+from tidegate.lake.views.sources import OBJECT_NUMBER, Sources
+from tidegate.lake.views.unions import is_number
 
 # As in Hive. `version=1.10` is a name, not a quantity.
 _TYPES = ("BIGINT", "DATE", "TIMESTAMP")

@@ -10,9 +10,9 @@ from duckdb import DuckDBPyConnection
 
 from tidegate.errors import TidegateError
 from tidegate.lake.columns import column_type, quote_name
-from tidegate.workflows.nodes.child.partitions import with_partitions
-from tidegate.workflows.nodes.child.sources import Fetched, Sources
-from tidegate.workflows.nodes.child.unions import joined, no_rows
+from tidegate.lake.views.partitions import with_partitions
+from tidegate.lake.views.sources import Fetched, Sources
+from tidegate.lake.views.unions import joined, no_rows
 
 T = TypeVar("T")
 

@@ -1,0 +1,1 @@
+"""DuckDB views of fetched objects, whatever their formats and shapes."""
