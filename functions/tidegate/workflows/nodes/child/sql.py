@@ -1,6 +1,5 @@
 """Runs a `sql` node's statements."""
 
-import errno
 import os
 import re
 from contextlib import closing
@@ -14,6 +13,7 @@ from tidegate.errors import TidegateError
 from tidegate.lake.columns import quote_name, quote_text
 from tidegate.lake.parquet import connect
 from tidegate.lake.rows import json_rows
+from tidegate.lake.views.statements import explained, split
 from tidegate.lake.views.views import Views
 from tidegate.project.values import MB
 from tidegate.workflows.nodes.child.channel import Channel
@@ -27,40 +27,20 @@ _HUGEINT = re.compile(r"""(?:"[^"]*")|'[^']*'|(?P<type>\bU?HUGEINT\b(?! ))""")
 def query(_: Channel, task: dict[str, Any]) -> bytes:
     memory_bytes = task["memory_bytes"]
     threads = max(1, min(os.cpu_count() or 1, memory_bytes // _MEMORY_A_THREAD_BYTES))
-    try:
-        with closing(connect(Path(task["scratch"]), memory_bytes, threads=1)) as database:
-            views = Views(database)
-            for view in task["views"]:
-                views.create(**view)
-            database.execute(f"SET threads = {threads}")
-            return _run(database, views, task)
-    except (duckdb.Error, OSError, MemoryError) as error:
-        no_disk = os.strerror(errno.ENOSPC) in str(error)
-        if no_disk or isinstance(error, duckdb.OutOfMemoryException | MemoryError):
-            print(error)
-            what = "disk" if no_disk else "memory"
-            fix = task["outgrown"]
-            raise TidegateError(f"the data outgrew this function's {what}; {fix}") from None
-        raise TidegateError(_with_keys(str(error), task)) from None
-
-
-def _with_keys(error: str, task: dict[str, Any]) -> str:
-    """Puts an object's key into an error, where DuckDB names its local copy."""
-    keys = {
-        f"{view['folder']}/{number}": key
-        for view in task["views"]
-        for number, key, *_ in view["files"]
-    }
-    copy = rf"{re.escape(task['scratch'])}/[0-9]+/[0-9]+"
-    return re.sub(copy, lambda path: keys.get(path[0], path[0]), error)
+    with (
+        explained(task["views"], "this function", task["outgrown"]),
+        closing(connect(Path(task["scratch"]), memory_bytes, threads=1)) as database,
+    ):
+        views = Views(database)
+        for view in task["views"]:
+            views.create(**view)
+        database.execute(f"SET threads = {threads}")
+        return _run(database, views, task)
 
 
 def _run(database: DuckDBPyConnection, views: Views, task: dict[str, Any]) -> bytes:
     """The result is that of the last statement."""
-    statements = database.extract_statements(task["sql"])
-    if not statements:
-        raise TidegateError("the SQL holds no statement")
-    *earlier, last = statements
+    *earlier, last = split(database, task["sql"])
     for statement in earlier:
         views.bind(database.execute, statement)
     if task["result"] is None:

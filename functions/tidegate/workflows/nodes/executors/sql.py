@@ -1,11 +1,6 @@
-"""The `sql` node: fetches the views' objects, has the child query them, and stores the result.
-
-DuckDB sees only local files, so it needs no extension and no credentials of its own.
-"""
+"""The `sql` node: fetches the views' objects, has the child query them, and stores the result."""
 
 import os
-import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +15,9 @@ from tidegate.workflows.nodes.lake import OUTGROWN, Readable
 from tidegate.workflows.nodes.locations import Location, Selection
 from tidegate.workflows.nodes.sql import writes
 from tidegate.workflows.nodes.sql.literals import render_sql
+from tidegate.workflows.nodes.sql.views import View, fetch, sink_view
 from tidegate.workflows.nodes.supervision import Supervisor
 
-# botocore keeps ten connections.
-_DOWNLOADS_AT_ONCE = 10
-_DOWNLOADS_BETWEEN_CHECKS = 100
 _SKIPPED_SHOWN = 5
 # Taken by the worker and by the child's Python, before DuckDB gets a share of the rest.
 _OVERHEAD_BYTES = 256 * MB
@@ -81,18 +74,19 @@ def _memory_bytes(supervisor: Supervisor) -> int:
 def _view(supervisor: Supervisor, name: str, folder: Path) -> dict[str, Any]:
     rt, attempt = supervisor.rt, supervisor.attempt
     source = attempt.node.read.get(name)
-    columns: dict[str, str] = {}
     if isinstance(source, str):
-        objects = _selected(supervisor, name, source)
+        view = View(name, _selected(supervisor, name, source), {})
     elif isinstance(source, SinkView):
-        objects, columns = lake.all_objects(rt, source.sink), rt.project.sink(source.sink).columns
+        view = sink_view(rt, name, source.sink, lake.all_objects(rt, source.sink))
     else:
-        objects, columns = lake.period_objects(rt, attempt, name), rt.project.sink(name).columns
-    folder.mkdir()
-    _fetch(supervisor, name, objects, folder)
-    old = _old_parts(objects, folder)
-    files = [(n, o.key, o.format, o.partitions) for n, o in enumerate(objects) if n not in old]
-    return {"name": name, "columns": columns, "files": files, "folder": str(folder)}
+        view = sink_view(rt, name, name, lake.period_objects(rt, attempt, name))
+    supervisor.log.say(f"View {name}: {len(view.objects)} objects, {view.size_bytes} bytes")
+    fix = "read less, or run the query with `job: athena`"
+    fetched = fetch(
+        rt, view, folder, machine="this function", too_large=fix, check=supervisor.check
+    )
+    old = _old_parts(view.objects, folder)
+    return fetched | {"files": [file for file in fetched["files"] if file[0] not in old]}
 
 
 def _selected(supervisor: Supervisor, view: str, path: str) -> list[Readable]:
@@ -141,29 +135,3 @@ def _old_parts(objects: list[Readable], folder: Path) -> set[int]:
         if is_further and writes.has_old_parts(folder / str(first)):
             old.add(number)
     return old
-
-
-def _fetch(supervisor: Supervisor, view: str, objects: list[Readable], folder: Path) -> None:
-    """A copy is named by its number alone, so that DuckDB finds no glob or partition in it."""
-    size_bytes = sum(each.size_bytes for each in objects)
-    free_bytes = shutil.disk_usage(folder).free
-    # The other half is for converting and for spilling.
-    if size_bytes > free_bytes // 2:
-        raise NodeError(
-            f"view {view} is {size_bytes // MB}MB, and this function has room for "
-            f"{free_bytes // 2 // MB}MB; read less, or run the query with `job: athena`"
-        )
-    supervisor.log.say(f"View {view}: {len(objects)} objects, {size_bytes} bytes")
-    store = supervisor.rt.objects
-    buckets = {name: store.bucket(name) for name in {each.bucket for each in objects}}
-
-    def download(number: int) -> None:
-        each = objects[number]
-        bucket = store.state if each.private_key else buckets[each.bucket]
-        bucket.download(each.private_key or each.key, folder / str(number))
-
-    with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-        fetch_all = map if supervisor.rt.is_local else pool.map
-        for first in range(0, len(objects), _DOWNLOADS_BETWEEN_CHECKS):
-            supervisor.check()
-            list(fetch_all(download, range(len(objects))[first:][:_DOWNLOADS_BETWEEN_CHECKS]))

@@ -1,1 +1,1 @@
-"""The parts of the `sql` node: its variables and its `write`."""
+"""The parts of the `sql` node: its variables, its views and its `write`."""

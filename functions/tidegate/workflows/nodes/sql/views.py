@@ -1,0 +1,78 @@
+"""Says what a view holds and downloads it, for the `sql` node and for `tidegate query`.
+
+DuckDB sees only local files, so it needs no extension and no credentials of its own.
+"""
+
+import shutil
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tidegate.errors import TidegateError
+from tidegate.project.values import MB
+from tidegate.runtime.invocation import Runtime
+from tidegate.workflows.nodes.lake import Readable
+
+# botocore keeps ten connections.
+_DOWNLOADS_AT_ONCE = 10
+_DOWNLOADS_BETWEEN_CHECKS = 100
+
+
+class View(NamedTuple):
+    name: str
+    objects: list[Readable]
+    columns: dict[str, str]
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(each.size_bytes for each in self.objects)
+
+
+def sink_view(rt: Runtime, name: str, sink: str, objects: list[Readable]) -> View:
+    """The view `name` of some of a sink's objects."""
+    return View(name, objects, rt.project.sink(sink).columns)
+
+
+def fetch(
+    rt: Runtime,
+    view: View,
+    folder: Path,
+    *,
+    machine: str,
+    too_large: str,
+    check: Callable[[], object] = lambda: None,
+) -> dict[str, Any]:
+    """Downloads the objects to a new folder, and returns the arguments of `Views.create`.
+
+    `too_large` is the fix for a view that does not fit on the disk. `check` may raise to stop.
+    """
+    folder.mkdir()
+    # The other half is for converting and for spilling.
+    room_bytes = shutil.disk_usage(folder).free // 2
+    if view.size_bytes > room_bytes:
+        raise TidegateError(
+            f"view {view.name} is {view.size_bytes // MB}MB, and {machine} has room for "
+            f"{room_bytes // MB}MB; {too_large}"
+        )
+    _download(rt, view.objects, folder, check)
+    files = [(n, each.key, each.format, each.partitions) for n, each in enumerate(view.objects)]
+    return {"name": view.name, "columns": view.columns, "files": files, "folder": str(folder)}
+
+
+def _download(
+    rt: Runtime, objects: list[Readable], folder: Path, check: Callable[[], object]
+) -> None:
+    """A copy is named by its number alone, so that DuckDB finds no glob or partition in it."""
+    buckets = {name: rt.objects.bucket(name) for name in {each.bucket for each in objects}}
+
+    def download(number: int) -> None:
+        each = objects[number]
+        bucket = rt.objects.state if each.private_key else buckets[each.bucket]
+        bucket.download(each.private_key or each.key, folder / str(number))
+
+    with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+        fetch_all = map if rt.is_local else pool.map
+        for first in range(0, len(objects), _DOWNLOADS_BETWEEN_CHECKS):
+            check()
+            list(fetch_all(download, range(len(objects))[first:][:_DOWNLOADS_BETWEEN_CHECKS]))
