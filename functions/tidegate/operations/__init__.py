@@ -3,12 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-# These load the workflow engine, which most commands do not need. Each is imported when it is
-# first used, as in `operations.runs.why(...)`.
-__all__ = ["backfills", "repairs", "runs", "workflows"]
+# These load the workflow engine or DuckDB, which most commands do not need. Each is imported
+# when it is first used, as in `operations.runs.why(...)`.
+__all__ = ["backfills", "query", "repairs", "runs", "workflows"]
 
 if TYPE_CHECKING:
-    from tidegate.operations import backfills, repairs, runs, workflows
+    from tidegate.operations import backfills, query, repairs, runs, workflows
 else:
 
     def __getattr__(name: str) -> object:

@@ -50,6 +50,20 @@ def all_objects(rt: Runtime, sink: str) -> list[Published]:
     return state.OBJECTS.values(rt, sink)
 
 
+def objects_between(
+    rt: Runtime, sink: str, start_ms: int | None, end_ms: int | None
+) -> list[Published]:
+    """The objects of the periods, sealed or not, that start from `start_ms` and before `end_ms`."""
+    # The keys of objects with no period sort before any digit.
+    after = "0" if start_ms is None else compact(start_ms)
+    before = compact(_LAST_MS if end_ms is None else end_ms)
+    return state.OBJECTS.values(rt, sink, after=after, before=before)
+
+
+def has_objects_without_period(rt: Runtime, sink: str) -> bool:
+    return bool(state.OBJECTS.values(rt, sink, prefix=f"{state.period_sort(None)}#", limit=1))
+
+
 def last_object(rt: Runtime, sink: str) -> Published | None:
     """The newest object of the latest period that has any."""
     return next(iter(state.OBJECTS.values(rt, sink, reverse=True, limit=1)), None)

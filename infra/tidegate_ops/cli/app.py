@@ -25,7 +25,9 @@ app = typer.Typer(
 )
 
 # The modules of `commands/`, in the order that --help lists them.
-_GROUPS = "init check dev send advance match pipes runs repairs backfills deploy stacks console"
+_GROUPS = (
+    "init check dev send advance match pipes query runs repairs backfills deploy stacks console"
+)
 
 for _group in _GROUPS.split():
     app.add_typer(import_module(f"tidegate_ops.cli.commands.{_group}").commands)

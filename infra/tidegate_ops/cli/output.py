@@ -57,6 +57,15 @@ def print_json(value: object) -> None:
     print(exact_json.dumps(value).decode(), file=_stdout(), flush=True)
 
 
+def print_json_array(items: Iterable[bytes]) -> None:
+    """Prints each item, which is JSON already, as it comes. An error leaves the array open."""
+    file, separator = _stdout(), "["
+    for item in items:
+        file.write(separator + item.decode())
+        separator = ","
+    print("[]" if separator == "[" else "]", file=file, flush=True)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in headings:

@@ -1,8 +1,10 @@
-"""Turns Ctrl-C and SIGTERM into a request to stop."""
+"""Turns Ctrl-C and SIGTERM into a request to stop, or into an interruption."""
 
+import os
 import signal
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -34,3 +36,37 @@ def stop_signals() -> Iterator[Stop]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def interruptible(cancel: Callable[[], None]) -> Iterator[None]:
+    """Ends the block with `KeyboardInterrupt` on Ctrl-C, on SIGTERM or if the terminal closes.
+
+    Python runs no handler while the main thread is in native code, so a thread calls `cancel`.
+    """
+    others = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is signal.SIG_DFL]
+    stop, (reader, writer) = Stop(), os.pipe()
+
+    def watch() -> None:
+        while number := os.read(reader, 1):
+            if number[0] in (signal.SIGINT, *others):
+                stop.requested = True
+                cancel()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    os.set_blocking(writer, False)
+    earlier_fd = signal.set_wakeup_fd(writer)
+    for number in others:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in others:
+            signal.signal(number, signal.SIG_DFL)
+        signal.set_wakeup_fd(earlier_fd)
+        os.close(writer)
+        watcher.join()
+        os.close(reader)
+        if stop.requested:
+            raise KeyboardInterrupt  # in place of whichever error the cancelled code raised

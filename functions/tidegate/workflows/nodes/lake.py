@@ -32,7 +32,7 @@ class Readable(NamedTuple):
 def period_objects(rt: Runtime, attempt: Attempt, sink: str) -> list[Readable]:
     if sink not in attempt.periods:
         raise NodeError(f"this node does not wait for sink {sink}; add {{sink: {sink}}} to `after`")
-    return _readable(
+    return readable(
         published
         for start_ms, revision in sorted(attempt.periods[sink].items())
         if revision
@@ -41,7 +41,7 @@ def period_objects(rt: Runtime, attempt: Attempt, sink: str) -> list[Readable]:
 
 
 def all_objects(rt: Runtime, sink: str) -> list[Readable]:
-    return _readable(catalog.all_objects(rt, sink))
+    return readable(catalog.all_objects(rt, sink))
 
 
 def selected_objects(rt: Runtime, selection: Selection) -> tuple[list[Readable], list[str]]:
@@ -94,5 +94,5 @@ def lines_of(rt: Runtime, published: Readable) -> Iterator[bytes]:
     return reader.read(rt.objects.bucket(published.bucket), published.key, published.compression)
 
 
-def _readable(objects: Iterable[Published]) -> list[Readable]:
+def readable(objects: Iterable[Published]) -> list[Readable]:
     return [Readable(o.bucket, o.key, o.size_bytes, o.format, {}, o.compression) for o in objects]

@@ -1,0 +1,38 @@
+"""`query`."""
+
+from typing import Annotated
+
+import typer
+
+from tidegate import operations
+from tidegate.times import parse_end_time
+from tidegate_ops.cli.output import print_json_array, warn
+from tidegate_ops.cli.query_results import print_rows
+from tidegate_ops.cli.session import Commands, Session
+from tidegate_ops.local.signals import interruptible
+
+commands = Commands()
+
+
+@commands.with_session
+def query(
+    session: Session,
+    sql: Annotated[str, typer.Argument(metavar="SQL", help="The result is the last statement's.")],
+    first: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Start with this time's period.")
+    ] = None,
+    last: Annotated[
+        str | None,
+        typer.Option("--to", metavar="TIME", help="End with this time's period; a date wholly."),
+    ] = None,
+) -> None:
+    """Run SQL on this machine, with a view for each sink."""
+    from_ms = None if first is None else session.time(first)
+    to_ms = None if last is None else parse_end_time(last, session.rt.project.zone())
+    with operations.query.run(
+        session.rt, sql, from_ms=from_ms, to_ms=to_ms, note=warn, guard=interruptible
+    ) as result:
+        if session.as_json:
+            print_json_array(result.rows)
+        else:
+            print_rows(result.columns, result.rows)
