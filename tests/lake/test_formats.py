@@ -9,6 +9,8 @@ import pytest
 
 from tidegate.lake.codecs import CODECS
 from tidegate.lake.formats import FORMATS, Needs, needs_of, object_suffix, staging_codec
+from tidegate.lake.schema.admission import Admission
+from tidegate.lake.schema.fields import Schema
 from tidegate.project.sinks import Sink
 from tidegate.project.values import MB
 
@@ -25,8 +27,10 @@ def test_a_format_reads_what_it_wrote(project, name, compression):
     sink, io = Sink(path="a/", format=name, compression=compression), FORMATS[name].io
     lines = [json.dumps(row).encode() + b"\n" for row in ROWS]
     staged = [staging_codec(sink).compress(b"".join(part)) for part in (lines[:7], lines[7:])]
+    admission = Admission(Schema())
+    admission.take(ROWS)
     bucket = project("name: shop").rt.objects.bucket()
-    bucket.create("object", io.write(staged, sink, 1024 * MB))
+    bucket.create("object", io.write(staged, sink, admission.schema, 1024 * MB))
     chunks = list(io.read(bucket, "object", compression))
     assert all(chunk.endswith(b"\n") for chunk in chunks)
     assert [json.loads(line) for line in b"".join(chunks).splitlines()] == ROWS

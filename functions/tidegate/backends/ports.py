@@ -10,7 +10,7 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from tidegate.errors import TidegateError
+from tidegate.errors import TidegateError, UnavailableError
 
 ITEM_MAX_BYTES = 400 * 1024
 PARTITION_KEY_MAX_BYTES = 2048
@@ -30,6 +30,10 @@ class ConflictError(TidegateError):
 
 class MissingObjectError(TidegateError):
     """No object has that key."""
+
+
+class RefusedError(UnavailableError):
+    """The store answered, and will not do it: a retry helps only once someone has acted."""
 
 
 class TooLargeError(TidegateError):

@@ -9,8 +9,10 @@ from tidegate.backends.ports import Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
 from tidegate.journal import failures, log
+from tidegate.journal.failures import alert_of_misfit
 from tidegate.journal.log import Entry, Head, Segment
 from tidegate.journal.prepared import OUTCOMES, Item, PreparedBatch, SinkVersion, total
+from tidegate.lake.columns import MISFIT_PREFIX
 from tidegate.lake.formats import staging_codec
 from tidegate.lake.placement import Placement, Placer
 from tidegate.observability import count, logger
@@ -34,6 +36,7 @@ class Packed:
     counts: dict[str, int]
     entry: Entry | None
     writes: list[Write]
+    misfits: dict[str, str]  # by sink: why its schema refused one of the records
 
 
 @dataclass
@@ -60,7 +63,9 @@ def pack(
     failed = [failure for prepared in batches for failure in prepared.failures]
     writes: list[Write] = [failures.keep(rt, pipe, failed)] if failed else []
     counts = total(*(prepared.counts for prepared in batches))
-    return Packed(packed_ms, dict(min_ingest_ms), counts, entry, writes)
+    refused = (each for each in failed if each.reason.startswith(MISFIT_PREFIX) and each.target)
+    reasons = {log.task_of(pipe, each.target).name: each.reason for each in refused}
+    return Packed(packed_ms, dict(min_ingest_ms), counts, entry, writes, reasons)
 
 
 def commit(rt: Runtime, pipe: str, head: Stored[Head], packed: Packed, *writes: Write) -> str:
@@ -75,6 +80,8 @@ def commit(rt: Runtime, pipe: str, head: Stored[Head], packed: Packed, *writes: 
     if packed.entry:
         enqueue(rt, *(log.task_of(pipe, target) for target in packed.entry.segments))
     _report(rt, pipe, packed.counts)
+    for sink, reason in packed.misfits.items():
+        alert_of_misfit(rt, sink, reason)
     return version
 
 

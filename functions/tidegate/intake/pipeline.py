@@ -47,6 +47,7 @@ _router_of: Callable[..., Router] = lru_cache(maxsize=256)(Router)
 
 class Pipeline:
     def __init__(self, rt: Runtime, name: str, watch: Watch | None = None) -> None:
+        self._rt = rt
         self._pipe = pipe = rt.project.pipe(name)
         self._layout = connector_of(pipe.source).layout
         self._decoder_for = partial(_decoder_of, rt.project, name)
@@ -142,7 +143,7 @@ class Pipeline:
         chosen = self._router.choose(batch, partial(_each, batch=batch, outcomes=outcomes))
         batch = self._redact(batch, outcomes)
         outputs = {
-            route: _outputs(route, batch.where(gets), outcomes, decoder, pinned)
+            route: _outputs(self._rt, route, batch.where(gets), outcomes, decoder, pinned)
             for route, gets in chosen.items()
             if any(gets)
         }
@@ -175,20 +176,38 @@ def _require_opened(field: str, payload: Any) -> None:
 
 
 def _outputs(
-    route: Route, batch: RecordBatch, outcomes: Outcomes, decoder: Decoder, pinned: bool
+    rt: Runtime,
+    route: Route,
+    batch: RecordBatch,
+    outcomes: Outcomes,
+    decoder: Decoder,
+    pinned: bool,
 ) -> Outputs:
     placements, invalid = route.place(batch, outcomes.received_ms, pinned)
     batch = decoder.with_whole_payloads(batch)
     contents, reasons = as_encodable(route.contents(batch.events)), [""] * len(placements)
-    if invalid:
-        unusable = batch.where([index in invalid for index in range(len(reasons))])
-        if not (decoder.reads.envelope or batch.has_attributes):
-            unusable = decoder.with_envelopes(unusable, outcomes.received_ms)
-        contents = contents.copy()
-        for index, event in zip(sorted(invalid), as_values(unusable.events), strict=True):
-            placements[index], reasons[index] = None, invalid[index]
-            contents[index] = {"reason": invalid[index], "event": route.stored_part(event)}
-    bodies = _each(exact_json.encode, contents, batch, outcomes)
+
+    def encoded(invalid: dict[int, str]) -> list[bytes]:
+        """Each invalid event's content gives way to a line that says why."""
+        nonlocal contents
+        if invalid:
+            unusable = batch.where([index in invalid for index in range(len(reasons))])
+            if not (decoder.reads.envelope or batch.has_attributes):
+                unusable = decoder.with_envelopes(unusable, outcomes.received_ms)
+            contents = contents.copy()
+            for index, event in zip(sorted(invalid), as_values(unusable.events), strict=True):
+                placements[index], reasons[index] = None, invalid[index]
+                contents[index] = {"reason": invalid[index], "event": route.stored_part(event)}
+        return _each(exact_json.encode, contents, batch, outcomes)
+
+    bodies = encoded(invalid)
+    placed = bodies
+    if invalid or outcomes.quarantined:
+        placed = [
+            b"{}" if why or not body else body for why, body in zip(reasons, bodies, strict=True)
+        ]
+    if misfits := route.misfits(rt, placed):
+        bodies = encoded(misfits)
     return Outputs(batch.rows, values_at(batch.events, ["id"]), placements, reasons, bodies)
 
 

@@ -50,7 +50,7 @@ def reads_of(project: Project, pipe: Pipe, payload_field: str) -> Reads:
         not payload_field
         or pipe.source.decode not in ("auto", "json")
         or any(steps == payload[: len(steps)] for steps in read)
-        or not all(map(_can_be_parsed_alone, fields))
+        or not all(map(can_be_parsed_alone, fields))
     )
     return Reads(
         fields=None if is_whole else fields,
@@ -89,6 +89,6 @@ def _scope(path: Path) -> Steps:
     return path.leading_steps if path.singular or path.text.count("$") == 1 else ()
 
 
-def _can_be_parsed_alone(name: str) -> bool:
+def can_be_parsed_alone(name: str) -> bool:
     """msgspec refuses to look for a name that JSON would spell with an escape."""
     return name.isprintable() and '"' not in name and "\\" not in name

@@ -13,13 +13,17 @@ from tidegate.backends.ports import ConflictError, Delete, Task, Write
 from tidegate.backends.stored import Stored
 from tidegate.connectors.connector import connector_of, load
 from tidegate.errors import Retry
+from tidegate.events import exact_json
 from tidegate.events.batches import RecordBatch
 from tidegate.intake.outcomes import Outcomes
 from tidegate.intake.pipeline import Pipeline
 from tidegate.intake.redacted import Watcher, why_unfit
+from tidegate.intake.routes import SinkRoute
 from tidegate.journal import failures, inbox
 from tidegate.journal.failures import Group
 from tidegate.journal.prepared import Failure, Item, PreparedBatch
+from tidegate.lake.columns import fit_check
+from tidegate.lake.placement import Placement
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 
@@ -115,6 +119,11 @@ class _Replayer:
         self._watcher = Watcher()
         self._pipeline = Pipeline(rt, pipe, self._watcher.watched)
         self._targets = {target.name for target in self._pipe.to}
+        self._sink_routes = {
+            to.name: SinkRoute(rt.project, rt.objects, to, to.sink)
+            for to in self._pipe.to
+            if to.sink
+        }
         # The invalid events of one split record come in a row.
         self._run = lru_cache(maxsize=1)(self._run_pipeline)
 
@@ -134,6 +143,8 @@ class _Replayer:
             item = Item(failure.id, prepared.arrived_ms, failure.content)
             prepared.items[failure.target] = {failure.partition: [item]}
             return Replay("accepted", batches=[prepared])
+        if failure.placement:
+            return self._replay_line(failure, failure.placement, prepared)
         # Its one record has row 0.
         outcomes = self._run(failure.content, failure.time_ms)
         if error := outcomes.put_off.get(0):
@@ -154,6 +165,19 @@ class _Replayer:
             return self._filtered(reason, prepared, carried_on)
         reason = next((each.reason for each in carried_on.failures), "")
         return Replay("invalid" if reason else "accepted", reason, [prepared, carried_on])
+
+    def _replay_line(
+        self, failure: Failure, placement: Placement, prepared: PreparedBatch
+    ) -> Replay:
+        """It has been through the pipe's stages, so only the sink judges it again."""
+        rt, sink = self._rt, failure.target.removeprefix("sink:")
+        route = self._sink_routes[failure.target]
+        reason = fit_check(rt.project.sink(sink).columns)(exact_json.loads(failure.content))
+        if reason := reason or route.misfits(rt, [failure.content]).get(0):
+            return Replay("failing", reason)
+        prepared.add(f"invalid {failure.target}", -1)
+        prepared.lines[route.version] = {placement: [failure.content]}
+        return Replay("accepted", batches=[prepared])
 
     def _replay_invalid(
         self, failure: Failure, outcomes: Outcomes, prepared: PreparedBatch

@@ -14,9 +14,11 @@ from tidegate.events.columns import Column, as_values, column_at
 from tidegate.events.paths import MISSING
 from tidegate.events.patterns import compile_pattern
 from tidegate.journal.prepared import Item, PreparedBatch, SinkVersion, partition_name
+from tidegate.lake.formats import FORMATS
 from tidegate.lake.placement import Placement, Placer, for_invalid, settled
 from tidegate.project.model import Project
 from tidegate.project.pipes import Target
+from tidegate.runtime.invocation import Runtime
 
 Apply = Callable[[Callable[[Any], bool], list[Any]], list[bool]]
 
@@ -61,6 +63,10 @@ class Route:
         """What may be kept of an event that the target cannot use."""
         return event
 
+    def misfits(self, rt: Runtime, bodies: Sequence[bytes]) -> dict[int, str]:
+        """By index, why the target cannot use some of the events that it has placed."""
+        return {}
+
     def add(self, prepared: PreparedBatch, outputs: Outputs, batch: RecordBatch) -> None:
         prepared.add(f"routed {self.name}", len(outputs.rows))
         items = prepared.items.setdefault(self.name, {})
@@ -90,6 +96,13 @@ class SinkRoute(Route):
     def stored_part(self, event: Event) -> Event:
         return self._placer.stored_part(event)
 
+    def misfits(self, rt: Runtime, bodies: Sequence[bytes]) -> dict[int, str]:
+        if not FORMATS[self._settings.format].has_columns:
+            return {}
+        from tidegate.intake.settled_fields import misfits
+
+        return misfits(rt, self._sink, bodies)
+
     def add(self, prepared: PreparedBatch, outputs: Outputs, batch: RecordBatch) -> None:
         prepared.add(f"routed {self.name}", len(outputs.rows))
         groups: dict[Any, list[bytes]] = defaultdict(list)
@@ -100,10 +113,10 @@ class SinkRoute(Route):
             version, placement = self._for_invalid
             prepared.lines[version] = {placement: invalid}
         if groups:
-            prepared.lines[self._version] = dict(groups)
+            prepared.lines[self.version] = dict(groups)
 
     @cached_property
-    def _version(self) -> SinkVersion:
+    def version(self) -> SinkVersion:
         return SinkVersion(self._sink, snapshots.keep(self._objects, self._settings))
 
     @cached_property

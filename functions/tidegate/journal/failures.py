@@ -12,6 +12,7 @@ from tidegate.backends.stored import Stored
 from tidegate.events import exact_json
 from tidegate.events.record import Record
 from tidegate.journal.prepared import Failure
+from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
 
 
@@ -67,6 +68,14 @@ def expire(rt: Runtime, task: Task) -> None:
             # A crash just after this leaves a stray blob, for the bucket's lifecycle rule.
             rt.table.write(Delete(group.key, group.version))
             blobs.discard(rt.objects.state, [group.value.blob])
+
+
+def alert_of_misfit(rt: Runtime, sink: str, reason: str) -> None:
+    alert_hourly(
+        rt,
+        f"Sink {sink} has records that do not fit its schema",
+        f"They are invalid, and kept for `tidegate redrive`. One reason is {reason}.",
+    )
 
 
 def freeze(record: Record) -> bytes:

@@ -51,6 +51,8 @@ class Failure(msgspec.Struct, frozen=True, omit_defaults=True, rename={"partitio
     # Invalid: which of the events that the record gave the sink, and how many those were.
     index: int = 0
     siblings: int = 1
+    # Invalid, and found so by the sink's writer: `content` is then the line that it was to write.
+    placement: Placement | None = None
 
     @property
     def needs_dedupe(self) -> bool:

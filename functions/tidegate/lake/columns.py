@@ -5,7 +5,8 @@ the check converts.
 """
 
 import re
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import lru_cache, partial
@@ -24,28 +25,30 @@ _DECIMAL_TYPE = r"(?:decimal|numeric) ?(?:\( ?([0-9]+) ?(?:, ?([0-9]+) ?)?\))?"
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?")
 _PLAIN_NUMBER = re.compile(r"-?([0-9]+)(?:\.([0-9]+))?")
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_BELOW_MICROSECONDS = re.compile(r"[.,][0-9]{6}0*[1-9]")
+_FLOAT = struct.Struct("f")
 
 
 class ColumnType(NamedTuple):
     sql: str  # as DuckDB spells it
     # Turns a value other than null into one that DuckDB reads exactly. Raises for a misfit.
     convert: Callable[[Any], Any]
-    # What to read it as before casting, if not `sql`: DuckDB's reader rounds numbers in JSON.
-    read_as: str = ""
-
-    @property
-    def staged(self) -> str:
-        return self.read_as or self.sql
+    element: "ColumnType | None" = None
+    members: "dict[str, ColumnType] | None" = None
 
 
 MISFIT = (ValueError, TypeError, ArithmeticError)
+# Starts the reason of a record that a sink's schema has refused.
+MISFIT_PREFIX = "schema: "
 
 
 def compile_fit(sink: Sink) -> Callable[[Any], str | None] | None:
     """A function that says why a record's content misfits. None if anything fits."""
-    if not sink.columns and not FORMATS[sink.format].has_columns:
-        return None
-    columns = [(name, text, column_type(text).convert) for name, text in sink.columns.items()]
+    return fit_check(sink.columns) if sink.columns or FORMATS[sink.format].has_columns else None
+
+
+def fit_check(declared: Mapping[str, str]) -> Callable[[Any], str | None]:
+    columns = [(name, text, column_type(text).convert) for name, text in declared.items()]
 
     def why_misfit(content: Any) -> str | None:
         if not isinstance(content, dict):
@@ -63,9 +66,12 @@ def compile_fit(sink: Sink) -> Callable[[Any], str | None] | None:
 
 
 @lru_cache(maxsize=1024)
-def column_type(sql_type: str) -> ColumnType:
-    """Raises `ValueError`, with the fix, for a type that a column cannot have."""
-    if len(sql_type) <= _TYPE_MAX_CHARS and (found := _parse(sql_type, _TYPE_MAX_DEPTH)):
+def column_type(sql_type: str, *, exact: bool = False) -> ColumnType:
+    """Raises `ValueError`, with the fix, for a type that a column cannot have.
+
+    With `exact`, a value that the type would round does not fit it.
+    """
+    if len(sql_type) <= _TYPE_MAX_CHARS and (found := _parse(sql_type, _TYPE_MAX_DEPTH, exact)):
         return found
     raise ValueError(
         f"{sql_type[:100]!r} is not a column type; use boolean, integer, bigint, double, "
@@ -82,46 +88,79 @@ def quote_text(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def list_of(element: ColumnType) -> ColumnType:
+def column_names(keys: Iterable[str]) -> list[str]:
+    """A name for each key. SQL ignores case, so `id` and `Id` become `id` and `Id_1`."""
+    wanted = [key.replace("\0", "_") or "_" for key in keys]
+    reserved = {name.lower() for name in wanted}
+    names: dict[str, str] = {}
+    for base in wanted:
+        name, copy = base, 0
+        while name.lower() in names or (copy and name.lower() in reserved):
+            copy += 1
+            name = f"{base}_{copy}"
+        names[name.lower()] = name
+    return list(names.values())
+
+
+def spell_number(value: int | float) -> str:
+    """The one spelling of a number's value: `5.0` and `0.5e1` are both `5`."""
+    text = repr(value)
+    if len(text) <= DECIMAL_MAX_DIGITS and _PLAIN_NUMBER.fullmatch(text):
+        return (text.rstrip("0").rstrip(".") if "." in text else text) if value else "0"
+    try:
+        sign, digits, exponent = Decimal(text).as_tuple()
+    except ArithmeticError:  # an exponent of 19 digits or more
+        return text
+    if not isinstance(exponent, int):
+        return text  # nan or inf, from another tool's file
+    if not (kept := "".join(map(str, digits)).rstrip("0")):
+        return "0"
+    exponent += len(digits) - len(kept)
+    padding = max(exponent, -exponent - len(kept))
+    number = Decimal(f"{'-' * sign}{kept}e{exponent}")
+    return f"{number:f}" if padding <= DECIMAL_MAX_DIGITS else f"{number:e}"
+
+
+def _list_of(element: ColumnType) -> ColumnType:
     def convert(value: Any) -> list[Any]:
         if not isinstance(value, list):
             raise TypeError
         return [None if each is None else element.convert(each) for each in value]
 
-    return ColumnType(f"{element.sql}[]", convert, f"{element.staged}[]")
+    return ColumnType(f"{element.sql}[]", convert, element=element)
 
 
-def struct_of(fields: dict[str, ColumnType]) -> ColumnType:
+def _struct_of(fields: dict[str, ColumnType]) -> ColumnType:
     def convert(value: Any) -> dict[str, Any]:
         if not isinstance(value, dict) or not value.keys() <= fields.keys():
             raise TypeError
         return {key: fields[key].convert(each) for key, each in value.items() if each is not None}
 
     spelled = ", ".join(f"{quote_name(name)} {field.sql}" for name, field in fields.items())
-    staged = ", ".join(f"{quote_name(name)} {field.staged}" for name, field in fields.items())
-    return ColumnType(f"STRUCT({spelled})", convert, f"STRUCT({staged})")
+    return ColumnType(f"STRUCT({spelled})", convert, members=fields)
 
 
-def _parse(text: str, depth: int) -> ColumnType | None:
+def _parse(text: str, depth: int, exact: bool) -> ColumnType | None:
     text = " ".join(text.split())
     lower = text.lower()
     if depth == 0:
         return None
     if text.endswith("[]"):
-        element = _parse(text[:-2], depth - 1)
-        return list_of(element) if element else None
+        element = _parse(text[:-2], depth - 1, exact)
+        return _list_of(element) if element else None
     if found := re.fullmatch(r"struct ?\((.+)\)", text, re.IGNORECASE):
-        return _parse_struct(found[1], depth - 1)
+        return _parse_struct(found[1], depth - 1, exact)
     if found := re.fullmatch(_DECIMAL_TYPE, lower):
         digits, scale = (int(found[1]), int(found[2] or 0)) if found[1] else (18, 3)
         if not (1 <= digits <= DECIMAL_MAX_DIGITS and scale <= digits):
             return None
         return ColumnType(f"DECIMAL({digits},{scale})", partial(_decimal, digits - scale, scale))
     # As in DuckDB, a length is accepted and means nothing.
-    return _SIMPLE.get(re.sub(r"^(varchar|char) ?\( ?[0-9]+ ?\)$", r"\1", lower))
+    simple = _SIMPLE.get(re.sub(r"^(varchar|char) ?\( ?[0-9]+ ?\)$", r"\1", lower))
+    return simple._replace(convert=partial(_unrounded, simple)) if simple and exact else simple
 
 
-def _parse_struct(text: str, depth: int) -> ColumnType | None:
+def _parse_struct(text: str, depth: int, exact: bool) -> ColumnType | None:
     pieces, nesting = [""], 0
     for character in text:
         nesting += (character == "(") - (character == ")")
@@ -132,10 +171,10 @@ def _parse_struct(text: str, depth: int) -> ColumnType | None:
     fields = {}
     for piece in pieces:
         found = re.fullmatch(r' ?(?:(\w+)|"([^"\x00]+)") (.+)', piece)
-        if not found or not (field := _parse(found[3], depth)):
+        if not found or not (field := _parse(found[3], depth, exact)):
             return None
         fields[found[1] or found[2]] = field
-    return struct_of(fields) if len({name.lower() for name in fields}) == len(pieces) else None
+    return _struct_of(fields) if len(set(map(str.lower, fields))) == len(pieces) else None
 
 
 def _spelling(value: Any) -> str:
@@ -177,6 +216,25 @@ def _floating(highest: float, value: Any) -> float:
     if not abs(number) <= highest:
         raise ValueError
     return number
+
+
+def _unrounded(simple: ColumnType, value: Any) -> Any:
+    converted = simple.convert(value)
+    if simple.sql in ("FLOAT", "DOUBLE"):
+        number = Decimal(_spelling(value))
+        kept = converted if simple.sql == "DOUBLE" else _FLOAT.unpack(_FLOAT.pack(converted))[0]
+        digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
+        # A double is read back in its shortest spelling, and a float in at most nine digits.
+        spelled = repr(kept) if simple.sql == "DOUBLE" else f"{kept:.{min(len(digits), 9)}g}"
+        if Decimal(spelled) != number:
+            raise ValueError
+    elif simple.sql.startswith("TIME") and _BELOW_MICROSECONDS.search(value):
+        raise ValueError
+    return converted
+
+
+def _text(value: Any) -> str:
+    return spell_number(value) if exact_json.is_number(value) else exact_json.as_text(value)
 
 
 def _boolean(value: Any) -> bool:
@@ -237,12 +295,13 @@ _SIMPLE = {
         ("ubigint", partial(_integer, 0, 2**64 - 1)),
         ("float,real,float4", partial(_floating, 3.4028234e38)),
         ("double,double precision,float8", partial(_floating, 1.7976931348623157e308)),
-        ("varchar,text,string,char", exact_json.as_text),
+        ("varchar,text,string,char", _text),
         ("date", _date),
         ("time", _time),
         ("timestamp,datetime,timestamp without time zone", partial(_timestamp, "")),
         ("timestamptz,timestamp with time zone", partial(_timestamp, "+00")),
         ("uuid", _uuid),
+        ("json", _json),
     )
     for name in names.split(",")
-} | {"json": ColumnType("JSON", _json, "VARCHAR")}
+}

@@ -7,11 +7,14 @@ format's writer and reader are in the module of its name, which is imported on f
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 from tidegate.lake.codecs import CODECS, Codec
 from tidegate.project.sinks import Compression, Sink
 from tidegate.project.values import MB
+
+if TYPE_CHECKING:
+    from tidegate.lake.schema.fields import Schema
 
 
 class Objects(Protocol):
@@ -25,11 +28,14 @@ class Objects(Protocol):
 class FormatIO(Protocol):
     """A format's module. Both functions work in bounded memory."""
 
-    def write(self, staged: Iterable[bytes], sink: Sink, memory_bytes: int) -> Iterable[bytes]:
+    def write(
+        self, staged: Iterable[bytes], sink: Sink, schema: "Schema | None", memory_bytes: int
+    ) -> Iterable[bytes]:
         """An object's content, from JSON lines that `staging_codec` has compressed.
 
-        `memory_bytes` is the whole function's. Raises `UnavailableError` if a retry, perhaps
-        with other settings, may succeed.
+        A format that has columns gets a schema that has admitted those lines. `memory_bytes` is
+        the whole function's. Raises `UnavailableError` if a retry, perhaps with other settings,
+        may succeed.
         """
 
     def read(self, bucket: Objects, key: str, compression: Compression) -> Iterator[bytes]:
@@ -50,7 +56,7 @@ class Format(NamedTuple):
     # If so, `compression` applies inside the file and leaves the suffix alone. If not, it applies
     # to the whole object, which is then the staged blocks end to end.
     compresses_inside: bool
-    has_columns: bool  # so each record must be a JSON object
+    has_columns: bool  # so the sink stores a schema, and each record must be a JSON object
     needs: Needs
 
     @property

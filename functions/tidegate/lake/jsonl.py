@@ -1,13 +1,21 @@
 """Writes and reads objects of JSON lines."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from tidegate.lake.codecs import CODECS
 from tidegate.lake.formats import Objects
 from tidegate.project.sinks import Compression, Sink
 
+T = TypeVar("T")
 
-def write(staged: Iterable[bytes], sink: Sink, memory_bytes: int) -> Iterable[bytes]:
+BATCH_RECORDS = 1024
+BATCH_BYTES = 1024 * 1024
+
+
+def write(
+    staged: Iterable[bytes], sink: Sink, schema: object, memory_bytes: int
+) -> Iterable[bytes]:
     """The lines were staged with the sink's own codec, so they are the object already."""
     return staged
 
@@ -27,3 +35,22 @@ def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
         partial.append(tail)
     if last := b"".join(partial):
         yield last + b"\n"
+
+
+def line_batches(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """The lines, few enough at a time to parse together."""
+    lines = (line for chunk in whole_lines(chunks) for line in chunk[:-1].split(b"\n"))
+    return batched(lines, len)
+
+
+def batched(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    batch: list[T] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if len(batch) >= BATCH_RECORDS or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,55 +1,61 @@
-"""Turns JSON lines into a Parquet file and back, in bounded memory.
+"""Writes records as a Parquet object of a schema, and reads one back, in bounded memory."""
 
-The records are spooled to disk while their shapes are observed, since a file's schema must be
-known before its first row. DuckDB then reads the spool with every type spelled out.
-"""
-
-import glob
+import base64
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import zstandard
+from msgspec.structs import replace
 
-from tidegate.errors import TidegateError, UnavailableError
+from tidegate.errors import UnavailableError
 from tidegate.events import exact_json
-from tidegate.lake.columns import MISFIT, ColumnType, column_type, quote_name, quote_text
+from tidegate.lake.columns import quote_text
+from tidegate.lake.database import connect, is_out_of_room, quote_paths
 from tidegate.lake.formats import Objects, staging_codec
-from tidegate.lake.jsonl import whole_lines
-from tidegate.lake.shapes import RecordShapes, column_names, infer
+from tidegate.lake.jsonl import BATCH_RECORDS, line_batches
+from tidegate.lake.parquet_files import PATCHES_KEY, SCHEMA_KEY
+from tidegate.lake.schema.fields import (
+    Field,
+    Schema,
+    columns_of,
+    mapped,
+    only_used,
+    pack,
+)
+from tidegate.lake.schema.inference import Record
+from tidegate.lake.spool import Spool
 from tidegate.project.sinks import Compression, Sink
 from tidegate.project.values import MB
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-# The column of a record that is not an object, and that of the keys beyond the limit.
-VALUE_COLUMN = "value"
-REST_COLUMN = "_rest"
+# Each field costs memory, and time for each row, filled or not. Beyond these, an object has only
+# the fields that its records use.
+_WHOLE_SCHEMA_MAX_FIELDS = 1000
+_WHOLE_SCHEMA_MAX_CELLS = 200_000_000
 
-_MEMORY_BYTES = 512 * MB
 _MEMORY_MIN_BYTES = 256 * MB
-_ROWS_A_CHUNK = 1000
+_MEMORY_A_FIELD_BYTES = 192 * 1024
 _ROW_GROUP_BYTES = 32 * MB
 _ROW_GROUPS_IN_MEMORY = 16
 _CHUNK_BYTES = MB
 
-_Records = Iterable[dict[str, Any]]
-_Types = dict[str, ColumnType]  # by column
 
-
-class _Spool(NamedTuple):
-    path: Path
-    longest_bytes: int
-
-
-def write(staged: Iterable[bytes], sink: Sink, memory_bytes: int) -> Iterator[bytes]:
-    # Python, the chunks in hand and what DuckDB does not count take the other three quarters.
-    duckdb_bytes = max(memory_bytes // 4, _MEMORY_MIN_BYTES)
-    return to_parquet(staging_codec(sink).decompress(staged), sink, duckdb_bytes)
+def write(
+    staged: Iterable[bytes], sink: Sink, schema: Schema | None, memory_bytes: int
+) -> Iterator[bytes]:
+    assert schema is not None
+    batches = line_batches(staging_codec(sink).decompress(staged))
+    with workspace(memory_bytes) as (database, folder):
+        records = (list(map(exact_json.loads, lines)) for lines in batches)
+        path = folder / "object.parquet"
+        write_file(database, records, schema, path, sink.compression, memory_bytes)
+        yield from content_of(path)
 
 
 def read(bucket: Objects, key: str, compression: Compression) -> Iterator[bytes]:
@@ -58,173 +64,95 @@ def read(bucket: Objects, key: str, compression: Compression) -> Iterator[bytes]
     with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
         path = Path(scratch, "object.parquet")
         bucket.download(key, path)
-        with closing(connect(Path(scratch), _MEMORY_MIN_BYTES, threads=1)) as database:
-            query = f"FROM read_parquet({quote_path(path)}, hive_partitioning = false)"
+        with closing(connect(Path(scratch), 4 * _MEMORY_MIN_BYTES, threads=1)) as database:
+            query = f"FROM read_parquet({quote_paths([path])}, hive_partitioning = false)"
             rows = json_rows(database.execute(query))
-            while batch := list(islice(rows, _ROWS_A_CHUNK)):
+            while batch := list(islice(rows, BATCH_RECORDS)):
                 yield b"\n".join([*batch, b""])
 
 
-def to_parquet(
-    lines: Iterable[bytes], sink: Sink, memory_bytes: int = _MEMORY_BYTES
-) -> Iterator[bytes]:
-    """`lines` are chunks of jsonl, cut anywhere, whose records passed the sink's fit check."""
+@contextmanager
+def workspace(memory_bytes: int) -> Iterator[tuple["DuckDBPyConnection", Path]]:
+    """A database and a folder, for a function of that size. A lack of either is an outage."""
     try:
         import duckdb
     except ImportError:
         raise UnavailableError(
             "records were taken in for Parquet, and this deployment has no DuckDB"
         ) from None
-
-    group_bytes = min(_ROW_GROUP_BYTES, memory_bytes // _ROW_GROUPS_IN_MEMORY)
     try:
-        with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
-            path = Path(scratch, "object.parquet")
-            with closing(connect(Path(scratch), memory_bytes, threads=1)) as database:
-                write_parquet(
-                    database, _records(lines), sink.columns, path, sink.compression, group_bytes
-                )
-            with path.open("rb") as file:
-                while chunk := file.read(_CHUNK_BYTES):
-                    yield chunk
+        with (
+            tempfile.TemporaryDirectory(prefix="tidegate-") as scratch,
+            closing(connect(Path(scratch), _most_of(memory_bytes), threads=1)) as database,
+        ):
+            yield database, Path(scratch)
     except duckdb.OutOfMemoryException:
         raise UnavailableError(
             "there was too little memory to make a Parquet object; raise runtime.sink_memory"
         ) from None
     except (OSError, duckdb.IOException) as error:
+        if not (isinstance(error, OSError) or is_out_of_room(error)):
+            raise
         raise UnavailableError(f"there was no room to make a Parquet object: {error}") from error
 
 
-def connect(scratch: Path, memory_bytes: int, *, threads: int) -> "DuckDBPyConnection":
-    """A database in memory that spills to `scratch`, and never downloads an extension."""
-    import duckdb
-
-    database = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-            "enable_external_file_cache": False,
-            "memory_limit": f"{memory_bytes}B",
-            "threads": threads,
-            "temp_directory": str(scratch / "spill"),
-        }
-    )
-    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    return database
+def _most_of(memory_bytes: int) -> int:
+    return max(memory_bytes * 3 // 4, _MEMORY_MIN_BYTES)
 
 
-def quote_path(path: Path) -> str:
-    """A file's path for one of DuckDB's readers, which would take `*`, `?` and `[` for a glob."""
-    return quote_text(glob.escape(str(path)))
+def content_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            yield chunk
 
 
-def write_parquet(
+def write_file(
     database: "DuckDBPyConnection",
-    records: _Records,
-    columns: Mapping[str, str],
+    batches: Iterable[Sequence[Record]],
+    schema: Schema,
     path: Path,
-    compression: str,
-    group_bytes: int = _ROW_GROUP_BYTES,
-) -> None:
-    """Rows keep their order if the database has one thread. It works in files beside `path`."""
-    import duckdb
-
-    declared = {name: column_type(sql_type) for name, sql_type in columns.items()}
-    shapes = RecordShapes(declared)
-    spool = _spool(_observed(records, declared, shapes), path.with_suffix(".observed"))
-
-    # DuckDB cuts row groups by size only once it is told that order does not matter.
-    def copy(query: str) -> None:
-        database.execute(f"""
-            SET preserve_insertion_order = false;
-            COPY ({query}) TO {quote_text(str(path))} (
-                FORMAT parquet, ROW_GROUP_SIZE_BYTES {group_bytes},
-                COMPRESSION {"uncompressed" if compression == "none" else compression}
-            );
-            RESET preserve_insertion_order
-        """)
-
-    try:
-        copy(_typed_query(spool, declared, shapes, nested=True))
-    except duckdb.OutOfMemoryException:
-        # A long list of sparse structs can take thousands of times the room of its JSON.
-        copy(_typed_query(spool, declared, shapes, nested=False))
-    spool.path.unlink()
-    spool.path.with_suffix(".reshaped").unlink(missing_ok=True)
-
-
-def _typed_query(spool: _Spool, declared: _Types, shapes: RecordShapes, *, nested: bool) -> str:
-    """Reads the spool with each column's type. It is first reshaped, if DuckDB needs that."""
-    inferred = {key: infer(shape, nested=nested) for key, shape in shapes.columns.items()}
-    types = declared | {key: each.type for key, each in inferred.items()}
-    rest = REST_COLUMN
-    while rest in types:
-        rest += "_"
-    if shapes.overflowed or not types:
-        types[rest] = column_type("json")
-    names = dict(zip(types, column_names(types), strict=True))
-    converted = {key: each.type for key, each in inferred.items() if each.needs_converting}
-    if converted or shapes.overflowed or any(key != name for key, name in names.items()):
-        reshaped = _reshaped(spool, names, converted, rest)
-        spool = _spool(reshaped, spool.path.with_suffix(".reshaped"))
-    types = {names[key]: each for key, each in types.items()}
-    staged = ", ".join(f"{quote_text(name)}: {quote_text(t.staged)}" for name, t in types.items())
-    cast = ", ".join(f"{quote_name(n)}::{t.sql} AS {quote_name(n)}" for n, t in types.items())
-    return f"""
-        SELECT {cast} FROM read_json(
-            {quote_path(spool.path)}, columns = {{{staged}}}, records = true,
-            format = 'newline_delimited', compression = 'zstd', hive_partitioning = false,
-            maximum_object_size = {spool.longest_bytes + 4 * MB}
-        )
-    """
+    compression: Compression,
+    memory_bytes: int,
+    stamp: str = "",
+) -> int:
+    """Returns the count of rows, which keep their order. A `stamp` makes the bytes unique."""
+    spool = Spool(schema, path.parent)
+    compressor, packed, has_patches = zstandard.ZstdCompressor().compressobj(), bytearray(), False
+    for records in batches:
+        patches = spool.add(records)
+        has_patches |= any(patches)
+        lines = [exact_json.encode(each) if each else b"" for each in patches]
+        packed += compressor.compress(b"\n".join([*lines, b""]))
+    written = _written_schema(spool)
+    notes = {SCHEMA_KEY: pack(written)} | ({"tidegate.rewrite": stamp.encode()} if stamp else {})
+    notes |= {PATCHES_KEY: bytes(packed) + compressor.flush()} if has_patches else {}
+    footer = (f"'{key}': '{base64.b64encode(note).decode()}'" for key, note in notes.items())
+    fields = written.root.size
+    # Python, the chunks in hand and what DuckDB does not count take the other three quarters.
+    usual_bytes = max(memory_bytes // 4, _MEMORY_MIN_BYTES)
+    limit_bytes = min(usual_bytes + fields * _MEMORY_A_FIELD_BYTES, _most_of(memory_bytes))
+    group_bytes = min(_ROW_GROUP_BYTES, usual_bytes // _ROW_GROUPS_IN_MEMORY)
+    is_wide = fields > _WHOLE_SCHEMA_MAX_FIELDS
+    # DuckDB cuts row groups by size only once it is told that order does not matter. With one
+    # thread it keeps the order all the same.
+    database.execute(f"SET preserve_insertion_order = false; SET memory_limit = '{limit_bytes}B'")
+    [(rows,)] = database.execute(f"""
+        COPY ({spool.query(columns_of(written))}) TO {quote_text(str(path))} (
+            FORMAT parquet, ROW_GROUP_SIZE_BYTES {group_bytes}, KV_METADATA {{{", ".join(footer)}}},
+            COMPRESSION {"uncompressed" if compression == "none" else compression}
+            {", DICTIONARY_SIZE_LIMIT 0, WRITE_BLOOM_FILTER false" * is_wide}
+        )""").fetchall()
+    database.execute(
+        f"RESET preserve_insertion_order; SET memory_limit = '{_most_of(memory_bytes)}B'"
+    )
+    return int(rows)
 
 
-def _records(chunks: Iterable[bytes]) -> _Records:
-    for chunk in whole_lines(chunks):
-        for line in chunk.split(b"\n"):
-            if line and not line.isspace():
-                try:
-                    record = exact_json.loads(line)
-                except ValueError as error:
-                    raise TidegateError(f"a line is not JSON ({error})") from None
-                yield record if type(record) is dict else {VALUE_COLUMN: record}
-
-
-def _observed(records: _Records, declared: _Types, shapes: RecordShapes) -> _Records:
-    for record in records:
-        shapes.observe(record)
-        _convert(record, declared)
-        yield record
-
-
-def _reshaped(spool: _Spool, names: dict[str, str], converted: _Types, rest: str) -> _Records:
-    with zstandard.open(spool.path, "rb") as file:
-        for record in _records(iter(lambda: file.read(_CHUNK_BYTES), b"")):
-            _convert(record, converted)
-            row = {names[key]: value for key, value in record.items() if key in names}
-            if others := {key: record[key] for key in record if key not in names or key == rest}:
-                row[names[rest]] = exact_json.dumps(others).decode()
-            yield row
-
-
-def _convert(record: dict[str, Any], types: _Types) -> None:
-    for name, each in types.items():
-        if (value := record.get(name)) is not None:
-            try:
-                record[name] = each.convert(value)
-            except MISFIT:
-                raise TidegateError(
-                    f"a stored value of column {name} does not fit {each.sql}; "
-                    "give it a type in `columns` that also fits the earlier records"
-                ) from None
-
-
-def _spool(records: _Records, path: Path) -> _Spool:
-    longest_bytes = 0
-    with zstandard.open(path, "wb", zstandard.ZstdCompressor(level=1)) as file:
-        for record in records:
-            line = exact_json.dumps(record)
-            longest_bytes = max(longest_bytes, len(line))
-            file.write(line + b"\n")
-    return _Spool(path, longest_bytes)
+def _written_schema(spool: Spool) -> Schema:
+    """The schema of the spool's file, without what only the sink's writer needs."""
+    schema, root = spool.schema, spool.schema.root
+    cells = spool.rows * root.size + spool.list_cells
+    if root.size > _WHOLE_SCHEMA_MAX_FIELDS or cells > _WHOLE_SCHEMA_MAX_CELLS:
+        declared = {key: root.parts[key] for key in schema.declared}
+        root = only_used(root, Field(members=spool.used.parts | declared))
+    return replace(schema, root=mapped(root, lambda each: replace(each, count=0, since=0)))

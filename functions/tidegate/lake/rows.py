@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from duckdb.sqltypes import DuckDBPyType
 
 from tidegate.events import exact_json
-from tidegate.lake.shapes import column_names
+from tidegate.lake.columns import column_names
 
 _FETCHED_ROWS = 256
 

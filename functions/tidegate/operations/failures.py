@@ -20,7 +20,7 @@ from tidegate.times import iso, parse_end_time, parse_time
 
 
 class Failure(TypedDict):
-    """A dead letter has `event`, and the others `data` and `payload`, unless over 1MB."""
+    """It has `event`, or else the source record's `data` and `payload`, unless over 1MB."""
 
     kind: FailureKind
     id: str
@@ -132,6 +132,8 @@ def _describe(failure: prepared.Failure, layout: Layout, *, with_record: bool) -
     if failure.kind == "dead":
         event = msgspec.Raw(failure.content)
         return {**found, "error": failure.reason, "attempts": failure.attempts, "event": event}
+    if failure.placement:
+        return {**found, "event": msgspec.Raw(failure.content)}
     if not with_record:
         return found
     record = store.thaw(failure.content)

@@ -74,15 +74,15 @@ def pipe_stats(rt: Runtime, pipe: str) -> PipeStats:
     named = [target.name for target in rt.project.pipe(pipe).to]
     known = dict.fromkeys([*named, *log.read_head(rt, pipe).value.newest])
     # Read before the counts of what was routed, so that `pending` is never negative.
-    cursors = {target: _cursor(rt, pipe, target) for target in known}
+    progress = {target: _progress(rt, pipe, target) for target in known}
     head = log.read_head(rt, pipe).value
     counts = _counts(rt, pipe, head)
-    targets = [_target_stats(rt, pipe, name, cursor, counts) for name, cursor in cursors.items()]
+    targets = [_target_stats(rt, pipe, name, each, counts) for name, each in progress.items()]
     reasons = [head.blocked] if head.blocked else []
     reasons += [
         f"{name} is blocked ({cursor.blocked.error}); `tidegate resume {pipe}` tries the batch "
         "again, and with --skip dead-letters it"
-        for name, cursor in cursors.items()
+        for name, (cursor, _) in progress.items()
         if cursor.blocked and not cursor.skip
     ]
     found: PipeStats = {
@@ -161,7 +161,7 @@ def pending_events(rt: Runtime, pipe: str) -> dict[str, int]:
     """The pending events of each target. The project need not have the pipe any more."""
     counts = _counts(rt, pipe, log.read_head(rt, pipe).value)
     targets = [name.removeprefix("routed ") for name in counts if name.startswith("routed ")]
-    found = (_target_stats(rt, pipe, each, _cursor(rt, pipe, each), counts) for each in targets)
+    found = (_target_stats(rt, pipe, each, _progress(rt, pipe, each), counts) for each in targets)
     return {each["target"]: each["pending"] for each in found if each["pending"] > 0}
 
 
@@ -171,17 +171,20 @@ def _counts(rt: Runtime, pipe: str, head: Head) -> Counter[str]:
     return Counter(total(head.counts, *waiting))
 
 
-def _cursor(rt: Runtime, pipe: str, target: str) -> Cursor:
+def _progress(rt: Runtime, pipe: str, target: str) -> tuple[Cursor, int]:
+    """The target's cursor, and how many events it has found invalid since their intake."""
     task = log.task_of(pipe, target)
     if task.kind == "sink":
-        return Cursor(delivered=writer_state(rt, task.name).delivered.get(pipe, 0))
-    return read_cursor(rt, pipe, target)
+        writer = writer_state(rt, task.name)
+        return Cursor(delivered=writer.delivered.get(pipe, 0)), writer.invalid.get(pipe, 0)
+    return read_cursor(rt, pipe, target), 0
 
 
 def _target_stats(
-    rt: Runtime, pipe: str, target: str, cursor: Cursor, counts: Counter[str]
+    rt: Runtime, pipe: str, target: str, progress: tuple[Cursor, int], counts: Counter[str]
 ) -> TargetStats:
-    routed, invalid = counts[f"routed {target}"], counts[f"invalid {target}"]
+    cursor, refused = progress
+    routed, invalid = counts[f"routed {target}"], counts[f"invalid {target}"] + refused
     dead_lettered = cursor.dead_lettered - counts[f"revived {target}"]
     found: TargetStats = {
         "target": target,

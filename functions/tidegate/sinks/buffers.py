@@ -13,8 +13,8 @@ from functools import cache
 from itertools import groupby
 from operator import itemgetter
 
-from tidegate.backends import snapshots, stored
-from tidegate.backends.ports import TRANSACTION_MAX_WRITES, Delete, Key, Task, Write
+from tidegate.backends import stored
+from tidegate.backends.ports import TRANSACTION_MAX_WRITES, Delete, Key, Put, Task, Write
 from tidegate.journal import log
 from tidegate.lake.codecs import Codec
 from tidegate.lake.formats import object_suffix, staging_codec
@@ -106,6 +106,34 @@ def close_files(writer: Writer, files: Iterable[tuple[str, OpenFile]]) -> None:
         changes.commit()
 
 
+def make_pending(writer: Writer, file: OpenFile) -> Put:
+    """Gives the file its key. Key times rise strictly, so names sort in the order of closing."""
+    current = writer.state
+    current.last_key_ms = max(writer.rt.now_ms(), current.last_key_ms + 1)
+    number = f"{current.last_key_ms:013d}"
+    letters = "".join(writer.rt.random.choices(_NAME_CHARACTERS, k=state.NAME_LETTERS))
+    file.key = f"{file.directory}{number}_{letters}{_suffix(writer, writer.settings(file))}"
+    current.pending_files += 1
+    return stored.put(state.PENDING_FILES.key(writer.sink, number), file)
+
+
+def store_chunk(writer: Writer, data: bytes, raw_bytes: int) -> Chunk:
+    """A crash just after this leaves a chunk that no file names, for the sweep."""
+    chunk = Chunk(writer.rt.unique_name(), len(data), raw_bytes)
+    writer.sweep_later()
+    writer.rt.objects.bucket().put(writer.chunk_prefix + chunk.name, data)
+    return chunk
+
+
+def _suffix(writer: Writer, staged: Sink) -> str:
+    """`.zstd` was once the default. A sink that asks to keep it gets no stray `.zst` from
+    records that were staged with no suffix of their own."""
+    suffix, today = object_suffix(staged), writer.rt.project.sinks.get(writer.sink)
+    if staged.suffix is None and suffix == ".zst" and today and today.suffix == ".zstd":
+        return ".zstd"
+    return suffix
+
+
 def _fills_a_round(backlog: Backlog) -> bool:
     return (
         backlog.entries >= ROUND_MAX_ENTRIES
@@ -148,7 +176,7 @@ class _Transaction:
                 self.close(file_id, file)
                 file = None
             file = file or self._open(file_id, blocks[0])
-            size_bytes = self._settings(file).roll.size_bytes
+            size_bytes = self._writer.settings(file).roll.size_bytes
             taken = list(_until_roll(blocks, file.settings, size_bytes - file.raw_bytes))
             self._add_chunk(file_id, file, pipe, taken)
             if file.raw_bytes >= size_bytes:
@@ -158,19 +186,13 @@ class _Transaction:
             yield len(taken)
 
     def close(self, file_id: str, file: OpenFile) -> None:
-        """Make the file pending. Key times rise strictly, so names sort in the order of closing."""
         current = self._writer.state
-        current.last_key_ms = max(self._rt.now_ms(), current.last_key_ms + 1)
-        number = f"{current.last_key_ms:013d}"
-        letters = "".join(self._rt.random.choices(_NAME_CHARACTERS, k=8))
-        file.key = f"{file.directory}{number}_{letters}{self._suffix(self._settings(file))}"
-        self._add(stored.put(state.PENDING_FILES.key(self._sink, number), file))
+        self._add(make_pending(self._writer, file))
         self._add(Delete(state.OPEN_FILES.key(self._sink, file_id)))
         if file.timer:
             self._add(Delete(state.TIMERS.key(self._sink, file.timer)))
         current.fullest.pop(file_id, None)
         current.open_files -= 1
-        current.pending_files += 1
 
     def commit_if_full(self) -> None:
         if len(self.writes) + _WRITES_A_STEP >= TRANSACTION_MAX_WRITES:
@@ -185,7 +207,7 @@ class _Transaction:
 
     def _open(self, file_id: str, first: Block) -> OpenFile:
         file = OpenFile(first.directory, first.period, first.settings, first.invalid)
-        sink = self._settings(file)
+        sink = self._writer.settings(file)
         is_late = self._writer.state.is_sealed(first.period)
         if not is_late:
             due_ms = first.arrived_ms + sink.roll.window_ms
@@ -197,7 +219,7 @@ class _Transaction:
 
     def _add_chunk(self, file_id: str, file: OpenFile, pipe: str, blocks: Sequence[Block]) -> None:
         """Store the blocks as one chunk, merged with the small chunks before it."""
-        sink, current = self._settings(file), self._writer.state
+        sink, current = self._writer.settings(file), self._writer.state
         lake, prefix = self._rt.objects.bucket(), self._writer.chunk_prefix
         parts = [(block.data, block.raw_bytes) for block in blocks]
         for _ in range(_chunks_to_merge(file.chunks, sum(len(block.data) for block in blocks))):
@@ -205,26 +227,15 @@ class _Transaction:
             self._merged_chunks.append(prefix + merged.name)
             parts.insert(0, (lake.get(prefix + merged.name), merged.raw_bytes))
         data = _merge(parts, staging_codec(sink))
-        chunk = Chunk(self._rt.unique_name(), len(data), sum(raw_bytes for _, raw_bytes in parts))
-        # A crash just after this leaves a chunk that no open file names, for the sweep.
-        lake.put(prefix + chunk.name, data)
-        file.chunks.append(chunk)
+        file.chunks.append(store_chunk(self._writer, data, sum(size for _, size in parts)))
         file.raw_bytes += sum(block.raw_bytes for block in blocks)
-        file.records[pipe] = file.records.get(pipe, 0) + sum(block.records for block in blocks)
+        records, file.runs = sum(b.records for b in blocks), file.runs or [*file.records.items()]
+        is_same_pipe = file.runs and file.runs[-1][0] == pipe
+        file.runs.append((pipe, records + (file.runs.pop()[1] if is_same_pipe else 0)))
+        file.records[pipe] = file.records.get(pipe, 0) + records
         self._add(stored.put(state.OPEN_FILES.key(self._sink, file_id), file))
         fullest = current.fullest | {file_id: sink.roll.size_bytes - file.raw_bytes}
         current.fullest = dict(heapq.nsmallest(_FULLEST_KEPT, fullest.items(), key=itemgetter(1)))
-
-    def _settings(self, file: OpenFile) -> Sink:
-        return snapshots.recall(self._rt.objects, file.settings, Sink)
-
-    def _suffix(self, staged: Sink) -> str:
-        """`.zstd` was once the default. A sink that asks to keep it gets no stray `.zst` from
-        records that were staged with no suffix of their own."""
-        suffix, today = object_suffix(staged), self._rt.project.sinks.get(self._sink)
-        if staged.suffix is None and suffix == ".zst" and today and today.suffix == ".zstd":
-            return ".zstd"
-        return suffix
 
     def _mark_unsealed(self, period: Period, revise_ms: int | None) -> None:
         key = state.UNSEALED.key(self._sink, state.period_sort(period))

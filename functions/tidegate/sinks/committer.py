@@ -27,3 +27,9 @@ class Committer(Protocol):
 
         Revisions count from 1, and one revision always has the same files, oldest first.
         """
+
+    def amend_period(self, period_id: str) -> None:
+        """A rewrite has changed the period's files, but not its rows. The catalog has today's.
+
+        It makes no revision. The period may not have been sealed yet.
+        """

@@ -1,20 +1,23 @@
 """Turns each pending file into its object, exactly once."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import takewhile
 
-from tidegate.backends import blobs, snapshots, stored
+from tidegate.backends import stored
 from tidegate.backends.ports import Delete, Write
+from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
 from tidegate.journal import watchlist
 from tidegate.lake.formats import FORMATS
 from tidegate.lake.periods import Period
+from tidegate.lake.schema.fields import Schema
 from tidegate.observability import count, logger
 from tidegate.project.sinks import Sink
 from tidegate.project.values import MB
 from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
-from tidegate.sinks import buffers, catalog, state
+from tidegate.sinks import admission, buffers, catalog, schemas, state, widening
 from tidegate.sinks.state import OpenFile, Published, Steps, Writer
 
 # Each file is two writes of the transaction that records it as done.
@@ -28,8 +31,7 @@ def append_and_publish(writer: Writer, newest: Mapping[str, int]) -> Steps:
     for pipe, seq in newest.items():
         while backlogs[pipe].appended_seq < seq:
             yield
-            if writer.state.sweep_ms is None:
-                writer.state.sweep_ms = writer.rt.now_ms() + blobs.STRAY_AFTER_MS
+            writer.sweep_later()
             buffers.append_round(writer, pipe)
             yield from publish_pending(writer)
             if backlogs[pipe].appended_seq < seq:
@@ -37,25 +39,46 @@ def append_and_publish(writer: Writer, newest: Mapping[str, int]) -> Steps:
 
 
 def publish_pending(writer: Writer) -> Steps:
-    while writer.state.pending_files:
+    current = writer.state
+    while current.pending_files or current.rewrite:
+        if current.rewrite:
+            with _watched(writer):
+                yield from widening.finish(writer, current.rewrite)
+            continue
         yield
-        _publish_oldest(writer)
+        oldest = list(state.PENDING_FILES.query(writer.rt, writer.sink, limit=_FILES_A_COMMIT))
+        ready = list(takewhile(lambda each: admission.is_ready(writer, each.value), oldest))
+        with _watched(writer):
+            if oldest and not ready:
+                admission.admit(writer, oldest)
+            else:
+                _publish_oldest(writer, ready)
 
 
-def _publish_oldest(writer: Writer) -> None:
-    """Publish as many pending files as one transaction records, in order."""
+@contextmanager
+def _watched(writer: Writer) -> Iterator[None]:
+    """An outage that lasts gets an alert."""
+    try:
+        yield
+    except UnavailableError:
+        watchlist.watch(writer.rt, writer.target)
+        raise
+
+
+def _publish_oldest(writer: Writer, ready: Sequence[Stored[OpenFile]]) -> None:
+    """Publish as many of them as one transaction records, in order."""
     rt, current = writer.rt, writer.state
     writes: list[Write] = []
     chunks: list[str] = []
     valid: dict[int, Published] = {}
     revisions: dict[Period | None, int] = {None: 0}
     raw_bytes = 0
-    for pending in state.PENDING_FILES.query(rt, writer.sink, limit=_FILES_A_COMMIT):
+    schema = schemas.load(rt, writer.sink) if any(e.value.admitted for e in ready) else None
+    for pending in ready:
         file, number = pending.value, pending.key.sort
         if file.period and file.period not in revisions:
             revisions[file.period] = catalog.next_revision(rt, writer.sink, file.period)
-        keys = [writer.chunk_prefix + chunk.name for chunk in file.chunks]
-        published = _publish(writer, file, keys, revisions[file.period])
+        published = _publish(writer, file, schema, revisions[file.period])
         current.pending_files -= 1
         writes.append(Delete(pending.key))
         if not file.invalid:
@@ -63,8 +86,8 @@ def _publish_oldest(writer: Writer) -> None:
                 current.delivered[pipe] = current.delivered.get(pipe, 0) + amount
             sort = f"{state.period_sort(file.period)}#{number}"
             writes.append(stored.put(state.OBJECTS.key(writer.sink, sort), published))
-            valid[int(number)] = published
-        chunks += keys
+            valid[state.file_number(number)] = published
+        chunks += [writer.chunk_prefix + chunk.name for chunk in file.chunks]
         raw_bytes += file.raw_bytes
         if raw_bytes >= _RAW_BYTES_A_COMMIT:
             break
@@ -76,13 +99,17 @@ def _publish_oldest(writer: Writer) -> None:
     rt.objects.bucket().delete(chunks)
 
 
-def _publish(writer: Writer, file: OpenFile, chunks: list[str], revision: int) -> Published:
-    sink = snapshots.recall(writer.rt.objects, file.settings, Sink)
-    try:
-        bucket, size_bytes = _upload_or_divert(writer, sink, file.key, chunks)
-    except UnavailableError:
-        watchlist.watch(writer.rt, writer.target)
-        raise
+def _publish(writer: Writer, file: OpenFile, schema: Schema | None, revision: int) -> Published:
+    sink = writer.settings(file)
+
+    def content() -> Iterable[bytes]:
+        return FORMATS[sink.format].io.write(
+            writer.chunks_of(file), sink, schema, writer.memory_bytes
+        )
+
+    bucket, size_bytes = sink.bucket, file.uploaded_bytes
+    if not size_bytes:
+        bucket, size_bytes = _upload_or_divert(writer, sink, file.key, content)
     records = sum(file.records.values())
     logger.info("Published an object", key=file.key, records=records, size_bytes=size_bytes)
     count(Objects=1)
@@ -90,18 +117,18 @@ def _publish(writer: Writer, file: OpenFile, chunks: list[str], revision: int) -
 
 
 def _upload_or_divert(
-    writer: Writer, sink: Sink, key: str, chunks: list[str]
+    writer: Writer, sink: Sink, key: str, content: Callable[[], Iterable[bytes]]
 ) -> tuple[str | None, int]:
     """Returns the bucket that took the object, and the object's size."""
     rt = writer.rt
     try:
-        return sink.bucket, _upload(rt, sink, sink.bucket, key, chunks)
+        return sink.bucket, _upload(rt, sink.bucket, key, content())
     except UnavailableError:
         # The bucket's name may have been mistyped, or we may no longer write to it.
         today = rt.project.sinks.get(writer.sink, sink)
         if today.bucket == sink.bucket:
             raise
-    size_bytes = _upload(rt, sink, today.bucket, key, chunks)
+    size_bytes = _upload(rt, today.bucket, key, content())
     old, new = (each.bucket or "the stack's own bucket" for each in (sink, today))
     alert_hourly(
         rt,
@@ -112,10 +139,10 @@ def _upload_or_divert(
     return today.bucket, size_bytes
 
 
-def _upload(rt: Runtime, sink: Sink, bucket_name: str | None, key: str, chunks: list[str]) -> int:
+def _upload(rt: Runtime, bucket_name: str | None, key: str, content: Iterable[bytes]) -> int:
     sent_bytes = 0
 
-    def counted(content: Iterable[bytes]) -> Iterator[bytes]:
+    def counted() -> Iterator[bytes]:
         nonlocal sent_bytes
         for data in content:
             sent_bytes += len(data)
@@ -123,15 +150,8 @@ def _upload(rt: Runtime, sink: Sink, bucket_name: str | None, key: str, chunks: 
 
     bucket = rt.objects.bucket(bucket_name)
     # A crash just after this leaves the file pending; the retry finds the key taken.
-    if bucket.create(key, counted(_content(rt, sink, chunks))):
+    if bucket.create(key, counted()):
         return sent_bytes
     if info := bucket.head(key):
         return info.size_bytes
     raise UnavailableError(f"another writer is still uploading {key}")
-
-
-def _content(rt: Runtime, sink: Sink, chunks: list[str]) -> Iterable[bytes]:
-    found = FORMATS[sink.format]
-    default_bytes = rt.project.runtime.sink_memory_bytes or found.needs.memory_bytes
-    memory_bytes = int(os.environ.get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "0")) * MB or default_bytes
-    return found.io.write(map(rt.objects.bucket().get, chunks), sink, memory_bytes)

@@ -1,16 +1,19 @@
 """What a sink keeps in the table. One writer changes all of it, fenced by `WriterState`."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import msgspec
 
-from tidegate.backends import stored
-from tidegate.backends.blobs import WORK_PREFIX
+from tidegate.backends import snapshots, stored
+from tidegate.backends.blobs import STRAY_AFTER_MS, WORK_PREFIX
 from tidegate.backends.ports import Key, Task
+from tidegate.lake.formats import FORMATS
 from tidegate.lake.periods import Period
-from tidegate.project.sinks import Compression
+from tidegate.project.sinks import Compression, Sink
+from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.leases import FencedLease, Lease
 from tidegate.times import compact
@@ -19,6 +22,9 @@ if TYPE_CHECKING:
     from tidegate.sinks.committer import Committer
 
 T = TypeVar("T")
+
+NAME_LETTERS = 8
+_TIME_DIGITS, _PART_DIGITS = 13, 6
 
 # The writer's jobs yield before each step, which lets it stop when time is short.
 Steps = Iterator[None]
@@ -46,7 +52,7 @@ class Chunk(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class OpenFile(msgspec.Struct):
-    """An object that is being filled. Once it has a key it is pending, and never changes."""
+    """An object that is being filled. Once it has a key it is pending, and takes no more."""
 
     directory: str
     period: Period | None
@@ -57,6 +63,9 @@ class OpenFile(msgspec.Struct):
     records: dict[str, int] = {}  # by pipe
     raw_bytes: int = 0
     key: str = ""
+    runs: list[tuple[str, int]] = []  # the pipes of its lines, in order, each with a count
+    admitted: bool = False  # into the sink's schema
+    uploaded_bytes: int = 0  # if it is known to be in its bucket already
 
 
 class Timer(msgspec.Struct, frozen=True, rename={"open_file": "draft"}):
@@ -126,6 +135,18 @@ class SealWatermark(msgspec.Struct, frozen=True, rename={"until_ms": "horizon_ms
     cleared_ms: int
 
 
+class Rewrite(msgspec.Struct):
+    """How far a rewrite of published objects has got."""
+
+    job: str
+    plan: bytes  # the job's own
+    phase: Literal["writing", "switching", "abandoned"] = "writing"
+    after: str = ""  # where the job goes on writing
+    # What the last switch left to do: the periods whose objects changed, and those that left.
+    amended: list[str] = []
+    to_delete: list[Published] = []
+
+
 _STORED_AS = {
     "open_files": "drafts",
     "pending_files": "plans",
@@ -150,6 +171,9 @@ class WriterState(msgspec.Struct, rename=_STORED_AS):
     sealing: Sealed | None = None  # the revision that is being committed
     sweep_ms: int | None = None
     revisions: int = 0  # how often late records have revised a period
+    invalid: dict[str, int] = {}  # by pipe: the records that the schema refused here
+    columns: str = ""  # a hash of the `columns` that the schema last followed
+    rewrite: Rewrite | None = None
 
     def is_sealed(self, period: Period | None) -> bool:
         until_ms = self.sealed_until_ms
@@ -172,6 +196,24 @@ class Writer(FencedLease[WriterState]):
     def come_back_at(self, *times_ms: int | None) -> None:
         """Have the next invocation start by the earliest of these."""
         self.due_ms = min((ms for ms in (self.due_ms, *times_ms) if ms is not None), default=None)
+
+    def sweep_later(self) -> None:
+        """Call this before making work files, which a crash may leave."""
+        if self.state.sweep_ms is None:
+            self.state.sweep_ms = self.rt.now_ms() + STRAY_AFTER_MS
+
+    def settings(self, file: OpenFile) -> Sink:
+        return snapshots.recall(self.rt.objects, file.settings, Sink)
+
+    def chunks_of(self, file: OpenFile) -> Iterator[bytes]:
+        return (self.rt.objects.bucket().get(self.chunk_prefix + each.name) for each in file.chunks)
+
+    @property
+    def memory_bytes(self) -> int:
+        """The function's, or what it would be if it were deployed to write Parquet."""
+        deployed_bytes = int(os.environ.get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "0")) * MB
+        usual_bytes = FORMATS["parquet"].needs.memory_bytes
+        return deployed_bytes or self.rt.project.runtime.sink_memory_bytes or usual_bytes
 
 
 @dataclass(frozen=True)
@@ -212,3 +254,14 @@ def writer_key(sink: str) -> Key:
 
 def period_sort(period: Period | None) -> str:
     return compact(period.start_ms) if period else "-"
+
+
+def file_number(sort: str) -> int:
+    """From a pending file's sort key or an object's id: 13 digits of time, and 6 of its part."""
+    return int(sort.rpartition("#")[2].ljust(_TIME_DIGITS + _PART_DIGITS, "0"))
+
+
+def key_of_part(file: OpenFile, number: int) -> str:
+    """The file's key, with the last of its eight letters given over to a part's number."""
+    end = len(file.directory) + _TIME_DIGITS + len("_") + NAME_LETTERS
+    return file.key[: end - _PART_DIGITS] + str(number)[-_PART_DIGITS:] + file.key[end:]

@@ -6,7 +6,7 @@ from tidegate.backends import blobs
 from tidegate.backends.ports import Delete, Task
 from tidegate.project.sinks import Roll
 from tidegate.runtime.invocation import Runtime
-from tidegate.sinks import buffers, publisher, seals, state, watermark
+from tidegate.sinks import buffers, evolution, publisher, schemas, seals, state, watermark
 from tidegate.sinks.committer import Committer
 from tidegate.sinks.manifests import Manifests
 from tidegate.sinks.reconciler import RECONCILED, reconcile_key
@@ -48,6 +48,7 @@ def _work(writer: Writer) -> Steps:
         yield from seals.seal_due_periods(writer, calendar)
     # After sealing, which may have opened files and set their timers.
     yield from _roll(writer)
+    yield from evolution.follow_project(writer)
     if current.sweep_ms is not None and current.sweep_ms <= writer.rt.now_ms():
         _sweep(writer)
     writer.come_back_at(current.sweep_ms, *(each.due_ms for each in current.backlogs.values()))
@@ -87,14 +88,16 @@ def _fire(writer: Writer, timers: list[Timer]) -> Steps:
 
 
 def _sweep(writer: Writer) -> None:
-    """Remove the chunks that crashes have left behind."""
+    """Remove the work files that crashes have left behind, and the schemas that were replaced."""
     rt, prefix = writer.rt, writer.chunk_prefix
     listed = list(rt.objects.bucket().list(prefix))
     files = state.OPEN_FILES.query(rt, writer.sink)
     named = {prefix + chunk.name for file in files for chunk in file.value.chunks}
     unnamed = blobs.strays(listed, named, rt.now_ms())
-    # This proves that nobody has changed the open files since we read them.
+    old_schemas, has_younger = schemas.unused_blobs(rt, writer.sink)
+    # This proves that nobody has changed the open files or the schema since we read them.
     writer.commit()
     rt.objects.bucket().delete(unnamed)
-    again = len(unnamed) < len(listed)
+    rt.objects.state.delete(old_schemas)
+    again = len(unnamed) < len(listed) or has_younger
     writer.state.sweep_ms = rt.now_ms() + blobs.STRAY_AFTER_MS if again else None

@@ -146,7 +146,7 @@ def test_a_malformed_row_fails_with_its_key_and_line(read, seed):
         (["2026-01-01T05:00:00.123456789Z"], "VARCHAR", None),
         (["9007199254740993", " -5 ", ""], "BIGINT", [9007199254740993, -5, None]),
         (["5", ".5", "1e-05"], "DOUBLE", [5, Decimal("0.5"), Decimal("1e-05")]),
-        (["9007199254740993", "1.5"], "DECIMAL(17,1)", [9007199254740993, Decimal("1.5")]),
+        (["9007199254740993", "1.5"], "DECIMAL(38,1)", [9007199254740993, Decimal("1.5")]),
         (["true", "FALSE"], "BOOLEAN", [True, False]),
         (["2026-04-03"], "DATE", None),
         (["05:00:00"], "TIME", None),
@@ -164,7 +164,7 @@ def test_a_column_has_one_type_in_all_files_and_it_changes_no_cell(read, cells, 
 def test_a_late_cell_decides_the_type_too(read):
     rows = "".join(f"{n},{n}.25,{n}\n" for n in range(3000))
     outcome = read({"a.csv": f"a,b,c\n{rows}0.5,0.1234567890123456789,007"}, "describe v")
-    assert [row["column_type"] for row in outcome.output] == ["DOUBLE", "DECIMAL(23,19)", "VARCHAR"]
+    assert [row["column_type"] for row in outcome.output] == ["DOUBLE", "DECIMAL(38,19)", "VARCHAR"]
     assert "column c is text, since it holds '007'" in outcome.log
 
 

@@ -5,9 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support.bench import at
+from tests.support.parquet import first_object
 from tidegate.events import exact_json
-from tidegate.lake.parquet import to_parquet
-from tidegate.project.sinks import Sink
 
 TEN, ELEVEN, NOON = (at(f"2026-01-01T{hour}:00Z") for hour in (10, 11, 12))
 SHOP = """
@@ -37,7 +36,7 @@ def as_json(outcome):
 
 
 def parquet(*lines):
-    return b"".join(to_parquet(["\n".join(lines).encode()], Sink(path="a/")))
+    return first_object(lines)
 
 
 @pytest.mark.parametrize(

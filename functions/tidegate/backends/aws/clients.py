@@ -14,6 +14,7 @@ from urllib3.exceptions import HTTPError
 
 from tidegate.backends import keepalive
 from tidegate.backends.aws.models import model_loader
+from tidegate.backends.ports import RefusedError
 from tidegate.errors import UnavailableError
 
 T = TypeVar("T")
@@ -93,7 +94,9 @@ def as_outage(resource: str) -> Iterator[None]:
     try:
         yield
     except (BotoCoreError, ClientError, HTTPError) as error:
-        raise UnavailableError(f"{resource}: {error}") from error
+        reply = error.response if isinstance(error, ClientError) else {}
+        is_refusal = reply.get("ResponseMetadata", {}).get("HTTPStatusCode") in (403, 404)
+        raise (RefusedError if is_refusal else UnavailableError)(f"{resource}: {error}") from error
 
 
 def code_of(error: ClientError) -> str:

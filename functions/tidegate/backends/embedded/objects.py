@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tidegate.backends.embedded.folder import locked, opened
 from tidegate.backends.limits import check_object_key
-from tidegate.backends.ports import Clock, MissingObjectError, ObjectInfo
+from tidegate.backends.ports import Clock, MissingObjectError, ObjectInfo, RefusedError
 from tidegate.errors import TidegateError, UnavailableError
 
 OWN_BUCKET = "data"
@@ -148,4 +148,5 @@ def _as_outage() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UnavailableError(f"the local object store failed: {error}") from error
+        kind = RefusedError if isinstance(error, PermissionError) else UnavailableError
+        raise kind(f"the local object store failed: {error}") from error

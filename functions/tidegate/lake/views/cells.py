@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import date, datetime, time
 
 from tidegate.events import exact_json
-from tidegate.lake.shapes import RecordShapes, infer
+from tidegate.lake.schema.inference import join_numbers, numbers_of
 
 TEXT = "VARCHAR"
 NULL = '"NULL"'
@@ -57,7 +57,7 @@ class Cells:
 
     def __init__(self) -> None:
         self.examples: dict[str, str] = {}  # by kind
-        self._numbers = RecordShapes(())
+        self._numbers = numbers_of([], [])
         self._grouped = ""  # a cell such as 1.234, where the point may mark thousands
         self._has_fraction = False
 
@@ -84,15 +84,9 @@ class Cells:
             return kind
         if self._grouped and not self._has_fraction:
             return TEXT
-        sql_type = self.number_type()
+        sql_type = self._numbers.sql_type()
         # Whole numbers beyond 64 bits are ids.
         return sql_type if self._has_fraction or sql_type == "BIGINT" else TEXT
-
-    def number_type(self, *, double: bool = True) -> str:
-        """The type that holds each of the numbers exactly."""
-        shape = self._numbers.columns[NUMBER]
-        shape.fits_double &= double
-        return infer(shape).type.sql
 
     def doubt(self) -> str | None:
         """The cell that keeps a column with numbers in it from being one of numbers."""
@@ -103,7 +97,10 @@ class Cells:
 
     def _observe_number(self, text: str, point_may_group: bool) -> None:
         is_whole = text.removeprefix("-").isdigit()
-        self._numbers.observe({NUMBER: int(text) if is_whole else exact_json.number(text)})
+        found = (
+            numbers_of([int(text)], []) if is_whole else numbers_of([], [exact_json.number(text)])
+        )
+        self._numbers = join_numbers(self._numbers, found)
         if point_may_group and _GROUPED.fullmatch(text):
             self._grouped = text
         elif not is_whole:

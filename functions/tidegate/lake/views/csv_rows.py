@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tidegate.errors import TidegateError
-from tidegate.lake.shapes import column_names
+from tidegate.lake.columns import column_names
 from tidegate.lake.views.cells import NULL, TEXT, kind_of
 from tidegate.project.values import MB
 

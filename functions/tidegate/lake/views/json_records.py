@@ -18,12 +18,13 @@ _NUMBER_TAIL = re.compile(r"[0-9.eE+-]*")
 _SCANNER = json.JSONDecoder(parse_float=str, parse_int=str)
 
 
-def read_lines(chunks: Iterable[bytes]) -> Iterator[Any]:
+def read_lines(chunks: Iterable[bytes]) -> Iterator[tuple[Any, int]]:
+    """Yields each value with its size."""
     lines = (line for chunk in whole_lines(chunks) for line in chunk[:-1].split(b"\n"))
     for number, line in enumerate(lines, 1):
         if line and not line.isspace():
             try:
-                yield exact_json.loads(line)
+                yield exact_json.loads(line), len(line)
             except ValueError as error:
                 raise TidegateError(
                     f"line {number} is not JSON in UTF-8 ({error}); write one value on each "
@@ -31,8 +32,8 @@ def read_lines(chunks: Iterable[bytes]) -> Iterator[Any]:
                 ) from None
 
 
-def read_document(path: Path) -> Iterator[Any]:
-    """Yields the items of one array, or else values that follow one another."""
+def read_document(path: Path) -> Iterator[tuple[Any, int]]:
+    """Yields the items of one array, or else values that follow one another, with their sizes."""
     # A byte that is not UTF-8 gets as far as its record, which is refused with its line.
     with path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
         text = _Window(file)
@@ -70,7 +71,7 @@ class _Window:
         self._at += found
         return found
 
-    def value(self) -> Any:
+    def value(self) -> tuple[Any, int]:
         self.peek()
         try:
             end = self._value_end()
@@ -83,8 +84,8 @@ class _Window:
             raise self.error("it is not UTF-8", "save the file as UTF-8") from None
         except (ValueError, RecursionError) as error:
             raise self.error(f"in the record that starts there: {error}") from None
-        self._at = end
-        return value
+        size, self._at = end - self._at, end
+        return value, size
 
     def error(self, cause: str, fix: str = "correct it") -> TidegateError:
         line = self._lines_before + self._text.count("\n", 0, self._at) + 1

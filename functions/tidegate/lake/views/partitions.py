@@ -1,14 +1,15 @@
 """Adds a column to a view for each `name=value` directory. A record's own value always wins."""
 
 import json
+import re
 
 from tidegate.lake.columns import quote_name, quote_text
 from tidegate.lake.views.cells import TEXT, Cells
 from tidegate.lake.views.sources import OBJECT_NUMBER, Sources
-from tidegate.lake.views.unions import is_number
 
 # As in Hive. `version=1.10` is a name, not a quantity.
 _TYPES = ("BIGINT", "DATE", "TIMESTAMP")
+_NUMBERS = re.compile(r"u?(?:tinyint|smallint|integer|bigint)|float|double|decimal")
 
 
 def with_partitions(sources: Sources, rows: str) -> str:
@@ -62,7 +63,10 @@ class _Partition:
             own = f"{own}::DATE"
         elif len(holders) == len(self.values):
             return own
-        elif not (sql_type == "BIGINT" and is_number(own_type)) and str(own_type) != sql_type:
+        elif (
+            not (sql_type == "BIGINT" and _NUMBERS.fullmatch(own_type.id))
+            and str(own_type) != sql_type
+        ):
             own, sql_type = f"{own}::VARCHAR", TEXT
         fill = {n: None if n in holders else value for n, value in self.values.items()}
         return f"coalesce({own}, {self._lookup('fill', fill, sql_type)})"

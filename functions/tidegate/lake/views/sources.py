@@ -1,17 +1,17 @@
-"""Turns a view's fetched objects into queries, with every type spelled out.
+"""Tells the formats of a view's fetched objects, and reads those that are text.
 
 DuckDB's readers of CSV and JSON guess at headers, comments, dates and numbers, so text is parsed
-here. All of a view's CSV is typed together, and so is all of its JSON.
+here. All of a view's CSV is typed together.
 """
 
 import os
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import zstandard
 from duckdb import DuckDBPyConnection
@@ -20,8 +20,9 @@ from tidegate.errors import TidegateError
 from tidegate.events import exact_json
 from tidegate.lake.codecs import CODECS
 from tidegate.lake.columns import quote_name, quote_text
-from tidegate.lake.parquet import VALUE_COLUMN, quote_path, write_parquet
+from tidegate.lake.database import quote_paths
 from tidegate.lake.paths import SINK_OBJECT
+from tidegate.lake.schema.inference import Record
 from tidegate.lake.views.cells import Cells, cast
 from tidegate.lake.views.csv_rows import Table, read_csv
 from tidegate.lake.views.json_records import read_document, read_lines
@@ -30,8 +31,11 @@ from tidegate.project.values import MB
 
 # Where a view has partitions, this column says which object each row is from.
 OBJECT_NUMBER = "__tidegate_object"
+# The column of a record that is not an object.
+VALUE_COLUMN = "value"
 
 _ROWS_AT_ONCE = 512
+_CSV_GROUP_ROWS = 8192
 _PARQUET = b"PAR1"
 # A sink may have any suffix, so a name does not tell. Hadoop's Snappy starts with a small length.
 _SIGNATURES: dict[bytes, Compression] = {
@@ -54,110 +58,66 @@ class Sources:
     def __init__(
         self, database: DuckDBPyConnection, view: str, folder: Path, objects: Sequence[Fetched]
     ) -> None:
-        self.database, self.view, self._folder, self.objects = database, view, folder, objects
-        self._partitions = {name.lower() for each in objects for name in each.partitions}
+        self.database, self.view, self.folder, self.objects = database, view, folder, objects
+        self.partitions = {name.lower() for each in objects for name in each.partitions}
         # For each object, the partitions for which it has a column of its own.
         self.own_columns: dict[int, set[str]] = {each.number: set() for each in objects}
 
-    def queries(self, declared: Mapping[str, str]) -> list[str]:
-        """Returns queries that together give every row once."""
+    def by_format(self) -> dict[str, list[Fetched]]:
+        """Under `json`, `csv` and `parquet`."""
         groups: dict[str, list[Fetched]] = {"json": [], "csv": [], "parquet": []}
         for each in self.objects:
-            with _naming(each):
+            with naming(each):
                 found = _identified(each)
-            kind = {"jsonl": "json", "tsv": "csv"}.get(found.format, found.format)
-            groups[kind].append(found)
-        return [
-            *self._json(groups["json"], declared),
-            *self._csv(groups["csv"]),
-            *self._parquet(groups["parquet"]),
-        ]
+            groups[{"jsonl": "json", "tsv": "csv"}.get(found.format, found.format)].append(found)
+        return groups
 
-    def _json(self, objects: list[Fetched], declared: Mapping[str, str]) -> Iterator[str]:
-        has_records = False
+    def json_records(self, fetched: Fetched) -> Iterator[tuple[Record, int]]:
+        """Each with its size."""
+        with naming(fetched):
+            if fetched.format == "jsonl":
+                values = read_lines(_content(fetched.path))
+            else:
+                values = read_document(_unpacked(fetched.path))
+            for value, size in values:
+                record = value if type(value) is dict else {VALUE_COLUMN: value}
+                if self.partitions:
+                    self.note_columns(fetched.number, record)
+                yield record, size
 
-        def records() -> Iterator[dict[str, Any]]:
-            nonlocal has_records
-            for each in objects:
-                with _naming(each):
-                    for record in self._records(each):
-                        has_records = True
-                        yield record
-                each.path.unlink()
-
-        if objects:
-            path = self._folder / "json.parquet"
-            numbered = {OBJECT_NUMBER: "integer"} if self._partitions else {}
-            write_parquet(self.database, records(), {**declared, **numbered}, path, "snappy")
-            if has_records:
-                yield f"FROM read_parquet({quote_path(path)}, hive_partitioning = false)"
-
-    def _records(self, fetched: Fetched) -> Iterator[dict[str, Any]]:
-        if fetched.format == "jsonl":
-            values = read_lines(_content(fetched.path))
-        else:
-            values = read_document(_unpacked(fetched.path))
-        for value in values:
-            record = value if type(value) is dict else {VALUE_COLUMN: value}
-            if self._partitions:
-                self._note_columns(fetched, list(record))
-                record[OBJECT_NUMBER] = fetched.number
-            yield record
-
-    def _csv(self, objects: list[Fetched]) -> Iterator[str]:
+    def csv_as_parquet(self, objects: list[Fetched]) -> Path | None:
         """Each row is spooled as a list of texts: its object's number, then a cell a column."""
         columns: dict[str, tuple[str, Cells]] = {}
-        path, longest_bytes = self._folder / "csv.spool", 0
+        path, longest_bytes = self.folder / "csv.spool", 0
         with zstandard.open(path, "wb", zstandard.ZstdCompressor(level=1)) as spool:
             for each in objects:
-                with _naming(each):
+                with naming(each):
                     table = read_csv(_unpacked(each.path), tabs=each.format == "tsv")
-                    self._note_columns(each, table.names)
+                    self.note_columns(each.number, table.names)
                     for lines in _spooled(table, each.number, columns):
                         longest_bytes = max(longest_bytes, *map(len, lines))
                         spool.write(b"\n".join([*lines, b""]))
                 each.path.unlink()
-        picked = [f"cells[1]::INTEGER AS {OBJECT_NUMBER}"] if self._partitions else []
+        picked = [f"cells[1]::INTEGER AS {OBJECT_NUMBER}"] if self.partitions else []
         for index, (name, cells) in enumerate(columns.values(), 2):
             value = cast(f"spool.cells[{index}]", cells.sql_type())
             picked.append(f"{value} AS {quote_name(name)}")
             if doubt := cells.doubt():
                 print(f"View {self.view}: column {name} is text, since it holds {doubt[:40]!r}")
-        if columns:
-            yield f"""SELECT {", ".join(picked)} FROM read_json(
-                {quote_path(path)}, columns = {{cells: 'VARCHAR[]'}}, records = false,
+        if not columns:
+            return None
+        typed = self.folder / "csv.parquet"
+        self.database.execute(f"""COPY (
+            SELECT {", ".join(picked)} FROM read_json(
+                {quote_paths([path])}, columns = {{cells: 'VARCHAR[]'}}, records = false,
                 format = 'newline_delimited', compression = 'zstd', hive_partitioning = false,
                 maximum_object_size = {longest_bytes + 4 * MB}
-            ) AS spool"""
+            ) AS spool
+        ) TO {quote_text(str(typed))} (FORMAT parquet, ROW_GROUP_SIZE {_CSV_GROUP_ROWS})""")
+        return typed
 
-    def _parquet(self, objects: list[Fetched]) -> Iterator[str]:
-        for alike in self._by_schema(objects):
-            files = f"{_listed(alike)}, hive_partitioning = false"
-            if not self._partitions:
-                yield f"FROM read_parquet({files})"
-                continue
-            names = self.database.sql(f"FROM read_parquet({files})").columns
-            for each in alike:
-                self._note_columns(each, names)
-            yield f"""
-                SELECT * REPLACE (parse_filename({OBJECT_NUMBER})::INTEGER AS {OBJECT_NUMBER})
-                FROM read_parquet({files}, filename = {quote_text(OBJECT_NUMBER)})"""
-
-    def _by_schema(self, objects: list[Fetched]) -> list[list[Fetched]]:
-        if len(objects) <= 1:
-            return [objects] if objects else []
-        groups = self.database.execute(f"""
-            SELECT list(number ORDER BY number) AS numbers FROM (
-                SELECT parse_filename(file_name)::INTEGER AS number,
-                    list((name, num_children, duckdb_type) ORDER BY column_id) AS shape
-                FROM parquet_schema({_listed(objects)}) GROUP BY file_name
-            ) GROUP BY shape ORDER BY numbers[1]
-        """)
-        by_number = {each.number: each for each in objects}
-        return [[by_number[n] for n in numbers] for (numbers,) in groups.fetchall()]
-
-    def _note_columns(self, fetched: Fetched, names: list[str]) -> None:
-        self.own_columns[fetched.number] |= self._partitions.intersection(map(str.lower, names))
+    def note_columns(self, number: int, names: Iterable[str]) -> None:
+        self.own_columns[number] |= self.partitions.intersection(map(str.lower, names))
 
 
 def _spooled(
@@ -227,12 +187,8 @@ def _unpacked(path: Path) -> Path:
 
 
 @contextmanager
-def _naming(fetched: Fetched) -> Iterator[None]:
+def naming(fetched: Fetched) -> Iterator[None]:
     try:
         yield
     except TidegateError as error:
         raise TidegateError(f"{fetched.key}: {error}") from None
-
-
-def _listed(objects: list[Fetched]) -> str:
-    return f"[{', '.join(quote_path(each.path) for each in objects)}]"

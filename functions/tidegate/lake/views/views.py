@@ -9,16 +9,20 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from tidegate.errors import TidegateError
-from tidegate.lake.columns import column_type, quote_name
+from tidegate.lake.columns import quote_name
+from tidegate.lake.schema.declarations import declare, leaf, list_field
+from tidegate.lake.schema.fields import UNUSED, Field, Schema, unpack
 from tidegate.lake.views.partitions import with_partitions
-from tidegate.lake.views.sources import Fetched, Sources
-from tidegate.lake.views.unions import joined, no_rows
+from tidegate.lake.views.sources import VALUE_COLUMN, Fetched, Sources
+from tidegate.lake.views.union import no_rows, union_of
 
 T = TypeVar("T")
 
+SCHEMA_FILE = "schema"
+
 _GUESSES_MAX = 2000
 # An untyped null fits nearly anywhere. The others are for `date_trunc`, `unnest` and the like.
-_GUESSED_TYPES = ('"NULL"', "TIMESTAMP", '"NULL"[]', "DOUBLE")
+_GUESSED_TYPES = (UNUSED, leaf("TIMESTAMP"), list_field(UNUSED), leaf("DOUBLE"))
 _MISSING_NAME = re.compile(
     r'(?:column|column named) "([^"]+)" (?:not found|does not exist|in \w+ list not found)'
     r'|column named "([^"]+)"|table "([^".]+)[^"]*" not found',
@@ -29,19 +33,22 @@ _MISSING_NAME = re.compile(
 class Views:
     def __init__(self, database: DuckDBPyConnection) -> None:
         self._database = database
-        self._empty: dict[str, dict[str, str]] = {}  # each empty view's columns
+        self._empty: dict[str, dict[str, Field]] = {}  # each empty view's columns
 
     def create(self, name: str, columns: dict[str, str], files: list[Any], folder: str) -> None:
-        """Each of `files` is an object's number, key, format and partitions."""
-        declared = {column: column_type(sql_type).sql for column, sql_type in columns.items()}
+        """Each of `files` is an object's number, key, format and partitions.
+
+        The folder holds their copies and, for a sink that stores one, its schema.
+        """
+        stored = Path(folder, SCHEMA_FILE)
+        schema = declare(unpack(stored.read_bytes()) if stored.exists() else Schema(), columns)
         objects = [Fetched(number, Path(folder, str(number)), *rest) for number, *rest in files]
         sources = Sources(self._database, name, Path(folder), objects)
         try:
-            if queries := sources.queries(columns):
-                rows = joined(self._database, queries, declared)
+            if rows := union_of(sources, schema):
                 self._create(name, with_partitions(sources, rows))
             else:
-                self._empty[name] = declared
+                self._empty[name] = {each.name: each for each in schema.root.parts.values()}
                 self._create_empty(name)
         except TidegateError as error:
             raise TidegateError(f"view {name} cannot be read: {error}") from None
@@ -74,7 +81,7 @@ class Views:
         return None
 
     def _create_empty(self, name: str) -> None:
-        self._create(name, no_rows(self._empty[name] or {"value": '"NULL"'}))
+        self._create(name, no_rows(self._empty[name] or {VALUE_COLUMN: UNUSED}))
 
     def _create(self, name: str, query: str) -> None:
         self._database.execute(f"CREATE OR REPLACE VIEW {quote_name(name)} AS {query}")

@@ -3,9 +3,9 @@
 import re
 from urllib.parse import unquote
 
+from tidegate.lake.columns import column_names
 from tidegate.lake.formats import FORMATS
 from tidegate.lake.paths import HIVE_NULL, RESERVED_PREFIXES, SINK_OBJECT, parse_template
-from tidegate.lake.shapes import column_names
 from tidegate.project.model import Project
 
 # A `write` stores this one object. The first release cut a large result into further parts.

@@ -16,7 +16,7 @@ from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.template import arns, grants, policy
 from tidegate_ops.deploy.template.document import Row, Template, Text, arn_of, ref
 from tidegate_ops.deploy.template.history import History
-from tidegate_ops.deploy.template.policy import MANAGE, WRITE, Grant, allow, document
+from tidegate_ops.deploy.template.policy import MANAGE, READ, WRITE, Grant, allow, document
 from tidegate_ops.deploy.template.quotas import Share, spread
 
 FUNCTION = "AWS::Serverless::Function"
@@ -102,6 +102,7 @@ class Stack:
         return [
             *policy.lake(MANAGE, ".tmp/"),
             *policy.state(WRITE, "settings/", "failed/", "inbox/"),
+            *policy.state(READ, "schemas/"),
             *self.tasks("delivery", "sink"),
             *grants.for_lookups(steps),
             *self.secrets(steps),

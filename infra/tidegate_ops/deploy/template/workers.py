@@ -91,7 +91,8 @@ def _sink(stack: Stack) -> Function:
         grants=[
             *policy.lake(PUBLISH, ""),
             *policy.lake(MANAGE, ".tmp/"),
-            *policy.state(WRITE, "settings/"),
+            *policy.state(WRITE, "settings/", "failed/"),
+            *policy.state(MANAGE, "schemas/"),
             *stack.tasks(),
             *(grant for each in stack.projects for grant in grants.for_sinks(each, PUBLISH)),
         ],
@@ -108,6 +109,7 @@ def _step(stack: Stack) -> Function:
             *policy.lake(READ, ""),
             *policy.state(MANAGE, "runs/"),
             *policy.state(WRITE, "settings/"),
+            *policy.state(READ, "schemas/"),
             *stack.tasks("sink", "step"),
             *(grant for each in stack.projects for grant in grants.for_sinks(each, READ)),
             *(grant for each in stack.projects for grant in grants.for_nodes(each)),

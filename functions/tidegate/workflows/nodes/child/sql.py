@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from tidegate.errors import TidegateError
 from tidegate.lake.columns import quote_name, quote_text
-from tidegate.lake.parquet import connect
+from tidegate.lake.database import connect
 from tidegate.lake.rows import json_rows
 from tidegate.lake.views.statements import explained, split
 from tidegate.lake.views.views import Views

@@ -1,0 +1,45 @@
+"""Opens DuckDB, which only ever sees local files."""
+
+import errno
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tidegate.lake.columns import quote_text
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+def connect(scratch: Path, memory_bytes: int, *, threads: int) -> "DuckDBPyConnection":
+    """A database in memory that spills to `scratch`, and never downloads an extension."""
+    import duckdb
+
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "enable_external_file_cache": False,
+            "memory_limit": f"{memory_bytes}B",
+            "threads": threads,
+            "temp_directory": str(scratch / "spill"),
+        }
+    )
+    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return database
+
+
+def is_out_of_room(error: Exception) -> bool:
+    """Whether it says that memory or the disk ran out, and so nothing about the data."""
+    import duckdb
+
+    is_memory = isinstance(error, duckdb.OutOfMemoryException | MemoryError)
+    return is_memory or os.strerror(errno.ENOSPC) in str(error)
+
+
+def quote_paths(paths: Iterable[Path]) -> str:
+    """For one of DuckDB's readers, which would take `*`, `?` and `[` for a glob."""
+    return f"[{', '.join(quote_text(glob.escape(str(path))) for path in paths)}]"

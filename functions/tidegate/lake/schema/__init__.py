@@ -1,0 +1,1 @@
+"""One schema for many records: how it is inferred, how it may grow, and how values are kept."""

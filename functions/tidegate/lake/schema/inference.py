@@ -1,0 +1,246 @@
+"""Observes what a batch of records holds, and joins that with what was seen before.
+
+The type is the most useful one that changes no value. DuckDB's own inference would round long
+numbers, take text for dates, and fail on keys that differ only by case. A batch is observed a
+field at a time, which keeps the loops over values out of Python.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from functools import reduce
+from itertools import chain
+from math import isfinite
+from typing import Any
+
+from msgspec.structs import replace
+
+from tidegate.events.exact_json import Number
+from tidegate.lake.columns import DECIMAL_MAX_DIGITS, MISFIT, column_type
+from tidegate.lake.schema.fields import (
+    ANY,
+    ARRAY,
+    BOOLEAN,
+    JSON,
+    LIST_CELLS_MAX,
+    NUMBER,
+    OBJECT,
+    SETTLED_COUNT,
+    TEXT,
+    UNUSED,
+    Field,
+    Numbers,
+    Schema,
+    rest_name,
+    with_members,
+)
+
+NESTING_MAX = 12
+
+Record = dict[str, Any]
+
+_SCALARS = {bool: BOOLEAN, int: NUMBER, Number: NUMBER, str: TEXT}
+_DOUBLE_EXACT_CHARS = 15
+_DOUBLE_EXACT_INTEGER = 2**53
+_TO_NINES = str.maketrans("012345678", "9" * 9)
+
+
+def observe(records: Sequence[Record], schema: Schema, types: Field | None = None) -> Field:
+    """What the records hold, but for the declared keys and those that go to the rest.
+
+    A type that `schema` pins is kept if the values fit it. `types` gives those that they are known
+    to fit, as when they come from a typed file.
+    """
+    known, fitting = (types or schema.root).parts, types is not None
+    members = {
+        key: _observe(values, known.get(key, UNUSED), fitting, NESTING_MAX, 1)
+        for key, values in _by_key(records).items()
+        if key not in schema.declared and (key in schema.root.parts or not schema.rest)
+    }
+    return with_members(Field(count=len(records)), members)
+
+
+def _by_key(objects: Iterable[Record]) -> dict[str, list[Any]]:
+    columns: dict[str, list[Any]] = defaultdict(list)
+    for each in objects:
+        for key, value in each.items():
+            columns[key].append(value)
+    return columns
+
+
+def _observe(values: list[Any], known: Field, fitting: bool, depth: int, repeats: int) -> Field:
+    """`repeats` is the most of these values that one record can have."""
+    types = set(map(type, values)) - {type(None)}
+    if not types:
+        return UNUSED
+    if known.kinds == ANY or (depth <= 0 and not known.kinds and types & {dict, list}):
+        return Field(ANY, pinned=known.pinned if fitting else "", count=len(values))
+    by_type: dict[type, list[Any]] = {t: [v for v in values if type(v) is t] for t in types}
+    objects, arrays = by_type.pop(dict, None), by_type.pop(list, None)
+    kinds = sum({_SCALARS[each] for each in by_type})
+    count = sum(map(len, by_type.values())) + sum(map(bool, chain(objects or (), arrays or ())))
+    found = Field(kinds, count=count)
+    if kinds == NUMBER:
+        numbers = numbers_of(by_type.get(int, []), by_type.get(Number, []))
+        if known.numbers and known.numbers.was_decimal:
+            numbers = replace(numbers, fits_bigint=False, was_decimal=True)
+        found = replace(found, numbers=numbers)
+    if known.pinned and kinds == known.kinds and (fitting or _all_fit(by_type.values(), known)):
+        found = replace(found, pinned=known.pinned)
+    if arrays is not None:
+        items = list(chain.from_iterable(arrays))
+        longest = min(len(items), repeats * max(map(len, arrays)))
+        element = _observe(items, known.element or UNUSED, fitting, depth - 1, longest)
+        kinds |= ARRAY if element.kinds else 0
+        found = replace(
+            found, element=element, size=element.size, longest=longest, items=len(items)
+        )
+    if objects is not None:
+        members = {
+            key: _observe(each, known.parts.get(key, UNUSED), fitting, depth - 1, repeats)
+            for key, each in _by_key(objects).items()
+        }
+        kinds |= OBJECT if any(each.kinds for each in members.values()) else 0
+        found = with_members(found, members)
+    return Field(ANY, count=count) if _is_mixed(kinds) else replace(found, kinds=kinds)
+
+
+def _all_fit(groups: Iterable[list[Any]], known: Field) -> bool:
+    try:
+        convert = column_type(known.pinned, exact=True).convert
+        for value in chain.from_iterable(groups):
+            convert(value)
+    except MISFIT:
+        return False
+    return True
+
+
+def _is_mixed(kinds: int) -> bool:
+    return bool(kinds & (OBJECT | ARRAY)) and kinds not in (OBJECT, ARRAY)
+
+
+def numbers_of(integers: Sequence[int], others: Sequence[Number]) -> Numbers:
+    lowest, highest = min(integers, default=0), max(integers, default=0)
+    largest = max(highest, -lowest)
+    fits_bigint = not others and lowest >= -(2**63) and highest < 2**63
+    of_integers = Numbers(
+        Decimal(largest).adjusted() + 1, 0, fits_bigint, largest <= _DOUBLE_EXACT_INTEGER
+    )
+    short, long = list[str](), list[str]()
+    for each in others:
+        is_short = len(text := each.text) <= _DOUBLE_EXACT_CHARS and text[-1].isdigit()
+        (short if is_short and "e" not in text and "E" not in text else long).append(text)
+    # Only the lengths of the short ones matter, which leaves a few to look at.
+    texts = {*"\n".join(short).translate(_TO_NINES).split(), *long}
+    return reduce(join_numbers, map(_of_number, texts), of_integers)
+
+
+def _of_number(text: str) -> Numbers:
+    double = float(text)
+    try:
+        number = Decimal(text)
+        fits_double = not number.is_finite() or Decimal(repr(double)) == number
+    except ArithmeticError:  # an exponent of 19 digits or more
+        return Numbers(DECIMAL_MAX_DIGITS + 1, 0, False, False)
+    if not isfinite(double):
+        return Numbers(DECIMAL_MAX_DIGITS + 1, 0, False, fits_double)
+    digits = (number.adjusted() + 1, -int(number.as_tuple().exponent))
+    whole_digits, scale = (min(max(each, 0), DECIMAL_MAX_DIGITS + 1) for each in digits)
+    return Numbers(whole_digits, scale, False, fits_double)
+
+
+def join_numbers(one: Numbers, other: Numbers) -> Numbers:
+    return Numbers(
+        max(one.whole_digits, other.whole_digits),
+        max(one.scale, other.scale),
+        one.fits_bigint and other.fits_bigint,
+        one.fits_double and other.fits_double,
+        one.was_decimal or other.was_decimal,
+    )
+
+
+def join(old: Field, new: Field, file_number: int = 0) -> Field:
+    """The field that holds the values of both. It keeps the names in `old`, and adds to them."""
+    if new.is_unused:
+        return old
+    kinds, count = old.kinds | new.kinds, min(old.count + new.count, SETTLED_COUNT + 1)
+    found = Field(kinds, old.name, count=count, since=file_number if old.is_unused else old.since)
+    pins = {each.pinned for each in (old, new) if each.kinds}
+    # JSON takes anything, so it stays pinned, and is kept as it was written.
+    pinned = JSON if JSON in pins else pins.pop() if len(pins) == 1 else ""
+    if _is_mixed(kinds):
+        return replace(found, kinds=ANY, pinned=pinned)
+    numbers = [each.numbers for each in (old, new) if each.numbers and kinds == NUMBER]
+    element, longest = old.element, max(old.longest, new.longest)
+    if new.element is not None:
+        element = join(element or UNUSED, new.element, file_number)
+        if longest * element.size > LIST_CELLS_MAX:
+            return replace(found, kinds=ANY)
+    members, size = _join_members(old, new, file_number)
+    return replace(
+        found,
+        numbers=reduce(join_numbers, numbers) if numbers else None,
+        members=members,
+        element=element,
+        pinned=pinned,
+        size=size + (element or UNUSED).size,
+        longest=longest,
+    )
+
+
+def _join_members(old: Field, new: Field, file_number: int) -> tuple[dict[str, Field] | None, int]:
+    """Also returns how many fields they are, with those within them."""
+    size = old.size - (old.element or UNUSED).size
+    if new.members is None:
+        return old.members, size
+    members = dict(old.parts)
+    if added := {key: each.name for key, each in new.members.items() if key not in members}:
+        members |= {key: Field(name=name) for key, name in names_for(added, members).items()}
+    for key, each in new.members.items():
+        size -= members[key].size
+        members[key] = join(members[key], each, file_number)
+        size += members[key].size
+    return members, size + len(added)
+
+
+def names_for(keys: Mapping[str, str], beside: dict[str, Field]) -> dict[str, str]:
+    """Each key comes with the name that it has elsewhere, if any, and keeps that if it is free.
+
+    SQL ignores case, so after `id`, `Id` becomes `Id_1`.
+    """
+    taken, names = {each.name.lower() for each in beside.values()}, {}
+    for key, name in keys.items():
+        base, copy = key.replace("\0", "_") or "_", 0
+        while not name or name.lower() in taken:
+            name, copy = f"{base}_{copy}" if copy else base, copy + 1
+        taken.add(name.lower())
+        names[key] = name
+    return names
+
+
+def join_schemas(old: Schema, new: Schema) -> Schema:
+    """The declared columns of `old` stay as they are."""
+    members = {key: each for key, each in new.root.parts.items() if key not in old.declared}
+    root = join(old.root, Field(members=members, count=new.root.count))
+    return Schema(root, old.declared, rest_name(root) if old.rest or new.rest else "")
+
+
+def join_all(schemas: Iterable[Schema]) -> Schema:
+    """In pairs, as a binary counter carries, since a join's cost follows the wider side."""
+    stack: list[Schema] = []
+    for count, schema in enumerate(schemas, 1):
+        stack.append(Schema(schema.root, rest=schema.rest))
+        for _ in range((count & -count).bit_length() - 1):
+            stack[-2:] = [join_schemas(*stack[-2:])]
+    return reduce(join_schemas, stack, Schema())
+
+
+def with_counts(field: Field, of: Field) -> Field:
+    """The types of `field`, before the values that widened them have been counted."""
+    if field is of:
+        return field
+    members = field.members and {
+        key: with_counts(each, of.parts.get(key, UNUSED)) for key, each in field.members.items()
+    }
+    element = field.element and with_counts(field.element, of.element or UNUSED)
+    return replace(field, count=of.count, members=members, element=element)

@@ -1,0 +1,70 @@
+"""An answer depends neither on the format, nor on where objects were cut, nor on the reader."""
+
+import os
+from decimal import Decimal
+from random import Random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.lake.drift import drifting_lines, expected_rows, parse, without_nulls
+from tests.support.flows import KAFKA, send_kafka, target_counts
+from tests.support.parquet import by_duckdb, by_pyarrow, paths, viewed
+
+SEEDS = range(int(os.environ.get("TIDEGATE_SCHEMA_SEEDS", "16")))
+PROJECT = f"""
+    name: shop
+    pipes:
+      p: {{source: {KAFKA}, to: [{{sink: s}}, {{sink: lines}}]}}
+    sinks:
+      s: {{path: out/, format: parquet, content: $.data.value, roll: {{window: 1m}}}}
+      lines: {{path: lines/, content: $.data.value, roll: {{window: 1m}}}}
+"""
+
+
+def plain(value, of):
+    """An Arrow value as the model has it."""
+    if value is None:
+        return None
+    if pa.types.is_struct(of):
+        return {each.name: plain(value[each.name], each.type) for each in of}
+    if pa.types.is_list(of):
+        return [plain(each, of.value_type) for each in value]
+    if isinstance(of, pa.JsonType):
+        return parse(value)
+    return Decimal(repr(value)) if isinstance(value, float) else value
+
+
+def rows_of(table):
+    rows = [plain(row, pa.struct(table.schema)) for row in table.to_pylist()]
+    return without_nulls(rows)
+
+
+def strictly(value):
+    """So that `true` does not pass for 1."""
+    if isinstance(value, dict):
+        return {key: strictly(each) for key, each in value.items()}
+    return list(map(strictly, value)) if isinstance(value, list) else (value, type(value) is bool)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_reader_gets_the_same_rows(project, seed):
+    random, bench = Random(seed), project(PROJECT)
+    lines = drifting_lines(random, 30)
+    cuts = sorted(random.sample(range(1, len(lines)), random.randrange(6)))
+    for start, end in zip([0, *cuts], [*cuts, len(lines)], strict=True):
+        send_kafka(bench, [line.encode() for line in lines[start:end]], offset=start)
+        bench.advance("2m")
+    assert target_counts(bench) == {"routed": len(lines), "delivered": len(lines)}
+    files = paths(bench)
+    assert len(files) == len(cuts) + 1
+    assert not any("null" in str(pq.read_schema(path).types).replace("not null", "") for path in files)
+    found = {
+        "our view of JSON lines": without_nulls(viewed(bench, "from lines order by n")),
+        "our view of Parquet": without_nulls(viewed(bench, "from s order by n")),
+        "DuckDB": rows_of(by_duckdb(files)),
+        "pyarrow": rows_of(by_pyarrow(files)),
+    }
+    for reader, rows in found.items():
+        assert strictly(rows) == strictly(expected_rows(lines)), reader

@@ -1,0 +1,65 @@
+"""Parquet as a sink writes it, and the outside readers that must agree with our views."""
+
+import duckdb
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+
+from tests.support.flows import keys
+from tidegate.events import exact_json
+from tidegate.lake import parquet
+from tidegate.lake.formats import staging_codec
+from tidegate.lake.schema.admission import Admission
+from tidegate.lake.schema.declarations import declare
+from tidegate.lake.schema.fields import Schema
+from tidegate.project.sinks import Sink
+from tidegate.project.values import MB
+
+
+def first_object(lines, memory_bytes=2048 * MB, **settings):
+    """The bytes of a new sink's first object."""
+    sink, lines = Sink(path="a/", format="parquet", **settings), list(lines)
+    admission = Admission(declare(Schema(), sink.columns))
+    assert not admission.take([exact_json.loads(line) for line in lines])
+    staged = staging_codec(sink).compress("".join(f"{line}\n" for line in lines).encode())
+    return b"".join(parquet.write([staged], sink, admission.schema, memory_bytes))
+
+
+def paths(bench, prefix="out/"):
+    return [bench.rt.objects.bucket().locate(key) for key in keys(bench, prefix)]
+
+
+def by_duckdb(files):
+    query = "FROM read_parquet(?, union_by_name = true, hive_partitioning = false)"
+    database = duckdb.connect(config={"arrow_lossless_conversion": True})
+    return database.sql(query, params=[files]).to_arrow_table()
+
+
+def by_pyarrow(files):
+    """Only new fields are joined: a type that differs is an error."""
+    schema = pa.unify_schemas(list(map(pq.read_schema, files)))
+    return ds.dataset(files, schema=schema, format="parquet").to_table()
+
+
+def viewed(bench, sql):
+    import json, tempfile
+    from decimal import Decimal
+    from pathlib import Path
+    from tidegate.lake.database import connect
+    from tidegate.lake.views.views import Views
+    from tidegate.lake.rows import json_rows
+    from tidegate.lake.schema.fields import pack
+    from tidegate.sinks import catalog, schemas
+    rt = bench.rt
+    with tempfile.TemporaryDirectory() as d:
+        db = connect(Path(d), 2048 * MB, threads=1)
+        v = Views(db)
+        for name, sink in rt.project.sinks.items():
+            folder = Path(d, name); folder.mkdir()
+            objs = catalog.all_objects(rt, name)
+            for n, o in enumerate(objs):
+                rt.objects.bucket().download(o.key, folder / str(n))
+            if s := schemas.load(rt, name):
+                (folder / "schema").write_bytes(pack(s))
+            v.create(name, sink.columns, [(n, o.key, o.format, {}) for n, o in enumerate(objs)], str(folder))
+        return [json.loads(r, parse_float=Decimal) for r in json_rows(db.execute(sql))]
