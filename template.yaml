@@ -209,6 +209,9 @@ Resources:
                   - !Sub ${StateBucket.Arn}/failed/*
                   - !Sub ${StateBucket.Arn}/inbox/*
               - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub ${StateBucket.Arn}/schemas/*
+              - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
                   - !GetAtt DeliveryQueue.Arn
@@ -276,6 +279,9 @@ Resources:
                   - !Sub ${StateBucket.Arn}/settings/*
                   - !Sub ${StateBucket.Arn}/failed/*
                   - !Sub ${StateBucket.Arn}/inbox/*
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub ${StateBucket.Arn}/schemas/*
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
@@ -372,6 +378,9 @@ Resources:
                   - !Sub ${StateBucket.Arn}/settings/*
                   - !Sub ${StateBucket.Arn}/failed/*
                   - !Sub ${StateBucket.Arn}/inbox/*
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub ${StateBucket.Arn}/schemas/*
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
@@ -580,12 +589,16 @@ Resources:
                   - s3:PutObject
                   - s3:DeleteObject
                   - s3:AbortMultipartUpload
-                Resource: !Sub ${LakeBucket.Arn}/.tmp/*
+                Resource:
+                  - !Sub ${LakeBucket.Arn}/.tmp/*
+                  - !Sub ${StateBucket.Arn}/schemas/*
               - Effect: Allow
                 Action:
                   - s3:GetObject
                   - s3:PutObject
-                Resource: !Sub ${StateBucket.Arn}/settings/*
+                Resource:
+                  - !Sub ${StateBucket.Arn}/settings/*
+                  - !Sub ${StateBucket.Arn}/failed/*
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
@@ -660,7 +673,9 @@ Resources:
                 Resource: !GetAtt StateTable.Arn
               - Effect: Allow
                 Action: s3:GetObject
-                Resource: !Sub ${LakeBucket.Arn}/*
+                Resource:
+                  - !Sub ${LakeBucket.Arn}/*
+                  - !Sub ${StateBucket.Arn}/schemas/*
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource:
@@ -856,6 +871,11 @@ Resources:
                   - s3:GetObject
                   - s3:PutObject
                 Resource: !Sub ${StateBucket.Arn}/settings/*
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub ${StateBucket.Arn}/schemas/*
+                  - !Sub ${LakeBucket.Arn}/*
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:

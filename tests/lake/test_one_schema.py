@@ -59,7 +59,9 @@ def test_every_reader_gets_the_same_rows(project, seed):
     assert target_counts(bench) == {"routed": len(lines), "delivered": len(lines)}
     files = paths(bench)
     assert len(files) == len(cuts) + 1
-    assert not any("null" in str(pq.read_schema(path).types).replace("not null", "") for path in files)
+    assert not any(
+        "null" in str(pq.read_schema(path).types).replace("not null", "") for path in files
+    )
     found = {
         "our view of JSON lines": without_nulls(viewed(bench, "from lines order by n")),
         "our view of Parquet": without_nulls(viewed(bench, "from s order by n")),

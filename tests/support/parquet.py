@@ -1,5 +1,8 @@
 """Parquet as a sink writes it, and the outside readers that must agree with our views."""
 
+import json
+from decimal import Decimal
+
 import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -12,6 +15,7 @@ from tidegate.lake.formats import staging_codec
 from tidegate.lake.schema.admission import Admission
 from tidegate.lake.schema.declarations import declare
 from tidegate.lake.schema.fields import Schema
+from tidegate.operations import query
 from tidegate.project.sinks import Sink
 from tidegate.project.values import MB
 
@@ -42,24 +46,6 @@ def by_pyarrow(files):
 
 
 def viewed(bench, sql):
-    import json, tempfile
-    from decimal import Decimal
-    from pathlib import Path
-    from tidegate.lake.database import connect
-    from tidegate.lake.views.views import Views
-    from tidegate.lake.rows import json_rows
-    from tidegate.lake.schema.fields import pack
-    from tidegate.sinks import catalog, schemas
-    rt = bench.rt
-    with tempfile.TemporaryDirectory() as d:
-        db = connect(Path(d), 2048 * MB, threads=1)
-        v = Views(db)
-        for name, sink in rt.project.sinks.items():
-            folder = Path(d, name); folder.mkdir()
-            objs = catalog.all_objects(rt, name)
-            for n, o in enumerate(objs):
-                rt.objects.bucket().download(o.key, folder / str(n))
-            if s := schemas.load(rt, name):
-                (folder / "schema").write_bytes(pack(s))
-            v.create(name, sink.columns, [(n, o.key, o.format, {}) for n, o in enumerate(objs)], str(folder))
-        return [json.loads(r, parse_float=Decimal) for r in json_rows(db.execute(sql))]
+    """The rows of a query of our own views, with exact numbers."""
+    with query.run(bench.rt, sql, note=lambda text: None) as result:
+        return [json.loads(row, parse_float=Decimal) for row in result.rows]

@@ -9,8 +9,9 @@ from tidegate.api.pages import PAGE_BYTES, Page, Paging, by_id, page_of
 from tidegate.api.routes import From, Given, Routes, To
 from tidegate.events import exact_json
 from tidegate.journal.prepared import FailureKind
-from tidegate.operations import failures, pipes, repairs, sinks
+from tidegate.operations import failures, pipes, repairs, schemas, sinks
 from tidegate.operations.failures import Choice, Failure
+from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso
 
@@ -84,6 +85,12 @@ def redrive_pipe(rt: Runtime, pipe: str, given: Redrive) -> failures.Redriven:
 
 
 routes.get("/api/sinks/{sink}", name="get_sink")(sinks.summary)
+
+
+@routes.get("/api/sinks/{sink}/schema")
+def get_schema(rt: Runtime, sink: str) -> list[schemas.Column]:
+    """The sink's columns. With no stored schema, they are those of its newest 16MB."""
+    return schemas.columns(rt, sink, most_bytes=16 * MB)
 
 
 @routes.get("/api/sinks/{sink}/periods")

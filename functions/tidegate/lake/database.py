@@ -5,7 +5,7 @@ import glob
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from tidegate.lake.columns import quote_text
 
@@ -32,12 +32,13 @@ def connect(scratch: Path, memory_bytes: int, *, threads: int) -> "DuckDBPyConne
     return database
 
 
-def is_out_of_room(error: Exception) -> bool:
-    """Whether it says that memory or the disk ran out, and so nothing about the data."""
+def exhausted(error: Exception) -> Literal["disk", "memory", ""]:
+    """What the error says has run out, in which case it says nothing about the data."""
     import duckdb
 
-    is_memory = isinstance(error, duckdb.OutOfMemoryException | MemoryError)
-    return is_memory or os.strerror(errno.ENOSPC) in str(error)
+    if os.strerror(errno.ENOSPC) in str(error):
+        return "disk"
+    return "memory" if isinstance(error, duckdb.OutOfMemoryException | MemoryError) else ""
 
 
 def quote_paths(paths: Iterable[Path]) -> str:

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from tidegate.errors import UnavailableError
 from tidegate.events import exact_json
 from tidegate.lake.columns import quote_text
-from tidegate.lake.database import connect, is_out_of_room, quote_paths
+from tidegate.lake.database import connect, exhausted, quote_paths
 from tidegate.lake.formats import Objects, staging_codec
 from tidegate.lake.jsonl import BATCH_RECORDS, line_batches
-from tidegate.lake.parquet_files import PATCHES_KEY, SCHEMA_KEY
+from tidegate.lake.parquet_files import PATCHES_KEY, SCHEMA_KEY, layout_of_object, with_fields_of
 from tidegate.lake.schema.fields import (
     Field,
     Schema,
@@ -40,6 +40,7 @@ _WHOLE_SCHEMA_MAX_FIELDS = 1000
 _WHOLE_SCHEMA_MAX_CELLS = 200_000_000
 
 _MEMORY_MIN_BYTES = 256 * MB
+_READER_MEMORY_BYTES = 1024 * MB  # what the widest object needs; a narrow one takes far less
 _MEMORY_A_FIELD_BYTES = 192 * 1024
 _ROW_GROUP_BYTES = 32 * MB
 _ROW_GROUPS_IN_MEMORY = 16
@@ -61,14 +62,25 @@ def write(
 def read(bucket: Objects, key: str, compression: Compression) -> Iterator[bytes]:
     from tidegate.lake.rows import json_rows
 
+    with _copy_of(bucket, key) as (database, path):
+        query = f"FROM read_parquet({quote_paths([path])}, hive_partitioning = false)"
+        rows = json_rows(database.execute(query))
+        while batch := list(islice(rows, BATCH_RECORDS)):
+            yield b"\n".join([*batch, b""])
+
+
+def with_fields_of_object(schema: Schema, bucket: Objects, key: str) -> Schema:
+    with _copy_of(bucket, key) as (database, path):
+        return with_fields_of(schema, database, path, layout_of_object(database, path))
+
+
+@contextmanager
+def _copy_of(bucket: Objects, key: str) -> Iterator[tuple["DuckDBPyConnection", Path]]:
     with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
         path = Path(scratch, "object.parquet")
         bucket.download(key, path)
-        with closing(connect(Path(scratch), 4 * _MEMORY_MIN_BYTES, threads=1)) as database:
-            query = f"FROM read_parquet({quote_paths([path])}, hive_partitioning = false)"
-            rows = json_rows(database.execute(query))
-            while batch := list(islice(rows, BATCH_RECORDS)):
-                yield b"\n".join([*batch, b""])
+        with closing(connect(Path(scratch), _READER_MEMORY_BYTES, threads=1)) as database:
+            yield database, path
 
 
 @contextmanager
@@ -91,7 +103,7 @@ def workspace(memory_bytes: int) -> Iterator[tuple["DuckDBPyConnection", Path]]:
             "there was too little memory to make a Parquet object; raise runtime.sink_memory"
         ) from None
     except (OSError, duckdb.IOException) as error:
-        if not (isinstance(error, OSError) or is_out_of_room(error)):
+        if not (isinstance(error, OSError) or exhausted(error)):
             raise
         raise UnavailableError(f"there was no room to make a Parquet object: {error}") from error
 

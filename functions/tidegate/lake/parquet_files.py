@@ -36,7 +36,7 @@ from tidegate.lake.schema.fields import (
     walk,
     with_members,
 )
-from tidegate.lake.schema.inference import Record
+from tidegate.lake.schema.inference import Record, join_schemas
 from tidegate.lake.schema.values import Patch, fetched_type, record_maker, require_unrounded
 
 if TYPE_CHECKING:
@@ -156,6 +156,17 @@ def observe_values(
         types = mapped(types, _without_json)
     for batch in records(database, paths, layout):
         inference.take(batch, types)
+
+
+def with_fields_of(
+    schema: Schema, database: "DuckDBPyConnection", path: Path, layout: Layout
+) -> Schema:
+    """The schema that also holds all of a sink's object."""
+    if layout.origin == "sink":
+        return join_schemas(schema, layout.schema)
+    inference = Inference(schema)
+    observe_values(inference, database, [path], layout)
+    return inference.schema
 
 
 def _without_json(field: Field) -> Field:

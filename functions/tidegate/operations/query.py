@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 from duckdb import DuckDBPyConnection
 
 from tidegate.errors import TidegateError, UsageError
-from tidegate.lake.columns import quote_text
-from tidegate.lake.parquet import connect
+from tidegate.lake.columns import column_names, quote_text
+from tidegate.lake.database import connect
 from tidegate.lake.periods import Period, period_at
 from tidegate.lake.rows import json_rows
-from tidegate.lake.shapes import column_names
 from tidegate.lake.views.lazy import LazyViews
 from tidegate.lake.views.mistakes import refuse_download, with_advice
 from tidegate.lake.views.statements import explained, split

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from tidegate.events import exact_json
 from tidegate.lake.formats import FORMATS
+from tidegate.lake.parquet_files import with_fields_of
 from tidegate.lake.schema.declarations import declare
 from tidegate.lake.schema.fields import UNUSED, Schema, changes
 from tidegate.project.values import MB
@@ -126,7 +127,7 @@ def _adopt_some(writer: Writer, item: SchemaItem, schema: Schema) -> None:
             widening.opened(writer, each.value) as (database, path, layout, _),
             widening.reading(),
         ):
-            schema = widening.with_fields_of(schema, database, path, layout)
+            schema = with_fields_of(schema, database, path, layout)
         until, size_bytes = each.key.sort, size_bytes + each.value.size_bytes
         if size_bytes >= _ADOPTED_BYTES_A_STEP:
             break

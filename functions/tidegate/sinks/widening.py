@@ -18,12 +18,11 @@ from tidegate.backends.ports import MissingObjectError, RefusedError, Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import TidegateError
 from tidegate.lake import parquet, parquet_files
-from tidegate.lake.database import is_out_of_room
+from tidegate.lake.database import exhausted
 from tidegate.lake.formats import FORMATS
 from tidegate.lake.parquet_files import Layout
-from tidegate.lake.schema.admission import Inference
 from tidegate.lake.schema.fields import Schema, mapped
-from tidegate.lake.schema.inference import Record, join_schemas
+from tidegate.lake.schema.inference import Record
 from tidegate.lake.schema.values import ColumnMisfitError
 from tidegate.runtime.alerts import alert_hourly
 from tidegate.sinks import rewrites, schemas, state
@@ -104,7 +103,7 @@ class Widening:
         writer, published = self._writer, entry.value
         with opened(writer, published) as (database, path, layout, etag):
             with reading():
-                schema = with_fields_of(wanted, database, path, layout)
+                schema = parquet_files.with_fields_of(wanted, database, path, layout)
             if parquet_files.is_written_as(layout, schema):
                 return None
 
@@ -150,17 +149,6 @@ class Widening:
         return Abandon([schemas.put(sink, item)])
 
 
-def with_fields_of(
-    schema: Schema, database: "DuckDBPyConnection", path: Path, layout: Layout
-) -> Schema:
-    """An object may hold what the schema has never seen, if release 0.1 wrote it."""
-    if layout.origin == "sink":
-        return join_schemas(schema, layout.schema)
-    inference = Inference(schema)
-    parquet_files.observe_values(inference, database, [path], layout)
-    return inference.schema
-
-
 @contextmanager
 def opened(
     writer: Writer, published: Published
@@ -187,6 +175,6 @@ def reading() -> Iterator[None]:
     except (MissingObjectError, RefusedError) as error:
         raise UnreadableError(f"it cannot be fetched ({error})") from None
     except duckdb.Error as error:
-        if is_out_of_room(error):
+        if exhausted(error):
             raise
         raise UnreadableError("it is damaged, or is not Parquet") from None

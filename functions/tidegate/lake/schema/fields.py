@@ -26,6 +26,8 @@ ANY = 31
 
 STRUCT, LIST, JSON, NULL = "STRUCT", "LIST", "JSON", '"NULL"'
 REST_COLUMN = "_rest"
+# The packed schema, beside the copies of a view's objects.
+SCHEMA_FILE = "schema"
 
 # Keys, from a record's top. The items of a list add none.
 Path = tuple[str, ...]

@@ -36,6 +36,8 @@ from tidegate.lake.schema.fields import (
 )
 
 NESTING_MAX = 12
+# The column of a record that is not an object.
+VALUE_COLUMN = "value"
 
 Record = dict[str, Any]
 
@@ -43,6 +45,10 @@ _SCALARS = {bool: BOOLEAN, int: NUMBER, Number: NUMBER, str: TEXT}
 _DOUBLE_EXACT_CHARS = 15
 _DOUBLE_EXACT_INTEGER = 2**53
 _TO_NINES = str.maketrans("012345678", "9" * 9)
+
+
+def as_record(value: Any) -> Record:
+    return value if type(value) is dict else {VALUE_COLUMN: value}
 
 
 def observe(records: Sequence[Record], schema: Schema, types: Field | None = None) -> Field:

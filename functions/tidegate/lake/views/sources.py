@@ -22,7 +22,7 @@ from tidegate.lake.codecs import CODECS
 from tidegate.lake.columns import quote_name, quote_text
 from tidegate.lake.database import quote_paths
 from tidegate.lake.paths import SINK_OBJECT
-from tidegate.lake.schema.inference import Record
+from tidegate.lake.schema.inference import Record, as_record
 from tidegate.lake.views.cells import Cells, cast
 from tidegate.lake.views.csv_rows import Table, read_csv
 from tidegate.lake.views.json_records import read_document, read_lines
@@ -31,8 +31,6 @@ from tidegate.project.values import MB
 
 # Where a view has partitions, this column says which object each row is from.
 OBJECT_NUMBER = "__tidegate_object"
-# The column of a record that is not an object.
-VALUE_COLUMN = "value"
 
 _ROWS_AT_ONCE = 512
 _CSV_GROUP_ROWS = 8192
@@ -80,7 +78,7 @@ class Sources:
             else:
                 values = read_document(_unpacked(fetched.path))
             for value, size in values:
-                record = value if type(value) is dict else {VALUE_COLUMN: value}
+                record = as_record(value)
                 if self.partitions:
                     self.note_columns(fetched.number, record)
                 yield record, size

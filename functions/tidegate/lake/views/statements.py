@@ -1,7 +1,5 @@
 """Runs a user's SQL over views, and turns DuckDB's errors into ours."""
 
-import errno
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +9,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from tidegate.errors import TidegateError, UsageError
+from tidegate.lake.database import exhausted
 
 
 def split(database: DuckDBPyConnection, text: str) -> list[duckdb.Statement]:
@@ -38,10 +37,8 @@ def explained(views: Iterable[Mapping[str, Any]], machine: str, outgrown: str) -
     try:
         yield
     except (duckdb.Error, OSError, MemoryError) as error:
-        no_disk = os.strerror(errno.ENOSPC) in str(error)
-        if no_disk or isinstance(error, duckdb.OutOfMemoryException | MemoryError):
+        if what := exhausted(error):
             print(error)
-            what = "disk" if no_disk else "memory"
             raise TidegateError(f"the data outgrew {machine}'s {what}; {outgrown}") from None
         raise TidegateError(_with_keys(str(error), views)) from None
 

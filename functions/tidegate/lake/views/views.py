@@ -11,14 +11,13 @@ from duckdb import DuckDBPyConnection
 from tidegate.errors import TidegateError
 from tidegate.lake.columns import quote_name
 from tidegate.lake.schema.declarations import declare, leaf, list_field
-from tidegate.lake.schema.fields import UNUSED, Field, Schema, unpack
+from tidegate.lake.schema.fields import SCHEMA_FILE, UNUSED, Field, Schema, unpack
+from tidegate.lake.schema.inference import VALUE_COLUMN
 from tidegate.lake.views.partitions import with_partitions
-from tidegate.lake.views.sources import VALUE_COLUMN, Fetched, Sources
+from tidegate.lake.views.sources import Fetched, Sources
 from tidegate.lake.views.union import no_rows, union_of
 
 T = TypeVar("T")
-
-SCHEMA_FILE = "schema"
 
 _GUESSES_MAX = 2000
 # An untyped null fits nearly anywhere. The others are for `date_trunc`, `unnest` and the like.

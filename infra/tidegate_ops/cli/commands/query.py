@@ -1,4 +1,4 @@
-"""`query`."""
+"""`query` and `schema`."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ import typer
 
 from tidegate import operations
 from tidegate.times import parse_end_time
-from tidegate_ops.cli.output import print_json_array, warn
+from tidegate_ops.cli.output import print_json_array, print_table, warn
 from tidegate_ops.cli.query_results import print_rows
 from tidegate_ops.cli.session import Commands, Session
 from tidegate_ops.local.signals import interruptible
@@ -36,3 +36,13 @@ def query(
             print_json_array(result.rows)
         else:
             print_rows(result.columns, result.rows)
+
+
+@commands.with_session
+def schema(session: Session, sink: Annotated[str, typer.Argument(metavar="SINK")]) -> None:
+    """Print a sink's columns and their types."""
+    if found := operations.schemas.columns(session.rt, sink):
+        rows = [(each["name"], each["type"]) for each in found]
+        session.answer(found, lambda _: print_table(("name", "type"), rows))
+    else:
+        session.answer(found, f"Sink {sink} has no columns until it has published a record.")

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from tidegate_ops.deploy import usage
-from tidegate_ops.deploy.template import policy
+from tidegate_ops.deploy.template import grants, policy
 from tidegate_ops.deploy.template.document import Row, Text, ref, sub
-from tidegate_ops.deploy.template.policy import MANAGE
+from tidegate_ops.deploy.template.policy import MANAGE, READ
 from tidegate_ops.deploy.template.stack import Function, Stack
 
 STAGE = "live"
@@ -20,7 +20,9 @@ def add_operations(stack: Stack) -> None:
     add_api(stack, "OperationsApi", "Every route needs IAM credentials.", rate=50, Auth=auth)
     why = "The operations, for programs. A redrive runs the pipes' transforms here."
     state = policy.state(MANAGE, "failed/", "inbox/", "runs/")
-    function = Function("api", why, grants=[*stack.intake(pipes), *state, *stack.tasks()])
+    # The columns of a sink that stores no schema are read from its objects.
+    lake = [*policy.lake(READ, ""), *grants.for_sinks(stack.project, READ)]
+    function = Function("api", why, grants=[*stack.intake(pipes), *state, *lake, *stack.tasks()])
     function.runs_user_code = any(map(usage.has_python_step, pipes))
     serve(stack, function, "OperationsApi", "/api/{proxy+}", ("get", "post"))
     stack.template.output("ApiUrl", url("OperationsApi", "/api"), "Operations API")

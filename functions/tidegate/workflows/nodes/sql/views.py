@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tidegate.errors import TidegateError
+from tidegate.lake.schema.fields import SCHEMA_FILE, Schema, pack
 from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
+from tidegate.sinks import schemas
 from tidegate.workflows.nodes.lake import Readable
 
 # botocore keeps ten connections.
@@ -23,6 +25,7 @@ class View(NamedTuple):
     name: str
     objects: list[Readable]
     columns: dict[str, str]
+    schema: Schema | None = None  # as a sink has stored it
 
     @property
     def size_bytes(self) -> int:
@@ -31,7 +34,7 @@ class View(NamedTuple):
 
 def sink_view(rt: Runtime, name: str, sink: str, objects: list[Readable]) -> View:
     """The view `name` of some of a sink's objects."""
-    return View(name, objects, rt.project.sink(sink).columns)
+    return View(name, objects, rt.project.sink(sink).columns, schemas.load(rt, sink))
 
 
 def fetch(
@@ -56,6 +59,8 @@ def fetch(
             f"{room_bytes // MB}MB; {too_large}"
         )
     _download(rt, view.objects, folder, check)
+    if view.schema:
+        (folder / SCHEMA_FILE).write_bytes(pack(view.schema))
     files = [(n, each.key, each.format, each.partitions) for n, each in enumerate(view.objects)]
     return {"name": view.name, "columns": view.columns, "files": files, "folder": str(folder)}
 
