@@ -112,9 +112,9 @@ def _struct(objects):
 
 def _share_a_type(numbers):
     def fits_double(number):
-        return (
-            abs(number) <= 2**53 if type(number) is int else Decimal(repr(float(number))) == number
-        )
+        if type(number) is int:
+            return abs(number) <= 2**53
+        return Decimal(repr(float(number))) == number
 
     whole = max(max(Decimal(number).adjusted() + 1, 1) for number in numbers)
     scale = max(max(-Decimal(number).as_tuple().exponent, 0) for number in numbers)

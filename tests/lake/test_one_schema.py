@@ -12,7 +12,7 @@ from tests.lake.drift import drifting_lines, expected_rows, parse, without_nulls
 from tests.support.flows import KAFKA, send_kafka, target_counts
 from tests.support.parquet import by_duckdb, by_pyarrow, paths, viewed
 
-SEEDS = range(int(os.environ.get("TIDEGATE_SCHEMA_SEEDS", "16")))
+SEEDS = range(int(os.environ.get("SCHEMA_SEEDS", "16")))
 PROJECT = f"""
     name: shop
     pipes:
@@ -59,9 +59,7 @@ def test_every_reader_gets_the_same_rows(project, seed):
     assert target_counts(bench) == {"routed": len(lines), "delivered": len(lines)}
     files = paths(bench)
     assert len(files) == len(cuts) + 1
-    assert not any(
-        "null" in str(pq.read_schema(path).types).replace("not null", "") for path in files
-    )
+    assert not any(": null" in pq.read_schema(path).to_string() for path in files)
     found = {
         "our view of JSON lines": without_nulls(viewed(bench, "from lines order by n")),
         "our view of Parquet": without_nulls(viewed(bench, "from s order by n")),

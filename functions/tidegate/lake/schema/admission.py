@@ -48,15 +48,15 @@ class Misfit(NamedTuple):
     @property
     def reason(self) -> str:
         """It leaves out the value, which may be personal."""
-        key = self.path[0] if re.fullmatch(r"[A-Za-z_]\w*", self.path[0]) else _quoted(self.path[0])
         needed = self.sql_type.lower() if len(self.path) == 1 else "json"
-        line = f"columns: {{{key}: {_quoted(needed) if ',' in needed else needed}}}"
+        line = f"columns: {{{_as_yaml(self.path[0])}: {_as_yaml(needed)}}}"
         name = ".".join(self.path)[:200]
         return f"{MISFIT_PREFIX}{name} {self.cause}; to take it, give the sink `{line}`"
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+def _as_yaml(text: str) -> str:
+    is_plain = re.fullmatch(r"(?!(?:null|true|false)$)[a-z_]\w*", text, re.IGNORECASE)
+    return text if is_plain else json.dumps(text, ensure_ascii=False)
 
 
 class Admission:
