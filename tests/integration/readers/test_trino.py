@@ -137,7 +137,6 @@ def test_parquet_whose_fields_drift_reads_right_by_the_newest_schema(trino, aws_
     columns = hive_columns(objects[-1])
     create_hive_table("s", columns, location(bench), "parquet")
     rows = trino.query("SELECT * FROM s ORDER BY id")
-    # The first object has no column for its `{}` and `[]`, so they read as null.
     assert {name: [row[name] for row in rows] for name in rows[0]} == {
         "id": [1, 2, 3],
         "id_1": [None, 20, 30],
@@ -145,8 +144,8 @@ def test_parquet_whose_fields_drift_reads_right_by_the_newest_schema(trino, aws_
         "note": [None, "gift", "rush"],
         "item": [("7", 2), ("A7", 3), ("8", 4)],
         "buyer": [("Ann", None), ("Bo", 30), ("Cy", None)],
-        "extra": [None, ("red",), ("blue",)],
-        "tags": [None, ["new", "sale"], ["old"]],
+        "extra": [(None,), ("red",), ("blue",)],
+        "tags": [[], ["new", "sale"], ["old"]],
         "reference": [2**53 + 1, Decimal("1.5"), 2**53 + 3],
     }
     assert re.fullmatch(r"decimal\(38,\d+\)", columns.pop("reference"))
