@@ -4,7 +4,11 @@ from itertools import product
 
 from tests.benchmarks.measuring import Figure, run_job
 
-WRITERS = {"parquet": "Parquet", "separately": "Parquet, each typed by itself", "jsonl": "JSON lines"}
+WRITERS = {
+    "parquet": "Parquet",
+    "separately": "Parquet, each typed by itself",
+    "jsonl": "JSON lines",
+}
 SHAPES = {"some_keys": "a few of 120 keys", "own_key": "a key of its own"}
 
 

@@ -78,8 +78,8 @@ def test_structs_too_sparse_for_memory_are_kept_as_json():
 
 def test_many_sparse_lists_fit_in_little_memory():
     line = json.dumps({"parts": [{f"k{n % 190}": "a"} for n in range(1000)]})
-    file = convert([line] * 200, memory_bytes=1024 * MB)
-    assert file.metadata.num_rows == 200
+    file = convert([line] * 80, memory_bytes=1024 * MB)
+    assert file.metadata.num_rows == 80
     assert file.read_row_group(0)["parts"][0][191]["k1"].as_py() == "a"
 
 

@@ -336,6 +336,13 @@ def test_past_the_limit_a_top_level_key_goes_to_the_rest_and_a_nested_one_is_inv
     assert by_pyarrow(paths(bench))["extra"].to_pylist() == [None, 2, 3, None]
 
 
+def test_past_a_thousand_fields_an_object_has_only_those_that_it_uses(bench):
+    publish(bench, [{"wide": WIDE, "id": 1}], [{"Id": 2, "wide": {}}], [{"wide": {"k7": 3}}])
+    schemas_of = [pq.read_schema(path) for path in paths(bench)[1:]]
+    assert [each.names for each in schemas_of] == [["wide", "Id_1"], ["wide"]]
+    assert answer(bench, "select sum(wide.k7) + count(wide) + sum(Id_1) from {}") == 15
+
+
 def test_schema_prints_the_columns(bench):
     assert bench.cli("schema", "s", "--json").json == []
     publish(bench, [{"id": 1, "Id": {"a b": [1.5], "c": True}, "never": None}])

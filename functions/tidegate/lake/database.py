@@ -3,7 +3,8 @@
 import errno
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -11,6 +12,10 @@ from tidegate.lake.columns import quote_text
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+_SPILL = "spill"
+
+_idle: list["DuckDBPyConnection"] = []
 
 
 def connect(scratch: Path, memory_bytes: int, *, threads: int) -> "DuckDBPyConnection":
@@ -25,11 +30,32 @@ def connect(scratch: Path, memory_bytes: int, *, threads: int) -> "DuckDBPyConne
             "enable_external_file_cache": False,
             "memory_limit": f"{memory_bytes}B",
             "threads": threads,
-            "temp_directory": str(scratch / "spill"),
+            "temp_directory": str(scratch / _SPILL),
         }
     )
     database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     return database
+
+
+@contextmanager
+def borrowed(scratch: Path, memory_bytes: int) -> Iterator["DuckDBPyConnection"]:
+    """As `connect`, with one thread, for work that leaves nothing in the database.
+
+    Opening one takes longer than writing a small object, so a warm function keeps it.
+    """
+    try:
+        database = _idle.pop()
+        spill = quote_text(str(scratch / _SPILL))
+        database.execute(f"SET memory_limit = '{memory_bytes}B'; SET temp_directory = {spill}")
+    except IndexError:
+        database = connect(scratch, memory_bytes, threads=1)
+    with ExitStack() as closing:
+        closing.callback(database.close)
+        yield database
+        # One that has spilled is tied to its folder.
+        if not _idle and not (scratch / _SPILL).exists():
+            closing.pop_all()
+            _idle.append(database)
 
 
 def exhausted(error: Exception) -> Literal["disk", "memory", ""]:

@@ -3,7 +3,7 @@
 import base64
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from tidegate.errors import UnavailableError
 from tidegate.events import exact_json
 from tidegate.lake.columns import quote_text
-from tidegate.lake.database import connect, exhausted, quote_paths
+from tidegate.lake.database import borrowed, exhausted, quote_paths
 from tidegate.lake.formats import Objects, staging_codec
 from tidegate.lake.jsonl import BATCH_RECORDS, line_batches
 from tidegate.lake.parquet_files import PATCHES_KEY, SCHEMA_KEY, layout_of_object, with_fields_of
@@ -79,7 +79,7 @@ def _copy_of(bucket: Objects, key: str) -> Iterator[tuple["DuckDBPyConnection", 
     with tempfile.TemporaryDirectory(prefix="tidegate-") as scratch:
         path = Path(scratch, "object.parquet")
         bucket.download(key, path)
-        with closing(connect(Path(scratch), _READER_MEMORY_BYTES, threads=1)) as database:
+        with borrowed(Path(scratch), _READER_MEMORY_BYTES) as database:
             yield database, path
 
 
@@ -95,7 +95,7 @@ def workspace(memory_bytes: int) -> Iterator[tuple["DuckDBPyConnection", Path]]:
     try:
         with (
             tempfile.TemporaryDirectory(prefix="tidegate-") as scratch,
-            closing(connect(Path(scratch), _most_of(memory_bytes), threads=1)) as database,
+            borrowed(Path(scratch), _most_of(memory_bytes)) as database,
         ):
             yield database, Path(scratch)
     except duckdb.OutOfMemoryException:

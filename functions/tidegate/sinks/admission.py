@@ -24,9 +24,9 @@ from tidegate.sinks.misfits import Refused, Verdict
 from tidegate.sinks.state import OpenFile, Writer
 
 _RAW_BYTES_A_STEP = 128 * MB
-# A file is cut where it reaches one of these. Its cells take about a minute and a half to write,
+# A file is cut where it reaches one of these. Its cells take over a minute to rewrite,
 # and what is refused is held in memory.
-_CELLS_MAX = 500_000_000
+_CELLS_MAX = 200_000_000
 _REFUSED_MAX = 20_000
 _REFUSED_MAX_BYTES = 8 * MB
 

@@ -228,3 +228,33 @@ def test_a_node_reads_the_object_that_an_ancestor_waited_for(project):
     """)
     bench.rt.objects.bucket().put("in/my rates[1].csv", b"n\n1\n")
     assert bench.cli("run", "w", "--json").json["nodes"]["load"]["output"] == [{"n": 1}]
+
+
+def test_many_small_objects_with_keys_of_their_own_keep_their_rows_and_directories(read):
+    objects = {
+        f"in/part={n:03}x/a.parquet": parquet(n=[n], more=[{f"k{n}": n}], **{f"k{n}": ["own"]})
+        for n in range(150)
+    }
+    rows = read(objects, "select n, part, k77, more.k149 from v").output
+    assert rows == [
+        {
+            "n": n,
+            "part": f"{n:03}x",
+            "k77": "own" if n == 77 else None,
+            "k149": n if n == 149 else None,
+        }
+        for n in range(150)
+    ]
+
+
+def test_an_object_whose_keys_are_data_becomes_json_and_its_siblings_stay(read):
+    records = [{"user": {"name": "a", "seen": {f"id{n}": n}}} for n in range(10_100)]
+    sql = """select count(user.name) as n, max(typeof(user.seen)) as t,
+        sum((user.seen->>'id5')::int) as v from v"""
+    rows = read({"in/a.jsonl": "\n".join(map(json.dumps, records))}, sql).output
+    assert rows == [{"n": 10_100, "t": "JSON", "v": 5}]
+
+
+def test_a_file_that_no_sink_wrote_keeps_its_empty_lists_and_objects(read):
+    record = {"tags": [], "more": {}, "deep": {"parts": [{}]}, "nothing": None}
+    assert read({"in/a.jsonl": json.dumps(record)}, "from v").output == [record]

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import reduce
-from itertools import chain
+from itertools import chain, repeat
 from math import isfinite
 from typing import Any
 
@@ -66,7 +66,10 @@ def observe(records: Sequence[Record], schema: Schema, types: Field | None = Non
     return with_members(Field(count=len(records)), members)
 
 
-def _by_key(objects: Iterable[Record]) -> dict[str, list[Any]]:
+def _by_key(objects: Sequence[Record]) -> dict[str, list[Any]]:
+    keys = dict.fromkeys(chain.from_iterable(objects))
+    if len(keys) * len(objects) <= 2 * sum(map(len, objects)):
+        return {key: list(map(dict.get, objects, repeat(key))) for key in keys}
     columns: dict[str, list[Any]] = defaultdict(list)
     for each in objects:
         for key, value in each.items():
@@ -76,12 +79,15 @@ def _by_key(objects: Iterable[Record]) -> dict[str, list[Any]]:
 
 def _observe(values: list[Any], known: Field, fitting: bool, depth: int, repeats: int) -> Field:
     """`repeats` is the most of these values that one record can have."""
-    types = set(map(type, values)) - {type(None)}
-    if not types:
+    every_type = set(map(type, values))
+    if not (types := every_type - {type(None)}):
         return UNUSED
     if known.kinds == ANY or (depth <= 0 and not known.kinds and types & {dict, list}):
         return Field(ANY, pinned=known.pinned if fitting else "", count=len(values))
-    by_type: dict[type, list[Any]] = {t: [v for v in values if type(v) is t] for t in types}
+    by_type: dict[type, list[Any]] = {
+        each: values if len(every_type) == 1 else [v for v in values if type(v) is each]
+        for each in types
+    }
     objects, arrays = by_type.pop(dict, None), by_type.pop(list, None)
     kinds = sum({_SCALARS[each] for each in by_type})
     count = sum(map(len, by_type.values())) + sum(map(bool, chain(objects or (), arrays or ())))

@@ -13,8 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tidegate.lake import parquet_files
-from tidegate.lake.columns import quote_name, quote_text
-from tidegate.lake.database import quote_paths
+from tidegate.lake.columns import quote_name
 from tidegate.lake.jsonl import BATCH_BYTES, batched
 from tidegate.lake.parquet_files import Layout, observe_values
 from tidegate.lake.paths import SINK_OBJECT
@@ -39,16 +38,11 @@ from tidegate.lake.schema.fields import (
 )
 from tidegate.lake.schema.inference import Record, join_all, join_schemas
 from tidegate.lake.spool import Spool
+from tidegate.lake.views.scans import scan
 from tidegate.lake.views.sources import OBJECT_NUMBER, Fetched, Sources, naming
 
-# DuckDB spends time on each of a view's fields for each file, whichever the query reads. In a
-# wide view, a small object with few of them is quicker to spool.
-_WIDE_FIELDS = 1000
-_NARROWER_TIMES = 16
-_SMALL_BYTES = 16 * 1024
 # Each run is a query of its own, with every column.
 _RUNS_MAX = 4
-_FILE = "__tidegate_file"
 
 _Sized = Iterator[tuple[Record, int]]  # records, each with about its size in bytes
 _Spellings = dict[str, tuple[str, "_Spellings"]]  # by lower case: a key, and those within it
@@ -90,7 +84,9 @@ class _Union:
         columns, queries = columns_of(schema, blanks=True), list[str]()
         for is_native, run in self._runs(schema, groups):
             if is_native:
-                queries.append(self._read_parquet([each for each, _ in run], columns))
+                queries.append(
+                    scan(self._sources, schema, [(o.path, g.layout) for o, g in run if g])
+                )
                 continue
             spool = Spool(schema, self._sources.folder)
             for batch in _batches(chain.from_iterable(self._records(schema, *p) for p in run)):
@@ -152,12 +148,11 @@ class _Union:
             layout = group.layout()
             own, differences = layout.schema.root, parquet_files.differences(layout, schema)
             can_widen = all(_is_exact_cast(change, schema) for change in differences)
-            is_narrow = schema.root.size > max(_WIDE_FIELDS, own.size * _NARROWER_TIMES)
             for each in group.objects:
                 members.append((each, group))
                 if each.path != self._csv:
                     self._sources.note_columns(each.number, own.parts)
-                if can_widen and not (is_narrow and each.path.stat().st_size < _SMALL_BYTES):
+                if can_widen:
                     native.add(each.number)
 
         def is_native(member: _Member) -> bool:
@@ -183,21 +178,6 @@ class _Union:
         with naming(fetched):
             for batch in parquet_files.records_for(schema, self._database, fetched.path, layout):
                 yield from zip(batch, repeat(most_bytes // len(batch)))
-
-    def _read_parquet(self, objects: list[Fetched], columns: dict[str, Field]) -> str:
-        types = ", ".join(
-            f"{quote_text(name)}: {{name: {quote_text(name)}, "
-            f"type: {quote_text(sql_type(each, blanks=True))}, default_value: NULL}}"
-            for name, each in columns.items()
-        )
-        paths = quote_paths(each.path for each in objects)
-        files = f"{paths}, hive_partitioning = false, schema = MAP {{{types}}}"
-        if not self._sources.partitions:
-            return f"SELECT * FROM read_parquet({files})"
-        number = f"coalesce({OBJECT_NUMBER}, try_cast(parse_filename({_FILE}) AS INTEGER))"
-        return f"""
-            SELECT * EXCLUDE ({_FILE}) REPLACE ({number} AS {OBJECT_NUMBER})
-            FROM read_parquet({files}, filename = '{_FILE}')"""
 
 
 def no_rows(columns: dict[str, Field]) -> str:
