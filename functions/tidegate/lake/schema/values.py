@@ -111,9 +111,11 @@ def _store(field: Field, seen: Field) -> _Store | None:
     storage = field.storage
     if seen.is_unused:
         return None
+    if field.kinds == ANY and storage != JSON:
+        return (lambda value, *_: _with_quoted_numbers(value)) if "DECIMAL(" in storage else None
     if field.kinds == ANY:
         spell = canonical if not field.pinned else lambda value: value
-        return None if storage != JSON else lambda v, *_: exact_json.dumps(spell(v)).decode()
+        return lambda value, *_: exact_json.dumps(spell(value)).decode()
     if seen.kinds & ~field.kinds:
         raise TidegateError(f"column {field.name} was given a value that its type cannot hold")
     store = (_members if storage == STRUCT else _items if storage == LIST else _leaf)(field, seen)
@@ -127,6 +129,15 @@ def _store(field: Field, seen: Field) -> _Store | None:
         return store(value, steps, patches) if store else value
 
     return store_or_patch if homeless else store
+
+
+def _with_quoted_numbers(value: Any) -> Any:
+    """For a map, whose decimals DuckDB would read as doubles."""
+    if type(value) is dict:
+        return {key: _with_quoted_numbers(each) for key, each in value.items()}
+    if type(value) is list:
+        return list(map(_with_quoted_numbers, value))
+    return repr(value) if type(value) in (int, Number) else value
 
 
 def _members(field: Field, seen: Field, given: dict[str, _Store] | None = None) -> _Store | None:
