@@ -4,12 +4,14 @@ A sink's object has its schema and its patches in its footer. Any other file has
 """
 
 import base64
+import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -23,6 +25,7 @@ from tidegate.lake.schema.admission import Inference
 from tidegate.lake.schema.declarations import leaf, list_field, struct_field
 from tidegate.lake.schema.fields import (
     ANY,
+    FIELDS_MAX,
     JSON,
     UNUSED,
     Change,
@@ -47,7 +50,10 @@ SCHEMA_KEY, PATCHES_KEY = "tidegate.schema", "tidegate.patches"
 
 _FILES_AT_ONCE = 64
 _ROWS_AT_ONCE = 64
-_NUMBERED = re.compile(r"(.+)_[1-9][0-9]*", re.DOTALL)
+_NUMBERED = re.compile(r"(.+)_([1-9][0-9]{0,3})", re.DOTALL)
+# Release 0.1 typed this many fields in an object, and put further keys in a last column.
+_OLD_FIELDS_MAX = 1000
+_OLD_REST = "_rest_*(_1)?"
 
 
 class Layout(NamedTuple):
@@ -55,6 +61,7 @@ class Layout(NamedTuple):
 
     schema: Schema
     origin: Literal["sink", "release 0.1", "other"]  # only the first has a schema in its footer
+    has_unnamed: bool = False  # DuckDB makes up a name for such a column
 
 
 def stored_schemas(database: "DuckDBPyConnection", paths: Sequence[Path]) -> dict[Path, bytes]:
@@ -77,13 +84,14 @@ def stored_layout(text: bytes) -> Layout:
 
 
 def by_types(database: "DuckDBPyConnection", paths: Sequence[Path]) -> list[list[Path]]:
-    """Groups the files whose columns are the same."""
+    """Groups the files whose columns are the same. Only its values say what a `_rest` is."""
     groups: dict[str, list[Path]] = {}
     for start in range(0, len(paths), _FILES_AT_ONCE):
         some = paths[start : start + _FILES_AT_ONCE]
         digests = database.execute(f"""
             SELECT file_name,
                 md5(list((name, num_children, duckdb_type) ORDER BY column_id)::VARCHAR)
+                || if(bool_or(regexp_full_match(name, '{_OLD_REST}')), file_name, '')
             FROM parquet_schema({quote_paths(some)}) GROUP BY file_name""").fetchall()
         by_name = dict(digests)
         for path in some:
@@ -92,21 +100,56 @@ def by_types(database: "DuckDBPyConnection", paths: Sequence[Path]) -> list[list
 
 
 def typed_layout(database: "DuckDBPyConnection", path: Path, *, of_sink: bool) -> Layout:
-    """From a file's types alone. `of_sink` says that release 0.1 of a sink wrote it."""
+    """From a file's types. `of_sink` says that release 0.1 of a sink wrote it."""
     rows = database.sql(f"FROM read_parquet({quote_paths([path])}, hive_partitioning = false)")
     members = {n: _column(n, str(t), t) for n, t in zip(rows.columns, rows.types, strict=True)}
     if not of_sink:
-        return Layout(Schema(with_members(UNUSED, members)), "other")
-    # That release put the keys past its limit last, and numbered those that differed by case.
-    last = rows.columns[-1]
-    rest = last if re.fullmatch("_rest_*", last) and members[last].storage == JSON else ""
-    folded, by_key = set(map(str.lower, members)), {}
-    for name, each in members.items():
-        key = found[1] if (found := _NUMBERED.fullmatch(name)) else name
-        is_twin = key.lower() in folded and key not in members and key not in by_key
-        if name != rest:
-            by_key[key if is_twin else name] = each
-    return Layout(Schema(with_members(UNUSED, by_key), rest=rest), "release 0.1")
+        may_have_unnamed = any(name == f"C{index}" for index, name in enumerate(members))
+        has_unnamed = may_have_unnamed and _has_unnamed(database, path)
+        return Layout(Schema(with_members(UNUSED, members)), "other", has_unnamed)
+    rest = rows.columns[-1] if _ends_in_rest(database, path, members) else ""
+    members.pop(rest, None)
+    return Layout(Schema(with_members(UNUSED, _by_key(members)), rest=rest), "release 0.1")
+
+
+def _has_unnamed(database: "DuckDBPyConnection", path: Path) -> bool:
+    query = f"SELECT 1 FROM parquet_schema({quote_paths([path])}) WHERE name = ''"
+    return bool(database.execute(query).fetchall())
+
+
+def _ends_in_rest(database: "DuckDBPyConnection", path: Path, columns: dict[str, Field]) -> bool:
+    """Tells release 0.1's column for further keys from a record's own key of that name."""
+    *others, last = columns.values()
+    if last.storage != JSON or not re.fullmatch(_OLD_REST, last.name):
+        return False
+    [(values, objects)] = database.execute(f"""
+        SELECT count(text), count(*) FILTER (starts_with(text, '{{"')) FROM (
+            SELECT {quote_name(last.name)}::VARCHAR AS text
+            FROM read_parquet({quote_paths([path])}, hive_partitioning = false)
+        )""").fetchall()
+    if not others:
+        return not values  # records with no keys still needed a column
+    # The fields within JSON counted too.
+    may_be_full = sum(1 + e.size for e in others) >= _OLD_FIELDS_MAX or any(map(has_json, others))
+    return bool(may_be_full and values and values == objects)
+
+
+def _by_key(columns: dict[str, Field]) -> dict[str, Field]:
+    """Release 0.1 gave the first free number to a key that differed by case from an earlier one."""
+    names, earlier, by_key = set(map(str.lower, columns)), set[str](), dict[str, Field]()
+    numbered = Counter(found[1] for found in map(_NUMBERED.fullmatch, columns) if found)
+    for name, each in columns.items():
+        key, number = found.groups() if (found := _NUMBERED.fullmatch(name)) else (name, "0")
+        is_twin = (
+            key.lower() in earlier
+            and key not in columns
+            # Two numbers after one spelling are a record's own series.
+            and numbered[key] == 1
+            and all(f"{key}_{lower}".lower() in names for lower in range(1, int(number)))
+        )
+        by_key[key if is_twin else name] = each
+        earlier.add((key if is_twin else name).lower())
+    return by_key
 
 
 # Files that differ still share most of their columns. DuckDB's own equality ignores case.
@@ -118,6 +161,9 @@ def _column(name: str, spelled: str, of: "DuckDBPyType") -> Field:
 def _field_of(of: "DuckDBPyType") -> Field:
     if of.id == "list":
         return list_field(_field_of(of.children[0][1]))  # type: ignore[arg-type]
+    if of.id == "struct" and not all(name for name, _ in of.children):
+        # SQL cannot spell its type. In lower case, it is fetched as a map is, and not as text.
+        return Field(ANY, pinned=JSON.lower())
     if of.id == "struct":
         return struct_field({name: _field_of(part) for name, part in of.children})  # type: ignore[arg-type]
     return leaf(str(of))
@@ -133,13 +179,25 @@ def differences(layout: Layout, schema: Schema) -> Iterator[Change]:
     own = layout.schema
     if layout.origin != "sink" and own.rest:
         yield Change((own.rest,), Field(ANY), UNUSED)  # its keys were the rest of that object alone
+    if layout.has_unnamed:
+        yield Change(("",), Field(ANY), UNUSED)  # asked for by its made-up name, it reads as null
     yield from changes(own, schema)
 
 
 def is_written_as(layout: Layout, schema: Schema) -> bool:
     """Whether any reader that joins columns by name gets the schema's values from the files."""
-    has_nulls = layout.origin != "sink" and has_null_type(layout.schema.root)
-    return not has_nulls and not any(differences(layout, schema))
+    if layout.origin != "sink":
+        # Release 0.1 kept JSON as it came. Unless it is declared, it now has one spelling.
+        inferred = (
+            each for k, each in layout.schema.root.parts.items() if k not in schema.declared
+        )
+        if any(map(has_json, inferred)) or has_null_type(layout.schema.root):
+            return False
+    return not any(differences(layout, schema))
+
+
+def has_json(field: Field) -> bool:
+    return any(each.storage == JSON for _, each in walk(field))
 
 
 def has_null_type(field: Field) -> bool:
@@ -164,9 +222,25 @@ def with_fields_of(
     """The schema that also holds all of a sink's object."""
     if layout.origin == "sink":
         return join_schemas(schema, layout.schema)
-    inference = Inference(schema)
+    inference = Inference(with_names_of(schema, layout.schema.root))
     observe_values(inference, database, [path], layout)
     return inference.schema
+
+
+def with_names_of(schema: Schema, root: Field) -> Schema:
+    """Adds an object's fields with no types, if they all have room.
+
+    Its rows would not show the fields that are always null, nor the names that keys were given.
+    """
+    known = schema.root.parts
+    members = {key: each for key, each in root.parts.items() if key in known or not schema.rest}
+    joined = join_schemas(schema, Schema(untyped(with_members(UNUSED, members))))
+    return joined if joined.root.size <= max(FIELDS_MAX, schema.root.size) else schema
+
+
+def untyped(field: Field) -> Field:
+    """As if it had held only blanks."""
+    return mapped(field, lambda each: replace(each, kinds=0, numbers=None, pinned=""))
 
 
 def _without_json(field: Field) -> Field:
@@ -179,8 +253,10 @@ def records(
     """In batches, in order. Nothing else may use the database meanwhile."""
     make_record = record_maker(layout.schema)
     patches = _patches(database, paths) if layout.origin == "sink" else repeat(())
+    # A struct may have only members of the null type, which a sink no longer writes.
+    type_of = partial(sql_type, blanks=layout.origin != "sink", leaves=_fetched_type)
     picked = ", ".join(
-        f"{quote_name(name)} := rows.{quote_name(name)}::{sql_type(each, leaves=fetched_type)}"
+        f"{quote_name(name)} := rows.{quote_name(name)}::{type_of(each)}"
         for name, each in columns_of(layout.schema).items()
         if name == layout.schema.rest or each.name
     )
@@ -192,8 +268,19 @@ def records(
     )
     texts = (text for some in iter(lambda: result.fetchmany(_ROWS_AT_ONCE), []) for (text,) in some)
     for batch in batched(texts, len):
-        rows = map(exact_json.loads, batch)
-        yield list(map(make_record, rows, islice(patches, len(batch))))
+        yield list(map(make_record, map(_row, batch), islice(patches, len(batch))))
+
+
+def _fetched_type(field: Field) -> str:
+    """A map stays one: `to_json` rounds the numbers in what is JSON already."""
+    return field.storage if fetched_type(field) == JSON else fetched_type(field)
+
+
+def _row(text: str) -> Any:
+    try:
+        return exact_json.loads(text)
+    except ValueError:  # a map may hold a bare NaN
+        return json.loads(text, parse_float=exact_json.number, parse_constant=exact_json.number)
 
 
 def records_for(
