@@ -29,7 +29,9 @@ TIMELESS = order(NO_TIME, "00:05") | {"at": None}
 def bench(request, tmp_path):
     if request.param == "aws":
         request.getfixturevalue("moto_account")
-    with closing(archives.restore(1, request.param, tmp_path, SAVED_AT)) as bench:
+    with closing(
+        archives.restore(archives.folder_of(1), request.param, tmp_path, SAVED_AT)
+    ) as bench:
         yield bench
 
 

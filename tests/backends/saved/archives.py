@@ -30,8 +30,7 @@ def save(bench, archive):
                 tar.add(bench.root / name, name)
 
 
-def restore(version, backend, root, now):
-    folder = folder_of(version)
+def restore(folder, backend, root, now):
     with tarfile.open(folder / f"{backend}.tar.xz") as tar:
         tar.extractall(root, filter="data")
     bench = BENCHES[backend](root, (folder / "tidegate.yaml").read_text("utf-8"), now=now)
