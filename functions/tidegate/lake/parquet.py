@@ -17,7 +17,8 @@ from tidegate.lake.columns import quote_text
 from tidegate.lake.database import borrowed, exhausted, quote_paths
 from tidegate.lake.formats import Objects, staging_codec
 from tidegate.lake.jsonl import BATCH_RECORDS, line_batches
-from tidegate.lake.parquet_files import PATCHES_KEY, SCHEMA_KEY, layout_of_object, with_fields_of
+from tidegate.lake.layouts import PATCHES_KEY, SCHEMA_KEY, layout_of_object
+from tidegate.lake.parquet_files import with_fields_of
 from tidegate.lake.schema.fields import (
     Field,
     Schema,

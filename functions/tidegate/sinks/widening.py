@@ -17,10 +17,10 @@ from tidegate.backends.blobs import Blob
 from tidegate.backends.ports import MissingObjectError, RefusedError, Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import TidegateError
-from tidegate.lake import parquet, parquet_files
+from tidegate.lake import layouts, parquet, parquet_files
 from tidegate.lake.database import exhausted
 from tidegate.lake.formats import FORMATS
-from tidegate.lake.parquet_files import Layout
+from tidegate.lake.layouts import Layout
 from tidegate.lake.schema.fields import Schema, mapped
 from tidegate.lake.schema.inference import Record
 from tidegate.lake.schema.values import ColumnMisfitError
@@ -104,7 +104,7 @@ class Widening:
         with opened(writer, published) as (database, path, layout, etag):
             with reading():
                 schema = parquet_files.with_fields_of(wanted, database, path, layout)
-            if parquet_files.is_written_as(layout, schema):
+            if layouts.is_written_as(layout, schema):
                 return None
 
             def records() -> Iterator[list[Record]]:
@@ -161,7 +161,7 @@ def opened(
             if not (info := bucket.head(published.key)):
                 raise UnreadableError("it is gone")
             bucket.download(published.key, path)
-            layout = parquet_files.layout_of_object(database, path)
+            layout = layouts.layout_of_object(database, path)
         yield database, path, layout, info.etag
 
 

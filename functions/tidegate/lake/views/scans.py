@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tidegate.lake.columns import quote_text
 from tidegate.lake.database import quote_paths
-from tidegate.lake.parquet_files import Layout
+from tidegate.lake.layouts import Layout
 from tidegate.lake.schema.fields import UNUSED, Field, Schema, columns_of, only_used, sql_type
 from tidegate.lake.schema.inference import join
 from tidegate.lake.views.sources import OBJECT_NUMBER, Sources
