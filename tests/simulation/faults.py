@@ -30,9 +30,10 @@ class Odds:
 
 
 class Workers:
-    def __init__(self, host, random, odds, watch):
+    def __init__(self, host, random, odds, watch=lambda name, arguments: None):
         """`watch(name, arguments)` is told of each write that has happened."""
         self.odds = odds
+        self.freeze_minutes = (1, 3, 16, 40, 75)
         self._host, self._random, self._watch = host, random, watch
         self._running = {}  # each worker, and the time that it is frozen until
         self._stale_index = []
@@ -45,6 +46,14 @@ class Workers:
     def awake(self):
         now_ms = self._host.clock.now_ms()
         return [worker for worker, until_ms in self._running.items() if until_ms <= now_ms]
+
+    @property
+    def frozen(self):
+        awake = self.awake
+        return [worker for worker in self._running if worker not in awake]
+
+    def thaw(self, worker):
+        self._running[worker] = 0
 
     def deploy(self, project):
         """The workers that are out go on with the project that they began with."""
@@ -79,7 +88,7 @@ class Workers:
         worker = getcurrent()
         if worker in self._running:
             if self._strikes(self.odds.freeze):
-                minutes = self._random.choice([1, 3, 16, 40, 75])
+                minutes = self._random.choice(self.freeze_minutes)
                 self._running[worker] = self._host.clock.now_ms() + minutes * MINUTE_MS
             worker.parent.switch()
 

@@ -1,0 +1,115 @@
+"""What every scenario shares: a host, workers under faults, and the moves that drive them."""
+
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+from random import Random
+from types import SimpleNamespace
+
+from tests.support.bench import FakeServices, at
+from tidegate.backends.clocks import ManualClock
+from tidegate.backends.ports import QUEUES
+from tidegate.errors import TidegateError
+from tidegate.handlers.dispatch import dispatch
+from tidegate.times import DAY_MS, HOUR_MS, MINUTE_MS
+from tidegate_ops.local.host import Host
+
+WORKERS_MAX = 8
+NO_CODE = Path(__file__).parent
+_IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
+
+
+@contextmanager
+def running(scenario, seed, **options):
+    """The scenario's simulation, in a folder that goes when the block ends."""
+    with tempfile.TemporaryDirectory(prefix="tidegate-sim-", dir=_IN_MEMORY) as folder:
+        simulation = scenario(seed, Path(folder), **options)
+        with closing(simulation.host):
+            yield simulation
+
+
+class Driver:
+    """A scenario extends this, and sets `workers` and `sources`."""
+
+    bursts = (1, 1, 2, 4, 12)  # how many calls a worker makes before another has its turn
+
+    def __init__(self, seed, folder, random, project, begins):
+        self.random = random
+        self.clock = ManualClock(at(begins))
+        self.services = FakeServices()
+        self.host = Host(
+            project,
+            NO_CODE,
+            self.clock,
+            folder=folder,
+            services=self.services,
+            durable=False,
+            random=Random(seed),
+        )
+        self._inbound = []
+
+    @property
+    def bench(self):
+        """For the readers in `tests.support`."""
+        return SimpleNamespace(rt=self.host.rt)
+
+    def play(self, moves, steps):
+        """`moves` gives each move's weight."""
+        for move in self.random.choices(list(moves), list(moves.values()), k=steps):
+            if len(self.workers.awake) >= WORKERS_MAX:
+                self.work()
+            move()
+
+    def work(self):
+        if awake := self.workers.awake:
+            worker = self.random.choice(awake)
+            for _ in range(self.random.choice(self.bursts)):
+                if worker in self.workers.awake:
+                    self.step(worker)
+
+    def step(self, worker):
+        self.workers.step(worker)
+
+    def receive(self):
+        """Messages come in any order."""
+        self._inbound += self.host.store.queue.take(QUEUES, 100)
+        if self._inbound:
+            message = self._inbound.pop(self.random.randrange(len(self._inbound)))
+            self._inbound = [m for m in self._inbound if m != message or self.random.random() < 0.3]
+            self.start_task(lambda rt: _raise_bugs(dispatch(rt, {"1": message.body})))
+
+    def start_task(self, job):
+        self.workers.start(job)
+
+    def produce(self):
+        self.random.choice(self.sources).produce()
+
+    def deliver(self):
+        self.workers.start(self.random.choice(self.sources).delivery())
+
+    def pass_time(self, unit_ms, amounts):
+        self.clock.move_to(self.clock.now_ms() + self.random.choice(amounts) * unit_ms)
+
+    def advance(self, duration_ms):
+        """With no faults."""
+        self.host.advance_to(self.clock.now_ms() + duration_ms)
+
+    def end_faults(self):
+        if self.random.random() < 0.5:
+            # The world goes on without the workers that are still out, and only then do they wake.
+            self.advance(self.random.choice([20, 55]) * MINUTE_MS)
+        self.workers.finish()
+
+    def drain_sources(self):
+        for source in self.sources:
+            while not source.is_drained:
+                source.delivery()(self.host.rt)
+
+    def wait_for_sweeps(self):
+        self.advance(2 * DAY_MS + HOUR_MS)
+
+
+def _raise_bugs(errors):
+    for error in errors.values():
+        if not isinstance(error, TidegateError):
+            raise error
