@@ -37,7 +37,12 @@ def seal_period(writer: Writer, period: Period) -> Steps:
         files = state.OPEN_FILES.query(writer.rt, writer.sink, prefix=prefix)
         buffers.close_files(writer, ((file.key.sort, file.value) for file in files))
     yield from publisher.publish_pending(writer)
-    writer.state.sealing = Sealed(period, catalog.next_revision(writer.rt, writer.sink, period))
+    revision = catalog.next_revision(writer.rt, writer.sink, period)
+    if writer.state.is_sealed(period) and not _gains_objects(writer, period, revision):
+        # The schema has refused every late record, so no run is stale.
+        writer.commit(*_unmark(writer, period))
+        return
+    writer.state.sealing = Sealed(period, revision)
     # From here no writer publishes until the seal is finished, so all would commit the same files.
     writer.commit()
     finish_seal(writer, writer.state.sealing)
@@ -52,11 +57,7 @@ def finish_seal(writer: Writer, sealing: Sealed) -> None:
     records = sum(file.records for file in files)
     sort = state.period_sort(period)
     sealed = Sealed(period, revision, records, len(files), rt.now_ms())
-    writes: list[Write] = [stored.put(state.SEALED.key(writer.sink, sort), sealed)]
-    if mark := state.UNSEALED.get(rt, writer.sink, sort):
-        writes.append(Delete(mark.key))
-        if mark.value.timer:
-            writes.append(Delete(state.TIMERS.key(writer.sink, mark.value.timer)))
+    writes = [stored.put(state.SEALED.key(writer.sink, sort), sealed), *_unmark(writer, period)]
     is_late = current.is_sealed(period)
     current.revisions += is_late
     if current.sealed_until_ms == period.start_ms:
@@ -64,6 +65,20 @@ def finish_seal(writer: Writer, sealing: Sealed) -> None:
     current.sealing = None
     _notify(writer, SealEvent(*period, revision, current.revisions if is_late else 0), *writes)
     logger.info("Sealed a period", period=sort, revision=revision, records=records)
+
+
+def _gains_objects(writer: Writer, period: Period, revision: int) -> bool:
+    prefix = f"{state.period_sort(period)}#"
+    newest = state.OBJECTS.values(writer.rt, writer.sink, prefix=prefix, reverse=True, limit=1)
+    return any(each.revision == revision for each in newest)
+
+
+def _unmark(writer: Writer, period: Period) -> list[Write]:
+    """The writes which say that the period has no unsealed records."""
+    if not (mark := state.UNSEALED.get(writer.rt, writer.sink, state.period_sort(period))):
+        return []
+    timer = mark.value.timer
+    return [Delete(mark.key), *([Delete(state.TIMERS.key(writer.sink, timer))] if timer else [])]
 
 
 def _periods_to_seal(writer: Writer, calendar: Calendar, until_ms: int) -> Iterator[Period]:
