@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from tidegate.backends import stored
 from tidegate.backends.ports import Delete, Write
 from tidegate.backends.stored import Stored
+from tidegate.errors import UnavailableError
 from tidegate.observability import logger
 from tidegate.project.values import MB
 from tidegate.sinks import state
@@ -124,6 +125,8 @@ def _next_swaps(writer: Writer) -> list[Stored[Swap]]:
 
 def _switch(writer: Writer, rewrite: Rewrite, swaps: list[Stored[Swap]]) -> list[Write]:
     """Puts the new objects in place. Returns the writes that record it."""
+    # An overtaken writer may have read the swaps of a later plan, which can still be abandoned.
+    writer.commit()
     writes: list[Write] = []
     ids = []
     for swap in swaps:
@@ -149,5 +152,8 @@ def _place(writer: Writer, written: Written) -> Published:
     if is_placed:
         logger.info("Rewrote an object", key=published.key, size_bytes=published.size_bytes)
     elif info := bucket.head(published.key):
+        if info.etag == written.etag:
+            # S3 also refuses an upload that raced another, and the other may have failed.
+            raise UnavailableError(f"{published.key} was not replaced")
         return replace(published, size_bytes=info.size_bytes)
     return published
