@@ -127,8 +127,11 @@ class Widening:
             "rounded. The column keeps its type, and queries of that value fail. Give it a type "
             "in `columns` that also fits the earlier records, or take it out.",
         )
-        if self._plan.cause == "records":
-            return None  # the type was declared while this object could not be read
+        today = schemas.fetch(self._writer.rt, self._item.blob)
+        if self._plan.cause != "adoption" and today.declared.get(key) == sql_type:
+            # It was taken while this object could not be read. Abandoning would not undo that, and
+            # the same plan would begin again.
+            return None
         item = replace(self._item, refused=self._item.refused | {key: sql_type})
         if self._plan.cause == "adoption":
             # The column was taken on trust, so its values have yet to be observed.
