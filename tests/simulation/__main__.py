@@ -1,16 +1,23 @@
-"""`python -m tests.simulation --seeds 10000`, or `--first 4711 --seeds 1` to replay one."""
+"""`python -m tests.simulation --seeds 10000`, or `--first 4711 --seeds 1` to replay one.
+
+Every tenth seed also runs the lake. With `--only`, each seed runs that scenario alone.
+"""
 
 import argparse
 import logging
 import signal
 import sys
 import traceback
+from collections import Counter
 from multiprocessing import Pool
 
 import tests.conftest  # noqa: F401 (sets the dummy AWS keys)
-from tests.simulation.simulation import simulate
+from tests.simulation import simulation
+from tests.simulation.lake import simulation as lake
 
-_STUCK_AFTER_CPU_S = 15
+# Each scenario, and how many seeds there are to one of its own.
+_SCENARIOS = {"flows": (simulation.simulate, 1), "lake": (lake.simulate, 10)}
+_STUCK_AFTER_CPU_S = 30
 
 
 class Stuck(BaseException):
@@ -21,30 +28,41 @@ def raising_stuck(*_):
     raise Stuck("the work does not end")
 
 
-def failure_of(seed):
+def outcome_of(run):
+    """The failure, if any, and the states that were reached."""
+    name, seed = run
     logging.disable()
     signal.signal(signal.SIGVTALRM, raising_stuck)
     signal.setitimer(signal.ITIMER_VIRTUAL, _STUCK_AFTER_CPU_S)
     try:
-        simulate(seed)
+        return None, list(_SCENARIOS[name][0](seed) or ())
     except (Exception, Stuck):
-        return f"seed {seed}: {traceback.format_exc(limit=-14)}"
-    return None
+        return f"--only {name} --first {seed} --seeds 1\n{traceback.format_exc(limit=-14)}", []
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--only", choices=_SCENARIOS)
     parser.add_argument("--processes", type=int)
     given = parser.parse_args()
-    failed = 0
+    runs = [
+        (name, seed)
+        for seed in range(given.first, given.first + given.seeds)
+        for name, (_, every) in _SCENARIOS.items()
+        if (name == given.only if given.only else seed % every == 0)
+    ]
+    failed, reached = 0, Counter()
     with Pool(given.processes) as pool:
-        seeds = range(given.first, given.first + given.seeds)
-        for failure in filter(None, pool.imap(failure_of, seeds, chunksize=5)):
-            failed += 1
-            print(failure, flush=True)
-    print(f"{given.seeds - failed} passed, {failed} failed")
+        for failure, states in pool.imap(outcome_of, runs, chunksize=5):
+            reached.update(states)
+            if failure:
+                failed += 1
+                print(failure, flush=True)
+    for state, seeds in sorted(reached.items()):
+        print(f"{seeds:6} lake seeds: {state}")
+    print(f"{len(runs) - failed} passed, {failed} failed")
     return 1 if failed else 0
 
 

@@ -52,8 +52,9 @@ class Workers:
         awake = self.awake
         return [worker for worker in self._running if worker not in awake]
 
-    def thaw(self, worker):
-        self._running[worker] = 0
+    def freeze(self, worker, minutes):
+        """For no minutes, it wakes now."""
+        self._running[worker] = self._host.clock.now_ms() + minutes * MINUTE_MS
 
     def deploy(self, project):
         """The workers that are out go on with the project that they began with."""
@@ -88,8 +89,7 @@ class Workers:
         worker = getcurrent()
         if worker in self._running:
             if self._strikes(self.odds.freeze):
-                minutes = self._random.choice(self.freeze_minutes)
-                self._running[worker] = self._host.clock.now_ms() + minutes * MINUTE_MS
+                self.freeze(worker, self._random.choice(self.freeze_minutes))
             worker.parent.switch()
 
     def _around(self, name, proceed, arguments):
