@@ -1,16 +1,14 @@
 """An answer depends neither on the format, nor on where objects were cut, nor on the reader."""
 
 import os
-from decimal import Decimal
 from random import Random
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.lake.drift import drifting_lines, expected_rows, parse, without_nulls
+from tests.lake.drift import drifting_lines, expected_rows, without_nulls
 from tests.support.flows import KAFKA, send_kafka, target_counts
-from tests.support.parquet import by_duckdb, by_pyarrow, paths, viewed
+from tests.support.parquet import by_duckdb, by_pyarrow, paths, rows_of, viewed
 
 SEEDS = range(int(os.environ.get("SCHEMA_SEEDS", "16")))
 PROJECT = f"""
@@ -21,24 +19,6 @@ PROJECT = f"""
       s: {{path: out/, format: parquet, content: $.data.value, roll: {{window: 1m}}}}
       lines: {{path: lines/, content: $.data.value, roll: {{window: 1m}}}}
 """
-
-
-def plain(value, of):
-    """An Arrow value as the model has it."""
-    if value is None:
-        return None
-    if pa.types.is_struct(of):
-        return {each.name: plain(value[each.name], each.type) for each in of}
-    if pa.types.is_list(of):
-        return [plain(each, of.value_type) for each in value]
-    if isinstance(of, pa.JsonType):
-        return parse(value)
-    return Decimal(repr(value)) if isinstance(value, float) else value
-
-
-def rows_of(table):
-    rows = [plain(row, pa.struct(table.schema)) for row in table.to_pylist()]
-    return without_nulls(rows)
 
 
 def strictly(value):

@@ -268,6 +268,20 @@ def test_nothing_widens_while_an_object_cannot_be_read(bench, damage):
     assert answer(bench, "select sum(price::decimal) from {}") == Decimal("24.49")
 
 
+def test_an_object_that_columns_could_not_read_is_rewritten_once_it_can_be(bench):
+    publish(bench, [{"price": 4}], [{"price": 5}])
+    bucket, (_, key) = bench.rt.objects.bucket(), keys(bench)
+    whole = bucket.get(key)
+    bucket.delete([key])
+    bench.redeploy(shop("{price: double}"))
+    publish(bench, [{"price": 9.49}])
+    bench.advance("25h")
+    bucket.put(key, whole)
+    bench.advance("25h")
+    assert by_pyarrow(paths(bench))["price"].to_pylist() == [4, 5, 9.49]
+    assert len(bench.services.alerts) == 1
+
+
 def test_a_wider_declared_type_rewrites_with_no_new_record(bench):
     publish(bench, ['{"amount": 1.10, "at": "2026-01-01T05:30:00+05:30"}'])
     bench.redeploy(shop('{amount: "decimal(18,2)", at: timestamptz}'))

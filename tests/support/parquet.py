@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from tests.lake.drift import parse, without_nulls
 from tests.support.flows import keys
 from tidegate.events import exact_json
 from tidegate.lake import parquet
@@ -43,6 +44,24 @@ def by_pyarrow(files):
     """Only new fields are joined: a type that differs is an error."""
     schema = pa.unify_schemas(list(map(pq.read_schema, files)))
     return ds.dataset(files, schema=schema, format="parquet").to_table()
+
+
+def plain(value, of):
+    """An Arrow value in plain Python, with exact numbers."""
+    if value is None:
+        return None
+    if pa.types.is_struct(of):
+        return {each.name: plain(value[each.name], each.type) for each in of}
+    if pa.types.is_list(of):
+        return [plain(each, of.value_type) for each in value]
+    if isinstance(of, pa.JsonType):
+        return parse(value)
+    return Decimal(repr(value)) if isinstance(value, float) else value
+
+
+def rows_of(table):
+    rows = [plain(row, pa.struct(table.schema)) for row in table.to_pylist()]
+    return without_nulls(rows)
 
 
 def viewed(bench, sql):

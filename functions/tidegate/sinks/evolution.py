@@ -71,6 +71,16 @@ def follow_project(writer: Writer) -> Steps:
     current.columns = digest
 
 
+def retry_left_behind(writer: Writer) -> Steps:
+    """Rewrites the objects that could not be read before. The next sweep comes back to the rest."""
+    item = schemas.item_of(writer.rt, writer.sink)
+    if item and item.behind:
+        since = min(map(state.file_number, item.behind))
+        widening.begin(writer, "retry", schemas.fetch(writer.rt, item.blob), since)
+    if writer.state.rewrite:
+        yield from widening.finish(writer, writer.state.rewrite)
+
+
 def ready_schema(writer: Writer, staged: Mapping[str, str]) -> tuple[SchemaItem, Schema] | None:
     """For records that were taken in under the columns `staged`.
 

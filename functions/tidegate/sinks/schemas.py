@@ -19,6 +19,7 @@ class SchemaItem(msgspec.Struct, frozen=True, omit_defaults=True):
     refused: dict[str, str] = {}  # the declared types that stored values do not fit
     unreadable: str = ""  # the catalog's id of the object that last stopped a widening
     is_unreadable_now: bool = False  # until the records that asked for it have been refused
+    behind: list[str] = []  # the ids of objects that a rewrite left, as it could not read them
 
 
 def item_of(rt: Runtime, sink: str) -> SchemaItem | None:

@@ -5,7 +5,6 @@ Keys and rows stay as they are, so it makes no revision.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -33,11 +32,12 @@ from tidegate.sinks.state import Published, Rewrite, Steps, Writer
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-# Records need it; `columns` has changed; or release 0.1's objects disagree.
-Cause = Literal["records", "columns", "adoption"]
+# Records need it; `columns` has changed; release 0.1's objects disagree; or some were left behind.
+Cause = Literal["records", "columns", "adoption", "retry"]
 
 # Sorts before every id in the catalog.
 _AFTER_THE_FIRST = "!"
+_BEHIND_MAX = 1000
 
 
 class UnreadableError(TidegateError):
@@ -74,29 +74,38 @@ class Widening:
         item = schemas.item_of(writer.rt, writer.sink)
         assert item is not None
         self._item = item
+        self._were_read: set[str] = set()
 
     def swaps(self, after: str) -> Iterator[tuple[str, Swap | Abandon | None]]:
-        writer, suspect = self._writer, self._item.unreadable
-        schema = schemas.fetch(writer.rt, self._plan.schema)
-        # The object that stopped the last try goes first, so that failing again costs little.
-        first = (
-            state.OBJECTS.get(writer.rt, writer.sink, suspect) if suspect and not after else None
-        )
-        others = (
-            e for e in objects_since(writer, self._plan.since, after) if e.key.sort != suspect
-        )
-        is_wanted = first and state.file_number(suspect) >= self._plan.since
-        for each in chain([first] if first and is_wanted else [], others):
-            done = _AFTER_THE_FIRST if each is first else each.key.sort
+        schema = schemas.fetch(self._writer.rt, self._plan.schema)
+        for done, each in self._objects(after):
             try:
-                yield done, self._rewritten(each, schema)
+                result: Swap | Abandon | None = self._rewritten(each, schema)
             except ColumnMisfitError as error:
-                yield done, self._refuse(error.key, schema, each.value)
+                result = self._refuse(error.key, schema, each.value)
             except UnreadableError as error:
                 yield done, self._pass_over(each, error)
+                continue
+            self._were_read.add(each.key.sort)
+            yield done, result
 
     def on_switch(self) -> Sequence[Write]:
-        return [schemas.put(self._writer.sink, replace(self._item, blob=self._plan.schema))]
+        behind = [each for each in self._item.behind if each not in self._were_read]
+        item = replace(self._item, blob=self._plan.schema, behind=behind)
+        return [schemas.put(self._writer.sink, item)]
+
+    def _objects(self, after: str) -> Iterator[tuple[str, Stored[Published]]]:
+        """Each with the `after` that goes on past it."""
+        writer, suspect = self._writer, self._item.unreadable
+        # The object that stopped the last try goes first, so that failing again costs little.
+        is_first = self._plan.cause == "records" and suspect
+        is_due = is_first and not after and state.file_number(suspect) >= self._plan.since
+        if is_due and (first := state.OBJECTS.get(writer.rt, writer.sink, suspect)):
+            yield _AFTER_THE_FIRST, first
+        for each in objects_since(writer, self._plan.since, after):
+            is_wanted = self._plan.cause != "retry" or each.key.sort in self._item.behind
+            if is_wanted and not (is_first and each.key.sort == suspect):
+                yield each.key.sort, each
 
     def _rewritten(self, entry: Stored[Published], wanted: Schema) -> Swap | None:
         """None if the object is right as it is."""
@@ -139,17 +148,21 @@ class Widening:
         return Abandon([schemas.put(sink, item)])
 
     def _pass_over(self, entry: Stored[Published], error: UnreadableError) -> Abandon | None:
-        sink = self._writer.sink
-        alert_hourly(
-            self._writer.rt,
-            f"Sink {sink} cannot read one of its objects",
-            f"{entry.value.key} may need a wider type, but {error}. Until it can be read, no "
-            "column of it widens by itself; one that `columns` widens is left as it is there.",
-        )
-        if self._plan.cause != "records":
-            return None
-        item = replace(self._item, unreadable=entry.key.sort, is_unreadable_now=True)
-        return Abandon([schemas.put(sink, item)])
+        sink, object_id = self._writer.sink, entry.key.sort
+        if self._plan.cause != "retry":
+            alert_hourly(
+                self._writer.rt,
+                f"Sink {sink} cannot read one of its objects",
+                f"{entry.value.key} may need a wider type, but {error}. Until it can be read, no "
+                "column of it widens by itself. If `columns` widens one, it is tried each day.",
+            )
+        if self._plan.cause == "records":
+            item = replace(self._item, unreadable=object_id, is_unreadable_now=True)
+            return Abandon([schemas.put(sink, item)])
+        if object_id not in self._item.behind:
+            self._item = replace(self._item, behind=[*self._item.behind, object_id][-_BEHIND_MAX:])
+            self._writer.commit(schemas.put(sink, self._item))
+        return None
 
 
 @contextmanager

@@ -51,6 +51,7 @@ def _work(writer: Writer) -> Steps:
     yield from evolution.follow_project(writer)
     if current.sweep_ms is not None and current.sweep_ms <= writer.rt.now_ms():
         _sweep(writer)
+        yield from evolution.retry_left_behind(writer)
     writer.come_back_at(current.sweep_ms, *(each.due_ms for each in current.backlogs.values()))
 
 
