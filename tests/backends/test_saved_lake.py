@@ -12,10 +12,9 @@ import pytest
 from tests.backends.saved import archives
 from tests.backends.saved.lake import FOLDER, OPEN, SAVED_AT, SEALED, UNPUBLISHED, lines, send
 from tests.lake.drift import expected_rows, parse, without_nulls
-from tests.lake.test_one_schema import rows_of, strictly
+from tests.lake.readers import by_duckdb, by_pyarrow, paths, rows_of, strictly, viewed
 from tests.support.faults import WRITES, Crash, intercepted
 from tests.support.flows import content, keys, manifest, target_counts
-from tests.support.parquet import by_duckdb, by_pyarrow, paths, viewed
 from tidegate.backends.ports import Task
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json

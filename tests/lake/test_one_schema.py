@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.lake.drift import drifting_lines, expected_rows, without_nulls
+from tests.lake.readers import by_duckdb, by_pyarrow, paths, rows_of, strictly, viewed
 from tests.support.flows import KAFKA, send_kafka, target_counts
-from tests.support.parquet import by_duckdb, by_pyarrow, paths, rows_of, viewed
 
 SEEDS = range(int(os.environ.get("SCHEMA_SEEDS", "16")))
 PROJECT = f"""
@@ -19,13 +19,6 @@ PROJECT = f"""
       s: {{path: out/, format: parquet, content: $.data.value, roll: {{window: 1m}}}}
       lines: {{path: lines/, content: $.data.value, roll: {{window: 1m}}}}
 """
-
-
-def strictly(value):
-    """So that `true` does not pass for 1."""
-    if isinstance(value, dict):
-        return {key: strictly(each) for key, each in value.items()}
-    return list(map(strictly, value)) if isinstance(value, list) else (value, type(value) is bool)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

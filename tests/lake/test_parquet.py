@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.parquet import first_object
+from tests.lake.readers import first_object
 from tidegate.events import exact_json
 from tidegate.lake.columns import compile_fit
 from tidegate.project.sinks import Sink

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support.parquet import first_object
+from tests.lake.readers import first_object
 from tidegate.lake.views.views import Views
 
 NAN = float("nan")

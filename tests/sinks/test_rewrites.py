@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.lake.readers import paths
 from tests.support.faults import Crash, intercepted
 from tests.support.flows import KAFKA, manifest, send_kafka, target_counts
-from tests.support.parquet import paths
 from tidegate.backends.ports import ConflictError, RefusedError, Task
 from tidegate.errors import UnavailableError
 from tidegate.sinks import catalog, rewrites, schemas, state, writer

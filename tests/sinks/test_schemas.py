@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 from msgspec.structs import replace
 
+from tests.lake.readers import by_duckdb, by_pyarrow, paths, viewed
 from tests.support.flows import KAFKA, keys, manifest, rows, send_unordered, target_counts
-from tests.support.parquet import by_duckdb, by_pyarrow, paths, viewed
 from tidegate.backends import stored
 from tidegate.errors import TidegateError
 from tidegate.operations import failures, schemas

@@ -5,11 +5,11 @@ from collections import Counter
 import pyarrow as pa
 
 from tests.lake.drift import parse
+from tests.lake.readers import viewed
 from tests.simulation import promises
 from tests.simulation.lake.records import fits, key_of
 from tests.simulation.lake.world import SINK
 from tests.support.flows import keys
-from tests.support.parquet import viewed
 from tidegate.errors import TidegateError
 from tidegate.operations import failures, pipes
 from tidegate.sinks import catalog, rewrites, schemas

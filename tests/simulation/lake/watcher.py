@@ -6,8 +6,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tests.lake.readers import rows_of
 from tests.simulation.lake.records import as_double, holds
-from tests.support.parquet import rows_of
 
 
 class Version(NamedTuple):

@@ -4,8 +4,8 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
+from tests.lake.readers import first_object
 from tests.support.bench import at
-from tests.support.parquet import first_object
 from tidegate.events import exact_json
 
 TEN, ELEVEN, NOON = (at(f"2026-01-01T{hour}:00Z") for hour in (10, 11, 12))

@@ -64,6 +64,13 @@ def rows_of(table):
     return without_nulls(rows)
 
 
+def strictly(value):
+    """So that `true` does not pass for 1."""
+    if isinstance(value, dict):
+        return {key: strictly(each) for key, each in value.items()}
+    return list(map(strictly, value)) if isinstance(value, list) else (value, type(value) is bool)
+
+
 def viewed(bench, sql):
     """The rows of a query of our own views, with exact numbers."""
     with query.run(bench.rt, sql, note=lambda text: None) as result:
