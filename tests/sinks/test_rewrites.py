@@ -1,4 +1,4 @@
-"""Rewrites and split files, at the moments where the simulator found them wrong."""
+"""Rewrites and split files, at the moments where a crash or an overtaken writer matters."""
 
 from contextlib import suppress
 from itertools import count
@@ -6,13 +6,24 @@ from itertools import count
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from msgspec.structs import replace
 
 from tests.lake.readers import paths
-from tests.support.faults import Crash, intercepted
-from tests.support.flows import KAFKA, manifest, send_kafka, target_counts
+from tests.support.faults import WRITES, Crash, intercepted
+from tests.support.flows import (
+    KAFKA,
+    content,
+    keys,
+    manifest,
+    numbered,
+    numbers,
+    send_kafka,
+    target_counts,
+)
 from tidegate.backends.ports import ConflictError, RefusedError, Task
 from tidegate.errors import UnavailableError
 from tidegate.sinks import catalog, rewrites, schemas, state, writer
+from tidegate.sinks.manifests import Manifests
 from tidegate.times import MINUTE_MS
 
 PROJECT = f"""
@@ -114,3 +125,61 @@ def test_a_type_taken_while_an_object_was_unreadable_does_not_stop_later_rewrite
     bench.redeploy(f"{PROJECT}        columns: {{at: bigint, amount: double}}")
     write(bench, with_few_downloads)
     assert schemas.load(bench.rt, "s").declared == {"at": "bigint", "amount": "double"}
+
+
+class Merging:
+    """A job of another kind: it makes one object, under a new key, of all that there are."""
+
+    def __init__(self, owner):
+        self._owner = owner
+
+    def swaps(self, after):
+        if after:
+            return
+        old = {each.key.sort: each.value for each in state.OBJECTS.query(self._owner.rt, "s")}
+        data = b"".join(content(self._owner, each.key) for each in old.values())
+        last_id, last = max(old.items())
+        merged = replace(last, key=f"{last.key}.all", records=4, size_bytes=len(data))
+        added = rewrites.Written(
+            f"{last_id}1", merged, rewrites.write_work_file(self._owner, [data])
+        )
+        yield "all", rewrites.Swap([added], old)
+
+    def on_switch(self):
+        return []
+
+
+def test_a_job_that_swaps_objects_for_new_keys_ends_right_after_a_crash_at_any_write(project):
+    def merge(rt):
+        owner = state.Writer(rt, "s", (), Manifests(rt, "s"))
+        if not owner.state.rewrite and len(catalog.all_objects(rt, "s")) > 1:
+            rewrites.begin(owner, "merging", b"")
+        if owner.state.rewrite:
+            list(rewrites.carry_out(owner, owner.state.rewrite, Merging(owner)))
+
+    def crashing(writes_left):
+        def around(name, proceed, arguments):
+            result = proceed()
+            if name.partition(".")[2] in WRITES and next(writes_left) == 0:
+                raise Crash
+            return result
+
+        return around
+
+    for crash_at in count():
+        bench = project(PROJECT.replace("parquet", "jsonl"), now="2026-01-01T10:00Z")
+        for start in (0, 2):
+            send_kafka(bench, numbered(start, start + 2, at="2026-01-01T10:00:00Z"), offset=start)
+            bench.advance("2m")
+        bench.advance("1h")
+        writes_left = count(crash_at, -1)
+        with suppress(Crash):
+            merge(intercepted(bench.rt, crashing(writes_left)))
+        assert set(numbers(bench)) == {0, 1, 2, 3}
+        merge(bench.rt)
+        found = manifest(bench, "20260101T100000Z")
+        assert numbers(bench) == [0, 1, 2, 3]
+        assert (found["revision"], [each["key"] for each in found["objects"]]) == (1, keys(bench))
+        if next(writes_left) >= 0:
+            break
+    assert crash_at > 8

@@ -10,6 +10,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from tidegate.events import exact_json
 from tidegate.lake.columns import column_names
+from tidegate.lake.schema.values import parse_json_cell
 
 _FETCHED_ROWS = 256
 
@@ -37,7 +38,7 @@ def json_rows(result: DuckDBPyConnection) -> Iterator[bytes]:
 def _plain(value: Any, sql_type: _Type | None) -> Any:
     parts = sql_type.parts if sql_type else {}
     if isinstance(value, str):
-        return _parsed(value) if sql_type and sql_type.is_json else value
+        return parse_json_cell(value) if sql_type and sql_type.is_json else value
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     if isinstance(value, datetime):
@@ -48,10 +49,3 @@ def _plain(value: Any, sql_type: _Type | None) -> Any:
         is_map = sql_type and sql_type.is_map
         return {str(k): _plain(v, parts.get("value" if is_map else k)) for k, v in value.items()}
     return value
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return exact_json.loads(text)
-    except ValueError:
-        return text  # DuckDB's JSON allows NaN

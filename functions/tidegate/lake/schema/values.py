@@ -227,7 +227,7 @@ def _restore(field: Field) -> Callable[[Any], Any] | None:
         restore = _restore(field.element or UNUSED)
         return restore and (lambda value: [None if v is None else restore(v) for v in value])
     if storage == JSON:
-        return _parsed
+        return parse_json_cell
     if field.kinds == NUMBER and storage not in ("BIGINT", "VARCHAR"):
         return _number
     return _iso if storage.startswith("TIMESTAMP") else None
@@ -247,7 +247,7 @@ def _restore_members(field: Field) -> Callable[[Any], Any]:
     return restore
 
 
-def _parsed(text: str) -> Any:
+def parse_json_cell(text: str) -> Any:
     try:
         return exact_json.loads(text)
     except ValueError:
