@@ -69,6 +69,39 @@ def test_the_example_goes_from_events_to_its_report(aws_project):
     assert keys(bench, "revenue/day=2026-01-01/")
 
 
+def test_a_schema_widens_and_refuses_within_the_roles(aws_project):
+    bench = aws_project(
+        f"""
+        name: roles
+        pipes:
+          p: {{source: {KAFKA}, to: [{{sink: s}}, {{sink: lines}}]}}
+        sinks:
+          s: {{bucket: theirs, path: out/, format: parquet, content: $.data.value}}
+          lines: {{bucket: theirs, path: lines/, content: $.data.value}}
+        workflows:
+          w:
+            nodes:
+              n: {{read: {{s: {{sink: s, periods: all}}}}, sql: select max(v) as v from s}}
+        """
+    )
+    stack, random = Templated(bench), Random(1)
+    # Enough that the schema and the failure are objects of their own.
+    blanks = dict.fromkeys(random.randbytes(16).hex() for _ in range(400))
+    misfit = {"v": random.randbytes(5000).hex()}
+    stack.invoke("PConsumer", kafka_event([blanks, *[{"v": 1}] * 10_000, misfit]))
+    stack.advance_to("2026-01-01T00:06Z")
+    stack.invoke("PConsumer", kafka_event([{"v": 1.5}, misfit], offset=10_002))
+    stack.advance_to("2026-01-01T00:12Z")
+    assert api(stack, "POST", "pipes/p/redrive")["failing"] == 2
+    assert api(stack, "GET", "sinks/s/schema") == [{"name": "v", "type": "DOUBLE"}]
+    assert api(stack, "GET", "sinks/lines/schema") == [{"name": "v", "type": "VARCHAR"}]
+    api(stack, "POST", "workflows/w/runs")
+    stack.advance_to("2026-01-03T01:00Z")
+    [run] = runs_of(stack, "w")
+    assert api(stack, "GET", f"runs/{run['id']}")["nodes"]["n"]["output"] == [{"v": 1.5}]
+    assert len(list(bench.rt.objects.state.list("schemas/"))) == 1
+
+
 def test_large_data_failures_and_repairs_stay_within_the_roles(aws_project):
     bench = aws_project(
         f"""
