@@ -3,6 +3,7 @@
 import os
 from random import Random
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -19,6 +20,17 @@ PROJECT = f"""
       s: {{path: out/, format: parquet, content: $.data.value, roll: {{window: 1m}}}}
       lines: {{path: lines/, content: $.data.value, roll: {{window: 1m}}}}
 """
+
+
+def parts_of(fields, within=""):
+    """SQL for each field, and for each member of a struct or of a list's first item."""
+    for each in fields:
+        yield (part := f'{within}"{each.name}"')
+        of = each.type
+        while pa.types.is_list(of):
+            part, of = f"{part}[1]", of.value_type
+        if pa.types.is_struct(of):
+            yield from parts_of(of, f"{part}.")
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -41,3 +53,11 @@ def test_every_reader_gets_the_same_rows(project, seed):
     }
     for reader, rows in found.items():
         assert strictly(rows) == strictly(expected_rows(lines)), reader
+    # DuckDB reads a part of a column by other code than the whole, so each is asked for alone.
+    parts = [
+        f"(select list((n, {part}) order by n) from {{0}} where {part} is not null) as p{number},"
+        f"(select list({part} order by n) from {{0}}) as q{number}"
+        for number, part in enumerate(parts_of(pq.read_schema(files[-1])))
+    ]
+    sql = f"select {', '.join(parts)}"
+    assert viewed(bench, sql.format("s")) == viewed(bench, sql.format("lines"))
