@@ -201,12 +201,7 @@ def _outputs(
         return _each(exact_json.encode, contents, batch, outcomes)
 
     bodies = encoded(invalid)
-    placed = bodies
-    if invalid or outcomes.quarantined:
-        placed = [
-            b"{}" if why or not body else body for why, body in zip(reasons, bodies, strict=True)
-        ]
-    if misfits := route.misfits(rt, placed):
+    if misfits := {n: why for n, why in route.misfits(rt, bodies).items() if n not in invalid}:
         bodies = encoded(misfits)
     return Outputs(batch.rows, values_at(batch.events, ["id"]), placements, reasons, bodies)
 

@@ -64,7 +64,7 @@ class Route:
         return event
 
     def misfits(self, rt: Runtime, bodies: Sequence[bytes]) -> dict[int, str]:
-        """By index, why the target cannot use some of the events that it has placed."""
+        """By index, why the target cannot use some of them. An event may have no body."""
         return {}
 
     def add(self, prepared: PreparedBatch, outputs: Outputs, batch: RecordBatch) -> None:

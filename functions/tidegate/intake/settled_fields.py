@@ -47,7 +47,8 @@ def misfits(rt: Runtime, sink: str, lines: Sequence[bytes]) -> dict[int, str]:
         return {}
     # Today's `columns` has judged these, and the schema will follow it.
     schema = replace(known.schema, declared=known.schema.declared | rt.project.sink(sink).columns)
-    _, suspects = map_each(known.decode, lines, catching=(msgspec.ValidationError,))
+    filled = (line or b"{}" for line in lines)
+    _, suspects = map_each(known.decode, filled, catching=(msgspec.ValidationError,))
     judged = {n: Admission(schema).take([exact_json.loads(lines[n])]) for n in suspects}
     return {n: found[0].reason for n, found in judged.items() if found}
 

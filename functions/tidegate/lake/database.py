@@ -70,3 +70,8 @@ def exhausted(error: Exception) -> Literal["disk", "memory", ""]:
 def quote_paths(paths: Iterable[Path]) -> str:
     """For one of DuckDB's readers, which would take `*`, `?` and `[` for a glob."""
     return f"[{', '.join(quote_text(glob.escape(str(path))) for path in paths)}]"
+
+
+def read_parquet(paths: Iterable[Path], *options: str) -> str:
+    """The SQL that reads these files. The names of their folders add no column."""
+    return f"read_parquet({', '.join([quote_paths(paths), 'hive_partitioning = false', *options])})"

@@ -37,10 +37,13 @@ def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield last + b"\n"
 
 
+def each_line(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    return (line for chunk in whole_lines(chunks) for line in chunk[:-1].split(b"\n"))
+
+
 def line_batches(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
     """The lines, few enough at a time to parse together."""
-    lines = (line for chunk in whole_lines(chunks) for line in chunk[:-1].split(b"\n"))
-    return batched(lines, len)
+    return batched(each_line(chunks), len)
 
 
 def batched(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from msgspec.structs import replace
 
 from tidegate.lake.columns import quote_name
-from tidegate.lake.database import quote_paths
+from tidegate.lake.database import quote_paths, read_parquet
 from tidegate.lake.schema.declarations import leaf, list_field, struct_field
 from tidegate.lake.schema.fields import (
     ANY,
@@ -87,7 +87,7 @@ def by_types(database: "DuckDBPyConnection", paths: Sequence[Path]) -> list[list
 
 def typed_layout(database: "DuckDBPyConnection", path: Path, *, of_sink: bool) -> Layout:
     """From a file's types. `of_sink` says that release 0.1 of a sink wrote it."""
-    rows = database.sql(f"FROM read_parquet({quote_paths([path])}, hive_partitioning = false)")
+    rows = database.sql(f"FROM {read_parquet([path])}")
     members = {n: _column(n, str(t), t) for n, t in zip(rows.columns, rows.types, strict=True)}
     if not of_sink:
         may_have_unnamed = any(name == f"C{index}" for index, name in enumerate(members))
@@ -111,7 +111,7 @@ def _ends_in_rest(database: "DuckDBPyConnection", path: Path, columns: dict[str,
     [(values, objects)] = database.execute(f"""
         SELECT count(text), count(*) FILTER (starts_with(text, '{{"')) FROM (
             SELECT {quote_name(last.name)}::VARCHAR AS text
-            FROM read_parquet({quote_paths([path])}, hive_partitioning = false)
+            FROM {read_parquet([path])}
         )""").fetchall()
     if not others:
         return not values  # records with no keys still needed a column

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from tidegate.errors import UnavailableError
 from tidegate.events import exact_json
 from tidegate.lake.columns import quote_text
-from tidegate.lake.database import borrowed, exhausted, quote_paths
+from tidegate.lake.database import borrowed, exhausted, read_parquet
 from tidegate.lake.formats import Objects, staging_codec
 from tidegate.lake.jsonl import BATCH_RECORDS, line_batches
 from tidegate.lake.layouts import PATCHES_KEY, SCHEMA_KEY, layout_of_object
@@ -64,8 +64,7 @@ def read(bucket: Objects, key: str, compression: Compression) -> Iterator[bytes]
     from tidegate.lake.rows import json_rows
 
     with _copy_of(bucket, key) as (database, path):
-        query = f"FROM read_parquet({quote_paths([path])}, hive_partitioning = false)"
-        rows = json_rows(database.execute(query))
+        rows = json_rows(database.execute(f"FROM {read_parquet([path])}"))
         while batch := list(islice(rows, BATCH_RECORDS)):
             yield b"\n".join([*batch, b""])
 
@@ -127,8 +126,8 @@ def write_file(
     compression: Compression,
     memory_bytes: int,
     stamp: str = "",
-) -> int:
-    """Returns the count of rows, which keep their order. A `stamp` makes the bytes unique."""
+) -> None:
+    """The rows keep their order. A `stamp` makes the bytes unique."""
     spool = Spool(schema, path.parent)
     compressor, packed, has_patches = zstandard.ZstdCompressor().compressobj(), bytearray(), False
     for records in batches:
@@ -149,23 +148,22 @@ def write_file(
     # DuckDB cuts row groups by size only once it is told that order does not matter. With one
     # thread it keeps the order all the same.
     database.execute(f"SET preserve_insertion_order = false; SET memory_limit = '{limit_bytes}B'")
-    [(rows,)] = database.execute(f"""
+    database.execute(f"""
         COPY ({spool.query(columns_of(written))}) TO {quote_text(str(path))} (
             FORMAT parquet, ROW_GROUP_SIZE_BYTES {group_bytes}, KV_METADATA {{{", ".join(footer)}}},
             COMPRESSION {"uncompressed" if compression == "none" else compression}
             {", DICTIONARY_SIZE_LIMIT 0, WRITE_BLOOM_FILTER false" * is_wide}
-        )""").fetchall()
+        )""")
     database.execute(
         f"RESET preserve_insertion_order; SET memory_limit = '{_most_of(memory_bytes)}B'"
     )
-    return int(rows)
 
 
 def _written_schema(spool: Spool) -> Schema:
     """The schema of the spool's file, without what only the sink's writer needs."""
     schema, root = spool.schema, spool.schema.root
-    cells = spool.rows * root.size + spool.list_cells
+    cells = spool.usage.cells(root)
     if root.size > _WHOLE_SCHEMA_MAX_FIELDS or cells > _WHOLE_SCHEMA_MAX_CELLS:
         declared = {key: root.parts[key] for key in schema.declared}
-        root = only_used(root, Field(members=spool.used.parts | declared))
+        root = only_used(root, Field(members=spool.usage.fields.parts | declared))
     return replace(schema, root=mapped(root, lambda each: replace(each, count=0, since=0)))

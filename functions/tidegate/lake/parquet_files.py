@@ -14,18 +14,18 @@ from msgspec.structs import replace
 from tidegate.events import exact_json
 from tidegate.lake.codecs import CODECS
 from tidegate.lake.columns import quote_name
-from tidegate.lake.database import quote_paths
+from tidegate.lake.database import quote_paths, read_parquet
 from tidegate.lake.jsonl import batched, line_batches
 from tidegate.lake.layouts import PATCHES_KEY, Layout
 from tidegate.lake.schema.admission import Inference
 from tidegate.lake.schema.fields import (
-    FIELDS_MAX,
     JSON,
     UNUSED,
     Field,
     Schema,
     columns_of,
     mapped,
+    overflows,
     sql_type,
     walk,
     with_members,
@@ -70,7 +70,7 @@ def with_names_of(schema: Schema, root: Field) -> Schema:
     known = schema.root.parts
     members = {key: each for key, each in root.parts.items() if key in known or not schema.rest}
     joined = join_schemas(schema, Schema(untyped(with_members(UNUSED, members))))
-    return joined if joined.root.size <= max(FIELDS_MAX, schema.root.size) else schema
+    return schema if overflows(schema.root, joined.root) else joined
 
 
 def untyped(field: Field) -> Field:
@@ -89,26 +89,19 @@ def records(
     make_record = record_maker(layout.schema)
     patches = _patches(database, paths) if layout.origin == "sink" else repeat(())
     # A struct may have only members of the null type, which a sink no longer writes.
-    type_of = partial(sql_type, blanks=layout.origin != "sink", leaves=_fetched_type)
+    type_of = partial(sql_type, blanks=layout.origin != "sink", leaves=fetched_type)
     picked = ", ".join(
         f"{quote_name(name)} := rows.{quote_name(name)}::{type_of(each)}"
         for name, each in columns_of(layout.schema).items()
         if name == layout.schema.rest or each.name
     )
     row = f"to_json(struct_pack({picked}))" if picked else "'{}'"
-    if not any(fetched_type(each) == JSON for _, each in walk(layout.schema.root)):
+    if not any(each.is_map for _, each in walk(layout.schema.root)):
         row = f"json_strip_nulls({row})"  # it would round the numbers in a map
-    result = database.execute(
-        f"SELECT {row} FROM read_parquet({quote_paths(paths)}, hive_partitioning = false) AS rows"
-    )
+    result = database.execute(f"SELECT {row} FROM {read_parquet(paths)} AS rows")
     texts = (text for some in iter(lambda: result.fetchmany(_ROWS_AT_ONCE), []) for (text,) in some)
     for batch in batched(texts, len):
         yield list(map(make_record, map(_row, batch), islice(patches, len(batch))))
-
-
-def _fetched_type(field: Field) -> str:
-    """A map stays one: `to_json` rounds the numbers in what is JSON already."""
-    return field.storage if fetched_type(field) == JSON else fetched_type(field)
 
 
 def _row(text: str) -> Any:

@@ -4,20 +4,18 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import zstandard
-
 from tidegate.events import exact_json
+from tidegate.lake.codecs import CODECS
 from tidegate.lake.columns import quote_name, quote_text
 from tidegate.lake.database import quote_paths
 from tidegate.lake.schema.fields import (
     LIST_CELLS_MAX,
-    UNUSED,
     Field,
     Schema,
     list_cells,
     sql_type,
 )
-from tidegate.lake.schema.inference import Record, join, observe
+from tidegate.lake.schema.inference import Record, Usage, observe
 from tidegate.lake.schema.values import Patch, row_maker, spooled_type
 from tidegate.project.values import MB
 
@@ -25,9 +23,7 @@ from tidegate.project.values import MB
 class Spool:
     def __init__(self, schema: Schema, folder: Path) -> None:
         self.schema, self._folder = schema, Path(tempfile.mkdtemp(dir=folder))
-        self.rows = 0
-        self.used = UNUSED  # the fields that the records have
-        self.list_cells = 0
+        self.usage = Usage()
         self._paths: list[Path] = []
         self._file_cells = 0
         self._longest_bytes = 0
@@ -46,10 +42,8 @@ class Spool:
         patches: list[list[Patch]] = [[] for _ in records]
         lines = list(map(exact_json.encode, map(row_maker(self.schema, seen), records, patches)))
         with self._paths[-1].open("ab") as file:
-            file.write(zstandard.compress(b"\n".join([*lines, b""]), 1))
-        self.rows += len(records)
-        self.used = join(self.used, seen)
-        self.list_cells += cells
+            file.write(CODECS["zstd"].compress(b"\n".join([*lines, b""])))
+        self.usage.add(seen, cells)
         self._file_cells += cells
         self._longest_bytes = max(self._longest_bytes, *map(len, lines))
         return patches

@@ -12,7 +12,6 @@ from duckdb import DuckDBPyConnection
 from tidegate.errors import TidegateError, UsageError
 from tidegate.lake.columns import column_names, quote_text
 from tidegate.lake.database import connect
-from tidegate.lake.periods import Period, period_at
 from tidegate.lake.rows import json_rows
 from tidegate.lake.views.lazy import LazyViews
 from tidegate.lake.views.mistakes import refuse_download, with_advice
@@ -117,11 +116,8 @@ def _objects(
     if clash := calendar_clash(catalog.writer_state(rt, sink), calendar):
         raise TidegateError(f"--from and --to cannot select periods of sink {sink}: {clash}")
 
-    def period(time_ms: int) -> Period:
-        return period_at(calendar.unit, calendar.zone, time_ms)
-
-    start_ms = None if from_ms is None else period(from_ms).start_ms
-    end_ms = None if to_ms is None else period(to_ms).end_ms
+    start_ms = None if from_ms is None else calendar.period_at(from_ms).start_ms
+    end_ms = None if to_ms is None else calendar.period_at(to_ms).end_ms
     objects = lake.readable(catalog.objects_between(rt, sink, start_ms, end_ms))
     since = "" if start_ms is None else f" from {iso(start_ms)}"
     until = "" if end_ms is None else f" until {iso(end_ms)}"

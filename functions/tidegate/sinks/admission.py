@@ -37,10 +37,10 @@ def is_ready(writer: Writer, file: OpenFile) -> bool:
 
 def admit(writer: Writer, pending: Sequence[Stored[OpenFile]]) -> None:
     """One step towards admitting the first of the oldest files, and perhaps some after it."""
-    first = pending[0]
-    if not schemas.item_of(writer.rt, writer.sink) and _was_uploaded(writer, first):
+    first, item = pending[0], schemas.item_of(writer.rt, writer.sink)
+    if not item and _was_uploaded(writer, first):
         return
-    if not (ready := evolution.ready_schema(writer, writer.settings(first.value).columns)):
+    if not (ready := evolution.ready_schema(writer, item, writer.settings(first.value).columns)):
         return
     item, before = ready
     obstacles = evolution.Obstacles(writer, item)
@@ -50,7 +50,7 @@ def admit(writer: Writer, pending: Sequence[Stored[OpenFile]]) -> None:
         staged = writer.settings(each.value).columns
         if evolution.columns_for(writer, item, admission.schema, staged) != before.declared:
             break
-        verdicts.append((each, verdict := _judge(writer, each, admission)))
+        verdicts.append((each, verdict := _judge(writer, each.value, admission)))
         raw_bytes = sum(file.value.raw_bytes for file, _ in verdicts)
         if not verdict.is_whole or raw_bytes >= _RAW_BYTES_A_STEP:
             break
@@ -78,13 +78,13 @@ def _was_uploaded(writer: Writer, pending: Stored[OpenFile]) -> bool:
     return info is not None
 
 
-def _judge(writer: Writer, pending: Stored[OpenFile], admission: Admission) -> Verdict:
-    file, sink = pending.value, writer.settings(pending.value)
+def _judge(writer: Writer, file: OpenFile, admission: Admission) -> Verdict:
+    sink = writer.settings(file)
     admission.begin_file()
     why_misfit = fit_check(_unchecked(admission.schema, sink.columns))
     refused: list[Refused] = []
     done = refused_bytes = 0
-    for lines in line_batches(staging_codec(sink).decompress(writer.chunks_of(file))):
+    for lines in line_batches(staging_codec(sink).decompress(writer.read(file.chunks))):
         is_full = len(refused) >= _REFUSED_MAX or refused_bytes >= _REFUSED_MAX_BYTES
         if is_full or admission.file_cells >= _CELLS_MAX:
             return Verdict(refused, cut_at=done)

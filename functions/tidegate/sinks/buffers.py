@@ -229,9 +229,9 @@ class _Transaction:
         data = _merge(parts, staging_codec(sink))
         file.chunks.append(store_chunk(self._writer, data, sum(size for _, size in parts)))
         file.raw_bytes += sum(block.raw_bytes for block in blocks)
-        records, file.runs = sum(b.records for b in blocks), file.runs or [*file.records.items()]
-        is_same_pipe = file.runs and file.runs[-1][0] == pipe
-        file.runs.append((pipe, records + (file.runs.pop()[1] if is_same_pipe else 0)))
+        records, runs = sum(block.records for block in blocks), file.pipe_runs
+        earlier = runs.pop()[1] if runs and runs[-1][0] == pipe else 0
+        file.runs = [*runs, (pipe, earlier + records)]
         file.records[pipe] = file.records.get(pipe, 0) + records
         self._add(stored.put(state.OPEN_FILES.key(self._sink, file_id), file))
         fullest = current.fullest | {file_id: sink.roll.size_bytes - file.raw_bytes}

@@ -64,7 +64,7 @@ def follow_project(writer: Writer) -> Steps:
         return
     while True:
         yield
-        if ready_schema(writer, sink.columns):
+        if ready_schema(writer, schemas.item_of(writer.rt, writer.sink), sink.columns):
             break
         if current.rewrite:
             yield from widening.finish(writer, current.rewrite)
@@ -81,12 +81,13 @@ def retry_left_behind(writer: Writer) -> Steps:
         yield from widening.finish(writer, writer.state.rewrite)
 
 
-def ready_schema(writer: Writer, staged: Mapping[str, str]) -> tuple[SchemaItem, Schema] | None:
+def ready_schema(
+    writer: Writer, item: SchemaItem | None, staged: Mapping[str, str]
+) -> tuple[SchemaItem, Schema] | None:
     """For records that were taken in under the columns `staged`.
 
     If it is not ready, this does one step towards that, which may be to begin a rewrite.
     """
-    item = schemas.item_of(writer.rt, writer.sink)
     schema = schemas.fetch(writer.rt, item.blob) if item else Schema()
     item = item or SchemaItem(schemas.stow(writer, schema), adopted_until="")
     today = _columns_today(writer, staged)
@@ -128,8 +129,10 @@ def _columns_today(writer: Writer, staged: Mapping[str, str]) -> Mapping[str, st
 
 def _adopt_some(writer: Writer, item: SchemaItem, schema: Schema) -> None:
     """Starts the schema from the newest 5GB of what is published. A new sink has nothing."""
-    first = Obstacles(writer, item).first_within_limit
-    objects = widening.objects_since(writer, first, item.adopted_until or "")
+    if not item.adopted_until:
+        # It takes a read of the whole catalog, which does not change meanwhile.
+        item = replace(item, adopted_since=Obstacles(writer, item).first_within_limit)
+    objects = widening.objects_since(writer, item.adopted_since, item.adopted_until or "")
     until, size_bytes = None, 0
     for each in islice(objects, _ADOPTED_A_STEP):
         with (
@@ -144,7 +147,7 @@ def _adopt_some(writer: Writer, item: SchemaItem, schema: Schema) -> None:
     write = schemas.put(
         writer.sink, replace(item, blob=schemas.stow(writer, schema), adopted_until=until)
     )
-    if until is None and item.adopted_until and not first:
+    if until is None and item.adopted_until and not item.adopted_since:
         widening.begin(writer, "adoption", schema, 0, write)
     else:
         writer.commit(write)

@@ -6,7 +6,7 @@ One transaction stores the file without them, a file of invalid records, and the
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, islice, repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -74,9 +74,7 @@ def _split(writer: Writer, file: OpenFile, verdict: Verdict) -> tuple[OpenFile, 
             chunks[1].append(chunk)
             continue
         parts: tuple[list[tuple[bytes, int]], ...] = [], []
-        for lines in line_batches(
-            codec.decompress(writer.chunks_of(replace(file, chunks=[chunk])))
-        ):
+        for lines in line_batches(codec.decompress(writer.read([chunk]))):
             judged = lines[: max(cut_at - done, 0)]
             kept = [line for n, line in enumerate(judged, done) if n not in refused]
             for part, some in zip(parts, (kept, lines[len(judged) :]), strict=True):
@@ -98,8 +96,8 @@ def _split(writer: Writer, file: OpenFile, verdict: Verdict) -> tuple[OpenFile, 
 
 
 def _pipes(file: OpenFile) -> Iterator[str]:
-    """The pipe of each line. A file of release 0.1 has only each pipe's count."""
-    return chain.from_iterable(repeat(*run) for run in file.runs or file.records.items())
+    """The pipe of each line."""
+    return chain.from_iterable(repeat(*run) for run in file.pipe_runs)
 
 
 def _with_lines(file: OpenFile, chunks: list[Chunk], pipes: Iterator[str]) -> OpenFile:
@@ -144,8 +142,9 @@ def _as_invalid(writer: Writer, file: OpenFile, refused: list[Refused]) -> list[
             )
     for pipe, own in failed.items():
         writer.state.invalid[pipe] = writer.state.invalid.get(pipe, 0) + len(own)
-    settings, steps = for_invalid(sink, writer.sink), compile_path(sink.content).steps or ()
-    lines = ({"reason": each.reason, "event": _at(steps, each.line)} for each in refused)
+    settings, content = for_invalid(sink, writer.sink), compile_path(sink.content)
+    # All that is left of an event is its content.
+    lines = ({"reason": r.reason, "event": content.holding(msgspec.Raw(r.line))} for r in refused)
     raw = b"".join(exact_json.dumps(line) + b"\n" for line in lines)
     invalid = OpenFile(
         settings.path,
@@ -158,11 +157,3 @@ def _as_invalid(writer: Writer, file: OpenFile, refused: list[Refused]) -> list[
     )
     kept = [failures.keep(rt, pipe, own) for pipe, own in failed.items()]
     return [buffers.make_pending(writer, invalid), *kept]
-
-
-def _at(steps: Sequence[str | int], line: bytes) -> Any:
-    """All that is left of the event: the content, in its place."""
-    value: Any = msgspec.Raw(line)
-    for step in reversed(steps):
-        value = {step: value} if isinstance(step, str) else [value]
-    return value

@@ -104,7 +104,7 @@ def _publish(writer: Writer, file: OpenFile, schema: Schema | None, revision: in
 
     def content() -> Iterable[bytes]:
         return FORMATS[sink.format].io.write(
-            writer.chunks_of(file), sink, schema, writer.memory_bytes
+            writer.read(file.chunks), sink, schema, writer.memory_bytes
         )
 
     bucket, size_bytes = sink.bucket, file.uploaded_bytes

@@ -67,6 +67,11 @@ class OpenFile(msgspec.Struct):
     admitted: bool = False  # into the sink's schema
     uploaded_bytes: int = 0  # if it is known to be in its bucket already
 
+    @property
+    def pipe_runs(self) -> list[tuple[str, int]]:
+        """A file of release 0.1 has only each pipe's count."""
+        return self.runs or list(self.records.items())
+
 
 class Timer(msgspec.Struct, frozen=True, rename={"open_file": "draft"}):
     """At `at_ms`, close an open file or revise a period."""
@@ -205,8 +210,8 @@ class Writer(FencedLease[WriterState]):
     def settings(self, file: OpenFile) -> Sink:
         return snapshots.recall(self.rt.objects, file.settings, Sink)
 
-    def chunks_of(self, file: OpenFile) -> Iterator[bytes]:
-        return (self.rt.objects.bucket().get(self.chunk_prefix + each.name) for each in file.chunks)
+    def read(self, chunks: Iterable[Chunk]) -> Iterator[bytes]:
+        return (self.rt.objects.bucket().get(self.chunk_prefix + each.name) for each in chunks)
 
     @property
     def memory_bytes(self) -> int:

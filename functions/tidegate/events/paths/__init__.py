@@ -77,8 +77,11 @@ class Path:
 
     def only(self, value: Any) -> Any:
         """What a singular path finds, inside its parents, with nothing beside it."""
+        return self.holding(self.get(value))
+
+    def holding(self, kept: Any) -> Any:
+        """The least value in which a singular path finds `kept`."""
         assert self.steps is not None, self.text
-        kept = self.get(value)
         for step in reversed(self.steps):
             if isinstance(step, str):
                 kept = {step: kept}

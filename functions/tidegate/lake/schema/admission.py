@@ -29,11 +29,12 @@ from tidegate.lake.schema.fields import (
     Schema,
     list_cells,
     mapped,
+    overflows,
     rest_name,
     walk,
     with_members,
 )
-from tidegate.lake.schema.inference import Record, join, observe
+from tidegate.lake.schema.inference import Record, Usage, join, observe
 
 # An object with this many keys most likely has data for keys.
 _CROWDED_MEMBERS = FIELDS_MAX // 10
@@ -73,13 +74,11 @@ class Admission:
         self.begin_file()
 
     def begin_file(self) -> None:
-        self._used = UNUSED
-        self._rows = self._list_cells = 0
+        self._usage = Usage()
 
     @property
     def file_cells(self) -> int:
-        """What the time to write the file's records follows: one for each field of each row."""
-        return self._rows * self._used.size + self._list_cells
+        return self._usage.cells(self._usage.fields)
 
     def take(self, records: Sequence[Record], types: Field | None = None) -> dict[int, Misfit]:
         """Returns those that it refuses, by index. `types` is as for `observe`."""
@@ -95,15 +94,15 @@ class Admission:
         schema, is_single = self.schema, len(records) == 1
         seen = observe(records, schema, types)
         root = join(schema.root, seen, self._file_number)
-        is_full = bool(schema.rest)
-        if _overflows(schema.root, root):
+        rest = schema.rest
+        if overflows(schema.root, root):
             if not is_single:
                 return Misfit((), "", "")
             known = with_members(
                 seen, {k: m for k, m in seen.parts.items() if k in schema.root.parts}
             )
             root = self._made_room(join(schema.root, known, self._file_number))
-            if _overflows(schema.root, root):
+            if overflows(schema.root, root):
                 cause = f"has a new key, and the sink already has its {FIELDS_MAX:,} fields"
                 return Misfit(_crowded(schema.root, root)[0], cause, JSON)
             new = {key: each for key, each in seen.parts.items() if key not in known.parts}
@@ -111,20 +110,20 @@ class Admission:
             room = sum(root.size + size <= FIELDS_MAX for size in sizes)
             fitting = dict(list(new.items())[:room])
             root = join(root, Field(members=fitting), self._file_number)
-            seen, is_full = with_members(seen, known.parts | fitting), is_full or room < len(new)
+            seen = with_members(seen, known.parts | fitting)
+            if room < len(new):
+                rest = rest or rest_name(root)
         if misfit := self._objection(schema.root, root, seen, (), is_single):
             return misfit
-        self.schema = Schema(root, schema.declared, schema.rest or rest_name(root) * is_full)
-        self._count(seen, len(records))
+        self.schema = Schema(root, schema.declared, rest)
+        self._count(seen)
         return None
 
     def _made_room(self, root: Field) -> Field:
         return root
 
-    def _count(self, seen: Field, rows: int) -> None:
-        self._used = join(self._used, seen)
-        self._rows += rows
-        self._list_cells += list_cells(seen, self.schema.root)
+    def _count(self, seen: Field) -> None:
+        self._usage.add(seen, list_cells(seen, self.schema.root))
 
     def _objection(
         self, old: Field, new: Field, seen: Field, path: Path, is_single: bool
@@ -154,11 +153,11 @@ class Inference(Admission):
     """A view's rules. It can refuse nothing, so an object with too many keys becomes JSON."""
 
     def _made_room(self, root: Field) -> Field:
-        while _overflows(self.schema.root, root):
+        while overflows(self.schema.root, root):
             root = _as_json(root, _crowded(self.schema.root, root)[1])
         return root
 
-    def _count(self, seen: Field, rows: int) -> None:
+    def _count(self, seen: Field) -> None:
         """A view writes no file."""
 
     def _objection(
@@ -172,11 +171,6 @@ def _as_json(root: Field, target: Field) -> Field:
         return Field(ANY, each.name) if each == target else each
 
     return mapped(root, change)
-
-
-def _overflows(old: Field, new: Field) -> bool:
-    """Declared columns may have taken a schema past the limit already."""
-    return new.size > max(FIELDS_MAX, old.size)
 
 
 def _crowded(old: Field, new: Field) -> tuple[Path, Field]:

@@ -79,6 +79,11 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
         return not self.kinds and self.members is None and self.element is None
 
     @property
+    def is_map(self) -> bool:
+        """Or another type of another tool's that only JSON can carry."""
+        return self.kinds == ANY and self.storage != JSON
+
+    @property
     def parts(self) -> "dict[str, Field]":
         return self.members or {}
 
@@ -129,6 +134,11 @@ def columns_of(schema: Schema, *, blanks: bool = False) -> dict[str, Field]:
     if schema.rest or not found:
         found[schema.rest or REST_COLUMN] = Field(ANY)
     return found
+
+
+def overflows(old: Field, new: Field) -> bool:
+    """Declared columns may have taken a schema past the limit already."""
+    return new.size > max(FIELDS_MAX, old.size)
 
 
 def rest_name(root: Field) -> str:
@@ -195,11 +205,6 @@ class Change(NamedTuple):
     path: Path
     old: Field
     new: Field
-
-    @property
-    def is_of_blanks(self) -> bool:
-        """Its `{}` or `[]` had no column to go in, and now has."""
-        return not self.old.kinds
 
 
 def changes(old: Schema, new: Schema) -> Iterator[Change]:

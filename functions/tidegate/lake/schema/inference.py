@@ -7,6 +7,7 @@ field at a time, which keeps the loops over values out of Python.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import reduce
 from itertools import chain, repeat
@@ -44,7 +45,25 @@ Record = dict[str, Any]
 _SCALARS = {bool: BOOLEAN, int: NUMBER, Number: NUMBER, str: TEXT}
 _DOUBLE_EXACT_CHARS = 15
 _DOUBLE_EXACT_INTEGER = 2**53
-_TO_NINES = str.maketrans("012345678", "9" * 9)
+TO_NINES = str.maketrans("012345678", "9" * 9)
+
+
+@dataclass
+class Usage:
+    """What the records of one file use of a schema."""
+
+    fields: Field = UNUSED
+    rows: int = 0
+    list_cells: int = 0
+
+    def add(self, seen: Field, list_cells: int) -> None:
+        self.fields = join(self.fields, seen)
+        self.rows += seen.count
+        self.list_cells += list_cells
+
+    def cells(self, root: Field) -> int:
+        """What the time to write them with these fields follows: one for each field of each row."""
+        return self.rows * root.size + self.list_cells
 
 
 def as_record(value: Any) -> Record:
@@ -143,7 +162,7 @@ def numbers_of(integers: Sequence[int], others: Sequence[Number]) -> Numbers:
         is_short = len(text := each.text) <= _DOUBLE_EXACT_CHARS and text[-1].isdigit()
         (short if is_short and "e" not in text and "E" not in text else long).append(text)
     # Only the lengths of the short ones matter, which leaves a few to look at.
-    texts = {*"\n".join(short).translate(_TO_NINES).split(), *long}
+    texts = {*"\n".join(short).translate(TO_NINES).split(), *long}
     return reduce(join_numbers, map(_of_number, texts), of_integers)
 
 

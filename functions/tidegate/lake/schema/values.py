@@ -49,13 +49,15 @@ class ColumnMisfitError(TidegateError):
 
 def spooled_type(field: Field) -> str:
     """What DuckDB reads a row's value as, before it casts. Its JSON reader rounds long numbers."""
-    if field.kinds == ANY and field.storage != JSON:
-        return JSON  # a map
+    if field.is_map:
+        return JSON
     return field.storage if field.storage in ("BOOLEAN", "BIGINT", "DOUBLE") else "VARCHAR"
 
 
 def fetched_type(field: Field) -> str:
     """What a stored value is cast to on its way back. DuckDB's JSON has a bare NaN."""
+    if field.is_map:
+        return field.storage  # `to_json` rounds the numbers in what is JSON already
     return "VARCHAR" if field.storage == "DOUBLE" else spooled_type(field)
 
 
@@ -111,7 +113,7 @@ def _store(field: Field, seen: Field) -> _Store | None:
     storage = field.storage
     if seen.is_unused:
         return None
-    if field.kinds == ANY and storage != JSON:
+    if field.is_map:
         return (lambda value, *_: _with_quoted_numbers(value)) if "DECIMAL(" in storage else None
     if field.kinds == ANY:
         spell = canonical if not field.pinned else lambda value: value

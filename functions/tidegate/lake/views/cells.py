@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import date, datetime, time
 
 from tidegate.events import exact_json
-from tidegate.lake.schema.inference import join_numbers, numbers_of
+from tidegate.lake.schema.inference import TO_NINES, join_numbers, numbers_of
 
 TEXT = "VARCHAR"
 NULL = '"NULL"'
@@ -35,7 +35,6 @@ _NUMBER_MAX_CHARS = 400
 _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 # Lines of numbers that are too short for a double to round.
 _SHORT_NUMBERS = re.compile(rf"(?:(?=.{{0,15}}\n)(?:-?{_WHOLE}(?:\.[0-9]++)?)?\n)*+")
-_TO_NINES = str.maketrans("012345678", "9" * 9)
 
 
 def kind_of(cell: str) -> str:
@@ -69,12 +68,14 @@ class Cells:
             lines = "\n".join(distinct) + "\n"
             if lines.count("\n") == len(distinct) and _SHORT_NUMBERS.fullmatch(lines):
                 # Only their lengths matter, which leaves a few to look at.
-                distinct = dict.fromkeys(lines.translate(_TO_NINES).split("\n"))
+                distinct = dict.fromkeys(lines.translate(TO_NINES).split("\n"))
+        numbers = []
         for cell in distinct:
             if (kind := kind_of(cell)) != NULL:
                 self.examples.setdefault(kind, cell)
             if kind == NUMBER:
-                self._observe_number(cell.strip(" "), point_may_group)
+                numbers.append(cell.strip(" "))
+        self._observe_numbers(numbers, point_may_group)
 
     def sql_type(self) -> str:
         if len(self.examples) != 1:
@@ -95,16 +96,18 @@ class Cells:
         others = (cell for kind, cell in self.examples.items() if kind != NUMBER)
         return next(others, self._grouped or None)
 
-    def _observe_number(self, text: str, point_may_group: bool) -> None:
-        is_whole = text.removeprefix("-").isdigit()
-        found = (
-            numbers_of([int(text)], []) if is_whole else numbers_of([], [exact_json.number(text)])
-        )
-        self._numbers = join_numbers(self._numbers, found)
-        if point_may_group and _GROUPED.fullmatch(text):
-            self._grouped = text
-        elif not is_whole:
-            self._has_fraction = True
+    def _observe_numbers(self, texts: list[str], point_may_group: bool) -> None:
+        integers, others = [], []
+        for text in texts:
+            if text.removeprefix("-").isdigit():
+                integers.append(int(text))
+                continue
+            others.append(exact_json.number(text))
+            if point_may_group and _GROUPED.fullmatch(text):
+                self._grouped = text
+            else:
+                self._has_fraction = True
+        self._numbers = join_numbers(self._numbers, numbers_of(integers, others))
 
 
 def cast(text_sql: str, sql_type: str) -> str:

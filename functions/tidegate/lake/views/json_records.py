@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
-from tidegate.lake.jsonl import whole_lines
+from tidegate.lake.jsonl import each_line
 from tidegate.project.values import MB
 
 _RECORD_MAX_CHARS = 64 * MB
@@ -20,8 +20,7 @@ _SCANNER = json.JSONDecoder(parse_float=str, parse_int=str)
 
 def read_lines(chunks: Iterable[bytes]) -> Iterator[tuple[Any, int]]:
     """Yields each value with its size."""
-    lines = (line for chunk in whole_lines(chunks) for line in chunk[:-1].split(b"\n"))
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(each_line(chunks), 1):
         if line and not line.isspace():
             try:
                 yield exact_json.loads(line), len(line)

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tidegate.lake.columns import quote_text
-from tidegate.lake.database import quote_paths
+from tidegate.lake.database import read_parquet
 from tidegate.lake.layouts import Layout
 from tidegate.lake.schema.fields import UNUSED, Field, Schema, columns_of, only_used, sql_type
 from tidegate.lake.schema.inference import join
@@ -67,11 +67,11 @@ def _query(sources: Sources, paths: list[Path], columns: dict[str, Field]) -> st
         f"type: {quote_text(sql_type(each, blanks=True))}, default_value: NULL}}"
         for name, each in columns.items()
     )
-    files = f"{quote_paths(paths)}, hive_partitioning = false, schema = MAP {{{types}}}"
+    schema = f"schema = MAP {{{types}}}"
     if not sources.partitions:
-        return f"SELECT * FROM read_parquet({files})"
+        return f"SELECT * FROM {read_parquet(paths, schema)}"
     # A file that was made of several objects has their numbers in it.
     number = f"coalesce({OBJECT_NUMBER}, try_cast(parse_filename({_FILE}) AS INTEGER))"
     return f"""
         SELECT * EXCLUDE ({_FILE}) REPLACE ({number} AS {OBJECT_NUMBER})
-        FROM read_parquet({files}, filename = '{_FILE}')"""
+        FROM {read_parquet(paths, schema, f"filename = '{_FILE}'")}"""

@@ -78,10 +78,7 @@ class Sources:
             else:
                 values = read_document(_unpacked(fetched.path))
             for value, size in values:
-                record = as_record(value)
-                if self.partitions:
-                    self.note_columns(fetched.number, record)
-                yield record, size
+                yield as_record(value), size
 
     def csv_as_parquet(self, objects: list[Fetched]) -> Path | None:
         """Each row is spooled as a list of texts: its object's number, then a cell a column."""

@@ -86,7 +86,7 @@ class _Union:
             spool = Spool(schema, self._sources.folder)
             for batch in _batches(chain.from_iterable(self._records(schema, *p) for p in run)):
                 spool.add(batch)
-            queries += [spool.query(columns, blanks=True)] if spool.rows else []
+            queries += [spool.query(columns, blanks=True)] if spool.usage.rows else []
         return " UNION ALL ".join(queries) or (no_rows(columns) if self._parquet else None)
 
     def _infer(self) -> list[_Group]:
@@ -134,10 +134,15 @@ class _Union:
             records = self._sources.json_records(fetched)
         else:
             records = self._restored(schema, fetched, group.layout())
-        if self._sources.partitions:
-            records = (({OBJECT_NUMBER: fetched.number} | each, size) for each, size in records)
-        yield from records
+        yield from self._numbered(fetched, records) if self._sources.partitions else records
         fetched.path.unlink()
+
+    def _numbered(self, fetched: Fetched, records: _Sized) -> _Sized:
+        for record, size in records:
+            # A Parquet object's columns are known from its layout.
+            if fetched.format != "parquet":
+                self._sources.note_columns(fetched.number, record)
+            yield {OBJECT_NUMBER: fetched.number} | record, size
 
     def _restored(self, schema: Schema, fetched: Fetched, layout: Layout) -> _Sized:
         most_bytes = min(fetched.path.stat().st_size, BATCH_BYTES)
