@@ -13,7 +13,7 @@ from tests.backends.saved import archives
 from tests.backends.saved.lake import FOLDER, OPEN, SAVED_AT, SEALED, UNPUBLISHED, lines, send
 from tests.lake.drift import expected_rows, parse, without_nulls
 from tests.lake.readers import by_duckdb, by_pyarrow, paths, rows_of, strictly, viewed
-from tests.support.faults import WRITES, Crash, intercepted
+from tests.support.faults import Crash, crashing
 from tests.support.flows import content, keys, manifest, target_counts
 from tidegate.backends.ports import Task
 from tidegate.errors import TidegateError
@@ -238,21 +238,6 @@ def test_an_unreadable_object_does_not_stop_the_sink(restore, harm):
     others = [path for path in paths(bench, "drift/") if Path(path).name not in key]
     prices = [row.get("price") for row in rows_of(by_pyarrow(others))]
     assert prices == [Decimal("9.49"), None, 7, Decimal("0.125")]
-
-
-def crashing(rt, number):
-    """Dies just after its write of that number. Also returns the writes that it has made."""
-    made = []
-
-    def around(name, proceed, arguments):
-        result = proceed()
-        if name.partition(".")[2] in WRITES:
-            made.append(name)
-            if len(made) == number:
-                raise Crash
-        return result
-
-    return intercepted(rt, around), made
 
 
 # The first writes of `pending` record the upload that release 0.1 did not.

@@ -78,7 +78,7 @@ def without_nulls(value):
 
 def expected_rows(lines):
     """Without their null members."""
-    return without_nulls(_column(list(map(parse, lines))))
+    return without_nulls(_struct(list(map(parse, lines))))
 
 
 def _column(values):

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.lake.drift import expected_rows
 from tests.lake.readers import first_object
 from tidegate.events import exact_json
 from tidegate.lake.columns import compile_fit
@@ -138,11 +139,11 @@ def test_whatever_passes_the_fit_check_converts(values):
 @settings(max_examples=25)
 @given(st.lists(st.dictionaries(KEYS, VALUES), min_size=1, max_size=5))
 def test_any_undeclared_columns_convert(records):
-    table = convert(exact_json.dumps(record).decode() for record in records).read()
-    values = [value for record in records for value in record.values() if value is not None]
-    scalars = sum(not isinstance(value, dict | list) for value in values)
+    lines = [exact_json.dumps(record).decode() for record in records]
+    table = convert(lines).read()
+    filled = sum(map(len, expected_rows(lines)))
     assert len(table) == len(records)
-    assert scalars <= sum(len(table) - column.null_count for column in table.columns) <= len(values)
+    assert sum(len(table) - column.null_count for column in table.columns) == filled
 
 
 def test_two_shapes_and_a_misfit_make_one_file(project):

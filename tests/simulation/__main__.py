@@ -17,7 +17,7 @@ from tests.simulation.lake import simulation as lake
 
 # Each scenario, and how many seeds there are to one of its own.
 _SCENARIOS = {"flows": (simulation.simulate, 1), "lake": (lake.simulate, 10)}
-_STUCK_AFTER_CPU_S = 30
+_STUCK_AFTER_CPU_S = {"flows": 15, "lake": 30}
 
 
 class Stuck(BaseException):
@@ -33,7 +33,7 @@ def outcome_of(run):
     name, seed = run
     logging.disable()
     signal.signal(signal.SIGVTALRM, raising_stuck)
-    signal.setitimer(signal.ITIMER_VIRTUAL, _STUCK_AFTER_CPU_S)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _STUCK_AFTER_CPU_S[name])
     try:
         return None, list(_SCENARIOS[name][0](seed) or ())
     except (Exception, Stuck):

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.lake.readers import paths
-from tests.support.faults import WRITES, Crash, intercepted
+from tests.support.faults import Crash, crashing, intercepted
 from tests.support.flows import (
     KAFKA,
     content,
@@ -157,29 +157,20 @@ def test_a_job_that_swaps_objects_for_new_keys_ends_right_after_a_crash_at_any_w
         if owner.state.rewrite:
             list(rewrites.carry_out(owner, owner.state.rewrite, Merging(owner)))
 
-    def crashing(writes_left):
-        def around(name, proceed, arguments):
-            result = proceed()
-            if name.partition(".")[2] in WRITES and next(writes_left) == 0:
-                raise Crash
-            return result
-
-        return around
-
-    for crash_at in count():
+    for crash_at in count(1):
         bench = project(PROJECT.replace("parquet", "jsonl"), now="2026-01-01T10:00Z")
         for start in (0, 2):
             send_kafka(bench, numbered(start, start + 2, at="2026-01-01T10:00:00Z"), offset=start)
             bench.advance("2m")
         bench.advance("1h")
-        writes_left = count(crash_at, -1)
+        rt, made = crashing(bench.rt, crash_at)
         with suppress(Crash):
-            merge(intercepted(bench.rt, crashing(writes_left)))
+            merge(rt)
         assert set(numbers(bench)) == {0, 1, 2, 3}
         merge(bench.rt)
         found = manifest(bench, "20260101T100000Z")
         assert numbers(bench) == [0, 1, 2, 3]
         assert (found["revision"], [each["key"] for each in found["objects"]]) == (1, keys(bench))
-        if next(writes_left) >= 0:
+        if len(made) < crash_at:
             break
-    assert crash_at > 8
+    assert len(made) > 8

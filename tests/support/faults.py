@@ -72,6 +72,21 @@ def once(rt, name, *, before=lambda: None, after=lambda: None):
     return intercepted(rt, around)
 
 
+def crashing(rt, number):
+    """Dies just after its write of that number, from 1. Also returns the writes made."""
+    made = []
+
+    def around(name, proceed, arguments):
+        result = proceed()
+        if name.partition(".")[2] in WRITES:
+            made.append(name)
+            if len(made) == number:
+                raise Crash
+        return result
+
+    return intercepted(rt, around), made
+
+
 def raising(error):
     def throw():
         raise error

@@ -18,6 +18,7 @@ from tidegate.sinks import catalog, rewrites, schemas
 def check_view(simulation):
     """It has the catalog's rows. It may only fail where `columns` would round one of them."""
     bench, watcher = simulation.bench, simulation.watcher
+    watcher.check()
     listed = catalog.all_objects(bench.rt, SINK)
     expected = sorted(n for each in listed for n in watcher.objects[each.key].numbers)
     if not expected:
@@ -37,8 +38,7 @@ def check_view(simulation):
 
 
 def check_all(simulation):
-    if simulation.watcher.broken:
-        raise simulation.watcher.broken
+    simulation.watcher.check()
     assert keys(simulation.bench) == sorted(simulation.watcher.objects)
     _check_once(simulation)
     _check_types(simulation)

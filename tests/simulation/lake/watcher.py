@@ -40,6 +40,11 @@ class Watcher:
             raise
         return result
 
+    def check(self):
+        """Raises the first promise that broke, which a later check would only see the result of."""
+        if self.broken:
+            raise self.broken
+
     def check_row(self, row, where):
         # The queue marks each of its deliveries.
         row, sent = {k: v for k, v in row.items() if k != "delivery"}, self._sent[row["n"]]
