@@ -40,6 +40,7 @@ def intercepted(rt, around):
     return replace(
         rt,
         table=_Port(rt.table, "table", around),
+        catalog=_Port(rt.catalog, "catalog", around),
         queue=_Port(rt.queue, "queue", around),
         objects=_Objects(rt.objects, around),
     )

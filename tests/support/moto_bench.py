@@ -112,7 +112,12 @@ class MotoBench(Bench):
         follow_clock(self.clients, self.clock, embedded.queue)
         aws = runtime_on(self.clients, self.resources, host.base.project, root)
         host.base = replace(
-            host.base, stack=aws.stack, table=aws.table, objects=aws.objects, queue=aws.queue
+            host.base,
+            stack=aws.stack,
+            table=aws.table,
+            objects=aws.objects,
+            catalog=aws.catalog,
+            queue=aws.queue,
         )
         host.store = SimpleNamespace(
             table=_Foresight(aws.table, self.resources.table),

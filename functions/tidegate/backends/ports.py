@@ -1,14 +1,15 @@
-"""The ports through which the core does its I/O: a table, an object store, a queue and a clock.
+"""The ports through which the core does its I/O: the state table, an object store, the catalog of
+Iceberg tables, a queue and a clock.
 
 Any call may raise `UnavailableError`, and then a write may or may not have happened.
 A call that is over one of the limits below raises `TooLargeError`, on every backend.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tidegate.errors import TidegateError, UnavailableError
 
@@ -173,6 +174,35 @@ class ObjectStore(Protocol):
     @property
     def state(self) -> Bucket:
         """Failed records and run outputs. They may be unmasked, so they avoid the lake."""
+
+
+class CatalogEntry(NamedTuple):
+    metadata_location: str  # empty for a table that is not Iceberg's
+    version: str  # new at each write
+    others: Mapping[str, Any] = {}  # what people and other tools have set, which a write keeps
+
+
+class CatalogColumn(NamedTuple):
+    name: str
+    hive_type: str
+    field_id: int
+
+
+class Listing(NamedTuple):
+    """What a catalog says of a table. Readers go by the metadata file; the rest is for people."""
+
+    location: str
+    metadata_location: str
+    columns: Sequence[CatalogColumn]
+
+
+class Catalog(Protocol):
+    """Points each Iceberg table at its metadata. A name is `NAME` or `DATABASE.NAME`."""
+
+    def get(self, name: str) -> CatalogEntry | None: ...
+
+    def put(self, name: str, listing: Listing, over: CatalogEntry | None) -> None:
+        """Raises `ConflictError` unless the entry is still `over`, or still absent."""
 
 
 class Message(NamedTuple):

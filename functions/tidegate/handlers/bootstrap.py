@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from tidegate.backends.aws.catalog import GlueCatalog, own_database
 from tidegate.backends.aws.clients import Clients
 from tidegate.backends.aws.objects import S3Store
 from tidegate.backends.aws.queue import SqsQueue
@@ -116,6 +117,7 @@ def _scratch_runtime(project: Project, root: Path) -> Runtime:
         stack=LOCAL_STACK,
         table=store.table,
         objects=store.objects,
+        catalog=store.catalog,
         queue=store.queue,
         clock=clock,
         services=LocalServices(),
@@ -137,6 +139,7 @@ def runtime_on(clients: Clients, resources: Resources, project: Project, root: P
         stack=resources.stack,
         table=DynamoTable(clients, resources.table),
         objects=S3Store(clients, resources.lake_bucket, resources.state_bucket),
+        catalog=GlueCatalog(clients, own_database(project.name, resources.stack)),
         queue=SqsQueue(clients, resources.queue_urls),
         clock=WallClock(),
         services=AwsServices(clients, project.name, resources),

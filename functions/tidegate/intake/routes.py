@@ -16,7 +16,7 @@ from tidegate.events.patterns import compile_pattern
 from tidegate.events.type_hints import TypeHints
 from tidegate.intake.type_hints import tree_of_content
 from tidegate.journal.prepared import Item, PreparedBatch, SinkVersion, partition_name
-from tidegate.lake.formats import FORMATS
+from tidegate.lake.formats import format_of
 from tidegate.lake.placement import Placement, Placer, for_invalid, settled
 from tidegate.lake.seeds import Seed
 from tidegate.project.model import Project
@@ -104,7 +104,7 @@ class SinkRoute(Route):
         return self._placer.stored_part(event)
 
     def misfits(self, rt: Runtime, bodies: Sequence[bytes]) -> dict[int, str]:
-        if not FORMATS[self._settings.format].has_columns:
+        if not format_of(self._settings).has_columns:
             return {}
         from tidegate.intake.settled_fields import misfits
 

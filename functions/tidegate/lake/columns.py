@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from tidegate.events import exact_json
-from tidegate.lake.formats import FORMATS
+from tidegate.lake.formats import format_of
 from tidegate.project.sinks import Sink
 
 DECIMAL_MAX_DIGITS = 38
@@ -45,7 +45,7 @@ MISFIT_PREFIX = "schema: "
 
 def compile_fit(sink: Sink) -> Callable[[Any], str | None] | None:
     """A function that says why a record's content misfits. None if anything fits."""
-    return fit_check(sink.columns) if sink.columns or FORMATS[sink.format].has_columns else None
+    return fit_check(sink.columns) if sink.columns or format_of(sink).has_columns else None
 
 
 def fit_check(declared: Mapping[str, str]) -> Callable[[Any], str | None]:

@@ -79,13 +79,18 @@ FORMATS = {
 }
 
 
+def format_of(sink: Sink) -> Format:
+    """A table's files are Parquet."""
+    return FORMATS["parquet" if sink.table else sink.format]
+
+
 def staging_codec(sink: Sink) -> Codec:
     """How the sink's lines are compressed from intake until they are published."""
-    return CODECS["zstd" if FORMATS[sink.format].compresses_inside else sink.compression]
+    return CODECS["zstd" if format_of(sink).compresses_inside else sink.compression]
 
 
 def default_suffix(sink: Sink) -> str:
-    found = FORMATS[sink.format]
+    found = format_of(sink)
     return found.suffix + ("" if found.compresses_inside else CODECS[sink.compression].suffix)
 
 
@@ -95,5 +100,5 @@ def object_suffix(sink: Sink) -> str:
 
 def needs_of(sinks: Iterable[Sink]) -> Needs:
     """What one function needs to write all of these sinks."""
-    needs = [Needs(), *(FORMATS[sink.format].needs for sink in sinks)]
+    needs = [Needs(), *(format_of(sink).needs for sink in sinks)]
     return Needs(any(each.duckdb for each in needs), max(each.memory_bytes for each in needs))

@@ -11,7 +11,8 @@ from tidegate.events.paths import Path, compile_path
 
 INVALID_PREFIX = "invalidRuleData/"
 MANIFEST_PREFIX = "_manifests/"
-RESERVED_PREFIXES = (".tmp/", MANIFEST_PREFIX, INVALID_PREFIX)
+TABLE_PREFIX = "_tables/"
+RESERVED_PREFIXES = (".tmp/", MANIFEST_PREFIX, TABLE_PREFIX, INVALID_PREFIX)
 # How every sink names its objects.
 SINK_OBJECT = re.compile(r"(?:\A|/)[0-9]{13}_[A-Za-z0-9]{8}[^/]*\Z")
 # The directory's value that stands for null in Hive, Spark and Athena.

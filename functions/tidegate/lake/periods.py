@@ -19,6 +19,8 @@ class Period(NamedTuple):
 
 
 def period_unit(sink: Sink) -> Unit | None:
+    if sink.table:
+        return sink.period
     if "{dd}" not in sink.path:
         return None
     return "hour" if "{HH}" in sink.path else "day"

@@ -13,7 +13,7 @@ from tidegate.events.layouts import ENVELOPE
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.lake.columns import compile_fit
 from tidegate.lake.event_times import are_usable_ms, event_time_ms
-from tidegate.lake.formats import FORMATS
+from tidegate.lake.formats import format_of
 from tidegate.lake.paths import INVALID_PREFIX, UnusableError, parse_template
 from tidegate.lake.periods import STEP_MS, Period, period_at, period_unit
 from tidegate.project.model import Project
@@ -39,7 +39,7 @@ def settled(project: Project, name: str) -> Sink:
 def for_invalid(sink: Sink, name: str) -> Sink:
     """Where the sink's invalid records go: plain lines, by the same roll policy."""
     kept = {key: value for key, value in sink.stored().items() if key in ("bucket", "roll")}
-    if not FORMATS[sink.format].compresses_inside:
+    if not format_of(sink).compresses_inside:
         kept |= {"compression": sink.compression, "suffix": sink.suffix}
     return Sink.model_validate({"path": f"{INVALID_PREFIX}{name}/", **kept})
 

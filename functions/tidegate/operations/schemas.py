@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TypedDict
 
 from tidegate.events import exact_json
-from tidegate.lake.formats import FORMATS
+from tidegate.lake.formats import FORMATS, format_of
 from tidegate.lake.jsonl import line_batches
 from tidegate.lake.schema.admission import Inference
 from tidegate.lake.schema.declarations import declare
@@ -24,7 +24,7 @@ class Column(TypedDict):
 def columns(rt: Runtime, sink: str, *, most_bytes: int | None = None) -> list[Column]:
     """If objects must be read, `most_bytes` stops that early, and the newest are read first."""
     settings = rt.project.sink(sink)
-    schema = schemas.load(rt, sink) if FORMATS[settings.format].has_columns else None
+    schema = schemas.load(rt, sink) if format_of(settings).has_columns else None
     if schema is None:
         objects = catalog.all_objects(rt, sink)
         inference, read_bytes = Inference(declare(Schema(), settings.columns)), 0

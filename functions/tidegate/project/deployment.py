@@ -118,3 +118,5 @@ class Retention(Model):
     """Logs. CloudWatch rounds this up to a period that it offers."""
     failed_ms: Duration = Field(14 * DAY_MS, alias="failed", ge=SECOND_MS)
     """Quarantined records and dead letters, which may hold unmasked data."""
+    snapshots_ms: Duration = Field(3 * DAY_MS, alias="snapshots", ge=SECOND_MS)
+    """A table's earlier snapshots, and the files that only they name."""

@@ -11,6 +11,7 @@ from pydantic import Field
 from tidegate.errors import NotFoundError
 from tidegate.events import exact_json
 from tidegate.project.deployment import Alerts, Retention, Stack, UserRuntime
+from tidegate.project.nodes import TableWrite
 from tidegate.project.pipes import Pipe
 from tidegate.project.sinks import Sink
 from tidegate.project.values import Model, Name, Zone
@@ -32,7 +33,7 @@ class Project(Model):
     pipes: dict[Name, Pipe] = {}
     """What takes events in and routes them, by name."""
     sinks: dict[Name, Sink] = {}
-    """What stores events as objects, by name."""
+    """What stores events as objects or in tables, by name."""
     workflows: dict[Name, Workflow] = {}
     """The DAGs, by name."""
     vars: dict[str, Any] = {}
@@ -68,6 +69,14 @@ class Project(Model):
 
     def pipes_into(self, sink: str) -> list[str]:
         return [name for name, pipe in self.pipes.items() if any(t.sink == sink for t in pipe.to)]
+
+    @cached_property
+    def tables(self) -> dict[str, str | None]:
+        """Each table that the project writes, with its sink, or None if nodes write it."""
+        nodes = (node for each in self.workflows.values() for _, node in each_node(each.nodes))
+        of_nodes = (node.write.table for node in nodes if isinstance(node.write, TableWrite))
+        of_sinks = {sink.table: name for name, sink in self.sinks.items() if sink.table}
+        return dict.fromkeys(of_nodes) | of_sinks
 
     def callers_of(self, workflow: str) -> list[Node]:
         """The `subflow` nodes that run this workflow."""

@@ -4,8 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
+from tidegate.project.sinks import Columns
 from tidegate.project.source_types.http import Method
-from tidegate.project.values import Model, Name, Secret
+from tidegate.project.values import Model, Name, Secret, TableName
 
 
 class SinkView(Model):
@@ -13,6 +14,20 @@ class SinkView(Model):
     """The sink to read."""
     periods: Literal["all"]
     """Every object that the sink has published."""
+
+
+class TableView(Model):
+    table: TableName
+    """The table to read, whole."""
+
+
+class TableWrite(Model):
+    table: TableName
+    """An Iceberg table, as `NAME` or `DATABASE.NAME`."""
+    replace: Literal["all"] | None = None
+    """Replace the whole table. By default, only what this node wrote for the same time."""
+    key: Columns = []
+    """Merge the rows into the table by these columns."""
 
 
 class HttpCall(Model):

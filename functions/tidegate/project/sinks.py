@@ -1,13 +1,15 @@
 """The settings of a sink."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from tidegate.project.values import MB, Duration, Model, SinglePath, Size, Zone
+from tidegate.project.addresses import as_list
+from tidegate.project.values import MB, Duration, Model, Pattern, SinglePath, Size, TableName, Zone
 from tidegate.times import DAY_MS, MINUTE_MS
 
 Compression = Literal["none", "gzip", "snappy", "zstd"]
+Columns = Annotated[list[str], BeforeValidator(as_list)]
 
 
 class Roll(Model):
@@ -29,14 +31,24 @@ class TimeRange(Model):
 
 
 class Sink(Model):
-    """Turns events into objects in a bucket."""
+    """Turns events into objects in a bucket, or into the rows of a table."""
 
     bucket: str | None = None
     """An existing bucket. By default the stack's own, and locally `data`."""
-    path: str
+    path: str = ""
     """The directory: constants, `{yyyy}`, `{MM}`, `{dd}`, `{HH}` and `{$.json.path}`."""
+    table: TableName | None = None
+    """An Iceberg table, as `NAME` or `DATABASE.NAME`, in place of `path`."""
+    period: Literal["day", "hour"] = "day"
+    """For a table: what is sealed, and how `_time` partitions it."""
+    key: Columns = []
+    """For a table: it holds only the newest row for each value of these columns."""
+    delete_when: Pattern | None = None
+    """With `key`: an event that matches removes its key."""
+    version: SinglePath | None = None
+    """With `key`: the greater value wins. By default a change's log position, else intake order."""
     timezone: Zone | None = None
-    """The zone of the time in `path`. By default the project's."""
+    """The zone of its periods, and of the time in `path`. By default the project's."""
     time: Literal["processing"] | SinglePath = "processing"
     """The time of intake, or a path to the event's own time."""
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
@@ -59,3 +71,11 @@ class Sink(Model):
     """When an object is published."""
     grace_ms: Duration = Field(2 * MINUTE_MS, alias="grace")
     """How long a period stays open after its end."""
+    late_ms: Duration | None = Field(None, alias="late")
+    """How long late records wait for a revision. By default `grace`, and longer for each one."""
+
+    @model_validator(mode="after")
+    def _one_destination(self) -> Self:
+        if ("path" in self.model_fields_set) == (self.table is not None):
+            raise ValueError("a sink writes to one place; give it either a path or a table")
+        return self

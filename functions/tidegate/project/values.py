@@ -109,6 +109,14 @@ def check_name(name: str) -> None:
         )
 
 
+def _check_table_name(name: str) -> None:
+    if not re.fullmatch(r"([a-z0-9_]{1,255}\.)?[a-z0-9_]{1,128}", name):
+        raise ValueError(
+            f"{name[:300]!r} cannot name a table; write NAME or DATABASE.NAME, "
+            "with at most 128 letters, digits and _ in NAME"
+        )
+
+
 def check_function_name(reference: str) -> None:
     module, _, function = reference.partition(":")
     if module.endswith(".py") or not (
@@ -145,6 +153,8 @@ Size = Annotated[int, BeforeValidator(parse_size), PlainSerializer(spell_size)]
 Zone = Annotated[str, AfterValidator(_known_zone)]
 # Letters, digits, `_` and `-`: safe in keys, paths and ids.
 Name = Annotated[str, Check(check_name)]
+# Glue has only lower case.
+TableName = Annotated[str, AfterValidator(str.lower), Check(_check_table_name)]
 # `module:function`
 FunctionName = Annotated[str, Check(check_function_name)]
 JsonPath = Annotated[str, Check(compile_path)]

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from tidegate.project.addresses import as_list
 from tidegate.project.node_kinds import KINDS
-from tidegate.project.nodes import HttpCall, Job, SinkView, WaitFor
+from tidegate.project.nodes import HttpCall, Job, SinkView, TableView, TableWrite, WaitFor
 from tidegate.project.values import (
     Duration,
     File,
@@ -102,10 +102,10 @@ class Node(Model):
     subflow: Name | None = None
     """Runs a referenceable workflow, with this node's `params` over its own."""
 
-    read: dict[str, str | SinkView] = {}
-    """For `sql`: more views, each of an object path or of a whole sink."""
-    write: str | None = None
-    """For `sql`: the directory in which to store the rows as Parquet."""
+    read: dict[str, str | SinkView | TableView] = {}
+    """For `sql`: more views, each of an object path, a whole sink or a table."""
+    write: str | TableWrite | None = None
+    """For `sql`: the directory in which to store the rows as Parquet, or a table."""
     require: Literal["all", "any"] = "all"
     """For `merge`: how many of its parents must end as it says."""
 
@@ -121,6 +121,11 @@ class Node(Model):
     """Further attempts after a failure."""
     rerun: Literal["always", "on_failure", "never"] = "always"
     """When `tidegate rerun` may run it again."""
+
+    @property
+    def directory(self) -> str | None:
+        """The one that it writes, as the file spells it."""
+        return self.write if isinstance(self.write, str) else None
 
 
 class Workflow(Model):

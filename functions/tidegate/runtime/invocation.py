@@ -6,7 +6,7 @@ from pathlib import Path
 from random import Random
 from typing import Any, Protocol
 
-from tidegate.backends.ports import Clock, ObjectStore, Queue, Table
+from tidegate.backends.ports import Catalog, Clock, ObjectStore, Queue, Table
 from tidegate.project.model import Project
 from tidegate.times import MINUTE_MS
 
@@ -43,6 +43,7 @@ class Runtime:
     stack: str
     table: Table
     objects: ObjectStore
+    catalog: Catalog
     queue: Queue
     clock: Clock
     services: Services

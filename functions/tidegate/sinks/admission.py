@@ -13,7 +13,7 @@ from tidegate.backends.ports import Write
 from tidegate.backends.stored import Stored
 from tidegate.events import exact_json
 from tidegate.lake.columns import fit_check
-from tidegate.lake.formats import FORMATS, staging_codec
+from tidegate.lake.formats import format_of, staging_codec
 from tidegate.lake.jsonl import line_batches
 from tidegate.lake.schema.admission import Admission
 from tidegate.lake.schema.fields import Schema, changes
@@ -32,7 +32,7 @@ _REFUSED_MAX_BYTES = 8 * MB
 
 
 def is_ready(writer: Writer, file: OpenFile) -> bool:
-    return file.admitted or not FORMATS[writer.settings(file).format].has_columns
+    return file.admitted or not format_of(writer.settings(file)).has_columns
 
 
 def admit(writer: Writer, pending: Sequence[Stored[OpenFile]]) -> None:

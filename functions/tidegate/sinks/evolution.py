@@ -9,7 +9,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from tidegate.events import exact_json
-from tidegate.lake.formats import FORMATS
+from tidegate.lake.formats import format_of
 from tidegate.lake.parquet_files import with_fields_of
 from tidegate.lake.schema.declarations import declare
 from tidegate.lake.schema.fields import UNUSED, Schema, changes
@@ -56,7 +56,7 @@ class Obstacles:
 def follow_project(writer: Writer) -> Steps:
     """For a sink that has nothing pending. One that has follows `columns` with its new records."""
     current, sink = writer.state, writer.rt.project.sinks.get(writer.sink)
-    if not sink or not FORMATS[sink.format].has_columns:
+    if not sink or not format_of(sink).has_columns:
         return
     digest = hashlib.sha256(exact_json.dumps(sink.columns)).hexdigest()[:20]
     is_busy = current.open_files or any(each.entries for each in current.backlogs.values())

@@ -9,7 +9,7 @@ from tidegate.backends.ports import Delete, Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
 from tidegate.journal import watchlist
-from tidegate.lake.formats import FORMATS
+from tidegate.lake.formats import format_of
 from tidegate.lake.periods import Period
 from tidegate.lake.schema.fields import Schema
 from tidegate.observability import count, logger
@@ -103,9 +103,7 @@ def _publish(writer: Writer, file: OpenFile, schema: Schema | None, revision: in
     sink = writer.settings(file)
 
     def content() -> Iterable[bytes]:
-        return FORMATS[sink.format].io.write(
-            writer.read(file.chunks), sink, schema, writer.memory_bytes
-        )
+        return format_of(sink).io.write(writer.read(file.chunks), sink, schema, writer.memory_bytes)
 
     bucket, size_bytes = sink.bucket, file.uploaded_bytes
     if not size_bytes:

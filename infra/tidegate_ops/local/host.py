@@ -47,6 +47,7 @@ class Host:
             stack=LOCAL_STACK,
             table=self.store.table,
             objects=self.store.objects,
+            catalog=self.store.catalog,
             queue=self.store.queue,
             clock=clock,
             services=services or LocalServices(),

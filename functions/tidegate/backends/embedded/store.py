@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tidegate.backends.embedded.catalog import EmbeddedCatalog
 from tidegate.backends.embedded.database import Database
 from tidegate.backends.embedded.objects import FolderStore
 from tidegate.backends.embedded.queue import EmbeddedQueue
@@ -15,6 +16,7 @@ class EmbeddedStore:
         # Messages are only hints, so they need not wait for the disk.
         self._hints = Database(folder / "store.sqlite", durable=False)
         self.table = EmbeddedTable(self._database)
+        self.catalog = EmbeddedCatalog(self.table)
         self.queue = EmbeddedQueue(self._hints, clock)
         self.objects = FolderStore(folder, clock, durable=durable)
 

@@ -223,16 +223,16 @@ def _check_objects(node: Node, key_path: KeyPath, visible: _Visible) -> Findings
             problem = f"{key} applies only to a {' or '.join(takers)} node"
             yield Finding((*key_path, key), problem, "remove it")
     for view, source in node.read.items():
-        if not isinstance(source, SinkView):
+        if isinstance(source, str):
             yield from _check_path(source, (*key_path, "read", view), visible)
-        elif source.sink not in (sinks := visible.project.sinks):
+        elif isinstance(source, SinkView) and source.sink not in (sinks := visible.project.sinks):
             fix = suggest(source.sink, sinks, "add it to `sinks`")
             yield Finding((*key_path, "read", view), f"there is no sink named {source.sink}", fix)
     if len({view.lower() for view in node.read}) < len(node.read) or "" in node.read:
         problem = "a view has no name, or one that differs from another only in letter case"
         yield Finding((*key_path, "read"), problem, "rename it")
-    if node.write is not None:
-        yield from _check_path(node.write, (*key_path, "write"), visible, is_written=True)
+    if node.directory is not None:
+        yield from _check_path(node.directory, (*key_path, "write"), visible, is_written=True)
     if node.wait_for:
         where = (*key_path, "wait_for", "object")
         yield from _check_path(node.wait_for.object, where, visible)

@@ -58,9 +58,9 @@ def _writers(
     for name, node in graph.nodes.items():
         path, key_path = (*owner, name), (*outer, "nodes", name)
         own = {**params, **{k: _spelled(v, params, owner) for k, v in node.params.items()}}
-        if node.write and node.sql is not None:
-            parts = tuple(_spelled(node.write, own, owner).strip("/").split("/"))
-            yield _Writer(parts, path, (*key_path, "write"), node.write, loop)
+        if node.directory and node.sql is not None:
+            parts = tuple(_spelled(node.directory, own, owner).strip("/").split("/"))
+            yield _Writer(parts, path, (*key_path, "write"), node.directory, loop)
         if node.foreach:
             yield from _writers(node.foreach, path, (*key_path, "foreach"), own)
 

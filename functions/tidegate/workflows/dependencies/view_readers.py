@@ -84,7 +84,7 @@ def _views(rt: Runtime, run: Run, graph: Graph, node: int) -> Iterator[tuple[str
     for view in graph.nodes[node].read.values():
         if isinstance(view, SinkView):
             yield view.sink, ""
-        elif selection := _selection(rt, run, graph, node, view):
+        elif isinstance(view, str) and (selection := _selection(rt, run, graph, node, view)):
             (bucket, key), pattern = selection.location, selection.pattern
             keys = pattern.pattern if pattern else re.escape(key.removesuffix("/")) + "(?:/.*)?"
             for name, sink in rt.project.sinks.items():

@@ -81,7 +81,9 @@ def _is_result(rt: Runtime, bucket: str | None, key: str) -> bool:
     """Whether a `write` may have stored it, in a directory that a value named."""
     directory = Location(bucket, key.removesuffix(keys.RESULT_NAME))
     nodes = (node for each in rt.project.workflows.values() for _, node in each_node(each.nodes))
-    return key != directory.key and any(n.write and can_write(n.write, directory) for n in nodes)
+    return key != directory.key and any(
+        n.directory and can_write(n.directory, directory) for n in nodes
+    )
 
 
 def period_records(rt: Runtime, attempt: Attempt, sink: str) -> Iterator[bytes]:

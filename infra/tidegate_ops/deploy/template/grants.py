@@ -52,8 +52,8 @@ def for_nodes(project: Project) -> Iterator[Grant]:
         for path in [awaited, *node.read.values()]:
             if isinstance(path, str) and path.startswith("s3://"):
                 yield from _at_path(path, READ)
-        if node.write:
-            yield from _at_path(node.write, MANAGE)
+        if node.directory:
+            yield from _at_path(node.directory, MANAGE)
 
 
 def _for_job(job: Job) -> Iterator[Grant]:

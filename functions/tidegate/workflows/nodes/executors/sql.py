@@ -27,10 +27,12 @@ _MEMORY_MIN_BYTES = 128 * MB
 def start(supervisor: Supervisor) -> Outcome:
     attempt = supervisor.attempt
     text = render_sql(str(attempt.node.sql), attempt.scope)
-    if attempt.node.write is None:
+    if attempt.node.directory is None:
         with supervisor.scratch() as scratch:
             return Succeeded(_query(supervisor, text, scratch, None))
-    directory = locations.write_directory(supervisor.rt.project, attempt.node.write, attempt.scope)
+    directory = locations.write_directory(
+        supervisor.rt.project, attempt.node.directory, attempt.scope
+    )
     write = writes.Write(supervisor, directory)
     with supervisor.scratch() as scratch:
         result = {"path": str(scratch / "result.parquet"), "stamp": write.footer_text}
@@ -97,7 +99,7 @@ def _selected(supervisor: Supervisor, view: str, path: str) -> list[Readable]:
     if workflow and reference and (reference.source, reference.path) == ("nodes", ".path"):
         givers = [node for at, node in each_node(workflow.nodes) if at[-1] == reference.name]
     # The path that `write` or `wait_for` gave is already one, so it is not encoded again.
-    if givers and all(node.write for node in givers):
+    if givers and all(node.directory for node in givers):
         selection = locations.written_at(render_text(path, attempt.scope))
     elif givers and all(node.wait_for for node in givers):
         selection = Selection(locations.split_bucket(render_text(path, attempt.scope)))

@@ -35,7 +35,7 @@ def rival(project: Project, directory: Location, found: Stamp, own: Stamp) -> st
         return f"project {found.project}"
     if found.node != own.node:
         node = _node_at(project, found.node)
-        still_writes = node and node.write and can_write(node.write, directory)
+        still_writes = node and node.directory and can_write(node.directory, directory)
         is_rival = still_writes and not are_alternatives(project, found.node, own.node)
         return describe(found.node) if is_rival else None
     if found.arguments == own.arguments:
