@@ -11,7 +11,9 @@ from tidegate.backends.clocks import ManualClock
 from tidegate.backends.ports import QUEUES
 from tidegate.errors import TidegateError
 from tidegate.handlers.dispatch import dispatch
+from tidegate.operations import pipes
 from tidegate.times import DAY_MS, HOUR_MS, MINUTE_MS
+from tidegate.workflows.runs.store import counted_runs
 from tidegate_ops.local.host import Host
 
 WORKERS_MAX = 8
@@ -104,6 +106,19 @@ class Driver:
         for source in self.sources:
             while not source.is_drained:
                 source.delivery()(self.host.rt)
+
+    def wait_out_back_off(self):
+        """Only as long as is announced. A revision, a run and its dependant each wait once."""
+        rt = self.host.rt
+        for _ in range(4):
+            targets = (t for pipe in pipes.stats(rt)["pipes"].values() for t in pipe["targets"])
+            runs = (r for w in rt.project.workflows for r in counted_runs(rt, w, 0, rt.now_ms()))
+            waits = [at(each["late_until"]) for each in targets if "late_until" in each]
+            if not (waits := waits + [run.late_run_ms for run in runs if run.late_run_ms]):
+                return
+            assert rt.now_ms() < min(waits) <= max(waits) <= rt.now_ms() + 6 * HOUR_MS
+            self.host.advance_to(max(waits) + 10 * MINUTE_MS)
+        raise AssertionError("late records or late runs still wait")
 
     def wait_for_sweeps(self):
         self.advance(2 * DAY_MS + HOUR_MS)

@@ -92,6 +92,7 @@ class Simulation(Driver):
                 if run["status"] == "failed" and not promises.is_given_up(host.rt, run):
                     repairs.rerun(host.rt, run["id"])
             self.advance(10 * MINUTE_MS)
+        self.wait_out_back_off()
 
     def _some_project(self):
         # A redrive reopens the period of the first intake, which only late data may do here.

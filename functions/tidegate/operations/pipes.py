@@ -14,6 +14,7 @@ from tidegate.journal.prepared import OUTCOMES, total
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 from tidegate.sinks.catalog import writer_state
+from tidegate.sinks.state import TIMERS, UNSEALED
 from tidegate.times import iso
 
 PipeStatus = Literal["enabled", "disabled", "blocked"]
@@ -28,6 +29,7 @@ class TargetStats(TypedDict):
     discarded: int
     pending: int
     error: NotRequired[str]
+    late_until: NotRequired[str]
 
 
 class SourceHealth(TypedDict):
@@ -78,6 +80,9 @@ def pipe_stats(rt: Runtime, pipe: str) -> PipeStats:
     head = log.read_head(rt, pipe).value
     counts = _counts(rt, pipe, head)
     targets = [_target_stats(rt, pipe, name, each, counts) for name, each in progress.items()]
+    for each in targets:
+        if until_ms := _late_until_ms(rt, pipe, each["target"]):
+            each["late_until"] = iso(until_ms)
     reasons = [head.blocked] if head.blocked else []
     reasons += [
         f"{name} is blocked ({cursor.blocked.error}); `tidegate resume {pipe}` tries the batch "
@@ -99,6 +104,15 @@ def pipe_stats(rt: Runtime, pipe: str) -> PipeStats:
     if reasons:
         found["reason"] = "; ".join(reasons)
     return found
+
+
+def _late_until_ms(rt: Runtime, pipe: str, target: str) -> int | None:
+    """When the last of the late records that wait in a sink get their revision."""
+    task = log.task_of(pipe, target)
+    marks = UNSEALED.values(rt, task.name) if task.kind == "sink" else []
+    last = max((mark.timer for mark in marks), default="")
+    timer = TIMERS.get(rt, task.name, last) if last else None
+    return timer.value.at_ms if timer else None
 
 
 def _health(rt: Runtime, pipe: str) -> SourceHealth:

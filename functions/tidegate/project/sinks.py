@@ -6,10 +6,12 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from tidegate.project.addresses import as_list
 from tidegate.project.values import MB, Duration, Model, Pattern, SinglePath, Size, TableName, Zone
-from tidegate.times import DAY_MS, MINUTE_MS
+from tidegate.times import DAY_MS, HOUR_MS, MINUTE_MS
 
 Compression = Literal["none", "gzip", "snappy", "zstd"]
 Columns = Annotated[list[str], BeforeValidator(as_list)]
+
+_LATE_WAIT_MAX_MS = 6 * HOUR_MS
 
 
 class Roll(Model):
@@ -73,6 +75,16 @@ class Sink(Model):
     """How long a period stays open after its end."""
     late_ms: Duration | None = Field(None, alias="late")
     """How long late records wait for a revision. By default `grace`, and longer for each one."""
+
+    def late_wait_ms(self, revision: int) -> int:
+        """How long late records wait to become this revision of their period."""
+        if self.late_ms is not None:
+            return self.late_ms
+        if revision <= 2:
+            return self.grace_ms
+        # A grace of 0 would never grow.
+        grown_ms = (self.grace_ms or MINUTE_MS) << 2 * (revision - 2)
+        return max(self.grace_ms, min(grown_ms, _LATE_WAIT_MAX_MS))
 
     @model_validator(mode="after")
     def _one_destination(self) -> Self:

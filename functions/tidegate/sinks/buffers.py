@@ -22,7 +22,7 @@ from tidegate.lake.formats import object_suffix, staging_codec
 from tidegate.lake.periods import Period
 from tidegate.project.sinks import Sink
 from tidegate.runtime.tasks import enqueue
-from tidegate.sinks import state
+from tidegate.sinks import catalog, state
 from tidegate.sinks.state import Backlog, Block, Chunk, OpenFile, Timer, Writer, WriterState
 
 # One round is held in memory.
@@ -53,7 +53,7 @@ def scan_journal(writer: Writer, pipe: str) -> int:
                 backlog.raw_bytes += segment.raw_bytes
                 due_ms = segment.window_ends_ms
                 if writer.state.is_sealed(segment.oldest_period):
-                    due_ms = min(due_ms, segment.grace_ends_ms)
+                    due_ms = min(due_ms, _first_revision_ms(writer, segment))
                 backlog.due_ms = min(due_ms, backlog.due_ms or due_ms)
             if _fills_a_round(backlog):
                 break
@@ -135,6 +135,12 @@ def _suffix(writer: Writer, staged: Sink) -> str:
     return suffix
 
 
+def _first_revision_ms(writer: Writer, segment: log.Segment) -> int:
+    """The earliest that an entry's late records can be due. `late` may be less than the grace."""
+    sink = writer.rt.project.sinks.get(writer.sink)
+    return segment.grace_ends_ms - (max(0, sink.grace_ms - sink.late_wait_ms(2)) if sink else 0)
+
+
 def _fills_a_round(backlog: Backlog) -> bool:
     return (
         backlog.entries >= ROUND_MAX_ENTRIES
@@ -209,12 +215,11 @@ class _Transaction:
     def _open(self, file_id: str, first: Block) -> OpenFile:
         file = OpenFile(first.directory, first.period, first.settings, first.invalid)
         sink = self._writer.settings(file)
-        is_late = self._writer.state.is_sealed(first.period)
-        if not is_late:
+        if not self._writer.state.is_sealed(first.period):
             due_ms = first.arrived_ms + sink.roll.window_ms
             file.timer = self._set_timer(Timer(due_ms, open_file=file_id), file_id)
         if first.period:
-            self._mark_unsealed(first.period, first.arrived_ms + sink.grace_ms if is_late else None)
+            self._mark_unsealed(first.period, first.arrived_ms, sink)
         self._writer.state.open_files += 1
         return file
 
@@ -239,11 +244,14 @@ class _Transaction:
         fullest = current.fullest | {file_id: sink.roll.size_bytes - file.raw_bytes}
         current.fullest = dict(heapq.nsmallest(_FULLEST_KEPT, fullest.items(), key=itemgetter(1)))
 
-    def _mark_unsealed(self, period: Period, revise_ms: int | None) -> None:
+    def _mark_unsealed(self, period: Period, arrived_ms: int, sink: Sink) -> None:
+        """The first late record of a sealed period also sets the timer for its next revision."""
         key = state.UNSEALED.key(self._sink, state.period_sort(period))
         if period.start_ms not in self._marked and not self._rt.table.get(key):
             timer = ""
-            if revise_ms is not None:
+            if self._writer.state.is_sealed(period):
+                revision = catalog.next_revision(self._rt, self._sink, period)
+                revise_ms = arrived_ms + sink.late_wait_ms(revision)
                 timer = self._set_timer(Timer(revise_ms, period=period), key.sort)
             self._add(stored.put(key, state.Unsealed(period, timer)))
         self._marked.add(period.start_ms)

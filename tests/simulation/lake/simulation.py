@@ -106,6 +106,7 @@ class Lake(Driver):
                 self._redrive(self.host.rt, pipe)
             self.is_mended = True
         self.advance(HOUR_MS + 30 * MINUTE_MS)
+        self.wait_out_back_off()
 
     def start_task(self, job):
         is_short = self.random.random() < 0.3

@@ -2,7 +2,7 @@
 
 A seal event marks the runs that used an older revision (`on_sealed`). `decide_late_run` says
 whether one is to follow. The run's outbox then passes the mark on (`mark_dependants`), and starts
-the late run once the stale one has ended (`start_late_run`).
+the late run once the stale one has ended and the back-off has passed (`start_late_run`).
 """
 
 from collections import defaultdict
@@ -22,7 +22,7 @@ from tidegate.workflows.dependencies.waiters import Reader, readers_from, reader
 from tidegate.workflows.runs import store
 from tidegate.workflows.runs.control import load_control
 from tidegate.workflows.runs.creation import create, new_run
-from tidegate.workflows.runs.ids import COUNTED
+from tidegate.workflows.runs.ids import COUNTED, parse_id
 from tidegate.workflows.runs.state import External, Outbox, Run
 
 _SPARE_MS = 10 * SECOND_MS
@@ -49,7 +49,7 @@ def on_sealed(rt: Runtime, task: Task) -> None:
         for reader in _readers_before_rename(rt, sink, late):
             changes[reader.run].append(partial(decide_late_run, rt, is_wanted=False))
         for key, viewer, start_ms in _outdated_view_readers(rt, sink, late):
-            changes[viewer.run].append(partial(_mark_if_view_outdated, rt, viewer, start_ms))
+            changes[viewer.run].append(partial(_mark_if_view_outdated, rt, sink, viewer, start_ms))
             entries[viewer.run].append(key)
     # Oldest first, so that a late run finds the time before it already marked.
     for run_id in sorted(changes):
@@ -65,18 +65,28 @@ def on_sealed(rt: Runtime, task: Task) -> None:
         catalog.delete_seal_event(rt, sink, event)
 
 
-def decide_late_run(rt: Runtime, run: Run, *, is_wanted: bool) -> bool:
+def decide_late_run(rt: Runtime, run: Run, *, is_wanted: bool, sinks: Sequence[str] = ()) -> bool:
     """Marks a run stale, and decides whether a late run follows. False if nothing changes.
 
     Only a run of the whole workflow, for one of its schedule's times, gets a late run.
+    `sinks` are those that had the late records.
     """
     is_eligible = run.kind in COUNTED and run.chosen is None
     gets_one = is_wanted and is_eligible and _makes_runs(rt, run.workflow)
-    if run.ended_unstarted or (run.stale and (run.needs_late_run or not gets_one)):
+    late_sinks = tuple(sorted({*run.late_sinks, *sinks}))
+    # Another sink may have a shorter wait, which matters until the late run is made.
+    may_hasten = late_sinks != run.late_sinks and (not run.ended or run.late_run_ms is not None)
+    asks_more = gets_one and (may_hasten or not run.needs_late_run)
+    if run.ended_unstarted or (run.stale and not asks_more):
         return False
-    run.stale, run.needs_late_run = True, gets_one
+    run.stale, run.needs_late_run, run.late_sinks = True, gets_one, late_sinks
     run.outbox |= Outbox.STALENESS
     return True
+
+
+def inherit_staleness(rt: Runtime, run: Run, used: Run) -> bool:
+    """Marks a run that used a stale one. False if nothing changes."""
+    return decide_late_run(rt, run, is_wanted=used.needs_late_run, sinks=used.late_sinks)
 
 
 def mark_dependants(rt: Runtime, run: Run) -> None:
@@ -84,7 +94,7 @@ def mark_dependants(rt: Runtime, run: Run) -> None:
 
     def mark(dependant: Run, node: int) -> bool:
         if dependant.external_of(node) is External.MET:
-            return decide_late_run(rt, dependant, is_wanted=run.needs_late_run)
+            return inherit_staleness(rt, dependant, run)
         # It may be deciding right now that it is met.
         return store.recheck(dependant, node, rt.now_ms())
 
@@ -93,13 +103,19 @@ def mark_dependants(rt: Runtime, run: Run) -> None:
 
 
 def start_late_run(rt: Runtime, run: Run) -> bool:
-    """Starts the late run that follows `run`, unless a newer run has. False if none can come."""
+    """Starts the late run that follows `run`, unless a newer run has. False if none can come.
+
+    If it is too early, this only sets `late_run_ms`, at which the run's step calls it again.
+    """
     others = store.runs_of_same_time(rt, run)
     if any(other.replaces(run) for other in others):
         return True
     if run.ended_unstarted or not _makes_runs(rt, run.workflow):
         return False
-    number = 1 + max((int(o.id.rpartition("-")[2]) for o in others if o.kind == "late"), default=0)
+    if (due_ms := _late_run_due_ms(rt, run)) > rt.now_ms():
+        run.late_run_ms = due_ms
+        return True
+    number = 1 + max((_number(other) for other in others if other.kind == "late"), default=0)
     # Today's graph, over the window that `run` had.
     then = definition(rt, run.definition)
     digest = as_scheduled(rt, keep_definition(rt, run.workflow), then.schedule, then.timezone)
@@ -141,6 +157,22 @@ def reconsider_late_runs(rt: Runtime, unstarted: Run) -> None:
     for run in others:
         if _awaits_late_run(run, others) and run.rank < unstarted.rank:
             store.amend(rt, run.id, reconsider)
+
+
+def _late_run_due_ms(rt: Runtime, run: Run) -> int:
+    """Late run N goes with a period's revision N + 1, and waits as long after the run before it.
+
+    Counting from when that run was made, and not from when it became stale, keeps the waits of a
+    sink, its runs and their dependants from adding up.
+    """
+    if run.kind != "late":
+        return 0
+    sinks = filter(None, map(rt.project.sinks.get, run.late_sinks))
+    return run.created_ms + min((sink.late_wait_ms(_number(run) + 2) for sink in sinks), default=0)
+
+
+def _number(late: Run) -> int:
+    return int(parse_id(late.id).suffix)
 
 
 def _awaits_late_run(run: Run, same_time: Sequence[Run]) -> bool:
@@ -195,10 +227,12 @@ def _mark_if_outdated(
     used = run.revisions_of(node).get(sink, {})
     if all(revision >= newest.get(start_ms, 0) for start_ms, revision in used.items()):
         return False
-    return decide_late_run(rt, run, is_wanted=_wants_late_runs(rt, run))
+    return decide_late_run(rt, run, is_wanted=_wants_late_runs(rt, run), sinks=[sink])
 
 
-def _mark_if_view_outdated(rt: Runtime, viewer: ViewReader, start_ms: int, run: Run) -> bool:
+def _mark_if_view_outdated(
+    rt: Runtime, sink: str, viewer: ViewReader, start_ms: int, run: Run
+) -> bool:
     state = run.nodes[viewer.node]
     if state.attempt < viewer.attempt:
         # The step that starts it is under way. The write makes that step register again.
@@ -209,7 +243,8 @@ def _mark_if_view_outdated(rt: Runtime, viewer: ViewReader, start_ms: int, run: 
     # late run, a trickle of late records would rerun every past time again and again.
     is_own = run.kind != "late" or start_ms < run.scheduled_ms
     was_known, run.reads_other_periods = run.reads_other_periods, True
-    return decide_late_run(rt, run, is_wanted=is_own and _wants_late_runs(rt, run)) or not was_known
+    is_wanted = is_own and _wants_late_runs(rt, run)
+    return decide_late_run(rt, run, is_wanted=is_wanted, sinks=[sink]) or not was_known
 
 
 def _wants_late_runs(rt: Runtime, run: Run) -> bool:

@@ -15,7 +15,11 @@ from tidegate.workflows.definition.graph import WHOLE, Graph
 from tidegate.workflows.definition.renames import Gap, whole_sinks
 from tidegate.workflows.definition.windows import SINGLE, Window, narrowed, run_window
 from tidegate.workflows.dependencies import lineage
-from tidegate.workflows.dependencies.late_runs import decide_late_run, earlier_late_run
+from tidegate.workflows.dependencies.late_runs import (
+    decide_late_run,
+    earlier_late_run,
+    inherit_staleness,
+)
 from tidegate.workflows.dependencies.lineage import ALL_TIME
 from tidegate.workflows.dependencies.waiters import await_notification, register_reader
 from tidegate.workflows.runs.control import Control, current_control
@@ -51,7 +55,7 @@ def look_up_dependencies(
             run.followed[node] = followed
         for used in found.used:
             if used.stale:
-                decide_late_run(rt, run, is_wanted=used.needs_late_run)
+                inherit_staleness(rt, run, used)
 
 
 def binding_waits(run: Run, graph: Graph, node: int) -> list[Dependency]:
@@ -161,7 +165,9 @@ class Upstream:
         for run in candidates:
             if (passed := self._has_passed(rt, run)) is None:
                 continue
-            if run.needs_late_run and self.waiter.kind == "late":
+            # One late run of each time is waited for. In a trickle, some time always awaits more.
+            is_new = passed and run.kind == "late" and run.created_ms > self.waiter.created_ms
+            if run.needs_late_run and self.waiter.kind == "late" and not is_new:
                 return UpstreamStatus(time_ms, External.PENDING, candidates[0])
             return UpstreamStatus(time_ms, External.MET if passed else External.BLOCKED, run)
         moving = [run for run in candidates if not run.stuck]

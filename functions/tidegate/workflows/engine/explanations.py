@@ -18,7 +18,7 @@ from tidegate.workflows.runs.attempts import Record, current_records
 from tidegate.workflows.runs.control import load_control
 from tidegate.workflows.runs.ids import COUNTED, run_id
 from tidegate.workflows.runs.state import QUEUED, Cause, External, NodeState, Run, Status
-from tidegate.workflows.runs.store import graph_of, load_run
+from tidegate.workflows.runs.store import graph_of, is_replaced, load_run
 
 # `working`: Tidegate is working on it. `time`: nothing happens before `until_ms`.
 # `data`: it waits for data to arrive. `person`: only a repair, thaw or enable helps.
@@ -99,6 +99,12 @@ class _Explainer:
             yield from self._external(run, graph, WHOLE)
         if run.stale:
             yield Reason("it is stale: late data has changed what it used")
+        if run.late_run_ms and not is_replaced(self.rt, run):
+            text = (
+                f"late runs of one time back off, so the next starts at {iso(run.late_run_ms)}; "
+                f"to have the result sooner, run `tidegate rerun {run.id} --downstream`"
+            )
+            yield Reason(text, *self._at(run.late_run_ms, "working"))
 
     def _nodes(self, run: Run, graph: Graph) -> list[Reason]:
         failed = set(rules.unforgiven(run, graph))

@@ -29,7 +29,7 @@ def send_outbox(rt: Runtime, run: Run, graph: Graph) -> None:
     if run.cascade and run.status is Status.SUCCEEDED:
         downstream_reruns.rerun_dependants(rt, run)
         run.cascade = ()
-    run.outbox, run.to_stop = 0, []
+    run.outbox, run.to_stop, run.late_run_ms = 0, [], None
     if run.needs_late_run and run.ended and not late_runs.start_late_run(rt, run):
         # Its dependants' late runs must stop waiting for one that will not come.
         run.needs_late_run, run.outbox = False, Outbox.NOTIFY

@@ -42,7 +42,7 @@ def step(rt: Runtime, task: Task) -> None:
     loaded, run = found[0], found[0].run
     with about(workflow=run.workflow):
         is_old = run.ended_ms is not None and retention.expiry_ms(rt, run.ended_ms) <= rt.now_ms()
-        if run.expired or (is_old and not run.outbox and not run.to_stop):
+        if run.expired or (is_old and not (run.outbox or run.to_stop or run.late_run_ms)):
             retention.remove(rt, loaded)
         else:
             stepper = _Stepper(rt, *found)
@@ -142,15 +142,19 @@ class _Stepper:
         return due_ms
 
     def _next_due_ms(self, look_ms: int, now_ms: int) -> int | None:
-        """When the run is next due: for its nodes, its deadline, its outbox or its removal."""
+        """When the run is next due: for its nodes, deadline, outbox, late run or removal."""
         run = self.run
         if run.deadline_ms is not None and run.deadline_ms < (run.ended_ms or now_ms + 1):
             run.deadline_ms = None
             run.outbox |= Outbox.DEADLINE_ALERT
         if run.ended:
             run.deadline_ms = None
+        if run.late_run_ms is not None and run.late_run_ms <= now_ms:
+            run.outbox |= Outbox.NOTIFY  # sending the outbox starts the late run
         if run.outbox or run.to_stop:
             return now_ms
+        if run.late_run_ms is not None:
+            return run.late_run_ms
         if run.ended_ms is not None:
             return max(retention.expiry_ms(self.rt, run.ended_ms), now_ms + 1)
         due_ms = look_ms if run.deadline_ms is None else min(look_ms, run.deadline_ms)

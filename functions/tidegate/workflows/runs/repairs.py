@@ -55,7 +55,7 @@ def rerun(run: Run, graph: Graph, named: Sequence[int], *, downstream: bool) -> 
         run.periods.pop(WHOLE, None)
     users = graph.included if WHOLE in graph.waits else _users(run, graph)
     if ran.isdisjoint(users):
-        run.stale = run.needs_late_run = False
+        run.stale, run.needs_late_run, run.late_sinks = False, False, ()
     _reopen(run)
 
 
@@ -134,5 +134,5 @@ def _reopen(run: Run) -> None:
             run.set_external(index, External.UNKNOWN)
     if run.ended:
         run.status = Status.NOT_RUN if run.started_ms is None else Status.RUNNING
-    run.ended_ms, run.killed, run.repaired = None, False, True
+    run.ended_ms, run.late_run_ms, run.killed, run.repaired = None, None, False, True
     run.outbox = (run.outbox | Outbox.NOTIFY) & ~Outbox.FAILURE_ALERT

@@ -183,6 +183,8 @@ class Run(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     followed: dict[int, dict[str, int]] = {}
     # It reads beyond its own window, so its late run goes after that of the time before.
     reads_other_periods: bool = False
+    late_sinks: tuple[str, ...] = ()  # whose late records ask for its late run, and set its wait
+    late_run_ms: int | None = None  # when its late run is to be made, while that is held back
 
     @property
     def ended(self) -> bool:

@@ -69,6 +69,8 @@ def print_stats(found: pipes.Stats) -> None:
     for name, target in targets:
         if "error" in target:
             say(f"\n{name}: {target['target']} is being retried after: {target['error']}")
+        if "late_until" in target:
+            say(f"\n{name}: late records in {target['target']} wait until {target['late_until']}")
 
 
 def _health_cells(found: pipes.SourceHealth) -> list[object]:
