@@ -16,6 +16,7 @@ from tidegate.connectors.lambda_events import records_of
 from tidegate.events import exact_json
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
+from tidegate.intake.arrivals import first_arrival
 from tidegate.intake.pipeline import Pipeline
 
 NOW_MS = 1_767_225_600_000
@@ -271,7 +272,7 @@ def as_batch(rt, messages):
 
 def through_the_pipeline(rt, batch):
     counts, stored = Counter(), defaultdict(list)
-    for prepared in Pipeline(rt, "p").run(batch, 0, NOW_MS).prepare(NOW_MS):
+    for prepared in Pipeline(rt, "p").run(batch, 0, first_arrival(NOW_MS)).prepare(NOW_MS):
         counts.update({name: n for name, n in prepared.counts.items() if " " not in name})
         assert prepared.counts.get("quarantined", 0) + prepared.counts.get("invalid sink:s", 0) == (
             len(prepared.failures)
@@ -315,7 +316,7 @@ def test_a_field_that_nothing_reads_keeps_its_bytes_whatever_is_beside_it(projec
     order = b'{"kind":"order","shop":"a","email":"e","price":1,"unread":"\\u00e9\\/"}'
     batch = as_batch(rt, [("k", neighbour), ("k", order)])
 
-    [prepared] = Pipeline(rt, "p").run(batch, 0, NOW_MS).prepare(NOW_MS)
+    [prepared] = Pipeline(rt, "p").run(batch, 0, first_arrival(NOW_MS)).prepare(NOW_MS)
 
     [[[line]]] = [list(groups.values()) for v, groups in prepared.lines.items() if not v.invalid]
     assert line == (order.replace(b'"e"', b'"[REDACTED]"') if step else order)
@@ -331,7 +332,7 @@ def test_an_index_never_reads_a_letter_of_a_string(project):
     pipeline = pipeline_of(project, sink='path: "{$.data.value.tags[-1]}/"')
     batch = RecordBatch.of(unordered_records([{"tags": "ab"}, {"tags": ["a", "b"]}], "m"))
 
-    [outputs] = pipeline.run(batch, 0, NOW_MS).outputs.values()
+    [outputs] = pipeline.run(batch, 0, first_arrival(NOW_MS)).outputs.values()
 
     assert [each and each.directory for each in outputs.placements] == [None, "b/"]
 
@@ -345,7 +346,7 @@ def test_a_time_or_a_directory_that_cannot_be_read_fails_only_its_own_record(pro
         Record("1", "t", None, {"value": {"to": to, "at": at}}) for to, at in values
     )
 
-    [prepared] = pipeline.run(batch, 0, NOW_MS).prepare(NOW_MS)
+    [prepared] = pipeline.run(batch, 0, first_arrival(NOW_MS)).prepare(NOW_MS)
 
     assert [failure.kind for failure in prepared.failures] == ["invalid", "quarantined"]
     assert "is before 1980 or after 2200" in prepared.failures[0].reason
@@ -356,7 +357,7 @@ def test_zero_and_negative_zero_are_two_dedupe_keys(project):
     pipeline = pipeline_of(project, "dedupe: {key: $.data.value.id}")
     batch = RecordBatch.of(unordered_records([b'{"id":0}', b'{"id":-0}', b'{"id": 0}'], "m"))
 
-    first, second, third = pipeline.run(batch, 0, NOW_MS).dedupe_keys.values()
+    first, second, third = pipeline.run(batch, 0, first_arrival(NOW_MS)).dedupe_keys.values()
 
     assert first == third != second
 
@@ -366,7 +367,7 @@ def test_a_step_never_changes_the_record_that_a_failure_would_keep(project):
     as_its_sender_gave_it = Record("1", "t", None, {"value": {"a": "secret"}})
     batch = RecordBatch.of([as_its_sender_gave_it, *unordered_records([{"a": "b"}], "m")])
 
-    [outputs] = pipeline.run(batch, 0, NOW_MS).outputs.values()
+    [outputs] = pipeline.run(batch, 0, first_arrival(NOW_MS)).outputs.values()
 
     assert [json.loads(body)["data"]["value"]["a"] for body in outputs.bodies] == ["[REDACTED]"] * 2
     assert as_its_sender_gave_it.data == {"value": {"a": "secret"}}
@@ -378,7 +379,7 @@ def test_a_record_that_cannot_be_encoded_for_one_target_goes_to_none(project):
     records = unordered_records([{"n": 0}, {"n": 1}], "m")
     records[0].subject = "half a character: \ud83d"
 
-    outcomes = pipeline.run(RecordBatch.of(records), 0, NOW_MS)
+    outcomes = pipeline.run(RecordBatch.of(records), 0, first_arrival(NOW_MS))
 
     assert list(outcomes.quarantined) == [0]
     assert [outputs.rows for outputs in outcomes.outputs.values()] == [[1], [1]]
@@ -401,7 +402,7 @@ def test_all_that_follows_a_retry_in_its_partition_is_put_off_and_not_counted(pr
     for record, partition in zip(records, "aaaaabcbbb", strict=True):
         record.partition = partition
 
-    outcomes = pipeline.run(RecordBatch.of(records), 0, NOW_MS)
+    outcomes = pipeline.run(RecordBatch.of(records), 0, first_arrival(NOW_MS))
 
     assert sorted(outcomes.put_off) == [1, 2, 3, 4, 6]
     [prepared] = outcomes.prepare(NOW_MS)

@@ -23,7 +23,6 @@ from tests.support.flows import (
 from tidegate.backends.ports import ConflictError, RefusedError, Task
 from tidegate.errors import UnavailableError
 from tidegate.sinks import catalog, rewrites, schemas, state, writer
-from tidegate.sinks.manifests import Manifests
 from tidegate.times import MINUTE_MS
 
 PROJECT = f"""
@@ -151,7 +150,7 @@ class Merging:
 
 def test_a_job_that_swaps_objects_for_new_keys_ends_right_after_a_crash_at_any_write(project):
     def merge(rt):
-        owner = state.Writer(rt, "s", (), Manifests(rt, "s"))
+        owner = state.Writer(rt, "s", ())
         if not owner.state.rewrite and len(catalog.all_objects(rt, "s")) > 1:
             rewrites.begin(owner, "merging", b"")
         if owner.state.rewrite:

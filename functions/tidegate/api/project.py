@@ -6,7 +6,7 @@ from tidegate.api import pipes, workflows
 from tidegate.api.openapi import describe
 from tidegate.api.pages import Page, Paging, by_id, page_of
 from tidegate.api.routes import Routes
-from tidegate.operations import overview
+from tidegate.operations import overview, tables
 from tidegate.runtime.invocation import Runtime
 
 routes = Routes()
@@ -19,6 +19,7 @@ def get_description(rt: Runtime) -> dict[str, Any]:
 
 
 routes.get("/api/project", name="get_project")(overview.project_summary)
+routes.get("/api/tables", name="list_tables")(tables.summaries)
 
 
 @routes.get("/api/overview")

@@ -17,6 +17,7 @@ class Layout(NamedTuple):
     # Where the first of `headers` cannot hold a header as it came, this field lists it.
     header_list: str = ""
     has_row_images: bool = False  # `key`, `before` and `after` hold one row, so a mask hides each
+    has_tombstones: bool = False  # a null payload removes what the field `key` names
 
 
 # Of a change to a database's row.

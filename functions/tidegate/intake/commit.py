@@ -14,6 +14,7 @@ from tidegate.errors import TidegateError, UnavailableError
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
 from tidegate.intake import entries
+from tidegate.intake.arrivals import first_arrival
 from tidegate.intake.entries import Packed
 from tidegate.intake.pipeline import Pipeline
 from tidegate.journal import inbox, log, positions, shards
@@ -117,7 +118,7 @@ def _take_part(
 def _puts_any_off(rt: Runtime, pipeline: Pipeline, records: list[Record]) -> bool:
     """A trial of the later parts, whose refusal would have the first one delivered again."""
     while records:
-        outcomes = pipeline.run(RecordBatch.of(records), 0, rt.now_ms())
+        outcomes = pipeline.run(RecordBatch.of(records), 0, first_arrival(rt.now_ms()))
         if outcomes.put_off:
             return True
         records = records[outcomes.unwrapped.unread.start :]
@@ -150,7 +151,7 @@ def _prepare(
         )
         raise block(rt, pipe, head.epoch, cause)
     kept, now_ms = sifted.fresh, rt.now_ms()
-    outcomes = pipeline.run(kept, head.epoch, now_ms)
+    outcomes = pipeline.run(kept, head.epoch, first_arrival(now_ms, head.received_ms))
     batches = outcomes.prepare(now_ms)
     if duplicates := len(records) - len(kept):
         batches[0].add("duplicate", duplicates)

@@ -15,6 +15,8 @@ from tidegate.journal.prepared import OUTCOMES, Item, PreparedBatch, SinkVersion
 from tidegate.lake import seeds
 from tidegate.lake.columns import MISFIT_PREFIX
 from tidegate.lake.formats import staging_codec
+from tidegate.lake.iceberg.lines import steps_of, with_time
+from tidegate.lake.periods import Period, period_at
 from tidegate.lake.placement import Placement, Placer
 from tidegate.observability import count, logger
 from tidegate.project.sinks import Sink
@@ -22,7 +24,7 @@ from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 from tidegate.sinks.state import Block
-from tidegate.times import HOUR_MS
+from tidegate.times import HOUR_MS, zone_named
 
 # Objects are cut between blocks, so this is how far one overshoots its size.
 BLOCK_MAX_RAW_BYTES = 256 * 1024
@@ -76,7 +78,7 @@ def commit(rt: Runtime, pipe: str, head: Stored[Head], packed: Packed, *writes: 
     head.value.counts = total(head.value.counts, packed.counts)
     # A redrive moves records between these counts, and leaves their sum.
     if sum(packed.counts.get(outcome, 0) for outcome in OUTCOMES) > 0:
-        head.value.received_ms = rt.now_ms()
+        head.value.received_ms = max(head.value.received_ms, rt.now_ms())
     version = log.append(rt, pipe, head, packed.entry, [*packed.writes, *writes])
     if packed.entry:
         enqueue(rt, *(log.task_of(pipe, target) for target in packed.entry.segments))
@@ -127,7 +129,9 @@ def _for_sinks(
             raw_bytes=sum(block.raw_bytes for block in blocks),
             window_ends_ms=min(time_ms + sink.roll.window_ms for time_ms, sink in waits),
             grace_ends_ms=min(time_ms + sink.grace_ms for time_ms, sink in waits),
-            oldest_period=min((block.period for block in blocks if block.period), default=None),
+            oldest_period=min(
+                (each for block in blocks for each in block.all_periods), default=None
+            ),
         )
         yield f"sink:{name}", segment, stored.encode(blocks)
 
@@ -140,11 +144,20 @@ def _line_groups(
         for version, placements in prepared.lines.items():
             minimum_ms = min_ingest_ms.get(version.sink, 0)
             for placement, lines in placements.items():
-                period, values = placement.period, placement.values
+                sink, period, values = (
+                    _settings(rt, version.settings),
+                    placement.period,
+                    placement.values,
+                )
                 # It is filed by the time of intake, and its period has been sealed since.
                 if values is not None and period and period.end_ms <= minimum_ms:
-                    placement = Placer(_settings(rt, version.settings)).place_at(minimum_ms, values)
-                key = (version, Placement(placement.directory, placement.period))
+                    placement = Placer(sink).place_at(minimum_ms, values)
+                    lines = [with_time(each, minimum_ms) for each in lines] if sink.table else lines
+                # A table's periods share one open file, so that a roll is one commit.
+                key = (
+                    version,
+                    Placement(placement.directory, None if sink.table else placement.period),
+                )
                 groups.setdefault(key, _LineGroup(prepared.arrived_ms)).lines += lines
     return groups
 
@@ -164,7 +177,13 @@ def _blocks(
             len(lines),
             len(raw),
             compress(raw),
+            periods=_periods_of(lines, sink) if sink.table else [],
         )
+
+
+def _periods_of(lines: list[bytes], sink: Sink) -> list[Period]:
+    zone = zone_named(sink.timezone or "UTC")
+    return sorted({period_at(sink.period, zone, step_ms) for step_ms in steps_of(lines)})
 
 
 def _cut(lines: list[bytes]) -> Iterator[list[bytes]]:

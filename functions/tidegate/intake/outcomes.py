@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from tidegate.events.batches import RecordBatch
 from tidegate.events.credentials import Credentials, credentials_of
 from tidegate.events.layouts import Layout
+from tidegate.intake.arrivals import Arrival
 from tidegate.intake.routes import Outputs, Route
 from tidegate.intake.unwrap.stage import Unwrapped
 from tidegate.journal import failures
@@ -28,7 +29,7 @@ class Outcomes:
 
     unwrapped: Unwrapped
     layout: Layout  # of the source records
-    received_ms: int
+    arrival: Arrival
     credentials: dict[int, Credentials]  # which no output holds
     filtered: dict[int, str] = field(default_factory=dict)
     quarantined: dict[int, str] = field(default_factory=dict)
@@ -93,11 +94,12 @@ class Outcomes:
 
     def _failures(self, row: int) -> list[Failure]:
         """Only the first holds the record."""
-        first, *rest = self._why_failed(row, self.batch.ids[row])
+        order = str(self.arrival.order_of(row))
+        first, *rest = (replace(f, order=order) for f in self._why_failed(row, self.batch.ids[row]))
         return [replace(first, content=self.frozen(row)), *rest]
 
     def _why_failed(self, row: int, record_id: str) -> Iterator[Failure]:
-        time_ms = self.received_ms
+        time_ms = self.arrival.time_ms
         if row in self.quarantined:
             reason, deduped = self.quarantined[row], row in self.dedupe_keys
             yield Failure("quarantined", record_id, time_ms, reason, deduped=deduped)

@@ -22,6 +22,7 @@ from tidegate.events.errors import BAD_RECORD, BadRecordError
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.events.patterns import compile_pattern, pattern_fields
 from tidegate.events.payloads import begins_as_json
+from tidegate.intake.arrivals import Arrival
 from tidegate.intake.decoder import Decoder
 from tidegate.intake.outcomes import DedupeKey, Outcomes
 from tidegate.intake.routes import Outputs, Route, Router
@@ -56,30 +57,25 @@ class Pipeline:
         self._steps = compile_steps(rt, pipe, watch) if pipe.transform else None
         self._router = _router_of(rt.project, name, rt.objects)
 
-    def run(
-        self, records: RecordBatch, epoch: int, received_ms: int, *, again: bool = False
-    ) -> Outcomes:
-        """It leaves the last records unread, if the first ones open to as much as a part holds.
-
-        With `again`, a record stays in the period of its first intake.
-        """
+    def run(self, records: RecordBatch, epoch: int, arrival: Arrival) -> Outcomes:
+        """It leaves the last records unread, if the first ones open to as much as a part holds."""
         unwrapped = unwrap(self._rt, self._pipe.source, records, epoch)
         layout = connector_of(self._pipe.source).layout
         found = credentials_by_row(layout, records)
         parents = enumerate(unwrapped.parents) if found else ()
         secrets = {row: found[parent] for row, parent in parents if parent in found}
-        outcomes = Outcomes(unwrapped, layout, received_ms, secrets)
+        outcomes = Outcomes(unwrapped, layout, arrival, secrets)
         decoder = self._decoder_for(outcomes.batch.payload_field or "")
         batch = self._decode(outcomes.batch, outcomes, decoder)
         batch = self._key(batch, outcomes)
         batch = self._filter(batch, outcomes)
         if decoder.reads.opens_payload:
             batch = self._transform(decoder.with_whole_payloads(batch), outcomes)
-        self._route(batch, outcomes, decoder, again)
+        self._route(batch, outcomes, decoder)
         return outcomes
 
     def _decode(self, batch: RecordBatch, outcomes: Outcomes, decoder: Decoder) -> RecordBatch:
-        batch, errors = decoder.decode(batch, outcomes.received_ms)
+        batch, errors = decoder.decode(batch, outcomes.arrival.time_ms)
         unwanted = [row for row, record in batch.records.items() if record.unwanted]
         outcomes.filtered |= dict.fromkeys(unwanted, "it holds nothing that the pipe takes")
         _quarantine(outcomes, batch, {n: why for n, why in errors.items() if not batch[n].unwanted})
@@ -152,13 +148,11 @@ class Pipeline:
         batch = replace(batch, events=events, rows=rows, lines=[None] * len(rows))
         return batch.without_events(outcomes.put_off)
 
-    def _route(
-        self, batch: RecordBatch, outcomes: Outcomes, decoder: Decoder, pinned: bool
-    ) -> None:
+    def _route(self, batch: RecordBatch, outcomes: Outcomes, decoder: Decoder) -> None:
         chosen = self._router.choose(batch, partial(_each, batch=batch, outcomes=outcomes))
         batch = self._redact(batch, outcomes)
         outputs = {
-            route: _outputs(self._rt, route, batch.where(gets), outcomes, decoder, pinned)
+            route: _outputs(self._rt, route, batch.where(gets), outcomes, decoder)
             for route, gets in chosen.items()
             if any(gets)
         }
@@ -202,11 +196,10 @@ def _outputs(
     batch: RecordBatch,
     outcomes: Outcomes,
     decoder: Decoder,
-    pinned: bool,
 ) -> Outputs:
-    placements, invalid = route.place(batch, outcomes.received_ms, pinned)
+    (placements, invalid, _), staged = route.place(batch, outcomes.arrival)
     batch = decoder.with_whole_payloads(batch)
-    contents, reasons = as_encodable(route.contents(batch.events)), [""] * len(placements)
+    contents, reasons = staged(as_encodable(route.contents(batch.events))), [""] * len(placements)
 
     def encoded(invalid: dict[int, str]) -> list[bytes]:
         """Each invalid event's content gives way to a line that says why."""
@@ -214,7 +207,7 @@ def _outputs(
         if invalid:
             unusable = batch.where([index in invalid for index in range(len(reasons))])
             if not (decoder.reads.envelope or batch.has_attributes):
-                unusable = decoder.with_envelopes(unusable, outcomes.received_ms)
+                unusable = decoder.with_envelopes(unusable, outcomes.arrival.time_ms)
             contents = contents.copy()
             for index, event in zip(sorted(invalid), as_values(unusable.events), strict=True):
                 placements[index], reasons[index] = None, invalid[index]

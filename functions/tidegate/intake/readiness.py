@@ -16,6 +16,7 @@ from tidegate.errors import UnavailableError
 from tidegate.events.batches import RecordBatch
 from tidegate.events.credentials import credentials_of
 from tidegate.events.record import Record
+from tidegate.intake.arrivals import first_arrival
 from tidegate.intake.pipeline import Pipeline
 from tidegate.journal import failures, inbox, log
 from tidegate.journal.prepared import REASON_MAX_CHARACTERS
@@ -29,7 +30,7 @@ class _Copies(msgspec.Struct):
 
 def why_put_off(rt: Runtime, pipe: str, records: Sequence[Record]) -> str:
     """Run the transform and store nothing. Empty if it puts none of the records off."""
-    outcomes = Pipeline(rt, pipe).run(RecordBatch.of(records), 0, rt.now_ms())
+    outcomes = Pipeline(rt, pipe).run(RecordBatch.of(records), 0, first_arrival(rt.now_ms()))
     if not outcomes.put_off:
         return ""
     reason = outcomes.why_put_off() or "Retry"

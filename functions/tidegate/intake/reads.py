@@ -81,7 +81,9 @@ def _read_by_sink(sink: Sink) -> Iterator[Steps]:
     yield from (_scope(path) for _, path in parse_template(sink.path).lookups)
     if sink.time != "processing":
         yield _scope(compile_path(sink.time))
-    yield from ((*_scope(compile_path(sink.content)), name) for name in sink.columns)
+    yield from ((*_scope(compile_path(sink.content)), name) for name in (*sink.columns, *sink.key))
+    yield from [_scope(compile_path(sink.version))] if sink.version else ()
+    yield from pattern_fields(sink.delete_when) if sink.delete_when else ()
 
 
 def _scope(path: Path) -> Steps:

@@ -3,27 +3,37 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import compress
 from typing import Any, NamedTuple
 
 from tidegate.backends import snapshots
 from tidegate.backends.ports import ObjectStore
+from tidegate.connectors.connector import event_layout
 from tidegate.events.batches import Event, RecordBatch
-from tidegate.events.columns import Column, as_values, column_at
+from tidegate.events.columns import Column, as_values, column_at, map_each
+from tidegate.events.errors import BAD_RECORD
 from tidegate.events.paths import MISSING
 from tidegate.events.patterns import compile_pattern
 from tidegate.events.type_hints import TypeHints
+from tidegate.intake.arrivals import Arrival
+from tidegate.intake.table_lines import KeyedLines
 from tidegate.intake.type_hints import tree_of_content
 from tidegate.journal.prepared import Item, PreparedBatch, SinkVersion, partition_name
 from tidegate.lake.formats import format_of
-from tidegate.lake.placement import Placement, Placer, for_invalid, settled
+from tidegate.lake.placement import Placed, Placement, Placer, for_invalid, settled
 from tidegate.lake.seeds import Seed
 from tidegate.project.model import Project
 from tidegate.project.pipes import Target
 from tidegate.runtime.invocation import Runtime
 
 Apply = Callable[[Callable[[Any], bool], list[Any]], list[bool]]
+# From the events' contents, what is stored of each.
+Staging = Callable[[list[Any]], list[Any]]
+
+
+def _as_they_are(contents: list[Any]) -> list[Any]:
+    return contents
 
 
 class Outputs(NamedTuple):
@@ -50,11 +60,8 @@ class Route:
         self.name = target.name
         self._is_raw = target.format == "raw"
 
-    def place(
-        self, batch: RecordBatch, received_ms: int, pinned: bool
-    ) -> tuple[list[Any], dict[int, str]]:
-        """Each event's placement, and by index why the target cannot use some of them."""
-        return [None] * len(batch.rows), {}
+    def place(self, batch: RecordBatch, arrival: Arrival) -> tuple[Placed, Staging]:
+        return Placed([None] * len(batch.rows), {}), _as_they_are
 
     def contents(self, events: Column) -> Column:
         if not self._is_raw:
@@ -89,13 +96,35 @@ class SinkRoute(Route):
         self._seed_for = lru_cache(maxsize=1024)(self._keep_seed)
         self._objects = objects
         self._sink = sink
-        self._settings = settled(project, sink)
+        layout = event_layout(project.pipe(pipe).source)
+        self._settings = settled(project, sink, layout)
+        self._keyed = KeyedLines(self._settings, layout) if self._settings.key else None
         self._placer = Placer(self._settings)
 
-    def place(
-        self, batch: RecordBatch, received_ms: int, pinned: bool
-    ) -> tuple[list[Any], dict[int, str]]:
-        return self._placer.place(batch.events, len(batch.rows), received_ms, pinned=pinned)
+    def place(self, batch: RecordBatch, arrival: Arrival) -> tuple[Placed, Staging]:
+        if self._keyed:
+            return self._place_changes(self._keyed, batch, arrival)
+        size = len(batch.rows)
+        placed = self._placer.place(batch.events, size, arrival.time_ms, pinned=arrival.is_again)
+        if self._settings.table:
+            return placed, lambda contents: list(zip(placed.times_ms, contents, strict=True))
+        return placed, _as_they_are
+
+    def _place_changes(
+        self, keyed: KeyedLines, batch: RecordBatch, arrival: Arrival
+    ) -> tuple[Placed, Staging]:
+        line_of = partial(keyed.line, received_ms=arrival.time_ms)
+        orders = map(arrival.order_of, batch.rows)
+        lines, invalid = map_each(line_of, as_values(batch.events), orders, catching=BAD_RECORD)
+
+        def with_rows(contents: list[Any]) -> list[Any]:
+            for line, content in zip(lines, contents, strict=True):
+                if line and line.row:
+                    line.row = content
+            return lines
+
+        placement = self._placer.place_at(arrival.time_ms, (), movable=not arrival.is_again)
+        return Placed([placement] * len(lines), invalid), with_rows
 
     def contents(self, events: Column) -> Column:
         return self._placer.contents(events)

@@ -18,6 +18,7 @@ from tidegate.errors import UnavailableError
 from tidegate.events import exact_json
 from tidegate.events.columns import map_each
 from tidegate.intake.reads import can_be_parsed_alone
+from tidegate.lake.iceberg.lines import row_of
 from tidegate.lake.schema.admission import Admission
 from tidegate.lake.schema.fields import LIST, NUMBER, SETTLED_COUNT, STRUCT, Field, Schema
 from tidegate.runtime.invocation import Runtime
@@ -47,9 +48,9 @@ def misfits(rt: Runtime, sink: str, lines: Sequence[bytes]) -> dict[int, str]:
         return {}
     # Today's `columns` has judged these, and the schema will follow it.
     schema = replace(known.schema, declared=known.schema.declared | rt.project.sink(sink).columns)
-    filled = (line or b"{}" for line in lines)
+    filled = [row_of(line) or b"{}" for line in lines]
     _, suspects = map_each(known.decode, filled, catching=(msgspec.ValidationError,))
-    judged = {n: Admission(schema).take([exact_json.loads(lines[n])]) for n in suspects}
+    judged = {n: Admission(schema).take([exact_json.loads(filled[n])]) for n in suspects}
     return {n: found[0].reason for n, found in judged.items() if found}
 
 

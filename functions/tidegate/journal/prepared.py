@@ -53,6 +53,7 @@ class Failure(msgspec.Struct, frozen=True, omit_defaults=True, rename={"partitio
     siblings: int = 1
     # Invalid, and found so by the sink's writer: `content` is then the line that it was to write.
     placement: Placement | None = None
+    order: str = ""  # its place in the order of intake, in digits
 
     @property
     def needs_dedupe(self) -> bool:

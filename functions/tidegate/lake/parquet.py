@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import zstandard
 from msgspec.structs import replace
@@ -129,17 +129,29 @@ def write_file(
 ) -> None:
     """The rows keep their order. A `stamp` makes the bytes unique."""
     spool = Spool(schema, path.parent)
-    compressor, packed, has_patches = zstandard.ZstdCompressor().compressobj(), bytearray(), False
+    compressor, packed = zstandard.ZstdCompressor().compressobj(), bytearray()
     for records in batches:
         patches = spool.add(records)
-        has_patches |= any(patches)
         lines = [exact_json.encode(each) if each else b"" for each in patches]
         packed += compressor.compress(b"\n".join([*lines, b""]))
-    written = _written_schema(spool)
+    written = written_schema(spool)
     notes = {SCHEMA_KEY: pack(written)} | ({"tidegate.rewrite": stamp.encode()} if stamp else {})
-    notes |= {PATCHES_KEY: bytes(packed) + compressor.flush()} if has_patches else {}
+    notes |= {PATCHES_KEY: bytes(packed) + compressor.flush()} if spool.has_patches else {}
     footer = (f"'{key}': '{base64.b64encode(note).decode()}'" for key, note in notes.items())
-    fields = written.root.size
+    codec = "uncompressed" if compression == "none" else compression
+    options = f"COMPRESSION {codec}, KV_METADATA {{{', '.join(footer)}}}"
+    copy(database, spool.query(columns_of(written)), path, options, written.root.size, memory_bytes)
+
+
+def copy(
+    database: "DuckDBPyConnection",
+    query: str,
+    path: Path,
+    options: str,
+    fields: int,
+    memory_bytes: int,
+) -> tuple[Any, ...]:
+    """Writes a query of that many fields within the function's memory. Returns DuckDB's answer."""
     # Python, the chunks in hand and what DuckDB does not count take the other three quarters.
     usual_bytes = max(memory_bytes // 4, _MEMORY_MIN_BYTES)
     limit_bytes = min(usual_bytes + fields * _MEMORY_A_FIELD_BYTES, _most_of(memory_bytes))
@@ -148,18 +160,18 @@ def write_file(
     # DuckDB cuts row groups by size only once it is told that order does not matter. With one
     # thread it keeps the order all the same.
     database.execute(f"SET preserve_insertion_order = false; SET memory_limit = '{limit_bytes}B'")
-    database.execute(f"""
-        COPY ({spool.query(columns_of(written))}) TO {quote_text(str(path))} (
-            FORMAT parquet, ROW_GROUP_SIZE_BYTES {group_bytes}, KV_METADATA {{{", ".join(footer)}}},
-            COMPRESSION {"uncompressed" if compression == "none" else compression}
+    [answer] = database.execute(f"""
+        COPY ({query}) TO {quote_text(str(path))} (
+            FORMAT parquet, ROW_GROUP_SIZE_BYTES {group_bytes}, {options}
             {", DICTIONARY_SIZE_LIMIT 0, WRITE_BLOOM_FILTER false" * is_wide}
-        )""")
+        )""").fetchall()
     database.execute(
         f"RESET preserve_insertion_order; SET memory_limit = '{_most_of(memory_bytes)}B'"
     )
+    return answer
 
 
-def _written_schema(spool: Spool) -> Schema:
+def written_schema(spool: Spool) -> Schema:
     """The schema of the spool's file, without what only the sink's writer needs."""
     schema, root = spool.schema, spool.schema.root
     cells = spool.usage.cells(root)

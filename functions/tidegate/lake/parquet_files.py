@@ -2,8 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,23 +87,30 @@ def records(
     """In batches, in order. Nothing else may use the database meanwhile."""
     make_record = record_maker(layout.schema)
     patches = _patches(database, paths) if layout.origin == "sink" else repeat(())
+    schema = layout.schema
+    names = [name for name, each in columns_of(schema).items() if name == schema.rest or each.name]
     # A struct may have only members of the null type, which a sink no longer writes.
-    type_of = partial(sql_type, blanks=layout.origin != "sink", leaves=fetched_type)
-    picked = ", ".join(
-        f"{quote_name(name)} := rows.{quote_name(name)}::{type_of(each)}"
-        for name, each in columns_of(layout.schema).items()
-        if name == layout.schema.rest or each.name
-    )
-    row = f"to_json(struct_pack({picked}))" if picked else "'{}'"
-    if not any(each.is_map for _, each in walk(layout.schema.root)):
-        row = f"json_strip_nulls({row})"  # it would round the numbers in a map
+    row = row_as_json(schema, dict(zip(names, names, strict=True)), blanks=layout.origin != "sink")
     result = database.execute(f"SELECT {row} FROM {read_parquet(paths)} AS rows")
     texts = (text for some in iter(lambda: result.fetchmany(_ROWS_AT_ONCE), []) for (text,) in some)
     for batch in batched(texts, len):
-        yield list(map(make_record, map(_row, batch), islice(patches, len(batch))))
+        yield list(map(make_record, map(parse_row, batch), islice(patches, len(batch))))
 
 
-def _row(text: str) -> Any:
+def row_as_json(schema: Schema, columns: Mapping[str, str], *, blanks: bool = False) -> str:
+    """The SQL for `parse_row`, over `rows`. `columns` has each field's column, by its name."""
+    fields = columns_of(schema)
+    picked = ", ".join(
+        f"{quote_name(name)} := rows.{quote_name(column)}"
+        f"::{sql_type(fields[name], blanks=blanks, leaves=fetched_type)}"
+        for name, column in columns.items()
+    )
+    row = f"to_json(struct_pack({picked}))" if picked else "'{}'"
+    has_map = any(each.is_map for _, each in walk(schema.root))
+    return row if has_map else f"json_strip_nulls({row})"  # it would round the numbers in a map
+
+
+def parse_row(text: str) -> Any:
     try:
         return exact_json.loads(text)
     except ValueError:  # a map may hold a bare NaN
@@ -115,16 +121,25 @@ def records_for(
     schema: Schema, database: "DuckDBPyConnection", path: Path, layout: Layout
 ) -> Iterator[list[Record]]:
     """As `records`. Raises `ColumnMisfitError` if a type that `schema` declares would round one."""
-    own = layout.schema.root.parts
+    require_fit = rounding_check(layout.schema, schema)
+    for batch in records(database, [path], layout):
+        require_fit(batch)
+        yield batch
+
+
+def rounding_check(old: Schema, new: Schema) -> Callable[[Sequence[Record]], None]:
+    """For records that are stored in the old schema."""
     retyped = {
         key: declared
-        for key, declared in schema.declared.items()
-        if sql_type(own.get(key, UNUSED)) != sql_type(schema.root.parts[key])
+        for key, declared in new.declared.items()
+        if sql_type(old.root.parts.get(key, UNUSED)) != sql_type(new.root.parts[key])
     }
-    for batch in records(database, [path], layout):
+
+    def require_fit(batch: Sequence[Record]) -> None:
         for key, declared in retyped.items():
             require_unrounded(batch, key, declared)
-        yield batch
+
+    return require_fit
 
 
 def _patches(database: "DuckDBPyConnection", paths: Sequence[Path]) -> Iterator[Sequence[Patch]]:

@@ -18,6 +18,9 @@ class Period(NamedTuple):
     end_ms: int
 
 
+FOREVER = Period(-(2**52), 2**52)
+
+
 def period_unit(sink: Sink) -> Unit | None:
     if sink.table:
         return sink.period

@@ -1,20 +1,20 @@
 """Decides, for each event, its directory and its period, or why the sink cannot use it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from tidegate.events.batches import Event
 from tidegate.events.columns import Column, as_values, column_at, map_each, values_at
 from tidegate.events.errors import BAD_RECORD
-from tidegate.events.layouts import ENVELOPE
+from tidegate.events.layouts import ENVELOPE, Layout
 from tidegate.events.paths import MISSING, compile_path
 from tidegate.lake.columns import compile_fit
 from tidegate.lake.event_times import are_usable_ms, event_time_ms
 from tidegate.lake.formats import format_of
-from tidegate.lake.paths import INVALID_PREFIX, UnusableError, parse_template
+from tidegate.lake.paths import INVALID_PREFIX, TABLE_PREFIX, UnusableError, parse_template
 from tidegate.lake.periods import STEP_MS, Period, period_at, period_unit
 from tidegate.project.model import Project
 from tidegate.project.sinks import Sink
@@ -30,10 +30,19 @@ class Placement(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_ha
     values: Values | None = None
 
 
-def settled(project: Project, name: str) -> Sink:
-    """The sink with nothing left to inherit, as staged data keeps it."""
+class Placed(NamedTuple):
+    placements: list[Any]
+    invalid: dict[int, str]  # by index, why the target cannot use some events
+    times_ms: Sequence[int] = ()
+
+
+def settled(project: Project, name: str, layout: Layout) -> Sink:
+    """The sink with nothing left to inherit, as staged data keeps it, for events of that layout."""
     sink = project.sink(name)
-    return sink.model_copy(update={"timezone": sink.timezone or project.timezone})
+    update = {"timezone": sink.timezone or project.timezone}
+    if sink.key and layout.has_row_images and sink.content == "$":
+        update["content"] = "$.data.after"
+    return sink.model_copy(update=update)
 
 
 def for_invalid(sink: Sink, name: str) -> Sink:
@@ -48,18 +57,14 @@ class Placer:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._zone = zone_named(sink.timezone or "UTC")
-        self._unit = period_unit(sink)
-        self._template = parse_template(sink.path)
+        # A table's lines hold their own times. Only one that a seal may move needs its period here.
+        self._unit = None if sink.table and sink.time != "processing" else period_unit(sink)
+        self._template = parse_template(TABLE_PREFIX if sink.table else sink.path)
         self._content = compile_path(sink.content)
         self._misfit = compile_fit(sink)
 
-    def place(
-        self, events: Column, size: int, received_ms: int, *, pinned: bool = False
-    ) -> tuple[list[Placement], dict[int, str]]:
-        """Each event's placement, and by index why the sink cannot use some of them.
-
-        With `pinned`, the time of intake stands even if its period has been sealed.
-        """
+    def place(self, events: Column, size: int, received_ms: int, *, pinned: bool = False) -> Placed:
+        """With `pinned`, the time of intake stands even if its period has been sealed."""
         invalid: dict[int, str] = {}
 
         def checked(function: Callable[..., Any], *lists: list[Any], instead: Any) -> list[Any]:
@@ -89,7 +94,7 @@ class Placer:
         contents = self.contents(events)
         if self._misfit or (isinstance(contents, list) and MISSING in contents):
             checked(self._require_fit, as_values(contents), instead=None)
-        return placements, invalid
+        return Placed(placements, invalid, times_ms)
 
     def place_at(self, time_ms: int, values: Values, *, movable: bool = False) -> Placement:
         return Placement(

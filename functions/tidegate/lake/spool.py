@@ -12,6 +12,7 @@ from tidegate.lake.schema.fields import (
     LIST_CELLS_MAX,
     Field,
     Schema,
+    free_name,
     list_cells,
     sql_type,
 )
@@ -24,23 +25,35 @@ class Spool:
     def __init__(self, schema: Schema, folder: Path) -> None:
         self.schema, self._folder = schema, Path(tempfile.mkdtemp(dir=folder))
         self.usage = Usage()
+        self.tag_name = free_name(schema.root, "__tag")
+        self.patches_name = free_name(schema.root, "__patches")
+        self.has_patches = False
         self._paths: list[Path] = []
         self._file_cells = 0
         self._longest_bytes = 0
 
-    def add(self, records: Sequence[Record]) -> list[list[Patch]]:
-        """The schema must have admitted them. Uses them up, and returns each one's patches."""
+    def add(self, records: Sequence[Record], tags: Sequence[int] = ()) -> list[list[Patch]]:
+        """The schema must have admitted them. Uses them up, and returns each one's patches.
+
+        With `tags`, each row also has its tag and its patches, as two more columns.
+        """
         seen = observe(records, self.schema, self.schema.root)
         cells = list_cells(seen, self.schema.root)
         if cells > LIST_CELLS_MAX and len(records) > 1:
             half = len(records) // 2
-            return self.add(records[:half]) + self.add(records[half:])
+            return self.add(records[:half], tags[:half]) + self.add(records[half:], tags[half:])
         # DuckDB holds 2,048 rows at once, however long their lists, but never those of two files.
         if not self._paths or self._file_cells + cells > LIST_CELLS_MAX:
             self._paths.append(self._folder / str(len(self._paths)))
             self._file_cells = 0
         patches: list[list[Patch]] = [[] for _ in records]
-        lines = list(map(exact_json.encode, map(row_maker(self.schema, seen), records, patches)))
+        rows = list(map(row_maker(self.schema, seen), records, patches))
+        for row, tag, own in zip(rows, tags, patches, strict=False):
+            row[self.tag_name] = tag
+            if own:
+                row[self.patches_name] = exact_json.encode(own).decode()
+        self.has_patches |= any(patches)
+        lines = list(map(exact_json.encode, rows))
         with self._paths[-1].open("ab") as file:
             file.write(CODECS["zstd"].compress(b"\n".join([*lines, b""])))
         self.usage.add(seen, cells)

@@ -15,6 +15,7 @@ from tidegate.intake.redrive import commits
 from tidegate.journal import failures as store
 from tidegate.journal import prepared
 from tidegate.journal.prepared import FailureKind
+from tidegate.lake.iceberg.lines import content_of
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso, parse_end_time, parse_time
 
@@ -135,7 +136,7 @@ def _describe(failure: prepared.Failure, layout: Layout, *, with_record: bool) -
         event = msgspec.Raw(failure.content)
         return {**found, "error": failure.reason, "attempts": failure.attempts, "event": event}
     if failure.placement:
-        return {**found, "event": msgspec.Raw(failure.content)}
+        return {**found, "event": msgspec.Raw(content_of(failure.content))}
     if not with_record:
         return found
     record = store.thaw(failure.content)

@@ -1,4 +1,4 @@
-"""SQL over the sinks, with DuckDB in this process. It is for a laptop, so it has no API route."""
+"""SQL over the sinks and tables, in this process. It is for a laptop, so it has no API route."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 from tidegate.errors import TidegateError, UsageError
 from tidegate.lake.columns import column_names, quote_text
 from tidegate.lake.database import connect
+from tidegate.lake.periods import FOREVER, Period
 from tidegate.lake.rows import json_rows
 from tidegate.lake.views.lazy import LazyViews
 from tidegate.lake.views.mistakes import refuse_download, with_advice
@@ -19,11 +20,11 @@ from tidegate.lake.views.statements import explained, split
 from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
-from tidegate.sinks.watermark import calendar_clash, calendar_of
+from tidegate.sinks.watermark import Calendar, calendar_clash, calendar_of
 from tidegate.times import iso
 from tidegate.workflows.nodes import lake
 from tidegate.workflows.nodes.lake import Readable
-from tidegate.workflows.nodes.sql.views import fetch, sink_view
+from tidegate.workflows.nodes.sql.views import fetch, sink_view, table_view
 
 _MACHINE = "this machine"
 _TOO_LARGE = "read less with --from and --to, or set TMPDIR to a folder on a larger disk"
@@ -56,12 +57,18 @@ def run(
         raise UsageError(f"--from {iso(from_ms)} is after --to {iso(to_ms)}; swap them")
     if re.search("[\ud800-\udfff]", sql):
         raise UsageError("the SQL is not UTF-8; save or type it in that encoding")
-    sinks = list(rt.project.sinks)
+    sinks = {name.lower() for name in rt.project.sinks}
+    tables = {name.rpartition(".")[2]: name for name in rt.project.tables}
+    names = [*rt.project.sinks, *(name for name in tables if name not in sinks)]
     fetched: list[dict[str, Any]] = []
     with TemporaryDirectory(prefix="tidegate-query-") as scratch:
 
-        def load(sink: str) -> dict[str, Any]:
-            view = sink_view(rt, sink, sink, _objects(rt, sink, from_ms, to_ms, note))
+        def load(name: str) -> dict[str, Any]:
+            sink = rt.project.sinks.get(name)
+            if table := sink.table if sink else tables[name]:
+                view = table_view(rt, name, table, _spans(rt, name, table, from_ms, to_ms, note))
+            else:
+                view = sink_view(rt, name, name, _objects(rt, name, from_ms, to_ms, note))
             folder = Path(scratch, str(len(fetched)))
             fetched.append(fetch(rt, view, folder, machine=_MACHINE, too_large=_TOO_LARGE))
             return fetched[-1]
@@ -71,8 +78,8 @@ def run(
                 yield from json_rows(database)
 
         with _database(Path(scratch), rt.root) as database, guard(database.interrupt):
-            with explained(fetched, _MACHINE, _TOO_LARGE), with_advice(sql, sinks):
-                views = LazyViews(database, sinks, load)
+            with explained(fetched, _MACHINE, _TOO_LARGE), with_advice(sql, names):
+                views = LazyViews(database, names, load)
                 statements = split(database, sql)
                 for statement in statements:
                     refuse_download(statement.query)
@@ -97,6 +104,36 @@ def _database(scratch: Path, root: Path) -> Iterator[DuckDBPyConnection]:
             database.interrupt()
 
 
+def _spans(
+    rt: Runtime, view: str, table: str, from_ms: int | None, to_ms: int | None, note: Note
+) -> list[Period] | None:
+    """The whole periods of a table's sink that overlap the range."""
+    if from_ms is None and to_ms is None:
+        return None
+    sink = rt.project.tables[table]
+    if not (sink and (calendar := calendar_of(rt, sink)) and not rt.project.sink(sink).key):
+        why = "is keyed" if sink else "has no periods"
+        note(
+            f"View {view}: the table {why}, so --from and --to do not apply and all of it is "
+            "read; narrow it with `where`"
+        )
+        return None
+    start_ms, end_ms, words = _range(calendar, from_ms, to_ms)
+    note(f"View {view}: the rows in {words}")
+    first, last = FOREVER
+    return [Period(first if start_ms is None else start_ms, last if end_ms is None else end_ms)]
+
+
+def _range(
+    calendar: Calendar, from_ms: int | None, to_ms: int | None
+) -> tuple[int | None, int | None, str]:
+    start_ms = None if from_ms is None else calendar.period_at(from_ms).start_ms
+    end_ms = None if to_ms is None else calendar.period_at(to_ms).end_ms
+    since = "" if start_ms is None else f" from {iso(start_ms)}"
+    until = "" if end_ms is None else f" until {iso(end_ms)}"
+    return start_ms, end_ms, f"the {calendar.unit}s{since}{until}"
+
+
 def _objects(
     rt: Runtime, sink: str, from_ms: int | None, to_ms: int | None, note: Note
 ) -> list[Readable]:
@@ -115,14 +152,10 @@ def _objects(
         return objects
     if clash := calendar_clash(catalog.writer_state(rt, sink), calendar):
         raise TidegateError(f"--from and --to cannot select periods of sink {sink}: {clash}")
-
-    start_ms = None if from_ms is None else calendar.period_at(from_ms).start_ms
-    end_ms = None if to_ms is None else calendar.period_at(to_ms).end_ms
+    start_ms, end_ms, words = _range(calendar, from_ms, to_ms)
     objects = lake.readable(catalog.objects_between(rt, sink, start_ms, end_ms))
-    since = "" if start_ms is None else f" from {iso(start_ms)}"
-    until = "" if end_ms is None else f" until {iso(end_ms)}"
     count = "1 object" if len(objects) == 1 else f"{len(objects):,} objects"
-    note(f"View {sink}: {count} in the {calendar.unit}s{since}{until}")
+    note(f"View {sink}: {count} in {words}")
     if catalog.has_objects_without_period(rt, sink):
         note(f"View {sink}: a range leaves out the objects from before its path had {{dd}}")
     return objects

@@ -9,7 +9,7 @@ from tidegate.lake.formats import FORMATS, format_of
 from tidegate.lake.jsonl import line_batches
 from tidegate.lake.schema.admission import Inference
 from tidegate.lake.schema.declarations import declare
-from tidegate.lake.schema.fields import Schema, columns_of, sql_type
+from tidegate.lake.schema.fields import Field, Schema, columns_of, sql_type
 from tidegate.lake.schema.inference import as_record
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog, schemas
@@ -23,7 +23,11 @@ class Column(TypedDict):
 
 def columns(rt: Runtime, sink: str, *, most_bytes: int | None = None) -> list[Column]:
     """If objects must be read, `most_bytes` stops that early, and the newest are read first."""
+    if sink not in rt.project.sinks and sink.lower() in rt.project.tables:
+        return _of_table(rt, sink.lower())
     settings = rt.project.sink(sink)
+    if settings.table:
+        return _of_table(rt, settings.table)
     schema = schemas.load(rt, sink) if format_of(settings).has_columns else None
     if schema is None:
         objects = catalog.all_objects(rt, sink)
@@ -34,7 +38,20 @@ def columns(rt: Runtime, sink: str, *, most_bytes: int | None = None) -> list[Co
                 break
         schema = inference.schema
     found = columns_of(schema) if any(each.kinds for each in schema.root.parts.values()) else {}
-    return [{"name": name, "type": _unquoted(sql_type(each))} for name, each in found.items()]
+    return _listed(found)
+
+
+def _of_table(rt: Runtime, name: str) -> list[Column]:
+    """With the types that our views give them."""
+    from tidegate.lake.iceberg.fields import field_for
+    from tidegate.tables.reads import open_table
+
+    table = open_table(rt, name)
+    return _listed({each.name: field_for(each) for each in table.metadata.columns} if table else {})
+
+
+def _listed(fields: dict[str, Field]) -> list[Column]:
+    return [{"name": name, "type": _unquoted(sql_type(each))} for name, each in fields.items()]
 
 
 def _observe(rt: Runtime, inference: Inference, objects: list[Published]) -> Iterator[int]:

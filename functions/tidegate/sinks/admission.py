@@ -14,6 +14,7 @@ from tidegate.backends.stored import Stored
 from tidegate.events import exact_json
 from tidegate.lake.columns import fit_check
 from tidegate.lake.formats import format_of, staging_codec
+from tidegate.lake.iceberg.lines import Line
 from tidegate.lake.jsonl import line_batches
 from tidegate.lake.schema.admission import Admission
 from tidegate.lake.schema.fields import Schema, changes
@@ -22,6 +23,7 @@ from tidegate.project.values import MB
 from tidegate.sinks import evolution, misfits, schemas, state, widening
 from tidegate.sinks.misfits import Refused, Verdict
 from tidegate.sinks.state import OpenFile, Writer
+from tidegate.sinks.tables.rules import Rules
 
 _RAW_BYTES_A_STEP = 128 * MB
 # A file is cut where it reaches one of these. Its cells take over a minute to rewrite,
@@ -37,8 +39,12 @@ def is_ready(writer: Writer, file: OpenFile) -> bool:
 
 def admit(writer: Writer, pending: Sequence[Stored[OpenFile]]) -> None:
     """One step towards admitting the first of the oldest files, and perhaps some after it."""
-    first, item = pending[0], schemas.item_of(writer.rt, writer.sink)
-    if not item and _was_uploaded(writer, first):
+    first = pending[0]
+    table = writer.table_settings(first.value)
+    if table:
+        evolution.claim_table(writer, table)
+    item = schemas.item_of(writer.rt, writer.sink)
+    if not (item or table) and _was_uploaded(writer, first):
         return
     if not (ready := evolution.ready_schema(writer, item, writer.settings(first.value).columns)):
         return
@@ -46,11 +52,14 @@ def admit(writer: Writer, pending: Sequence[Stored[OpenFile]]) -> None:
     obstacles = evolution.Obstacles(writer, item)
     admission = Admission(before, state.file_number(first.key.sort), obstacles.since)
     verdicts: list[tuple[Stored[OpenFile], Verdict]] = []
+    rules = Rules(table, item.source) if table else None
     for each in (each for each in pending if not is_ready(writer, each.value)):
+        if writer.table_settings(each.value) != table or (rules and rules.is_full):
+            break
         staged = writer.settings(each.value).columns
         if evolution.columns_for(writer, item, admission.schema, staged) != before.declared:
             break
-        verdicts.append((each, verdict := _judge(writer, each.value, admission)))
+        verdicts.append((each, verdict := _judge(writer, each.value, admission, rules)))
         raw_bytes = sum(file.value.raw_bytes for file, _ in verdicts)
         if not verdict.is_whole or raw_bytes >= _RAW_BYTES_A_STEP:
             break
@@ -63,8 +72,10 @@ def admit(writer: Writer, pending: Sequence[Stored[OpenFile]]) -> None:
         widening.begin(writer, "records", widened, min(needed))
         return
     writes: list[Write] = []
-    if after != before or item.is_unreadable_now:
-        item = replace(item, blob=schemas.stow(writer, after), is_unreadable_now=False)
+    source = rules.source if rules else item.source
+    if after != before or item.is_unreadable_now or source != item.source:
+        blob = schemas.stow(writer, after)
+        item = replace(item, blob=blob, is_unreadable_now=False, source=source)
         writes.append(schemas.put(writer.sink, item))
     misfits.commit(writer, verdicts, writes)
 
@@ -78,7 +89,7 @@ def _was_uploaded(writer: Writer, pending: Stored[OpenFile]) -> bool:
     return info is not None
 
 
-def _judge(writer: Writer, file: OpenFile, admission: Admission) -> Verdict:
+def _judge(writer: Writer, file: OpenFile, admission: Admission, rules: Rules | None) -> Verdict:
     sink = writer.settings(file)
     admission.begin_file()
     admission.seeds = schemas.seeds_of(writer.rt, [file.seeds])
@@ -87,13 +98,19 @@ def _judge(writer: Writer, file: OpenFile, admission: Admission) -> Verdict:
     done = refused_bytes = 0
     for lines in line_batches(staging_codec(sink).decompress(writer.read(file.chunks))):
         is_full = len(refused) >= _REFUSED_MAX or refused_bytes >= _REFUSED_MAX_BYTES
-        if is_full or admission.file_cells >= _CELLS_MAX:
+        if is_full or admission.file_cells >= _CELLS_MAX or (rules and rules.is_full):
             return Verdict(refused, cut_at=done)
-        records = list(map(exact_json.loads, lines))
-        reasons = {n: why for n, why in enumerate(map(why_misfit, records)) if why}
-        fitting = [n for n in range(len(records)) if n not in reasons]
+        records, reasons = list(map(exact_json.loads, lines)), dict[int, str]()
+        staged = [Line(*each) for each in records] if rules else []
+        if rules:
+            records, reasons = [each.row for each in staged], rules.judge(staged, lines)
+        # A line that only removes has no record.
+        rows = [n for n, each in enumerate(records) if each is not None and n not in reasons]
+        reasons |= {n: why for n in rows if (why := why_misfit(records[n]))}
+        fitting = [n for n in rows if n not in reasons]
         found = admission.take([records[n] for n in fitting])
         reasons |= {fitting[n]: misfit.reason for n, misfit in found.items()}
+        reasons |= rules.uncastable(staged, admission.schema) if rules else {}
         refused += [Refused(done + n, lines[n], reasons[n]) for n in sorted(reasons)]
         refused_bytes += sum(len(lines[n]) for n in reasons)
         done += len(lines)

@@ -90,6 +90,10 @@ def append_round(writer: Writer, pipe: str) -> None:
     enqueue(writer.rt, Task("journal", pipe))
 
 
+def open_file_id(period: Period | None, directory: str) -> str:
+    return f"{state.period_sort(period)}#{hashlib.sha256(directory.encode()).hexdigest()[:24]}"
+
+
 def load_files(writer: Writer, ids: Sequence[str]) -> dict[str, OpenFile]:
     if not writer.state.open_files:
         return {}
@@ -151,11 +155,7 @@ def _fills_a_round(backlog: Backlog) -> bool:
 
 def _read_round(writer: Writer, pipe: str, backlog: Backlog) -> list[tuple[str, Block]]:
     """Each block with its open file's id: grouped by file, and in journal order within one."""
-
-    @cache
-    def file_id(period: Period | None, directory: str) -> str:
-        return f"{state.period_sort(period)}#{hashlib.sha256(directory.encode()).hexdigest()[:24]}"
-
+    file_id = cache(open_file_id)
     pairs = [
         (file_id(block.period, block.directory), block)
         for _, entry in log.entries(writer.rt, pipe, backlog.appended_seq, backlog.seen_seq)
@@ -178,6 +178,10 @@ class _Transaction:
         self, file_id: str, file: OpenFile | None, pipe: str, blocks: Sequence[Block]
     ) -> Iterator[int]:
         """Add one directory's blocks, a file's worth at a time. Yields how many each step took."""
+        for block in blocks:
+            for period in (each for each in block.periods if each.start_ms not in self._marked):
+                self._mark_unsealed(period, block.arrived_ms, self._writer.settings(block))
+                self.commit_if_full()
         while blocks:
             if file and file.settings != blocks[0].settings:
                 self.close(file_id, file)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC
+from itertools import islice
 
 from tidegate.backends import stored
 from tidegate.backends.ports import Delete, Key
@@ -11,7 +12,7 @@ from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import state
 from tidegate.sinks.state import Published, Sealed, SealEvent, WriterState
 from tidegate.sinks.watermark import calendar_clash, calendar_of
-from tidegate.times import compact, iso, parse_time
+from tidegate.times import SECOND_MS, compact, iso, parse_time
 
 _LAST_MS = 253_402_300_799_000  # the end of the year 9999
 
@@ -70,11 +71,18 @@ def last_object(rt: Runtime, sink: str) -> Published | None:
 
 
 def first_period_ms(rt: Runtime, sink: str, within: Period) -> int | None:
-    """The start of the first period with an object, of those that start in a range."""
+    """The start of the first period with a record, of those that start in a range."""
     after, before = compact(within.start_ms), compact(min(within.end_ms, _LAST_MS))
     for each in state.OBJECTS.query(rt, sink, after=after, before=before, limit=1):
         return parse_time(each.key.sort.partition("#")[0], UTC)
-    return None
+    if not writer_state(rt, sink).first_table:
+        return None
+    after = compact(within.start_ms - SECOND_MS)
+    sealed = state.SEALED.query(rt, sink, after=after, before=before)
+    marks = state.UNSEALED.values(rt, sink, after=after, before=before, limit=1)
+    filled = (each.value.period for each in sealed if each.value.records)
+    firsts = [*islice(filled, 1), *(each.period for each in marks)]
+    return min((each.start_ms for each in firsts), default=None)
 
 
 def why_unsealed(rt: Runtime, sink: str, period: Period) -> list[str]:

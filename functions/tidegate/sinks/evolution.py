@@ -13,11 +13,12 @@ from tidegate.lake.formats import format_of
 from tidegate.lake.parquet_files import with_fields_of
 from tidegate.lake.schema.declarations import declare
 from tidegate.lake.schema.fields import UNUSED, Schema, changes
+from tidegate.project.sinks import Sink
 from tidegate.project.values import MB
 from tidegate.sinks import schemas, state, widening
 from tidegate.sinks.schemas import SchemaItem
 from tidegate.sinks.state import Steps, Writer
-from tidegate.sinks.widening import UnreadableError
+from tidegate.sinks.unreadable import UnreadableError, reading
 
 # Nothing widens by itself where more than this would be rewritten.
 REWRITE_MAX_BYTES = 5 * 1024 * MB
@@ -46,6 +47,10 @@ class Obstacles:
             (state.file_number(each.key.sort), each.value.size_bytes)
             for each in widening.objects_since(self._writer, 0)
         ]
+        if self._writer.state.table:
+            from tidegate.sinks.tables.widening import file_sizes
+
+            sizes += file_sizes(self._writer)
         total_bytes = 0
         for number, size_bytes in sorted(sizes, reverse=True):
             if (total_bytes := total_bytes + size_bytes) > REWRITE_MAX_BYTES:
@@ -58,17 +63,31 @@ def follow_project(writer: Writer) -> Steps:
     current, sink = writer.state, writer.rt.project.sinks.get(writer.sink)
     if not sink or not format_of(sink).has_columns:
         return
-    digest = hashlib.sha256(exact_json.dumps(sink.columns)).hexdigest()[:20]
+    settings = [sink.columns, sink.table, sink.key] if sink.table else sink.columns
+    digest = hashlib.sha256(exact_json.dumps(settings)).hexdigest()[:20]
     is_busy = current.open_files or any(each.entries for each in current.backlogs.values())
     if digest == current.columns or is_busy:
         return
+    if sink.table:
+        claim_table(writer, sink)
     while True:
         yield
         if ready_schema(writer, schemas.item_of(writer.rt, writer.sink), sink.columns):
             break
         if current.rewrite:
             yield from widening.finish(writer, current.rewrite)
+    if sink.table:
+        from tidegate.sinks.tables.publisher import publish
+
+        publish(writer, sink, {})
     current.columns = digest
+
+
+def claim_table(writer: Writer, sink: Sink) -> None:
+    """Before the schema is read: a table that the sink takes over brings its own."""
+    from tidegate.sinks.tables.destination import table_for
+
+    table_for(writer, sink)
 
 
 def retry_left_behind(writer: Writer) -> Steps:
@@ -138,7 +157,7 @@ def _adopt_some(writer: Writer, item: SchemaItem, schema: Schema) -> None:
         with (
             suppress(UnreadableError),
             widening.opened(writer, each.value) as (database, path, layout, _),
-            widening.reading(),
+            reading(),
         ):
             schema = with_fields_of(schema, database, path, layout)
         until, size_bytes = each.key.sort, size_bytes + each.value.size_bytes

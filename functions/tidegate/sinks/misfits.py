@@ -19,6 +19,7 @@ from tidegate.events.paths import compile_path
 from tidegate.journal import failures
 from tidegate.journal.prepared import REASON_MAX_CHARACTERS, Failure
 from tidegate.lake.formats import staging_codec
+from tidegate.lake.iceberg.lines import content_of
 from tidegate.lake.jsonl import line_batches
 from tidegate.lake.placement import Placement, for_invalid
 from tidegate.sinks import buffers, state
@@ -146,7 +147,8 @@ def _as_invalid(writer: Writer, file: OpenFile, refused: list[Refused]) -> list[
         writer.state.invalid[pipe] = writer.state.invalid.get(pipe, 0) + len(own)
     settings, content = for_invalid(sink, writer.sink), compile_path(sink.content)
     # All that is left of an event is its content.
-    lines = ({"reason": r.reason, "event": content.holding(msgspec.Raw(r.line))} for r in refused)
+    events = (content.holding(msgspec.Raw(content_of(each.line))) for each in refused)
+    lines = ({"reason": r.reason, "event": event} for r, event in zip(refused, events, strict=True))
     raw = b"".join(exact_json.dumps(line) + b"\n" for line in lines)
     invalid = OpenFile(
         settings.path,

@@ -1,5 +1,6 @@
-"""Turns each pending file into its object, exactly once."""
+"""Turns each pending file into its object, or into rows of its table, exactly once."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
@@ -70,30 +71,40 @@ def _publish_oldest(writer: Writer, ready: Sequence[Stored[OpenFile]]) -> None:
     rt, current = writer.rt, writer.state
     writes: list[Write] = []
     chunks: list[str] = []
-    valid: dict[int, Published] = {}
+    for_table: dict[int, OpenFile] = {}
+    table: Sink | None = None
+    delivered = Counter(current.delivered)
     revisions: dict[Period | None, int] = {None: 0}
-    raw_bytes = 0
-    schema = schemas.load(rt, writer.sink) if any(e.value.admitted for e in ready) else None
+    done = raw_bytes = 0
+    has_columns = any(e.value.admitted and not writer.settings(e.value).table for e in ready)
+    schema = schemas.load(rt, writer.sink) if has_columns else None
     for pending in ready:
         file, number = pending.value, pending.key.sort
-        if file.period and file.period not in revisions:
-            revisions[file.period] = catalog.next_revision(rt, writer.sink, file.period)
-        published = _publish(writer, file, schema, revisions[file.period])
-        current.pending_files -= 1
-        writes.append(Delete(pending.key))
-        if not file.invalid:
-            for pipe, amount in file.records.items():
-                current.delivered[pipe] = current.delivered.get(pipe, 0) + amount
+        if settings := writer.table_settings(file):
+            if table and table != settings:
+                break
+            table, for_table[state.file_number(number)] = settings, file
+        else:
+            if file.period and file.period not in revisions:
+                revisions[file.period] = catalog.next_revision(rt, writer.sink, file.period)
+            published = _publish(writer, file, schema, revisions[file.period])
             sort = f"{state.period_sort(file.period)}#{number}"
-            writes.append(stored.put(state.OBJECTS.key(writer.sink, sort), published))
-            valid[state.file_number(number)] = published
+            entry = stored.put(state.OBJECTS.key(writer.sink, sort), published)
+            writes += [] if file.invalid else [entry]
+        done += 1
+        writes.append(Delete(pending.key))
+        delivered.update({} if file.invalid else file.records)
         chunks += [writer.chunk_prefix + chunk.name for chunk in file.chunks]
         raw_bytes += file.raw_bytes
         if raw_bytes >= _RAW_BYTES_A_COMMIT:
             break
-    if valid:
-        # A crash just after this leaves the files pending, so the next writer repeats the call.
-        writer.committer.commit_files(valid)
+    if table:
+        from tidegate.sinks.tables.publisher import publish
+
+        publish(writer, table, for_table)
+    # Only now, since a table's commit stores the state on its way.
+    current.pending_files -= done
+    current.delivered = dict(delivered)
     # A crash just after this leaves the chunks, for the sweep.
     writer.commit(*writes)
     rt.objects.bucket().delete(chunks)

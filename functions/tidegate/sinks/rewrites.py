@@ -18,7 +18,7 @@ from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
 from tidegate.observability import logger
 from tidegate.project.values import MB
-from tidegate.sinks import state
+from tidegate.sinks import manifests, state
 from tidegate.sinks.state import Published, Rewrite, Steps, Writer
 
 # Most swaps are two writes of the transaction that records them as done.
@@ -80,7 +80,7 @@ def carry_out(writer: Writer, rewrite: Rewrite, job: Job) -> Steps:
     while True:
         yield
         for period in rewrite.amended:
-            writer.committer.amend_period(period)
+            manifests.amend(writer.rt, writer.sink, period)
         rewrite.amended = []
         # A crash just after a commit below leaves these to the next writer.
         for each in rewrite.to_delete:

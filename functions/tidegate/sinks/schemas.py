@@ -24,6 +24,7 @@ class SchemaItem(msgspec.Struct, frozen=True, omit_defaults=True):
     is_unreadable_now: bool = False  # until the records that asked for it have been refused
     behind: list[str] = []  # the ids of objects that a rewrite left, as it could not read them
     adopted_since: int = 0  # the number of the first of release 0.1's files that is to be read
+    source: tuple[str, str] = ("", "")  # a keyed table, and the database's table that it follows
 
 
 def item_of(rt: Runtime, sink: str) -> SchemaItem | None:

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from tidegate.backends import stored
 from tidegate.backends.ports import Delete, Due, Task, Write
 from tidegate.journal import log
+from tidegate.lake.paths import TABLE_PREFIX
 from tidegate.lake.periods import Period
 from tidegate.observability import logger
 from tidegate.runtime.tasks import enqueue
-from tidegate.sinks import buffers, catalog, publisher, state, watermark
+from tidegate.sinks import buffers, catalog, manifests, publisher, state, watermark
 from tidegate.sinks.state import Sealed, SealEvent, Steps, Writer
 from tidegate.sinks.watermark import Calendar
 from tidegate.times import compact
@@ -36,9 +37,12 @@ def seal_period(writer: Writer, period: Period) -> Steps:
         prefix = f"{state.period_sort(period)}#"
         files = state.OPEN_FILES.query(writer.rt, writer.sink, prefix=prefix)
         buffers.close_files(writer, ((file.key.sort, file.value) for file in files))
+    if writer.has_table:
+        of_table = buffers.load_files(writer, [buffers.open_file_id(None, TABLE_PREFIX)])
+        buffers.close_files(writer, of_table.items())
     yield from publisher.publish_pending(writer)
     revision = catalog.next_revision(writer.rt, writer.sink, period)
-    if writer.state.is_sealed(period) and not _gains_objects(writer, period, revision):
+    if writer.state.is_sealed(period) and not _has_changed(writer, period, revision):
         # The schema has refused every late record, so no run is stale.
         writer.commit(*_unmark(writer, period))
         return
@@ -51,12 +55,13 @@ def seal_period(writer: Writer, period: Period) -> Steps:
 def finish_seal(writer: Writer, sealing: Sealed) -> None:
     rt, current = writer.rt, writer.state
     period, revision = sealing.period, sealing.revision
-    files = catalog.period_objects(rt, writer.sink, period.start_ms, revision)
+    contents = _contents(writer, period, revision)
     # A crash just after this leaves `sealing` set, so the next writer repeats the call.
-    writer.committer.commit_period(period, revision, files)
-    records = sum(file.records for file in files)
-    sort = state.period_sort(period)
-    sealed = Sealed(period, revision, records, len(files), rt.now_ms())
+    manifests.commit(rt, writer.sink, period, revision, contents)
+    records, sort = contents.records, state.period_sort(period)
+    sealed = Sealed(period, revision, records, contents.files, rt.now_ms())
+    if writer.has_table and contents.files > 1:
+        current.upkeep.touch(period, rt.now_ms(), rt.project.retention.snapshots_ms)
     writes = [stored.put(state.SEALED.key(writer.sink, sort), sealed), *_unmark(writer, period)]
     is_late = current.is_sealed(period)
     current.revisions += is_late
@@ -67,7 +72,20 @@ def finish_seal(writer: Writer, sealing: Sealed) -> None:
     logger.info("Sealed a period", period=sort, revision=revision, records=records)
 
 
-def _gains_objects(writer: Writer, period: Period, revision: int) -> bool:
+def _contents(writer: Writer, period: Period, revision: int) -> manifests.Contents:
+    if writer.has_table:
+        from tidegate.sinks.tables.periods import contents_of
+
+        return contents_of(writer, period)
+    files = catalog.period_objects(writer.rt, writer.sink, period.start_ms, revision)
+    return manifests.of_objects(files)
+
+
+def _has_changed(writer: Writer, period: Period, revision: int) -> bool:
+    if writer.has_table:
+        from tidegate.sinks.tables.periods import has_changed
+
+        return has_changed(writer, period)
     prefix = f"{state.period_sort(period)}#"
     newest = state.OBJECTS.values(writer.rt, writer.sink, prefix=prefix, reverse=True, limit=1)
     return any(each.revision == revision for each in newest)

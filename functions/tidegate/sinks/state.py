@@ -16,10 +16,11 @@ from tidegate.project.sinks import Compression, Sink
 from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.leases import FencedLease, Lease
+from tidegate.tables.schedule import Schedule
 from tidegate.times import compact
 
 if TYPE_CHECKING:
-    from tidegate.sinks.committer import Committer
+    from tidegate.tables.table import Table
 
 T = TypeVar("T")
 
@@ -42,6 +43,11 @@ class Block(msgspec.Struct, array_like=True, gc=False):
     raw_bytes: int
     data: bytes
     seeds: list[str] = []
+    periods: list[Period] = []  # of a table's lines, which have no one `period`
+
+    @property
+    def all_periods(self) -> list[Period]:
+        return [self.period] if self.period else self.periods
 
 
 class Chunk(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -182,6 +188,9 @@ class WriterState(msgspec.Struct, rename=_STORED_AS):
     invalid: dict[str, int] = {}  # by pipe: the records that the schema refused here
     columns: str = ""  # a hash of the `columns` that the schema last followed
     rewrite: Rewrite | None = None
+    table: str = ""  # the last one that it has made or taken
+    first_table: str = ""  # the one that its first records went to
+    upkeep: Schedule = msgspec.field(default_factory=Schedule)  # of `table`
 
     def is_sealed(self, period: Period | None) -> bool:
         until_ms = self.sealed_until_ms
@@ -191,11 +200,10 @@ class WriterState(msgspec.Struct, rename=_STORED_AS):
 class Writer(FencedLease[WriterState]):
     """One invocation's work on a sink."""
 
-    def __init__(
-        self, rt: Runtime, sink: str, pipes: Iterable[str], committer: "Committer"
-    ) -> None:
+    def __init__(self, rt: Runtime, sink: str, pipes: Iterable[str]) -> None:
         super().__init__(rt, writer_key(sink), WriterState(rt.now_ms()), Task("sink", sink))
-        self.sink, self.committer = sink, committer
+        self.sink = sink
+        self.table: Table | None = None  # as it was last read
         self.pipes = sorted({*rt.project.pipes_into(sink), *self.state.backlogs, *pipes})
         self.target = f"sink:{sink}"  # its name in the journals
         self.chunk_prefix = f"{WORK_PREFIX}sinks/{sink}/"
@@ -210,8 +218,18 @@ class Writer(FencedLease[WriterState]):
         if self.state.sweep_ms is None:
             self.state.sweep_ms = self.rt.now_ms() + STRAY_AFTER_MS
 
-    def settings(self, file: OpenFile) -> Sink:
+    def settings(self, file: OpenFile | Block) -> Sink:
         return snapshots.recall(self.rt.objects, file.settings, Sink)
+
+    def table_settings(self, file: OpenFile) -> Sink | None:
+        """If it is for a table. Today's come first, so a mended name or key frees what waits."""
+        staged, today = self.settings(file), self.rt.project.sinks.get(self.sink)
+        return None if not staged.table else today if today and today.table else staged
+
+    @property
+    def has_table(self) -> bool:
+        today = self.rt.project.sinks.get(self.sink)
+        return bool(today.table if today else self.state.first_table)
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[bytes]:
         return (self.rt.objects.bucket().get(self.chunk_prefix + each.name) for each in chunks)

@@ -23,6 +23,7 @@ class Calendar(NamedTuple):
     grace_ms: int
     by_event_time: bool
     name: str
+    table: str
 
     def period_at(self, time_ms: int) -> Period:
         return period_at(self.unit, self.zone, time_ms)
@@ -42,11 +43,17 @@ def calendar_of(rt: Runtime, name: str) -> Calendar | None:
     if sink is None or (unit := period_unit(sink)) is None:
         return None
     zone = rt.project.zone(sink)
-    return Calendar(unit, zone, sink.grace_ms, sink.time != "processing", f"{unit}s in {zone}")
+    by_event_time = sink.time != "processing"
+    return Calendar(
+        unit, zone, sink.grace_ms, by_event_time, f"{unit}s in {zone}", sink.table or ""
+    )
 
 
 def calendar_clash(current: WriterState, calendar: Calendar | None) -> str | None:
-    """New periods would overlap the sealed ones, and their manifests would miss records."""
+    """New periods would overlap the sealed ones, or runs would miss the earlier records."""
+    if calendar and current.delivered and current.first_table != calendar.table:
+        place = f"table {current.first_table}" if current.first_table else "objects under a path"
+        return f"the sink's earlier records are in {place}; put that back, or give it a new name"
     if calendar is None or current.calendar in ("", calendar.name):
         return None
     return (

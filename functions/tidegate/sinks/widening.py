@@ -13,14 +13,12 @@ from msgspec.structs import replace
 
 from tidegate.backends import stored
 from tidegate.backends.blobs import Blob
-from tidegate.backends.ports import MissingObjectError, RefusedError, Write
+from tidegate.backends.ports import Write
 from tidegate.backends.stored import Stored
-from tidegate.errors import TidegateError
 from tidegate.lake import layouts, parquet, parquet_files
-from tidegate.lake.database import exhausted
 from tidegate.lake.formats import FORMATS
 from tidegate.lake.layouts import Layout
-from tidegate.lake.schema.fields import Schema, mapped
+from tidegate.lake.schema.fields import Schema, changes, mapped
 from tidegate.lake.schema.inference import Record
 from tidegate.lake.schema.values import ColumnMisfitError
 from tidegate.runtime.alerts import alert_hourly
@@ -28,6 +26,7 @@ from tidegate.sinks import rewrites, schemas, state
 from tidegate.sinks.rewrites import Abandon, Swap, Written
 from tidegate.sinks.schemas import SchemaItem
 from tidegate.sinks.state import Published, Rewrite, Steps, Writer
+from tidegate.sinks.unreadable import UnreadableError, reading
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -37,23 +36,23 @@ Cause = Literal["records", "columns", "adoption", "retry"]
 
 # Sorts before every id in the catalog.
 _AFTER_THE_FIRST = "!"
+_AFTER_ALL = "~"
 _BEHIND_MAX = 1000
-
-
-class UnreadableError(TidegateError):
-    """An object is gone, damaged or withheld, which a retry will not mend."""
 
 
 class Plan(msgspec.Struct, frozen=True):
     cause: Cause
     schema: Blob
     since: int  # the number of the first file that may need it
+    id: str = ""
 
 
 def begin(writer: Writer, cause: Cause, schema: Schema, since: int, *writes: Write) -> None:
     # A rewritten object gets every column, also those that are younger than it.
     root = mapped(schema.root, lambda each: replace(each, since=min(each.since, since)))
-    plan = Plan(cause, schemas.stow(writer, replace(schema, root=root)), since)
+    plan = Plan(
+        cause, schemas.stow(writer, replace(schema, root=root)), since, writer.rt.unique_name()
+    )
     rewrites.begin(writer, "widening", stored.encode(plan), *writes)
 
 
@@ -82,17 +81,54 @@ class Widening:
             try:
                 result: Swap | Abandon | None = self._rewritten(each, schema)
             except ColumnMisfitError as error:
-                result = self._refuse(error.key, schema, each.value)
+                result = self._refuse(error.key, schema, each.value.key)
             except UnreadableError as error:
                 yield done, self._pass_over(each, error)
                 continue
             self._were_read.add(each.key.sort)
             yield done, result
+        # Last, since a table switches by itself, and that cannot be abandoned.
+        if self._writer.state.table:
+            yield from ((_AFTER_ALL, each) for each in self._widen_table(schema))
 
     def on_switch(self) -> Sequence[Write]:
         behind = [each for each in self._item.behind if each not in self._were_read]
         item = replace(self._item, blob=self._plan.schema, behind=behind)
         return [schemas.put(self._writer.sink, item)]
+
+    def _widen_table(self, schema: Schema) -> Iterator[Abandon | None]:
+        from tidegate.sinks.tables.widening import TableWidening
+
+        old = schemas.fetch(self._writer.rt, self._item.blob)
+        if not any(changes(old, schema)):
+            return
+        job = TableWidening(self._writer, self._plan.id, old, schema, self._plan.since)
+        try:
+            yield from job.steps()
+        except (ColumnMisfitError, UnreadableError) as error:
+            job.forget()
+            assert job.in_hand
+            location, number = job.in_hand.location, job.in_hand.number
+            refusal = isinstance(error, ColumnMisfitError) and self._refuse(
+                error.key, schema, location
+            )
+            yield refusal or self._keep_types(old, schema, f"{location}, but {error}", number)
+
+    def _keep_types(self, old: Schema, new: Schema, why: str, number: int) -> Abandon:
+        """A table cannot leave one file behind, whose values would then read as null."""
+        sink = self._writer.sink
+        alert_hourly(
+            self._writer.rt,
+            f"Sink {sink} cannot read one of its table's files",
+            f"A wider type needs a rewrite of {why}. Every column keeps its type. Once the file "
+            "can be read, take any new line out of `columns`, deploy, and put it back.",
+        )
+        if self._plan.cause == "records":
+            item = replace(self._item, unreadable=f"-#{number:019d}", is_unreadable_now=True)
+        else:
+            edited = dict(new.declared.items() - old.declared.items())
+            item = replace(self._item, refused=self._item.refused | edited)
+        return Abandon([schemas.put(sink, item)])
 
     def _objects(self, after: str) -> Iterator[tuple[str, Stored[Published]]]:
         """Each with the `after` that goes on past it."""
@@ -127,12 +163,12 @@ class Widening:
             resized = replace(published, size_bytes=new.stat().st_size)
         return Swap([Written(entry.key.sort, resized, work_file, etag)])
 
-    def _refuse(self, key: str, schema: Schema, holder: Published) -> Abandon | None:
+    def _refuse(self, key: str, schema: Schema, holder: str) -> Abandon | None:
         sink, sql_type = self._writer.sink, schema.declared[key]
         alert_hourly(
             self._writer.rt,
             f"Sink {sink} cannot give column {key} its declared type",
-            f"{holder.key} holds a value that does not fit {sql_type}, and a stored value is never "
+            f"{holder} holds a value that does not fit {sql_type}, and a stored value is never "
             "rounded. The column keeps its type, and queries of that value fail. Give it a type "
             "in `columns` that also fits the earlier records, or take it out.",
         )
@@ -179,18 +215,3 @@ def opened(
             bucket.download(published.key, path)
             layout = layouts.layout_of_object(database, path)
         yield database, path, layout, info.etag
-
-
-@contextmanager
-def reading() -> Iterator[None]:
-    """Tells an object that cannot be read from an outage, which is retried."""
-    import duckdb
-
-    try:
-        yield
-    except (MissingObjectError, RefusedError) as error:
-        raise UnreadableError(f"it cannot be fetched ({error})") from None
-    except duckdb.Error as error:
-        if exhausted(error):
-            raise
-        raise UnreadableError("it is damaged, or is not Parquet") from None

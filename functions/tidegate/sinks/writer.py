@@ -1,14 +1,10 @@
 """The sink's worker: appends, publishes and seals whatever is due, and sets when to come back."""
 
-from collections.abc import Callable
-
 from tidegate.backends import blobs
 from tidegate.backends.ports import Delete, Task
 from tidegate.project.sinks import Roll
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import buffers, evolution, publisher, schemas, seals, state, watermark
-from tidegate.sinks.committer import Committer
-from tidegate.sinks.manifests import Manifests
 from tidegate.sinks.reconciler import RECONCILED, reconcile_key
 from tidegate.sinks.state import Steps, Timer, Writer
 from tidegate.times import MINUTE_MS
@@ -18,12 +14,10 @@ _STEP_MAX_MS = 5 * MINUTE_MS
 _TIMERS_A_STEP = 200
 
 
-def write(
-    rt: Runtime, task: Task, committer_of: Callable[[Runtime, str], Committer] = Manifests
-) -> None:
+def write(rt: Runtime, task: Task) -> None:
     # A pipe that has left the project names itself, and is drained all the same.
     named = [task.detail] if task.detail not in ("", RECONCILED) else []
-    writer = Writer(rt, task.name, named, committer_of(rt, task.name))
+    writer = Writer(rt, task.name, named)
     if writer.is_taken:
         return
     with writer.guarded():
@@ -53,6 +47,11 @@ def _work(writer: Writer) -> Steps:
         _sweep(writer)
         yield from evolution.retry_left_behind(writer)
     writer.come_back_at(current.sweep_ms, *(each.due_ms for each in current.backlogs.values()))
+    if current.upkeep.is_due(writer.rt.now_ms()):
+        from tidegate.sinks.tables.periods import look_after
+
+        yield from look_after(writer)
+    writer.come_back_at(current.upkeep.due_ms(writer.rt.now_ms()))
 
 
 def _roll(writer: Writer) -> Steps:

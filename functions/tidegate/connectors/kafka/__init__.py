@@ -12,6 +12,7 @@ def connector(settings: KafkaAddress) -> Connector:
             "topic partition offset timestamp key keyEncoding",
             headers=("headers", "headerList"),
             header_list="headerList",
+            has_tombstones=True,
         ),
         arrives_by="mapping",
         has_positions=True,

@@ -12,6 +12,7 @@ from tidegate.connectors.connector import connector_of, load
 from tidegate.errors import Retry
 from tidegate.events import exact_json
 from tidegate.events.batches import RecordBatch
+from tidegate.intake.arrivals import Arrival, arrival_of
 from tidegate.intake.outcomes import Outcomes
 from tidegate.intake.pipeline import Pipeline
 from tidegate.intake.redrive.redacted import Watcher, why_unfit
@@ -20,6 +21,7 @@ from tidegate.intake.unwrap.stage import PART_MAX_BYTES, PART_MAX_ITEMS
 from tidegate.journal import failures
 from tidegate.journal.prepared import Failure, Item, PreparedBatch
 from tidegate.lake.columns import fit_check
+from tidegate.lake.iceberg.lines import is_for_table, row_of
 from tidegate.lake.placement import Placement
 from tidegate.runtime.invocation import Runtime
 
@@ -69,12 +71,12 @@ class Replayer:
         # The invalid events of one split record come in a row.
         self._run = lru_cache(maxsize=1)(self._run_pipeline)
 
-    def _run_pipeline(self, frozen: bytes, time_ms: int) -> Outcomes:
+    def _run_pipeline(self, frozen: bytes, arrival: Arrival) -> Outcomes:
         record, source = failures.thaw(frozen), self._pipe.source
         if (read_again := connector_of(source).read_again) and not record.opened:
             record = load(read_again)(source, record)
         self._watcher.read.clear()
-        return self._pipeline.run(RecordBatch.of([record]), 0, time_ms, again=True)
+        return self._pipeline.run(RecordBatch.of([record]), 0, arrival)
 
     def replay_part(
         self, failed: Sequence[Failure], is_chosen: Callable[[Failure], bool]
@@ -102,7 +104,7 @@ class Replayer:
             return Replay("accepted", batches=[prepared])
         if failure.placement:
             return self._replay_line(failure, failure.placement, prepared)
-        outcomes = self._run(failure.content, failure.time_ms)
+        outcomes = self._run(failure.content, arrival_of(failure))
         # Its first item has row 0, and all of them share its credentials and are put off together.
         if error := outcomes.put_off.get(0):
             if not isinstance(error, Retry):
@@ -139,7 +141,10 @@ class Replayer:
         """It has been through the pipe's stages, so only the sink judges it again."""
         rt, sink = self._rt, failure.target.removeprefix("sink:")
         route = self._sink_routes[failure.target]
-        reason = fit_check(rt.project.sink(sink).columns)(exact_json.loads(failure.content))
+        if is_for_table(failure.content) != bool(rt.project.sink(sink).table):
+            return Replay("failing", "the sink has since changed between a path and a table")
+        row = exact_json.loads(row_of(failure.content) or b"{}")
+        reason = fit_check(rt.project.sink(sink).columns)(row)
         if reason := reason or route.misfits(rt, [failure.content]).get(0):
             return Replay("failing", reason)
         prepared.add(f"invalid {failure.target}", -1)

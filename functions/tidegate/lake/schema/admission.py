@@ -28,10 +28,10 @@ from tidegate.lake.schema.fields import (
     Field,
     Path,
     Schema,
+    free_name,
     list_cells,
     mapped,
     overflows,
-    rest_name,
     walk,
     with_members,
 )
@@ -115,7 +115,7 @@ class Admission:
             root = join(root, Field(members=fitting), self._file_number)
             seen = with_members(seen, known.parts | fitting)
             if room < len(new):
-                rest = rest or rest_name(root)
+                rest = rest or free_name(root)
         if misfit := self._objection(schema.root, root, seen, (), is_single):
             return misfit
         self.schema = Schema(root, schema.declared, rest)

@@ -141,8 +141,9 @@ def overflows(old: Field, new: Field) -> bool:
     return new.size > max(FIELDS_MAX, old.size)
 
 
-def rest_name(root: Field) -> str:
-    taken, name = {each.name.lower() for each in root.parts.values()}, REST_COLUMN
+def free_name(root: Field, name: str = REST_COLUMN) -> str:
+    """For a column of our own."""
+    taken = {each.name.lower() for each in root.parts.values()}
     while name in taken:
         name += "_"
     return name

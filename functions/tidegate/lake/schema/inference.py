@@ -33,7 +33,7 @@ from tidegate.lake.schema.fields import (
     Field,
     Numbers,
     Schema,
-    rest_name,
+    free_name,
     with_members,
 )
 
@@ -259,7 +259,7 @@ def join_schemas(old: Schema, new: Schema) -> Schema:
     """The declared columns of `old` stay as they are."""
     members = {key: each for key, each in new.root.parts.items() if key not in old.declared}
     root = join(old.root, Field(members=members, count=new.root.count))
-    return Schema(root, old.declared, rest_name(root) if old.rest or new.rest else "")
+    return Schema(root, old.declared, free_name(root) if old.rest or new.rest else "")
 
 
 def join_all(schemas: Iterable[Schema]) -> Schema:

@@ -6,11 +6,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
+import msgspec
 from duckdb import DuckDBPyConnection
 
 from tidegate.errors import TidegateError
 from tidegate.events.type_hints import Tree
 from tidegate.lake.columns import quote_name
+from tidegate.lake.iceberg.fields import viewed_fields
+from tidegate.lake.iceberg.scans import Scan
+from tidegate.lake.iceberg.views import TABLE_FILE, TableView
 from tidegate.lake.schema.declarations import declare, leaf, list_field
 from tidegate.lake.schema.fields import SCHEMA_FILE, UNUSED, Field, Schema, unpack
 from tidegate.lake.schema.inference import VALUE_COLUMN
@@ -45,10 +49,15 @@ class Views:
     ) -> None:
         """Each of `files` is an object's number, key, format and partitions.
 
-        The folder holds their copies and, for a sink that stores one, its schema.
+        The folder holds their copies and, for a sink that stores one, its schema. For a table, it
+        also holds the `TableView`.
         """
         stored = Path(folder, SCHEMA_FILE)
-        schema = declare(unpack(stored.read_bytes()) if stored.exists() else Schema(), columns)
+        schema = unpack(stored.read_bytes()) if stored.exists() else Schema()
+        if Path(folder, TABLE_FILE).exists():
+            self._create_of_table(name, Path(folder), schema)
+            return
+        schema = declare(schema, columns)
         objects = [Fetched(number, Path(folder, str(number)), *rest) for number, *rest in files]
         sources = Sources(self._database, name, Path(folder), objects)
         try:
@@ -59,6 +68,14 @@ class Views:
                 self._create_empty(name)
         except TidegateError as error:
             raise TidegateError(f"view {name} cannot be read: {error}") from None
+
+    def _create_of_table(self, name: str, folder: Path, schema: Schema) -> None:
+        view = msgspec.msgpack.decode((folder / TABLE_FILE).read_bytes(), type=TableView)
+        if view.copies.data:
+            self._create(name, view.query(Scan(self._database, folder, view.copies), schema))
+        else:
+            self._empty[name] = viewed_fields(view.columns, schema)
+            self._create_empty(name)
 
     def bind(self, run: Callable[[duckdb.Statement], T], statement: duckdb.Statement) -> T:
         """With no records to infer from, an empty view gets whichever columns are asked of it."""

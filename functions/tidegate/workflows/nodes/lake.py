@@ -5,10 +5,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from tidegate.lake.formats import FORMATS
+from tidegate.lake.periods import Period, period_at
+from tidegate.lake.schema.fields import Schema
 from tidegate.project.sinks import Compression
 from tidegate.project.workflows import each_node
 from tidegate.runtime.invocation import Runtime
-from tidegate.sinks import catalog
+from tidegate.sinks import catalog, schemas
 from tidegate.sinks.state import Published
 from tidegate.workflows.nodes import keys
 from tidegate.workflows.nodes.contract import Attempt, NodeError
@@ -31,14 +33,34 @@ class Readable(NamedTuple):
 
 
 def period_objects(rt: Runtime, attempt: Attempt, sink: str) -> list[Readable]:
-    if sink not in attempt.periods:
-        raise NodeError(f"this node does not wait for sink {sink}; add {{sink: {sink}}} to `after`")
     return readable(
         published
-        for start_ms, revision in sorted(attempt.periods[sink].items())
+        for start_ms, revision in sorted(_periods(attempt, sink).items())
         if revision
         for published in catalog.period_objects(rt, sink, start_ms, revision)
     )
+
+
+def period_spans(rt: Runtime, attempt: Attempt, sink: str) -> list[Period] | None:
+    """The times of a table sink's rows that the attempt sees. None is all, for a keyed one."""
+    settings, starts_ms, spans = rt.project.sink(sink), _periods(attempt, sink), list[Period]()
+    for start_ms in sorted(starts_ms):
+        period = period_at(settings.period, rt.project.zone(settings), start_ms)
+        is_next = bool(spans) and spans[-1].end_ms == period.start_ms
+        spans.append(Period(spans.pop().start_ms, period.end_ms) if is_next else period)
+    return None if settings.key else spans
+
+
+def _periods(attempt: Attempt, sink: str) -> Mapping[int, int]:
+    if sink not in attempt.periods:
+        raise NodeError(f"this node does not wait for sink {sink}; add {{sink: {sink}}} to `after`")
+    return attempt.periods[sink]
+
+
+def schema_of_table(rt: Runtime, table: str) -> Schema:
+    """Its sink's, which also knows the fields that have no column yet."""
+    sink = rt.project.tables.get(table)
+    return (schemas.load(rt, sink) if sink else None) or Schema()
 
 
 def all_objects(rt: Runtime, sink: str) -> list[Readable]:
@@ -88,6 +110,11 @@ def _is_result(rt: Runtime, bucket: str | None, key: str) -> bool:
 
 def period_records(rt: Runtime, attempt: Attempt, sink: str) -> Iterator[bytes]:
     """The records of the attempt's periods, as chunks of whole lines of JSON."""
+    if sink in attempt.periods and (name := rt.project.sink(sink).table):
+        from tidegate.tables.reads import json_lines, open_table
+
+        table, spans = open_table(rt, name), period_spans(rt, attempt, sink)
+        return json_lines(table, spans, schema_of_table(rt, name)) if table else iter(())
     objects = period_objects(rt, attempt, sink)
     return (chunk for each in objects for chunk in lines_of(rt, each))
 

@@ -1,4 +1,4 @@
-"""`query` and `schema`."""
+"""`query`, `schema` and `tables`."""
 
 from typing import Annotated
 
@@ -26,7 +26,7 @@ def query(
         typer.Option("--to", metavar="TIME", help="End with this time's period; a date wholly."),
     ] = None,
 ) -> None:
-    """Run SQL on this machine, with a view for each sink."""
+    """Run SQL on this machine, with a view for each sink and each table."""
     from_ms = None if first is None else session.time(first)
     to_ms = None if last is None else parse_end_time(last, session.rt.project.zone())
     with operations.query.run(
@@ -40,9 +40,21 @@ def query(
 
 @commands.with_session
 def schema(session: Session, sink: Annotated[str, typer.Argument(metavar="SINK")]) -> None:
-    """Print a sink's columns and their types."""
+    """Print the columns of a sink, or of a table, and their types."""
     if found := operations.schemas.columns(session.rt, sink):
         rows = [(each["name"], each["type"]) for each in found]
         session.answer(found, lambda _: print_table(("name", "type"), rows))
     else:
         session.answer(found, f"Sink {sink} has no columns until it has published a record.")
+
+
+@commands.with_session
+def tables(session: Session) -> None:
+    """List the project's Iceberg tables."""
+    if found := operations.tables.summaries(session.rt):
+        names = ("name", "rows", "files", "bytes", "metadata_location")
+        session.answer(found, lambda _: print_table(names, [list(each.values()) for each in found]))
+    elif session.rt.project.tables:
+        session.answer(found, "No table has been made yet; see `tidegate stats`.")
+    else:
+        session.answer(found, "The project has no table; give a sink one, as `table: NAME`.")

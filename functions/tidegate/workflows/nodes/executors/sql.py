@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tidegate.project.nodes import SinkView
+from tidegate.project.nodes import TableView
 from tidegate.project.values import MB
 from tidegate.project.workflows import Node, each_node
 from tidegate.workflows.definition.variables import VARIABLE, parse_reference, render_text
@@ -15,7 +15,7 @@ from tidegate.workflows.nodes.lake import OUTGROWN, Readable
 from tidegate.workflows.nodes.locations import Location, Selection
 from tidegate.workflows.nodes.sql import writes
 from tidegate.workflows.nodes.sql.literals import render_sql
-from tidegate.workflows.nodes.sql.views import View, fetch, sink_view
+from tidegate.workflows.nodes.sql.views import View, fetch, sink_view, table_view
 from tidegate.workflows.nodes.supervision import Supervisor
 
 _SKIPPED_SHOWN = 5
@@ -78,7 +78,11 @@ def _view(supervisor: Supervisor, name: str, folder: Path) -> dict[str, Any]:
     source = attempt.node.read.get(name)
     if isinstance(source, str):
         view = View(name, _selected(supervisor, name, source), {})
-    elif isinstance(source, SinkView):
+    elif isinstance(source, TableView):
+        view = table_view(rt, name, source.table)
+    elif table := rt.project.sink(source.sink if source else name).table:
+        view = table_view(rt, name, table, None if source else lake.period_spans(rt, attempt, name))
+    elif source:
         view = sink_view(rt, name, source.sink, lake.all_objects(rt, source.sink))
     else:
         view = sink_view(rt, name, name, lake.period_objects(rt, attempt, name))

@@ -9,12 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
 from tidegate.errors import TidegateError
 from tidegate.events.type_hints import Tree
+from tidegate.lake.iceberg.views import TABLE_FILE, TableView
+from tidegate.lake.periods import Period
 from tidegate.lake.schema.fields import SCHEMA_FILE, Schema, pack
 from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import schemas
+from tidegate.workflows.nodes import lake
 from tidegate.workflows.nodes.lake import Readable
 
 # botocore keeps ten connections.
@@ -28,6 +33,7 @@ class View(NamedTuple):
     columns: dict[str, str]
     schema: Schema | None = None  # as a sink has stored it
     seeds: Sequence[Tree] = ()
+    table: TableView | None = None
 
     @property
     def size_bytes(self) -> int:
@@ -38,6 +44,19 @@ def sink_view(rt: Runtime, name: str, sink: str, objects: list[Readable]) -> Vie
     """The view `name` of some of a sink's objects."""
     seeds = schemas.seeds_of(rt, (each.seeds for each in objects))
     return View(name, objects, rt.project.sink(sink).columns, schemas.load(rt, sink), seeds)
+
+
+def table_view(rt: Runtime, name: str, table: str, spans: list[Period] | None = None) -> View:
+    """The view `name` of a table as it is now, or of its rows whose times are in `spans`."""
+    from tidegate.tables.reads import open_table, view_of
+    from tidegate.tables.table import place_of
+
+    found, schema = open_table(rt, table), lake.schema_of_table(rt, table)
+    if found is None:
+        return View(name, [], {}, schema)
+    files, view = view_of(found, spans)
+    objects = [Readable(*place_of(each.location), each.size_bytes, "parquet") for each in files]
+    return View(name, objects, {}, schema, table=view)
 
 
 def fetch(
@@ -64,6 +83,8 @@ def fetch(
     _download(rt, view.objects, folder, check)
     if view.schema:
         (folder / SCHEMA_FILE).write_bytes(pack(view.schema))
+    if view.table:
+        (folder / TABLE_FILE).write_bytes(msgspec.msgpack.encode(view.table))
     files = [(n, each.key, each.format, each.partitions) for n, each in enumerate(view.objects)]
     return {
         "name": view.name,

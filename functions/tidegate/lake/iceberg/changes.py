@@ -1,0 +1,119 @@
+"""Decides which change of each key stands."""
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import NamedTuple
+
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
+_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[Tt ][0-9:]+(?:\.([0-9]+))?.{0,6})?")
+_EXPONENT_BIAS = 50_000
+_NINES_COMPLEMENT = str.maketrans("0123456789", "9876543210")
+_EPOCH = datetime(1, 1, 1, tzinfo=UTC)
+
+ZERO = "1"
+
+
+def sortable(version: str) -> str:
+    """Text that sorts as the version does: a number by value, a time by instant, else as text."""
+    if _NUMBER.fullmatch(version):
+        sign, digits, _ = (number := Decimal(version)).as_tuple()
+        kept = "".join(map(str, digits)).strip("0")
+        size = f"{number.adjusted() + _EXPONENT_BIAS:05d}{kept}"
+        return (
+            ZERO if not kept else f"0{size.translate(_NINES_COMPLEMENT)}~" if sign else f"2{size}"
+        )
+    if found := _TIME.fullmatch(version):
+        try:
+            moment = datetime.fromisoformat(version.upper())
+        except ValueError:
+            return f"4{version}"
+        seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(seconds=1)
+        return f"3{seconds:012d}{(found[1] or '').rstrip('0')}"
+    return f"4{version}"
+
+
+class Stamp(NamedTuple):
+    version: str  # empty if it has none, as a tombstone
+    intake: str
+    source_ms: int = 0  # when the database made it, if the version is its log's position
+
+    def outranks(self, other: "Stamp | None") -> bool:
+        if other is None:
+            return True
+        if not (self.version and other.version) or self.version == other.version:
+            return self.intake >= other.intake
+        # Each of PostgreSQL's snapshots has position 0, so a second one is known by its time.
+        if self.version == ZERO and self.source_ms:
+            return self.source_ms > other.source_ms
+        return self.version > other.version
+
+
+class KeyChange(NamedTuple):
+    """Keys are hashes. With neither key, it truncates."""
+
+    stamp: Stamp
+    puts: str | None
+    removes: str | None
+    unchanged: Sequence[str] = ()
+
+
+# Where a value may be, the likeliest first: in a change's row, by index, or in a key's stored one.
+Origins = tuple[int | str, ...]
+
+
+class Row(NamedTuple):
+    change: int  # its index
+    carried: Mapping[str, Origins]  # the columns that it takes from earlier rows
+
+
+class Folded(NamedTuple):
+    stamps: dict[str, Stamp]  # of the keys whose stored rows, if any, are replaced or removed
+    rows: dict[str, Row]
+    truncated: Stamp | None
+
+
+def fold(
+    changes: Sequence[KeyChange], stored: Mapping[str, Stamp], truncated: Stamp | None
+) -> Folded:
+    """`stored` needs only the stamps that may outrank one of the changes."""
+    stamps: dict[str, Stamp] = {}
+    rows: dict[str, Row] = {}
+    last_rows: dict[str, Row] = {}  # also of the keys that have since been removed
+    # Debezium gives a changed key as a delete and an insert, at one position.
+    removed_at = {c.stamp.version: c.removes for c in changes if c.stamp.version and not c.puts}
+
+    def takes(key: str, stamp: Stamp) -> bool:
+        if is_newest := stamp.outranks(stamps.get(key) or stored.get(key)):
+            stamps[key] = stamp
+        return is_newest
+
+    def origins(column: str, *keys: str | None) -> Origins:
+        found: Origins = ()
+        for key in filter(None, keys):
+            row = last_rows.get(key)
+            found += row.carried.get(column, (row.change,)) if row else (key,)
+        return tuple(dict.fromkeys(found))
+
+    for index in _in_order(changes):
+        stamp, puts, removes, unchanged = changes[index]
+        if not stamp.outranks(truncated):
+            continue
+        if not (puts or removes):
+            truncated = stamp
+        if removes and takes(removes, stamp):
+            rows.pop(removes, None)
+        if puts and takes(puts, stamp):
+            moved = removes or removed_at.get(stamp.version)
+            carried = {column: origins(column, moved, puts) for column in unchanged}
+            rows[puts] = last_rows[puts] = Row(index, carried)
+    rows = {key: row for key, row in rows.items() if stamps[key].outranks(truncated)}
+    return Folded(stamps, rows, truncated)
+
+
+def _in_order(changes: Sequence[KeyChange]) -> list[int]:
+    """By version where all have one, so that an unchanged value comes from the change before."""
+    by_version = all(each.stamp.version not in ("", ZERO) for each in changes)
+    start = 0 if by_version else 1
+    return sorted(range(len(changes)), key=lambda index: changes[index].stamp[start:2])

@@ -1,0 +1,61 @@
+"""Commits pending files' records to the sink's table, exactly once."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from tidegate.lake.formats import staging_codec
+from tidegate.lake.iceberg.lines import start_of
+from tidegate.lake.jsonl import each_line
+from tidegate.lake.periods import FOREVER, Period, period_at
+from tidegate.observability import count
+from tidegate.project.sinks import Sink
+from tidegate.sinks import schemas
+from tidegate.sinks.state import OpenFile, Writer
+from tidegate.sinks.tables import destination, rows
+from tidegate.sinks.tables.destination import PLAN
+from tidegate.sinks.tables.upserts import Upsert
+from tidegate.tables import commits
+from tidegate.tables.commits import Change
+from tidegate.tables.workspace import Workspace
+
+
+def publish(writer: Writer, sink: Sink, files: Mapping[int, OpenFile]) -> None:
+    """By their numbers; they have been admitted. With none, the table only gains new columns."""
+    rt, current = writer.rt, writer.state
+    table, zone = destination.table_for(writer, sink), rt.project.zone(sink)
+    times_ms: set[int] = set()
+
+    def plan(work: Workspace) -> Change | None:
+        done = int(work.table.metadata.properties.get(PLAN, "0"))
+        schema = schemas.load(rt, writer.sink)
+        # An overtaken writer stops here, or else loses the swap: it has read the table already.
+        writer.commit()
+        assert schema is not None
+        columns = destination.conformed(work.table, schema)
+        change = Change(columns=columns.columns)
+        if not (fresh := [number for number in sorted(files) if number > done]):
+            return None if columns.columns == work.table.metadata.columns else change
+        change.properties[PLAN] = str(fresh[-1])
+        lines = (line for number in fresh for line in _lines(writer, files[number]))
+        if sink.key:
+            new = Upsert(work, change, schema, columns, sink.key).apply(list(lines))
+        else:
+            new = ((each.time_ms, bytes(each.row)) for each in map(start_of, lines))
+        period_of = partial(period_at, sink.period, zone)
+        key = destination.key_ids(work.table, columns.columns)
+        written = rows.write_rows(work, new, schema, columns.columns, period_of, fresh[-1], key)
+        times_ms.update(ms for each in written for ms in each.span or ())
+        change.added += written
+        return change
+
+    # A crash just after this leaves the files pending; the retry finds their numbers in the table.
+    writer.table = commits.commit(table, writer.memory_bytes, plan)
+    count(Objects=bool(files))
+    if files and not current.delivered:
+        current.first_table = table.name
+    touched = Period(min(times_ms), max(times_ms)) if times_ms and not sink.key else FOREVER
+    current.upkeep.touch(touched, rt.now_ms(), rt.project.retention.snapshots_ms)
+
+
+def _lines(writer: Writer, file: OpenFile) -> Iterator[bytes]:
+    return each_line(staging_codec(writer.settings(file)).decompress(writer.read(file.chunks)))

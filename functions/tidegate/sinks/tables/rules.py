@@ -1,0 +1,70 @@
+"""What a table asks of a record beyond its schema, and how much one commit takes."""
+
+from collections.abc import Sequence
+
+from tidegate.lake.iceberg.keys import Keys, why_no_key
+from tidegate.lake.iceberg.lines import Line
+from tidegate.lake.schema.fields import Schema
+from tidegate.project.sinks import Sink
+from tidegate.project.values import MB
+from tidegate.times import DAY_MS, HOUR_MS
+
+# A keyed commit is held in memory.
+_KEYED_MAX_RECORDS = 400_000
+_KEYED_MAX_BYTES = 160 * MB
+# Each is at least one file to write.
+_PARTITIONS_MAX = 2000
+
+
+class Rules:
+    """For the lines of one commit."""
+
+    def __init__(self, sink: Sink, source: tuple[str, str]) -> None:
+        """`source` is as in `SchemaItem`."""
+        self._key = sink.key
+        self._partition_ms = HOUR_MS if sink.period == "hour" else DAY_MS
+        self._table = str(sink.table)
+        self._source = source[1] if source[0] == sink.table else ""
+        self._partitions: set[int] = set()
+        self._records = self._size_bytes = 0
+
+    @property
+    def source(self) -> tuple[str, str]:
+        return (self._table, self._source) if self._source else ("", "")
+
+    @property
+    def is_full(self) -> bool:
+        is_large = self._records >= _KEYED_MAX_RECORDS or self._size_bytes >= _KEYED_MAX_BYTES
+        return (is_large and bool(self._key)) or len(self._partitions) >= _PARTITIONS_MAX
+
+    def judge(self, parsed: Sequence[Line], lines: Sequence[bytes]) -> dict[int, str]:
+        """By index, why some are refused."""
+        self._records += len(lines)
+        self._size_bytes += sum(map(len, lines))
+        self._partitions.update(each.time_ms // self._partition_ms for each in parsed)
+        return {n: why for n, why in enumerate(map(self._why_refused, parsed)) if why}
+
+    def uncastable(self, lines: Sequence[Line], schema: Schema) -> dict[int, str]:
+        """The removals whose keys no row could have, which would otherwise do nothing."""
+        keys = Keys(schema, self._key)
+        return {
+            n: f"key: the key that it removes does not fit {', '.join(self._key)}"
+            for n, line in enumerate(lines)
+            if line.row is None and line.removes and not why_no_key(line.removes, self._key)
+            if keys.texts(line.removes) is None
+        }
+
+    def _why_refused(self, line: Line) -> str | None:
+        # Intake has checked the key, unless the sink has been given another since.
+        if not self._key:
+            return None if line.row is not None else "it removes rows, and the table has no key"
+        for record in (line.row, line.removes):
+            if record is not None and (reason := why_no_key(record, self._key)):
+                return reason
+        self._source = self._source or line.source
+        if line.source not in ("", self._source):
+            return (
+                f"the table holds the rows of {self._source[:200]}, and this is a change of "
+                f"{line.source[:200]}; route each source table to a sink of its own with `when`"
+            )
+        return None
