@@ -16,7 +16,7 @@ from tidegate.events.paths import Path
 from tidegate.events.paths.selectors import Segment, has_key, plain_steps
 from tidegate.events.steps import Transform
 
-_ROW_IMAGES = ("before", "after", "key")
+ROW_IMAGES = ("before", "after", "key")
 
 
 def mask_step(path: Path, hide: Callable[[Any], Any], guard: MaskGuard) -> Transform:
@@ -59,7 +59,7 @@ def other_images(path: Path, declared: Sequence[Path]) -> list[Path]:
         return []
     return [
         Path(path.text, [path.segments[0], Segment((other,)), *path.segments[2:]])
-        for other in _ROW_IMAGES
+        for other in ROW_IMAGES
         if other != image
     ]
 
@@ -67,7 +67,7 @@ def other_images(path: Path, declared: Sequence[Path]) -> list[Path]:
 def _image_of(path: Path) -> str | None:
     """None unless it names one column. `$.data.before.*` is meant for that image alone."""
     match plain_steps(path.segments[:3]):
-        case ("data", str(image), str()) if image in _ROW_IMAGES:
+        case ("data", str(image), str()) if image in ROW_IMAGES:
             return image
     return None
 

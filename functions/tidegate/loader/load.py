@@ -10,6 +10,8 @@ from tidegate.loader.checks.http import check_http
 from tidegate.loader.checks.nodes import check_nodes
 from tidegate.loader.checks.pipes import check_pipes
 from tidegate.loader.checks.sinks import check_sinks, check_suffixes
+from tidegate.loader.checks.table_keys import check_table_keys
+from tidegate.loader.checks.tables import check_tables
 from tidegate.loader.checks.workflows.structure import check_workflows
 from tidegate.loader.syntax import parse
 from tidegate.loader.tree import Budget, Located, StopReading, Value
@@ -19,7 +21,16 @@ from tidegate.project.model import Project
 
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s:/@]*:)\S+@")
 # The checks that need more than one value.
-_CHECKS = (check_http, check_nodes, check_pipes, check_sinks, check_suffixes, check_workflows)
+_CHECKS = (
+    check_http,
+    check_nodes,
+    check_pipes,
+    check_sinks,
+    check_suffixes,
+    check_table_keys,
+    check_tables,
+    check_workflows,
+)
 
 
 class Folder(Protocol):

@@ -110,7 +110,7 @@ def check_name(name: str) -> None:
 
 
 def _check_table_name(name: str) -> None:
-    if not re.fullmatch(r"([a-z0-9_]{1,255}\.)?[a-z0-9_]{1,128}", name):
+    if not re.fullmatch(r"([a-z0-9_]{1,255}\.)?[a-z0-9_]{1,128}", name.lower()):
         raise ValueError(
             f"{name[:300]!r} cannot name a table; write NAME or DATABASE.NAME, "
             "with at most 128 letters, digits and _ in NAME"

@@ -31,8 +31,10 @@ class SuffixChange(NamedTuple):
 def suffix_changes(rt: Runtime, project: Project, held: Collection[str]) -> Iterator[SuffixChange]:
     """`rt` has the deployed project. `held` names its parts that have pending data."""
     for name, sink in project.sinks.items():
-        before = _settings_before(rt, name, sink, held)
-        if before and (old := object_suffix(before)) != (new := object_suffix(sink)):
+        before = None if sink.table else _settings_before(rt, name, sink, held)
+        if not before or before.table:
+            continue  # a table's readers find its files through its metadata
+        if (old := object_suffix(before)) != (new := object_suffix(sink)):
             yield SuffixChange(name, old, new, _lines_to_keep(before, sink))
 
 
@@ -47,7 +49,8 @@ def _settings_before(rt: Runtime, name: str, sink: Sink, held: Collection[str]) 
     renamed = [
         other
         for other, old in deployed.items()
-        if (old.bucket, old.path.strip("/")) == (sink.bucket, sink.path.strip("/"))
+        if not old.table
+        and (old.bucket, old.path.strip("/")) == (sink.bucket, sink.path.strip("/"))
     ]
     for other in [name] if name in deployed else renamed:
         if f"sink:{other}" in held or last_object(rt, other):

@@ -43,7 +43,7 @@ def check_event_paths(project: Project) -> Iterator[Finding]:
     for name, pipe in project.pipes.items():
         for shape, read in _reads(project, pipe, ("pipes", name)):
             _, end = event_shapes.follow(shape, read.steps)
-            if end and (end.is_certain or not _takes_cloudevents(pipe)):
+            if end and (end.is_certain or not takes_cloudevents(pipe)):
                 yield _unreachable(name, pipe, read, end)
             elif reason := _why_withheld(pipe, read):
                 yield Finding(read.key_path, *reason)
@@ -66,7 +66,7 @@ def _reads(project: Project, pipe: Pipe, key_path: KeyPath) -> Iterator[tuple[Sh
     for index, target in enumerate(pipe.to):
         reads = list(_pattern((*key_path, "to", index, "when"), target.when))
         if target.sink in project.sinks:
-            reads += _sink(("sinks", target.sink), project.sinks[target.sink])
+            reads += _sink(("sinks", target.sink), pipe, project.sinks[target.sink])
         yield from ((shape, read) for read in reads)
 
 
@@ -92,8 +92,17 @@ def _step(key_path: KeyPath, step: Step) -> Iterator[_Read]:
         yield from (_path((*key_path, "map", "to"), path.text) for path in lookups_in(step.map.to))
 
 
-def _sink(key_path: KeyPath, sink: Sink) -> Iterator[_Read]:
-    yield _path((*key_path, "content"), sink.content)
+def content_of(pipe: Pipe, sink: Sink) -> str:
+    """A keyed table's row is a change's `after`, unless `content` names something else."""
+    is_after = sink.key and sink.content == "$" and event_layout(pipe.source).has_row_images
+    return "$.data.after" if is_after else sink.content
+
+
+def _sink(key_path: KeyPath, pipe: Pipe, sink: Sink) -> Iterator[_Read]:
+    yield _path((*key_path, "content"), content_of(pipe, sink))
+    if sink.version:
+        yield _path((*key_path, "version"), sink.version)
+    yield from _pattern((*key_path, "delete_when"), sink.delete_when)
     if sink.time != "processing":
         yield _path((*key_path, "time"), sink.time)
     with suppress(ValueError):  # The sink's own check reports it.
@@ -101,7 +110,7 @@ def _sink(key_path: KeyPath, sink: Sink) -> Iterator[_Read]:
             yield _path((*key_path, "path"), text)
 
 
-def _takes_cloudevents(pipe: Pipe) -> bool:
+def takes_cloudevents(pipe: Pipe) -> bool:
     """Only a sender's own CloudEvents differ in `type` or `source`."""
     fields = pattern_fields(pipe.filter) if pipe.filter else frozenset()
     return not fields.isdisjoint({("type",), ("source",), ("specversion",)})

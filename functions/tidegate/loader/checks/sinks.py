@@ -56,7 +56,7 @@ def _check_objects(sink: Sink, key_path: KeyPath) -> Findings:
     if sink.bucket is not None and not _BUCKET.fullmatch(sink.bucket):
         fix = "give only the name: 3 to 63 lower-case letters, digits, dots and dashes"
         yield Finding((*key_path, "bucket"), f"{sink.bucket!r} is not the name of a bucket", fix)
-    if sink.suffix is not None and not _SUFFIX.fullmatch(sink.suffix):
+    if not sink.table and sink.suffix is not None and not _SUFFIX.fullmatch(sink.suffix):
         fix = "use at most 32 letters, digits, dots, _ and -, as in .jsonl.gz"
         yield Finding((*key_path, "suffix"), f"{sink.suffix!r} cannot be a suffix", fix)
 
@@ -84,7 +84,9 @@ def _prefix(sink: Sink) -> str:
 
 def _check_prefixes(project: Project) -> Findings:
     # In this order, the sinks under a prefix come right after it.
-    ordered = sorted((s.bucket or "", _prefix(s), name) for name, s in project.sinks.items())
+    ordered = sorted(
+        (s.bucket or "", _prefix(s), name) for name, s in project.sinks.items() if not s.table
+    )
     outer: tuple[str, str, str] | None = None
     for bucket, prefix, name in ordered:
         if outer and outer[0] == bucket and prefix.startswith(outer[1]):
@@ -102,7 +104,7 @@ def _check_prefixes(project: Project) -> Findings:
 def check_suffixes(project: Project) -> Findings:
     """A sink's own `suffix` must tell readers the truth about its objects."""
     for name, sink in project.sinks.items():
-        if sink.suffix is not None and (found := _misreading(sink, sink.suffix)):
+        if not sink.table and sink.suffix is not None and (found := _misreading(sink, sink.suffix)):
             problem, is_warning = found
             usual = default_suffix(sink)
             fix = f"end it with {usual}, or remove it" if usual else "use .jsonl, or remove it"

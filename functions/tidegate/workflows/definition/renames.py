@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tidegate.project.model import Project
-from tidegate.project.nodes import SinkView
+from tidegate.project.nodes import SinkView, TableView
 from tidegate.project.workflows import Node, Workflow, dependencies_of, each_node
 from tidegate.runtime.tasks import TICK_MS
 from tidegate.workflows.definition.timetable import NEVER_MS
@@ -27,6 +27,7 @@ class Feed(msgspec.Struct, frozen=True):
     directory: str
     is_read: bool  # by any workflow
     ended_ms: int = NEVER_MS
+    table: str | None = None
 
 
 class Gap(msgspec.Struct, frozen=True):
@@ -103,31 +104,53 @@ def revised(
         for name, feed in stopped.items()
         if feed.pipes & set(after.pipes)
     ]
+    # A view of a directory finds objects under any earlier path, but one of a table has only it.
+    relocated = [
+        Gap(name, 0, now_ms, name, known[name].pipes)
+        for name in new
+        if name in known and known[name].table != new[name].table
+    ]
     retired = {name: feed for name, feed in (lineage.retired | stopped).items() if name not in new}
     return Lineage(
         after.digest,
-        list(dict.fromkeys([*gaps, *moves, *inherited, *cut_off]))[-_KEPT_MAX:],
+        list(dict.fromkeys([*gaps, *moves, *inherited, *cut_off, *relocated]))[-_KEPT_MAX:],
         dict(list(retired.items())[-_KEPT_MAX:]),
         dict(list(_renamed(lineage.renamed, before, after).items())[-_KEPT_MAX:]),
     )
 
 
-def sinks_of(workflow: Workflow) -> set[str]:
+def sinks_of(project: Project, workflow: Workflow) -> set[str]:
     """The sinks that a workflow waits for or reads whole."""
     awaited = {wait.sink for wait in dependencies_of(workflow) if wait.sink}
-    return awaited.union(*map(whole_sinks, workflow.nodes.values()))
+    return awaited.union(*(whole_sinks(project, node) for node in workflow.nodes.values()))
 
 
-def whole_sinks(node: Node) -> set[str]:
-    """The sinks that a node, or one nested in it, reads with `periods: all`."""
+def whole_views(node: Node) -> list[SinkView | TableView]:
+    """The views of a node, or of one nested in it, that are of a whole sink or table."""
     views = (view for _, each in each_node({"": node}) for view in each.read.values())
-    return {view.sink for view in views if isinstance(view, SinkView)}
+    return [view for view in views if not isinstance(view, str)]
+
+
+def whole_sinks(project: Project, node: Node) -> set[str]:
+    return {sink for view in whole_views(node) if (sink := sink_behind(project, view))}
+
+
+def sink_behind(project: Project, view: SinkView | TableView) -> str | None:
+    """None for a table that no sink writes."""
+    return view.sink if isinstance(view, SinkView) else project.tables.get(view.table)
+
+
+def is_keyed(project: Project, sink: str) -> bool:
+    """A keyed sink in `after` is read whole, whichever periods the run waits for."""
+    return sink in project.sinks and bool(project.sinks[sink].key)
 
 
 def _feeds(project: Project) -> dict[str, Feed]:
-    read = set().union(*map(sinks_of, project.workflows.values()))
+    read = {sink for each in project.workflows.values() for sink in sinks_of(project, each)}
     return {
-        name: Feed(frozenset(pipes), sink.bucket, _directory(sink.path), name in read)
+        name: Feed(
+            frozenset(pipes), sink.bucket, _directory(sink.path), name in read, table=sink.table
+        )
         for name, sink in project.sinks.items()
         if (pipes := project.pipes_into(name))
     }
@@ -139,19 +162,19 @@ def _directory(path: str) -> str:
 
 
 def _takes_over(feed: Feed, other: Feed, other_today: Feed | None) -> bool:
-    """Whether a sink gets a pipe that the other has lost, or the directory that it has left."""
+    """Whether a sink gets a pipe that the other has lost, or the place that it has left."""
     if other_today:
         return bool(feed.pipes & (other.pipes - other_today.pipes))
     is_in_place = (feed.bucket, feed.directory) == (other.bucket, other.directory)
-    return is_in_place or bool(feed.pipes & other.pipes)
+    return (is_in_place and feed.table == other.table) or bool(feed.pipes & other.pipes)
 
 
 def _switches(
-    before: Project, after: Project, used_by: Callable[[Workflow], set[str]]
+    before: Project, after: Project, used_by: Callable[[Project, Workflow], set[str]]
 ) -> Iterator[tuple[str, str, str]]:
     """Each workflow that has dropped one name and taken up another, with the two."""
     for workflow in sorted(before.workflows.keys() & after.workflows.keys()):
-        old, new = used_by(before.workflows[workflow]), used_by(after.workflows[workflow])
+        old, new = (used_by(each, each.workflows[workflow]) for each in (before, after))
         yield from ((workflow, a, b) for a in sorted(old - new) for b in sorted(new - old))
 
 
@@ -166,7 +189,7 @@ def _renamed(renamed: dict[str, str], before: Project, after: Project) -> dict[s
             new: (
                 (old, new) in switched,
                 each.nodes == settings.nodes,
-                set(each.nodes) == set(settings.nodes) and _same_inputs(each, settings),
+                set(each.nodes) == set(settings.nodes) and _same_inputs(before, old, after, new),
             )
             for new, each in come.items()
         }
@@ -178,9 +201,12 @@ def _renamed(renamed: dict[str, str], before: Project, after: Project) -> dict[s
     return {old: new for old, new in every.items() if old not in after.workflows}
 
 
-def _same_inputs(one: Workflow, other: Workflow) -> bool:
-    return any(used_by(one) & used_by(other) for used_by in (sinks_of, _upstreams_of))
+def _same_inputs(before: Project, old: str, after: Project, new: str) -> bool:
+    return any(
+        used_by(before, before.workflows[old]) & used_by(after, after.workflows[new])
+        for used_by in (sinks_of, _upstreams_of)
+    )
 
 
-def _upstreams_of(workflow: Workflow) -> set[str]:
+def _upstreams_of(_: Project, workflow: Workflow) -> set[str]:
     return {wait.workflow for wait in dependencies_of(workflow) if wait.workflow}

@@ -9,7 +9,7 @@ from tidegate.project.model import Project
 from tidegate.project.workflows import Dependency, Node, Workflow, dependencies_of, external_of
 from tidegate.runtime.invocation import Runtime
 from tidegate.workflows.definition.graph import Graph
-from tidegate.workflows.definition.renames import whole_sinks
+from tidegate.workflows.definition.renames import whole_views
 from tidegate.workflows.definition.windows import match_of
 
 T = TypeVar("T")
@@ -77,7 +77,7 @@ def graph(
         found = _graphs[key] = Graph(definition(rt, digest), loop_path, chosen)
         # A node that reads a sink whole waits too, if the sink has a gap.
         for index in found.order if not loop_path else ():
-            if whole_sinks(found.nodes[index]):
+            if whole_views(found.nodes[index]):
                 found.waits.setdefault(index, [])
     return found
 

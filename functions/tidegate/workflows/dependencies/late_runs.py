@@ -211,6 +211,7 @@ def _outdated_view_readers(
 
 
 def _added_keys(rt: Runtime, sink: str, event: SealEvent) -> list[str]:
+    """A table sink has none, and its readers need none: each reads the whole sink."""
     objects = catalog.period_objects(rt, sink, event.start_ms, event.revision)
     return [each.key for each in objects if each.revision == event.revision]
 

@@ -93,6 +93,10 @@ def lacks(rt: Runtime, lineage: Lineage, gap: Gap, window: Period) -> bool:
 
 
 def describe(gap: Gap) -> str:
+    if gap.holder == gap.sink:
+        return (
+            f"sink {gap.sink} lacks what it stored before its `table` changed at {iso(gap.end_ms)}"
+        )
     if gap.holder:
         return f"sink {gap.sink} lacks what sink {gap.holder} took in before {iso(gap.end_ms)}"
     until = "on" if gap.end_ms == NEVER_MS else f"to {iso(gap.end_ms)}"
@@ -135,7 +139,8 @@ def accept_gaps(rt: Runtime, sink: str) -> list[Gap]:
     else:
         raise ConflictError("the project is being changed by others; try again")
     for name, workflow in rt.project.workflows.items():
-        for run_id in list(open_runs(rt, name)) if sink in renames.sinks_of(workflow) else ():
+        is_reader = sink in renames.sinks_of(rt.project, workflow)
+        for run_id in list(open_runs(rt, name)) if is_reader else ():
             amend(rt, run_id, partial(_recheck_unstarted, rt.now_ms()))
     return list(accepted)
 
@@ -179,14 +184,15 @@ def _readers(rt: Runtime, gap: Gap) -> list[str]:
     return [
         name
         for name, workflow in rt.project.workflows.items()
-        if gap.workflow in ("", name) and gap.sink in renames.sinks_of(workflow)
+        if gap.workflow in ("", name) and gap.sink in renames.sinks_of(rt.project, workflow)
     ]
 
 
 def _still_matters(rt: Runtime, gap: Gap) -> bool:
     nodes = (n for name in _readers(rt, gap) for n in rt.project.workflows[name].nodes.values())
     is_recent = gap.end_ms > rt.now_ms() - _RECENT_MS
-    return is_recent or any(gap.sink in renames.whole_sinks(node) for node in nodes)
+    is_whole = any(gap.sink in renames.whole_sinks(rt.project, node) for node in nodes)
+    return is_recent or is_whole or renames.is_keyed(rt.project, gap.sink)
 
 
 def _caution(rt: Runtime, gap: Gap) -> Caution:

@@ -12,7 +12,7 @@ from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
 from tidegate.times import compact
 from tidegate.workflows.definition.graph import WHOLE, Graph
-from tidegate.workflows.definition.renames import Gap, whole_sinks
+from tidegate.workflows.definition.renames import Gap, is_keyed, whole_sinks
 from tidegate.workflows.definition.windows import SINGLE, Window, narrowed, run_window
 from tidegate.workflows.dependencies import lineage
 from tidegate.workflows.dependencies.late_runs import (
@@ -98,10 +98,12 @@ def awaited_periods(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> li
 
 def gaps_for(rt: Runtime, run: Run, graph: Graph, node: int) -> list[Gap]:
     """The gaps that would have a node, or the whole run, read only a part of its data."""
-    read_whole = () if node == WHOLE else whole_sinks(graph.nodes[node])
+    read_whole = () if node == WHOLE else whole_sinks(rt.project, graph.nodes[node])
     windows = [(sink, ALL_TIME) for sink in sorted(read_whole)]
     for wait in graph.waits.get(node, ()):
-        if wait.sink and (periods := awaited_periods(rt, run, graph, wait)):
+        if wait.sink and is_keyed(rt.project, wait.sink):
+            windows.append((wait.sink, ALL_TIME))
+        elif wait.sink and (periods := awaited_periods(rt, run, graph, wait)):
             windows.append((wait.sink, Period(periods[0].start_ms, periods[-1].end_ms)))
     gaps = (gap for each in windows for gap in lineage.gaps_in(rt, run.workflow, *each))
     return list(dict.fromkeys(gaps))

@@ -1,4 +1,4 @@
-"""Remembers which attempts read a sink through `read`, for the sake of late data.
+"""Remembers which attempts read a sink through `read`, or a keyed one, for late data's sake.
 
 They read whatever is published when they run, so they have no revisions to compare. Each notes,
 before it reads, how many revisions the sink has had. It has missed any later one.
@@ -15,16 +15,16 @@ from tidegate.backends.ports import Key
 from tidegate.backends.stored import Stored
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.lake.periods import period_unit
-from tidegate.project.nodes import SinkView
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
 from tidegate.sinks.state import SealEvent
 from tidegate.times import compact
 from tidegate.workflows.definition.graph import Graph
 from tidegate.workflows.definition.redaction import Secrets
+from tidegate.workflows.definition.renames import is_keyed, sink_behind
 from tidegate.workflows.dependencies.waiters import write_entry
 from tidegate.workflows.nodes.locations import Selection, select
-from tidegate.workflows.runs.scopes import view_of
+from tidegate.workflows.runs.scopes import periods_of, view_of
 from tidegate.workflows.runs.state import Run
 from tidegate.workflows.runs.store import counted_runs, graph_of, load_run
 
@@ -81,17 +81,28 @@ def readers_since(rt: Runtime, sink: str, time_ms: int) -> Iterator[Stored[ViewR
 
 
 def _views(rt: Runtime, run: Run, graph: Graph, node: int) -> Iterator[tuple[str, str]]:
+    yield from ((name, "") for name in _keyed_sinks(rt, run, graph, node))
     for view in graph.nodes[node].read.values():
-        if isinstance(view, SinkView):
-            yield view.sink, ""
-        elif isinstance(view, str) and (selection := _selection(rt, run, graph, node, view)):
+        if not isinstance(view, str):
+            if whole := sink_behind(rt.project, view):
+                yield whole, ""
+        elif selection := _selection(rt, run, graph, node, view):
             (bucket, key), pattern = selection.location, selection.pattern
             keys = pattern.pattern if pattern else re.escape(key.removesuffix("/")) + "(?:/.*)?"
             for name, sink in rt.project.sinks.items():
                 prefix = sink.path.lstrip("/").partition("{")[0]
                 may_meet = key.startswith(prefix) or prefix.startswith(key)
-                if sink.bucket == bucket and period_unit(sink) and may_meet:
+                if not sink.table and sink.bucket == bucket and period_unit(sink) and may_meet:
                     yield name, keys
+
+
+def _keyed_sinks(rt: Runtime, run: Run, graph: Graph, node: int) -> Iterator[str]:
+    """Those that `after` gives the node. Only of SQL can we tell that it leaves one unread."""
+    sql = graph.nodes[node].sql
+    for name in {name for used in run.periods.values() for name in used}:
+        may_read = not isinstance(sql, str) or re.search(rf"(?i)(?<!\w){name}(?!\w)", sql)
+        if may_read and is_keyed(rt.project, name) and name in periods_of(run, graph, node):
+            yield name
 
 
 def _selection(rt: Runtime, run: Run, graph: Graph, node: int, path: str) -> Selection | None:

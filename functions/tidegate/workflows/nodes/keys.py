@@ -34,6 +34,7 @@ def is_sink_object(project: Project, bucket: str | None, key: str) -> bool:
     return any(
         sink.bucket == bucket and parse_template(sink.path).can_give(directory)
         for sink in project.sinks.values()
+        if not sink.table
     )
 
 

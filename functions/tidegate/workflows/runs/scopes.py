@@ -41,7 +41,7 @@ def view_of(rt: Runtime, run: Run, graph: Graph, index: int, secrets: Secrets) -
     else:
         read_input = cache(lambda: read_json(rt, run.input))
         outer = Scope(params_of(rt, run, graph), read_input=read_input, secrets=secrets)
-        periods = _periods(run, graph, index)
+        periods = periods_of(run, graph, index)
     scope = replace(outer, nodes=_Outputs(rt, run, graph, index, outer))
     params = graph.nodes[index].params
     if not params:
@@ -66,7 +66,7 @@ def is_by_hand(run: Run) -> bool:
     return run.kind in ("manual", "loop")
 
 
-def _periods(run: Run, graph: Graph, index: int) -> Periods:
+def periods_of(run: Run, graph: Graph, index: int) -> Periods:
     """For each sink, the periods of the nearest `after` that names it."""
     if not run.periods:
         return {}

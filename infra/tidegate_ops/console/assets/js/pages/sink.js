@@ -59,13 +59,14 @@ export function sinkPage(page, name) {
     open.show(sink.open_periods);
     periods.hidden = !sink.period;
     periods.show(sealed);
+    objects.hidden = Boolean(sink.table);
     objects.show(published, chosen);
   });
 }
 
 const drawSummary = (sink) =>
   figures([
-    ["Path", h("code", {}, sink.path)],
+    [sink.table ? "Table" : "Path", h("code", {}, sink.table ?? sink.path)],
     ["Period", sink.period ?? "none"],
     ["Records", amount(sink.records)],
     sink.period && ["Sealed until", time(sink.sealed_until)],
