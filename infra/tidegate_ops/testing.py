@@ -97,10 +97,13 @@ class Client:
         self._host.advance_to(self._session.time(until) if until_ms is None else until_ms)
 
     def rows(self, sink: str) -> list[Any]:
-        """The records of every object that the sink has published."""
-        self._host.base.project.sink(sink)
+        """The records of every object that the sink has published, or a table's rows."""
         rt = self._host.rt
-        chunks = (c for each in lake.all_objects(rt, sink) for c in lake.lines_of(rt, each))
+        is_table = sink in rt.project.tables and sink not in rt.project.sinks
+        if table := sink if is_table else rt.project.sink(sink).table:
+            chunks = lake.table_records(rt, table)
+        else:
+            chunks = (c for each in lake.all_objects(rt, sink) for c in lake.lines_of(rt, each))
         return [exact_json.loads(line) for chunk in chunks for line in chunk.splitlines() if line]
 
     def stats(self, pipe: str) -> pipes.PipeStats:

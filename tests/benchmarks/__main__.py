@@ -16,6 +16,7 @@ NAMES = (
     "cost",
     "sinks",
     "views",
+    "tables",
     "dags",
     "cold_start",
     "webhooks",

@@ -32,6 +32,10 @@ def test_the_demo_goes_from_events_to_a_report_and_a_late_rerun():
         "2026-03-02: 79208.56 from 756 orders",
         "2026-03-02: 79458.56 from 757 orders",
     ]
+    assert [(each["name"], each["rows"]) for each in report["tables"]] == [("shipments", 98)]
+    # Every tenth order is a test, and the first two were cancelled.
+    states = [(row["state"], row["orders"]) for row in report["rows"]]
+    assert states == [("delivered", 43), ("packed", 18), ("shipped", 27)]
 
 
 @pytest.mark.parametrize(("folder", "name"), [("My Shop.v2", "my-shop-v2"), ("数据", "shop")])

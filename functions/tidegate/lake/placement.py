@@ -40,9 +40,14 @@ def settled(project: Project, name: str, layout: Layout) -> Sink:
     """The sink with nothing left to inherit, as staged data keeps it, for events of that layout."""
     sink = project.sink(name)
     update = {"timezone": sink.timezone or project.timezone}
-    if sink.key and layout.has_row_images and sink.content == "$":
-        update["content"] = "$.data.after"
+    update |= {"content": content_path(sink, layout)} if sink.key else {}
     return sink.model_copy(update=update)
+
+
+def content_path(sink: Sink, layout: Layout) -> str:
+    """A keyed table's row is a change's `after`, unless `content` names something else."""
+    is_after = sink.key and layout.has_row_images and sink.content == "$"
+    return "$.data.after" if is_after else sink.content
 
 
 def for_invalid(sink: Sink, name: str) -> Sink:

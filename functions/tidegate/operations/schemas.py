@@ -42,12 +42,13 @@ def columns(rt: Runtime, sink: str, *, most_bytes: int | None = None) -> list[Co
 
 
 def _of_table(rt: Runtime, name: str) -> list[Column]:
-    """With the types that our views give them."""
-    from tidegate.lake.iceberg.fields import field_for
+    """With the names and types that our views give them."""
+    from tidegate.lake.iceberg.fields import field_for, viewed_columns
     from tidegate.tables.reads import open_table
 
     table = open_table(rt, name)
-    return _listed({each.name: field_for(each) for each in table.metadata.columns} if table else {})
+    found = viewed_columns(table.metadata.columns) if table else ()
+    return _listed({each.name: field_for(each) for each in found})
 
 
 def _listed(fields: dict[str, Field]) -> list[Column]:

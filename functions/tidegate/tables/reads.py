@@ -5,6 +5,7 @@ from itertools import islice
 
 from tidegate.errors import TidegateError
 from tidegate.lake.iceberg.columns import TIME_ID, only
+from tidegate.lake.iceberg.fields import viewed_columns
 from tidegate.lake.iceberg.files import File
 from tidegate.lake.iceberg.views import TableView, within
 from tidegate.lake.jsonl import BATCH_RECORDS
@@ -34,7 +35,7 @@ def open_table(rt: Runtime, name: str) -> Table | None:
 def view_of(table: Table, spans: Spans) -> tuple[list[File], TableView]:
     """The files to fetch, each to be named by its index, and how to read them."""
     listed, copies = copies_of(_files(table, spans))
-    return listed, TableView(table.metadata.columns, copies, spans)
+    return listed, TableView(viewed_columns(table.metadata.columns), copies, spans)
 
 
 def json_lines(table: Table, spans: Spans, schema: Schema) -> Iterator[bytes]:
@@ -43,7 +44,7 @@ def json_lines(table: Table, spans: Spans, schema: Schema) -> Iterator[bytes]:
 
     with workspace(table, _MEMORY_BYTES) as work:
         for _, scan in work.scans(_files(table, spans)):
-            view = TableView(table.metadata.columns, scan.copies, spans)
+            view = TableView(viewed_columns(table.metadata.columns), scan.copies, spans)
             rows = json_rows(work.database.execute(view.query(scan, schema)))
             while batch := list(islice(rows, BATCH_RECORDS)):
                 yield b"\n".join([*batch, b""])

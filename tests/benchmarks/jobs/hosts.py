@@ -47,6 +47,7 @@ def aws_host(folder, text, name):
         stack=name,
         table=aws.table,
         objects=aws.objects,
+        catalog=aws.catalog,
         queue=SimpleNamespace(send=send),
     )
     return host, clients

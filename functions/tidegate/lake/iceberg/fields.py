@@ -10,7 +10,9 @@ from tidegate.lake.iceberg.columns import (
     Columns,
     given_type,
     leaf_column,
+    with_own_names,
 )
+from tidegate.lake.iceberg.scans import FILE, POSITION
 from tidegate.lake.schema import fields
 from tidegate.lake.schema.declarations import leaf, list_field, struct_field
 from tidegate.lake.schema.fields import Field, Schema, columns_of
@@ -45,8 +47,17 @@ def field_for(column: Column) -> Field:
     return replace(found, name=column.name)
 
 
+def viewed_columns(columns: Columns) -> Columns:
+    """With the names that a Parquet sink would give them, but for those that we need ourselves."""
+    taken = {FILE, POSITION, *(each.name.lower() for each in columns if each.id == TIME_ID)}
+    return tuple(
+        replace(each, parts=own.parts) if own.name.lower() in taken else own
+        for each, own in zip(columns, map(with_own_names, columns), strict=True)
+    )
+
+
 def viewed_fields(columns: Columns, schema: Schema) -> dict[str, Field]:
-    """What our views show: the columns, and the schema's fields that have held only blanks."""
+    """Those of `viewed_columns`, and the schema's fields that have held only blanks."""
     return _with_blanks(columns, schema.root)
 
 

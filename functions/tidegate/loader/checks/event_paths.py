@@ -15,6 +15,7 @@ from tidegate.events.paths.selectors import Key
 from tidegate.events.patterns import pattern_fields
 from tidegate.events.templates import lookups_in
 from tidegate.lake.paths import parse_template
+from tidegate.lake.placement import content_path
 from tidegate.loader.checks import event_shapes
 from tidegate.loader.checks.event_shapes import SCALAR, DeadEnd, Shape
 from tidegate.loader.checks.findings import Finding, nearest
@@ -93,9 +94,7 @@ def _step(key_path: KeyPath, step: Step) -> Iterator[_Read]:
 
 
 def content_of(pipe: Pipe, sink: Sink) -> str:
-    """A keyed table's row is a change's `after`, unless `content` names something else."""
-    is_after = sink.key and sink.content == "$" and event_layout(pipe.source).has_row_images
-    return "$.data.after" if is_after else sink.content
+    return content_path(sink, event_layout(pipe.source))
 
 
 def _sink(key_path: KeyPath, pipe: Pipe, sink: Sink) -> Iterator[_Read]:

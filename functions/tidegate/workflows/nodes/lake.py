@@ -110,13 +110,17 @@ def _is_result(rt: Runtime, bucket: str | None, key: str) -> bool:
 
 def period_records(rt: Runtime, attempt: Attempt, sink: str) -> Iterator[bytes]:
     """The records of the attempt's periods, as chunks of whole lines of JSON."""
-    if sink in attempt.periods and (name := rt.project.sink(sink).table):
-        from tidegate.tables.reads import json_lines, open_table
-
-        table, spans = open_table(rt, name), period_spans(rt, attempt, sink)
-        return json_lines(table, spans, schema_of_table(rt, name)) if table else iter(())
+    if sink in attempt.periods and (table := rt.project.sink(sink).table):
+        return table_records(rt, table, period_spans(rt, attempt, sink))
     objects = period_objects(rt, attempt, sink)
     return (chunk for each in objects for chunk in lines_of(rt, each))
+
+
+def table_records(rt: Runtime, name: str, spans: list[Period] | None = None) -> Iterator[bytes]:
+    from tidegate.tables.reads import json_lines, open_table
+
+    table = open_table(rt, name)
+    return json_lines(table, spans, schema_of_table(rt, name)) if table else iter(())
 
 
 def lines_of(rt: Runtime, published: Readable) -> Iterator[bytes]:

@@ -41,8 +41,8 @@ def init(
 
 @commands.command()
 def demo(as_json: AsJson = False) -> None:
-    """Run the shipped example, from events to a report, in a new temporary folder."""
-    from tidegate_ops.demo import DAY, play
+    """Run the shipped example, from events to a report and a table, in a new temporary folder."""
+    from tidegate_ops.demo import DAY, QUERY, play
 
     root = Path(tempfile.mkdtemp(prefix="tidegate-demo-"))
     copy_example(root, "shop")
@@ -61,5 +61,10 @@ def demo(as_json: AsJson = False) -> None:
     print_runs(report["runs"])
     say()
     print_table(("run", "report"), report["reports"].items())
+    say("\nShipping events kept an Iceberg table of each order's newest state.\n")
+    columns = ("name", "rows", "files", "bytes")
+    print_table(columns, (list(map(each.get, columns)) for each in report["tables"]))
+    say(f"\ntidegate query {shlex.quote(QUERY)}\n")
+    print_table(list(report["rows"][0]), (list(row.values()) for row in report["rows"]))
     say(f"\nThe files are in {report['lake']}")
     say(f"Look around with: tidegate -C {root} console")
