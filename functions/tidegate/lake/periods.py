@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from tidegate.project.sinks import Sink
-from tidegate.times import MINUTE_MS, to_datetime
+from tidegate.times import DAY_MS, MINUTE_MS, to_datetime
 
 Unit = Literal["hour", "day"]
 
@@ -31,7 +31,8 @@ def period_unit(sink: Sink) -> Unit | None:
 
 def period_at(unit: Unit, zone: tzinfo, time_ms: int) -> Period:
     """The repeated hour of a 25-hour day is two periods, told apart by their offsets."""
-    return _period_around(unit, zone, time_ms - time_ms % STEP_MS)
+    day, within_ms = divmod(time_ms, DAY_MS)
+    return _periods_by_step(unit, zone, day)[within_ms // STEP_MS]
 
 
 def periods_between(sink: Sink, zone: tzinfo, start_ms: int, end_ms: int) -> list[Period]:
@@ -45,6 +46,15 @@ def periods_between(sink: Sink, zone: tzinfo, start_ms: int, end_ms: int) -> lis
 
 
 @lru_cache(maxsize=4096)
+def _periods_by_step(unit: Unit, zone: tzinfo, day: int) -> list[Period]:
+    """For each step of a day of UTC."""
+    periods = [_period_around(unit, zone, day * DAY_MS)]
+    for step_ms in range(day * DAY_MS + STEP_MS, (day + 1) * DAY_MS, STEP_MS):
+        is_same = step_ms < periods[-1].end_ms
+        periods.append(periods[-1] if is_same else _period_around(unit, zone, step_ms))
+    return periods
+
+
 def _period_around(unit: Unit, zone: tzinfo, step_ms: int) -> Period:
     def label(time_ms: int) -> object:
         local = to_datetime(time_ms, zone)

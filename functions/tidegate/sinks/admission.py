@@ -52,7 +52,7 @@ def admit(writer: Writer, pending: Sequence[Stored[OpenFile]]) -> None:
     obstacles = evolution.Obstacles(writer, item)
     admission = Admission(before, state.file_number(first.key.sort), obstacles.since)
     verdicts: list[tuple[Stored[OpenFile], Verdict]] = []
-    rules = Rules(table, item.source) if table else None
+    rules = Rules(table, item.source, writer.memory_bytes) if table else None
     for each in (each for each in pending if not is_ready(writer, each.value)):
         if writer.table_settings(each.value) != table or (rules and rules.is_full):
             break

@@ -62,6 +62,7 @@ class Table:
     def __init__(self, rt: Runtime, name: str, entry: CatalogEntry, metadata: Metadata) -> None:
         self.rt, self.name, self.entry, self.metadata = rt, name, entry, metadata
         self.read_manifests: dict[str, list[Entry]] = {}
+        self._last_files: tuple[list[Manifest], list[DataFile]] = [], []
 
     @cached_property
     def home(self) -> tuple[Bucket, str]:
@@ -96,15 +97,13 @@ class Table:
 
     def files(self, span: Period | None = None) -> list[DataFile]:
         """The oldest first. With a span, only those that may have a row in it."""
-        if span is None:
-            return self._all_files
-        unit = self.metadata.unit
-        wanted = [each for each in self.manifests if manifests.may_overlap(each, unit, span)]
-        return [each for each in _with_deletes(self.entries(wanted)) if overlaps(each.file, span)]
-
-    @cached_property
-    def _all_files(self) -> list[DataFile]:
-        return _with_deletes(self.entries(self.manifests))
+        wanted = self.manifests
+        if span:
+            wanted = [m for m in wanted if manifests.may_overlap(m, self.metadata.unit, span)]
+        # Sealing asks for one period after another, which mostly lie in the same manifests.
+        if wanted != self._last_files[0]:
+            self._last_files = wanted, _with_deletes(self.entries(wanted))
+        return [each for each in self._last_files[1] if not span or overlaps(each.file, span)]
 
 
 def overlaps(file: File, span: Period) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -30,7 +31,7 @@ class Partition(NamedTuple):
     values: tuple[Any, ...]
 
 
-class File(msgspec.Struct, frozen=True, omit_defaults=True):
+class File(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     """Its statistics are by column id."""
 
     location: str
@@ -61,7 +62,7 @@ class File(msgspec.Struct, frozen=True, omit_defaults=True):
         lower, upper = (bounds.decoded(column.kind, each) for each in ends)
         return None if lower is None or upper is None else (lower, upper)
 
-    @property
+    @cached_property
     def span(self) -> Period | None:
         """It holds the time of each row, if that is known."""
         found = self.range_of(Column("", "timestamptz", id=TIME_ID))

@@ -6,12 +6,10 @@ from tidegate.lake.iceberg.keys import Keys, why_no_key
 from tidegate.lake.iceberg.lines import Line
 from tidegate.lake.schema.fields import Schema
 from tidegate.project.sinks import Sink
-from tidegate.project.values import MB
 from tidegate.times import DAY_MS, HOUR_MS
 
-# A keyed commit is held in memory.
-_KEYED_MAX_RECORDS = 400_000
-_KEYED_MAX_BYTES = 160 * MB
+# A keyed commit is held in memory: its lines, and about this much beside each.
+_MEMORY_A_CHANGE_BYTES = 1200
 # Each is at least one file to write.
 _PARTITIONS_MAX = 2000
 
@@ -19,14 +17,14 @@ _PARTITIONS_MAX = 2000
 class Rules:
     """For the lines of one commit."""
 
-    def __init__(self, sink: Sink, source: tuple[str, str]) -> None:
+    def __init__(self, sink: Sink, source: tuple[str, str], memory_bytes: int) -> None:
         """`source` is as in `SchemaItem`."""
         self._key = sink.key
         self._partition_ms = HOUR_MS if sink.period == "hour" else DAY_MS
         self._table = str(sink.table)
         self._source = source[1] if source[0] == sink.table else ""
         self._partitions: set[int] = set()
-        self._records = self._size_bytes = 0
+        self._room_bytes = memory_bytes // 3
 
     @property
     def source(self) -> tuple[str, str]:
@@ -34,13 +32,12 @@ class Rules:
 
     @property
     def is_full(self) -> bool:
-        is_large = self._records >= _KEYED_MAX_RECORDS or self._size_bytes >= _KEYED_MAX_BYTES
-        return (is_large and bool(self._key)) or len(self._partitions) >= _PARTITIONS_MAX
+        return self._room_bytes <= 0 or len(self._partitions) >= _PARTITIONS_MAX
 
     def judge(self, parsed: Sequence[Line], lines: Sequence[bytes]) -> dict[int, str]:
         """By index, why some are refused."""
-        self._records += len(lines)
-        self._size_bytes += sum(map(len, lines))
+        if self._key:
+            self._room_bytes -= sum(map(len, lines)) + len(lines) * _MEMORY_A_CHANGE_BYTES
         self._partitions.update(each.time_ms // self._partition_ms for each in parsed)
         return {n: why for n, why in enumerate(map(self._why_refused, parsed)) if why}
 
