@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from decimal import Decimal
+from operator import itemgetter
 
 import pytest
 
@@ -101,6 +102,38 @@ def test_a_key_that_iceberg_cannot_have_as_a_name_gets_a_suffix(project):
     assert viewed(bench, "select * exclude _time from t") == [
         {"_TIME_1": 1, "_deleted": 2, "a.b": 3, "a": {"b": 4}}
     ]
+
+
+def test_names_that_our_own_sql_uses_are_only_names(project):
+    names = (
+        "file_index file_row_number filename rows c2 c3 item0 __tag __patches __tidegate_patches"
+    )
+    inner = {"__duckdb_field_id": 1, "it's": [{'"': 2}]}
+    records = [dict.fromkeys(names.split(), n) | {"n": n, "s": inner} for n in (7, 8, 0.5)]
+    bench = started(project, "key: [c3, rows], period: hour")
+    land(bench, records[:2])
+    land(bench, [records[0], records[2]], offset=2)
+    bench.advance("1h")
+    assert viewed(bench, "select * exclude _time from t order by n") == sorted(
+        records, key=itemgetter("n")
+    )
+
+
+def test_each_bound_is_the_least_or_the_greatest_value(project):
+    types = {"f": "float", "d": "date", "t": "timestamp", "m": "decimal(38,9)", "i": "integer"}
+    bench = started(project, f"columns: {types}")
+    low = {"x": 1.2345678912345e-10, "f": 0.1, "d": "0001-01-01", "t": "1969-12-31T23:59:59.999999"}
+    high = {"x": 1.7e300, "f": 3.3333333, "d": "9999-12-31", "t": "2026-01-01T00:00:00.5"}
+    low |= {"m": "-0.000000001", "i": -(2**31), "s": "a\0b", "n": -(2**63)}
+    high |= {"m": "9" * 29, "i": 2**31 - 1, "s": "数据", "n": 2**63 - 1}
+    land(bench, [low, high, {}])
+    [measured] = opened(bench).inspect.files()["readable_metrics"].to_pylist()
+    least, greatest = table_rows(bench, by="i", row_filter="i is not null")
+    for name in least:
+        found = [
+            measured[name][each] for each in ("lower_bound", "upper_bound", "null_value_count")
+        ]
+        assert found == [least[name], greatest[name], 1], name
 
 
 def test_widening_rewrites_only_the_files_that_have_the_field_and_makes_no_revision(project):
@@ -259,3 +292,13 @@ def test_a_sink_that_is_given_another_table_seals_nothing_and_says_why(project):
     assert table_rows(bench, "other") == numbered(1, 2)
     assert manifest(bench, "20260101T100000Z") is None
     assert "earlier records are in table t" in bench.services.alerts[0][1]
+
+
+def test_a_copy_of_a_table_under_another_name_is_refused_since_it_shares_its_files(project):
+    bench = started(project)
+    land(bench, numbered(0, 1))
+    bench.rt.catalog.put("copy", Listing("", opened(bench).metadata_location, []), None)
+    bench.redeploy(text(table="copy"))
+    land(bench, numbered(1, 2), offset=1)
+    assert "has been renamed, copied or given another location" in bench.services.alerts[0][1]
+    assert target_counts(bench) == {"routed": 2, "delivered": 1, "pending": 1}

@@ -1,14 +1,20 @@
 """Versions, and the files that remember them."""
 
 from decimal import Decimal
+from functools import partial
 from itertools import product
+from random import Random
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tidegate.lake.iceberg import bounds
-from tidegate.lake.iceberg.changes import sortable
+from tidegate.lake.iceberg.changes import Stamp, sortable
 from tidegate.lake.iceberg.merges import worth_merging
+from tidegate.project.values import MB
+from tidegate.tables import commits, versions
+from tidegate.tables.commits import Change
+from tidegate.tables.workspace import workspace
 
 numbers = st.decimals(allow_nan=False, allow_infinity=False, places=3) | st.integers(
     -(10**45), 10**45
@@ -50,3 +56,31 @@ def test_merging_keeps_few_files_and_copies_each_byte_a_few_times():
         most = max(most, len(files))
     assert most <= 20
     assert copied / 3000 <= 7
+
+
+def test_each_key_keeps_its_last_stamp_through_merges_and_splits(project):
+    rt, random, memory_bytes, expected = project("name: shop").rt, Random(1), 1024 * MB, {}
+    table = commits.create(rt, "t", None, "_time", "day", {})
+    hashes = [f"{random.getrandbits(128):032x}" for _ in range(100)]
+    for number in range(12):
+        stamps = dict.fromkeys(random.sample(hashes, 25), Stamp(f"{number:02d}", f"{number:02d}"))
+        expected |= stamps
+
+        def record(work, stamps=stamps):
+            versions.record(work, change := Change(), stamps)
+            return change
+
+        table, before = commits.commit(table, memory_bytes, record), None
+        while table is not before:
+            merge = partial(versions.merge_some, max_keys=30)
+            table, before = commits.commit(table, memory_bytes, merge), table
+    files = versions.version_files(table.metadata)
+    assert max(each.keys for each in files) <= 30
+    assert max(len(each.prefix) for each in files) >= 2
+    with workspace(table, memory_bytes) as work:
+        assert versions.look_up(work, files, hashes) == expected
+        rivals = versions.may_outrank(table.metadata, [Stamp("09", "99")])
+        found = versions.look_up(work, rivals, hashes)
+    assert found.items() <= expected.items()
+    assert found.keys() >= {key for key, stamp in expected.items() if stamp.version >= "09"}
+    assert versions.may_outrank(table.metadata, [Stamp("12", "00")]) == []

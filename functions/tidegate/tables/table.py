@@ -145,6 +145,13 @@ def load_own(rt: Runtime, name: str, earlier: Table | None = None) -> Table | No
             f"table {name} was made by {owner or 'another tool'}, and a stack writes only the "
             "tables that it has made; name another table, or drop that one"
         )
+    # The sweep deletes under this prefix, which nothing else may share.
+    own_prefix = rf".*/{TABLE_PREFIX}{re.escape(name)}-[0-9a-f]{{16}}"
+    if table and not re.fullmatch(own_prefix, table.metadata.location, re.DOTALL):
+        raise RefusedError(
+            f"table {name} has been renamed, copied or given another location, so its files may "
+            "not be its alone; put it back as it was, or name another table"
+        )
     return table
 
 

@@ -61,8 +61,9 @@ class Upkeep:
 
     def _sweep(self) -> None:
         rt, retention_ms = self.table.rt, self.table.rt.project.retention.snapshots_ms
+        may_delete = self.table.metadata.properties.get("gc.enabled", "true").lower() == "true"
         # Listed first: a file that is old and unnamed after the commit below is never named again.
-        places = sweep.listed(self.table)
+        places = sweep.listed(self.table) if may_delete else []
         self.fence()
         # It expires snapshots, and defeats any commit that a frozen writer has prepared.
         self._commit(lambda _: Change())

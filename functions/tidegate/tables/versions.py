@@ -20,8 +20,7 @@ from tidegate.lake.iceberg.metadata import Metadata
 from tidegate.tables.commits import Change
 from tidegate.tables.workspace import Workspace
 
-FILE_MAX_KEYS = 2_000_000
-
+_FILE_MAX_KEYS = 2_000_000
 _PROPERTY = "tidegate.versions"
 _HASH_BITS = 128
 _COLUMNS = {"hash": "UUID", "version": "VARCHAR", "intake": "VARCHAR", "source_ms": "BIGINT"}
@@ -84,13 +83,13 @@ def record(work: Workspace, change: Change, stamps: Mapping[str, Stamp]) -> None
 
 
 def needs_merging(metadata: Metadata) -> bool:
-    return bool(_next_step(version_files(metadata)))
+    return bool(_next_step(version_files(metadata), _FILE_MAX_KEYS))
 
 
-def merge_some(work: Workspace) -> Change | None:
+def merge_some(work: Workspace, max_keys: int = _FILE_MAX_KEYS) -> Change | None:
     """As many merges and splits as handle about one large file's worth of keys."""
     files, done = version_files(work.table.metadata), 0
-    while done < FILE_MAX_KEYS and (step := _next_step(files)):
+    while done < max_keys and (step := _next_step(files, max_keys)):
         first = files[step[0]]
         paths = [_fetched(work, files[index]) for index in step]
         rows = f"FROM {read_parquet(paths[-1:])}"
@@ -112,14 +111,14 @@ def merge_some(work: Workspace) -> Change | None:
     return Change(properties=_listing(files)) if done else None
 
 
-def _next_step(files: Sequence[VersionFile]) -> tuple[int, ...]:
+def _next_step(files: Sequence[VersionFile], max_keys: int) -> tuple[int, ...]:
     """The indexes of two files to merge, or of one to split. A longer prefix is always older."""
     last: dict[str, int] = {}
     for index, each in enumerate(files):
         earlier = last.get(each.prefix)
         if earlier is not None and files[earlier].keys <= 2 * each.keys:
             return earlier, index
-        if earlier is None and each.keys > FILE_MAX_KEYS:
+        if earlier is None and each.keys > max_keys:
             return (index,)
         last[each.prefix] = index
     return ()

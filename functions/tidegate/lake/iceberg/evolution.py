@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from tidegate.lake.iceberg.columns import STRUCT, TIME_ID, Column, Columns, given_type
 
-# Readers add columns of these names themselves, and so do we.
+# Readers add columns of these names themselves, and so do we. DuckDB's writer keeps the last.
 _RESERVED = re.compile(
     r"_(file|pos|deleted|spec_id|partition|row_id|last_updated_sequence_number)"
     r"|_(run_)?time_(day|hour)|\$(path|partition|file_modified_time)"
-    r"|__tidegate_(patches|file|position)"
+    r"|__tidegate_(patches|file|position)|(.*\.)?__duckdb_field_id",
+    re.DOTALL,
 )
 
 
