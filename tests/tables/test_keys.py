@@ -213,6 +213,20 @@ def test_a_second_snapshot_of_postgres_replaces_rows_and_a_repeat_of_the_first_d
     )
 
 
+def test_positions_that_fall_get_an_alert_and_a_new_version_starts_from_the_order_of_intake(
+    project,
+):
+    topic = Topic(project, "key: id", DEBEZIUM)
+    topic.land(of_postgres(900, "c", after={"id": 1, "v": "old server"}))
+    topic.land(of_postgres(800, "c", after={"id": 1, "v": "repeat"}))
+    assert not topic.bench.services.alerts
+    restarted = of_postgres(5, "u", after={"id": 1, "v": "new server"}, time_ms=3_600_000)
+    assert topic.land(restarted)[0]["v"] == "old server"
+    assert "positions have fallen" in topic.bench.services.alerts[0][0]
+    topic.bench.redeploy(text("key: id, version: $.data.sourceTimestamp", DEBEZIUM))
+    assert topic.land(restarted)[0]["v"] == "new server"
+
+
 def test_a_delete_takes_its_time_and_version_from_the_row_that_it_was(project):
     topic = Topic(project, "key: id, time: $.data.after.at, version: $.data.after.v", DEBEZIUM)
     row = {"id": 1, "at": "2025-06-01T00:00:00Z", "v": 3}

@@ -11,7 +11,7 @@ from tidegate.events.paths import MISSING, compile_path
 from tidegate.events.patterns import compile_pattern
 from tidegate.lake.columns import fit_check
 from tidegate.lake.event_times import event_time_ms
-from tidegate.lake.iceberg.changes import sortable
+from tidegate.lake.iceberg.changes import version_on
 from tidegate.lake.iceberg.keys import why_no_key
 from tidegate.lake.iceberg.lines import Line
 from tidegate.lake.paths import UnusableError
@@ -117,4 +117,4 @@ def _version_of(value: Any, path: str) -> str:
         raise UnusableError(f"version: {path} must be a number, a time or other text")
     if len(text := exact_json.as_text(value).strip()) > VERSION_MAX_CHARS:
         raise UnusableError(f"version: {path} is over {VERSION_MAX_CHARS} characters")
-    return sortable(text)
+    return version_on(path, text)

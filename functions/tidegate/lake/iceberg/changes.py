@@ -1,18 +1,34 @@
 """Decides which change of each key stands."""
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
+
+from tidegate.times import MINUTE_MS
 
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
 _TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[Tt ][0-9:]+(?:\.([0-9]+))?.{0,6})?")
 _EXPONENT_BIAS = 50_000
 _NINES_COMPLEMENT = str.maketrans("0123456789", "9876543210")
 _EPOCH = datetime(1, 1, 1, tzinfo=UTC)
+_ZERO = "1"
+_SCALE_CHARS = 4
+# A statement's time is that of its start, so it may be a little behind one that committed earlier.
+_SKEW_MAX_MS = 5 * MINUTE_MS
 
-ZERO = "1"
+
+def version_on(path: str, value: str) -> str:
+    """Versions from different paths cannot be compared, so each begins with a mark of its own."""
+    return _scale_of(path) + sortable(value)
+
+
+@lru_cache(maxsize=256)
+def _scale_of(path: str) -> str:
+    return hashlib.sha256(path.encode()).hexdigest()[:_SCALE_CHARS]
 
 
 def sortable(version: str) -> str:
@@ -22,7 +38,7 @@ def sortable(version: str) -> str:
         kept = "".join(map(str, digits)).strip("0")
         size = f"{number.adjusted() + _EXPONENT_BIAS:05d}{kept}"
         return (
-            ZERO if not kept else f"0{size.translate(_NINES_COMPLEMENT)}~" if sign else f"2{size}"
+            _ZERO if not kept else f"0{size.translate(_NINES_COMPLEMENT)}~" if sign else f"2{size}"
         )
     if found := _TIME.fullmatch(version):
         try:
@@ -39,13 +55,21 @@ class Stamp(NamedTuple):
     intake: str
     source_ms: int = 0  # when the database made it, if the version is its log's position
 
+    @property
+    def scale(self) -> str:
+        return self.version[:_SCALE_CHARS]
+
+    @property
+    def is_snapshot(self) -> bool:
+        """Each of PostgreSQL's has position 0, so a second one is known only by its time."""
+        return bool(self.source_ms) and self.version[_SCALE_CHARS:] == _ZERO
+
     def outranks(self, other: "Stamp | None") -> bool:
         if other is None:
             return True
-        if not (self.version and other.version) or self.version == other.version:
+        if self.version == other.version or self.scale != other.scale:
             return self.intake >= other.intake
-        # Each of PostgreSQL's snapshots has position 0, so a second one is known by its time.
-        if self.version == ZERO and self.source_ms:
+        if self.is_snapshot:
             return self.source_ms > other.source_ms
         return self.version > other.version
 
@@ -72,6 +96,7 @@ class Folded(NamedTuple):
     stamps: dict[str, Stamp]  # of the keys whose stored rows, if any, are replaced or removed
     rows: dict[str, Row]
     truncated: Stamp | None
+    has_log_restarted: bool  # a change lost by its position to one that was made long before it
 
 
 def fold(
@@ -84,8 +109,17 @@ def fold(
     # Debezium gives a changed key as a delete and an insert, at one position.
     removed_at = {c.stamp.version: c.removes for c in changes if c.stamp.version and not c.puts}
 
+    has_log_restarted = False
+
+    def beats(stamp: Stamp, rival: Stamp | None) -> bool:
+        nonlocal has_log_restarted
+        if rival is None or stamp.outranks(rival):
+            return True
+        has_log_restarted |= 0 < rival.source_ms < stamp.source_ms - _SKEW_MAX_MS
+        return False
+
     def takes(key: str, stamp: Stamp) -> bool:
-        if is_newest := stamp.outranks(stamps.get(key) or stored.get(key)):
+        if is_newest := beats(stamp, stamps.get(key) or stored.get(key)):
             stamps[key] = stamp
         return is_newest
 
@@ -98,7 +132,7 @@ def fold(
 
     for index in _in_order(changes):
         stamp, puts, removes, unchanged = changes[index]
-        if not stamp.outranks(truncated):
+        if not beats(stamp, truncated):
             continue
         if not (puts or removes):
             truncated = stamp
@@ -109,11 +143,11 @@ def fold(
             carried = {column: origins(column, moved, puts) for column in unchanged}
             rows[puts] = last_rows[puts] = Row(index, carried)
     rows = {key: row for key, row in rows.items() if stamps[key].outranks(truncated)}
-    return Folded(stamps, rows, truncated)
+    return Folded(stamps, rows, truncated, has_log_restarted)
 
 
 def _in_order(changes: Sequence[KeyChange]) -> list[int]:
     """By version where all have one, so that an unchanged value comes from the change before."""
-    by_version = all(each.stamp.version not in ("", ZERO) for each in changes)
-    start = 0 if by_version else 1
+    has_one_scale = len({each.stamp.scale for each in changes}) == 1
+    start = 0 if has_one_scale and not any(each.stamp.is_snapshot for each in changes) else 1
     return sorted(range(len(changes)), key=lambda index: changes[index].stamp[start:2])

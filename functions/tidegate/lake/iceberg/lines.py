@@ -15,7 +15,7 @@ class Line(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     time_ms: int
     row: Any
     intake: str = ""  # digits that sort in the order of intake
-    version: str = ""  # see `changes.sortable`
+    version: str = ""  # see `changes.version_on`
     removes: dict[str, Any] | None = None  # a key, by column
     unchanged: list[str] = []
     source: str = ""  # the database's table that it is a change of

@@ -44,6 +44,8 @@ class Upsert:
         touched = {key for each in changes for key in (each.puts, each.removes) if key}
         before = msgspec.json.decode(metadata.properties.get(_TRUNCATED, "null"), type=Stamp | None)
         folded = fold(changes, versions.look_up(work, rivals, touched), before)
+        if folded.has_log_restarted:
+            self._alert_of_restart()
         stored = self._stored_rows(folded.rows.values())
         if folded.truncated and folded.truncated != before:
             self._change.properties[_TRUNCATED] = msgspec.json.encode(folded.truncated).decode()
@@ -149,6 +151,14 @@ class Upsert:
                 self._alert_of_lost(column)
             record[column] = holder.get(column) if holder else None
         return start.time_ms, exact_json.encode(record)
+
+    def _alert_of_restart(self) -> None:
+        alert_hourly(
+            self._work.rt,
+            f"Table {self._work.table.name} ignores changes whose positions have fallen",
+            "They are newer by the database's clock, so another server has probably taken over. "
+            "Give the sink `version: $.data.sourceTimestamp`, and read its topic again from then.",
+        )
 
     def _alert_of_lost(self, column: str) -> None:
         alert_hourly(
