@@ -13,9 +13,11 @@ from tidegate.tables.table import DataFile
 from tidegate.tables.workspace import Workspace
 
 
-def may_hold(work: Workspace, key: Columns, keys: str) -> list[DataFile]:
+def may_hold(
+    work: Workspace, key: Columns, keys: str, among: list[DataFile] | None = None
+) -> list[DataFile]:
     """The files whose bounds allow one of the keys. The query `keys` has their stored types."""
-    files = work.table.files()
+    files = work.table.files() if among is None else among
     for column in key:
         query = f"SELECT DISTINCT {quote_name(column.name)}::VARCHAR FROM ({keys})"
         texts = work.database.execute(query).fetchall() if files else []
