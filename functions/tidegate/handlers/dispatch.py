@@ -19,6 +19,7 @@ _WORKERS = {
     "failures": ("tidegate.journal.failures:expire", "pipe"),
     "stranded": ("tidegate.operations.pending:watch", "part"),
     "sink": ("tidegate.sinks.writer:write", "sink"),
+    "table": ("tidegate.tables.worker:look_after", "table"),
     "poll": ("tidegate.intake.poller:poll", "pipe"),
     "probe": ("tidegate.connectors.prober:probe", "pipe"),
     "schedule": ("tidegate.workflows.triggers.scheduler:start_due", "workflow"),

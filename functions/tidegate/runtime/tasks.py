@@ -26,7 +26,7 @@ _QUEUES = {
     **dict.fromkeys(("inbox", "journal", "deliver", "failures", "stranded"), "delivery"),
     **dict.fromkeys(("schedule", "run", "node", "backfill", "sealed"), "step"),
     **dict.fromkeys(("poll", "probe"), "poller"),
-    "sink": "sink",
+    **dict.fromkeys(("sink", "table"), "sink"),
 }
 
 

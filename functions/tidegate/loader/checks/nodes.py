@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC
 from typing import Any
 
 from tidegate.events.paths import compile_path
 from tidegate.loader.checks.findings import Finding, Findings, from_error, suggest
+from tidegate.loader.checks.table_writes import check_table_writes
 from tidegate.loader.checks.writes import check_writes
 from tidegate.project.model import Project
 from tidegate.project.node_kinds import KINDS
-from tidegate.project.nodes import HttpCall, Job, SinkView
+from tidegate.project.nodes import HttpCall, Job, SinkView, TableView, TableWrite
 from tidegate.project.values import HEADER_NAME, LAMBDA_ARN, KeyPath
 from tidegate.project.workflows import Node, ancestors_of, kinds_of, parents_of
 from tidegate.workflows.definition import parameters, variables
@@ -39,7 +40,7 @@ class _Visible:
     project: Project
     workflow_params: frozenset[str]
     params: frozenset[str]
-    ancestors: frozenset[str] = frozenset()
+    ancestors: Mapping[str, Node] = field(default_factory=dict)
     in_loop: bool = False
 
     def holds(self, reference: Reference) -> bool:
@@ -61,13 +62,15 @@ def check_nodes(project: Project) -> Findings:
         declared = frozenset(workflow.params).union(set.intersection(*passed) if passed else ())
         yield from _check_graph(workflow.nodes, key_path, _Visible(project, declared, declared))
     yield from check_writes(project)
+    yield from check_table_writes(project)
 
 
 def _check_graph(nodes: Mapping[str, Node], owner: KeyPath, outer: _Visible) -> Findings:
     parents = parents_of(nodes)
     for name, node in nodes.items():
         key_path = (*owner, "nodes", name)
-        visible = replace(outer, ancestors=outer.ancestors | ancestors_of(parents, name))
+        ancestors = {each: nodes[each] for each in ancestors_of(parents, name)}
+        visible = replace(outer, ancestors={**outer.ancestors, **ancestors})
         for param, text in node.params.items():
             yield from _check_times(text, (*key_path, "params", param))
             for reference in dict.fromkeys(variables.references(text, in_param=True)):
@@ -112,11 +115,20 @@ def _check_references(
             yield Finding(key_path, error.problem, error.fix)
         elif reference.as_identifier and not in_sql:
             yield Finding(key_path, f"{reference.text} is not in SQL", "remove |ident")
+        elif _is_path_of_table(reference, visible):
+            problem = f"{reference.name} writes a table, so its output has no path"
+            fix = f"use ${{nodes.{reference.name}.table}}, or `read` the table as {{table: NAME}}"
+            yield Finding(key_path, problem, fix)
         elif reference.path:
             try:
                 compile_path(f"${reference.path}")
             except ValueError as bad_path:
                 yield from_error(key_path, f"in {reference.text}, {bad_path}")
+
+
+def _is_path_of_table(reference: Reference, visible: _Visible) -> bool:
+    is_path = (reference.source, reference.path) == ("nodes", ".path")
+    return is_path and isinstance(visible.ancestors[reference.name].write, TableWrite)
 
 
 def _check_texts(value: Any, key_path: KeyPath, visible: _Visible) -> Findings:
@@ -228,6 +240,8 @@ def _check_objects(node: Node, key_path: KeyPath, visible: _Visible) -> Findings
         elif isinstance(source, SinkView) and source.sink not in (sinks := visible.project.sinks):
             fix = suggest(source.sink, sinks, "add it to `sinks`")
             yield Finding((*key_path, "read", view), f"there is no sink named {source.sink}", fix)
+        elif isinstance(source, TableView) and "." not in source.table:
+            yield from _check_table(source.table, (*key_path, "read", view), visible.project)
     if len({view.lower() for view in node.read}) < len(node.read) or "" in node.read:
         problem = "a view has no name, or one that differs from another only in letter case"
         yield Finding((*key_path, "read"), problem, "rename it")
@@ -238,6 +252,12 @@ def _check_objects(node: Node, key_path: KeyPath, visible: _Visible) -> Findings
         yield from _check_path(node.wait_for.object, where, visible)
         if node.wait_for.object.endswith("/") or "*" in VARIABLE.sub("", node.wait_for.object):
             yield Finding(where, "the path is not that of one object", "name one, such as _SUCCESS")
+
+
+def _check_table(name: str, key_path: KeyPath, project: Project) -> Findings:
+    if name not in project.tables:
+        fix = suggest(name, project.tables, "name one of another database as DATABASE.NAME")
+        yield Finding(key_path, f"no sink or node writes a table named {name}", fix)
 
 
 def _check_path(

@@ -129,7 +129,7 @@ def _fields_of(project: Project, node: Node) -> list[str] | None:
     if node.wait_for:
         return ["path", "bytes"]
     if node.write is not None:
-        return ["path", "rows", "superseded_by"]
+        return ["path" if node.directory else "table", "rows", "superseded_by"]
     return [] if node.virtual or node.merge or node.branch else None
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-from duckdb import DuckDBPyConnection, DuckDBPyRelation
+import msgspec
+from duckdb import DuckDBPyConnection
 
 from tidegate.errors import TidegateError
 from tidegate.lake.columns import quote_name, quote_text
@@ -17,9 +18,9 @@ from tidegate.lake.views.statements import explained, split
 from tidegate.lake.views.views import Views
 from tidegate.project.values import MB
 from tidegate.workflows.nodes.child.channel import Channel
+from tidegate.workflows.nodes.sql.tables.results import RESULT_VIEW, ROW_GROUP_ROWS, write_parts
 
 _MEMORY_A_THREAD_BYTES = 256 * MB
-_ROW_GROUP_ROWS = 32 * 1024
 # In a type's text, but not as the name of a field or within quotes.
 _HUGEINT = re.compile(r"""(?:"[^"]*")|'[^']*'|(?P<type>\bU?HUGEINT\b(?! ))""")
 
@@ -47,7 +48,10 @@ def _run(database: DuckDBPyConnection, views: Views, task: dict[str, Any]) -> by
         return _rows(views.bind(database.execute, last), task["output_max_bytes"])
     if last.type != duckdb.StatementType.SELECT:
         raise TidegateError("`write` stores the rows of the last statement; end with a query")
-    return b"%d" % _write(database, views.bind(database.sql, last), **task["result"])
+    views.bind(database.sql, last).create_view(RESULT_VIEW)
+    if "folder" in task["result"]:
+        return msgspec.json.encode(write_parts(database, last.query, **task["result"]))
+    return b"%d" % _write(database, **task["result"])
 
 
 def _rows(result: DuckDBPyConnection, max_bytes: int) -> bytes:
@@ -59,13 +63,12 @@ def _rows(result: DuckDBPyConnection, max_bytes: int) -> bytes:
     return b"[%b]" % bytes(rows[:-1])
 
 
-def _write(database: DuckDBPyConnection, rows: DuckDBPyRelation, path: str, stamp: str) -> int:
-    rows.create_view("tidegate_result")
-    result = database.view("tidegate_result")
+def _write(database: DuckDBPyConnection, path: str, stamp: str) -> int:
+    result = database.view(RESULT_VIEW)
     columns = ", ".join(map(_storable, result.columns, map(str, result.types)))
     [(count,)] = database.execute(f"""
-        COPY (SELECT {columns} FROM tidegate_result) TO {quote_text(path)} (
-            FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_ROW_GROUP_ROWS},
+        COPY (SELECT {columns} FROM {RESULT_VIEW}) TO {quote_text(path)} (
+            FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {ROW_GROUP_ROWS},
             KV_METADATA {{tidegate: {quote_text(stamp)}}}
         )
     """).fetchall()

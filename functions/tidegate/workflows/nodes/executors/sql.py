@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tidegate.project.nodes import TableView
+from tidegate.project.nodes import TableView, TableWrite
 from tidegate.project.values import MB
 from tidegate.project.workflows import Node, each_node
 from tidegate.workflows.definition.variables import VARIABLE, parse_reference, render_text
@@ -27,6 +27,8 @@ _MEMORY_MIN_BYTES = 128 * MB
 def start(supervisor: Supervisor) -> Outcome:
     attempt = supervisor.attempt
     text = render_sql(str(attempt.node.sql), attempt.scope)
+    if isinstance(attempt.node.write, TableWrite):
+        return _to_table(supervisor, text, attempt.node.write)
     if attempt.node.directory is None:
         with supervisor.scratch() as scratch:
             return Succeeded(_query(supervisor, text, scratch, None))
@@ -47,7 +49,18 @@ def start(supervisor: Supervisor) -> Outcome:
     return Succeeded(output | {"superseded_by": newer})
 
 
-def _query(supervisor: Supervisor, text: str, scratch: Path, result: dict[str, str] | None) -> Any:
+def _to_table(supervisor: Supervisor, text: str, settings: TableWrite) -> Outcome:
+    from tidegate.workflows.nodes.sql.tables.write import Write
+
+    write, time_ms = Write(supervisor, settings), supervisor.attempt.scheduled_ms
+    with supervisor.scratch() as scratch:
+        folder = scratch / "result"
+        result = {"folder": str(folder), "key": settings.key, "time_ms": time_ms}
+        answer = _query(supervisor, text, scratch, result)
+        return Succeeded(write.store(answer, folder, _memory_bytes(supervisor)))
+
+
+def _query(supervisor: Supervisor, text: str, scratch: Path, result: dict[str, Any] | None) -> Any:
     attempt = supervisor.attempt
     names = [n for n in {**attempt.periods, **attempt.node.read} if n.lower() in text.lower()]
     task = {
@@ -79,7 +92,9 @@ def _view(supervisor: Supervisor, name: str, folder: Path) -> dict[str, Any]:
     if isinstance(source, str):
         view = View(name, _selected(supervisor, name, source), {})
     elif isinstance(source, TableView):
-        view = table_view(rt, name, source.table)
+        from tidegate.workflows.nodes.sql.tables.private import own_view
+
+        view = own_view(supervisor, name, source.table) or table_view(rt, name, source.table)
     elif table := rt.project.sink(source.sink if source else name).table:
         view = table_view(rt, name, table, None if source else lake.period_spans(rt, attempt, name))
     elif source:

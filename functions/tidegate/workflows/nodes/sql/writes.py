@@ -9,30 +9,32 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from tidegate.backends.ports import MissingObjectError, ObjectInfo
-from tidegate.events import exact_json
 from tidegate.lake.paths import SINK_OBJECT
 from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso
 from tidegate.workflows.definition.redaction import Secrets
 from tidegate.workflows.nodes import keys
-from tidegate.workflows.nodes.contract import Attempt, NodeError
+from tidegate.workflows.nodes.contract import NodeError
 from tidegate.workflows.nodes.locations import Location, write_directory
 from tidegate.workflows.nodes.sql.ownership import Stamp, has_claim, is_newer, rival
+from tidegate.workflows.nodes.sql.stamps import (
+    outermost_id,
+    private_prefix,
+    require_current,
+    stamp_of,
+    with_callers,
+)
 from tidegate.workflows.nodes.supervision import Supervisor
 from tidegate.workflows.runs.control import TRIES_MAX
-from tidegate.workflows.runs.ids import COUNTED
 from tidegate.workflows.runs.scopes import view_of
-from tidegate.workflows.runs.state import Run
-from tidegate.workflows.runs.store import graph_of, load_run
-from tidegate.workflows.runs.values import objects_prefix, read_json
+from tidegate.workflows.runs.store import graph_of
 
 # The footer's metadata comes last, but for the writer's name and three bytes a column.
 _TAIL_BYTES = 256 * 1024
@@ -47,9 +49,9 @@ class Write:
         self._supervisor, self._directory = supervisor, directory
         self._bucket = rt.objects.bucket(directory.bucket)
         self._key = directory.key + keys.RESULT_NAME
-        self._runs = runs = _with_callers(rt, supervisor.attempt.run_id)
+        self._runs = runs = with_callers(rt, supervisor.attempt.run_id)
         self._schedule = graph_of(rt, runs[0]).schedule if runs else None
-        self._own = _stamp(rt, supervisor.attempt, runs)
+        self._own = stamp_of(rt, supervisor.attempt, runs)
         _, found = self._current()
         self._old_parts = self._further_parts()
         stamp = replace(self._own, has_old_parts=bool(self._old_parts))
@@ -61,7 +63,7 @@ class Write:
     def store(self, result: Path) -> str | None:
         """Stores the result, or keeps it for this run alone and names the newer run there."""
         state = self._supervisor.rt.objects.state
-        private_key = _private_prefix(self._own.run) + _digest(self._directory)
+        private_key = private_prefix(self._own.run) + _digest(self._directory)
         for _ in range(TRIES_MAX):
             current, found = self._current()
             chunks = self._chunks(result)
@@ -145,22 +147,16 @@ class Write:
                 yield chunk
         # Asked after the etag was read. So a successor has either ended this attempt by now, or
         # writes later, and then the etag is wrong or the successor replaces this result.
-        if self._supervisor.attempt.cancelled():
-            raise NodeError("killed")
+        require_current(self._supervisor.rt, self._supervisor.attempt, self._runs)
 
 
 def private_results(
     rt: Runtime, run_id: str, directories: Iterable[Location]
 ) -> dict[Location, str]:
     """Finds the state bucket's copies of the results that this run could not put in place."""
-    runs = _with_callers(rt, run_id)
-    prefix = _private_prefix(runs[0].id if runs else run_id)
+    prefix = private_prefix(outermost_id(rt, run_id))
     kept = {info.key for info in rt.objects.state.list(prefix)}
     return {each: key for each in directories if (key := prefix + _digest(each)) in kept}
-
-
-def _private_prefix(run_id: str) -> str:
-    return f"{objects_prefix(run_id)}results/"
 
 
 def _digest(directory: Location) -> str:
@@ -183,44 +179,3 @@ def has_old_parts(result: Path) -> bool:
         file.seek(max(0, result.stat().st_size - _TAIL_BYTES))
         stamp = _stamp_in(file.read())
     return bool(stamp and stamp.has_old_parts)
-
-
-def _with_callers(rt: Runtime, run_id: str) -> list[Run]:
-    """The run and those that called it, outermost first."""
-    runs, run = [], load_run(rt, run_id)
-    while run:
-        runs.append(run)
-        run = load_run(rt, run.caller.run) if run.caller else None
-    return runs[::-1]
-
-
-def _stamp(rt: Runtime, attempt: Attempt, runs: list[Run]) -> Stamp:
-    stamp = Stamp(
-        project=rt.project.name,
-        node=(attempt.workflow, *(runs[-1].loop_path if runs else ()), attempt.name),
-        run=attempt.run_id,
-        time_ms=attempt.scheduled_ms,
-    )
-    if not runs:
-        return stamp
-    top, callers, arguments, attempts = runs[0], [], [], []
-    for parent, child in pairwise(runs):
-        assert child.caller
-        attempts.append((child.caller.node, child.caller.attempt))
-        if child.kind == "loop":
-            arguments.append(read_json(rt, child.item)[0])
-        else:
-            name = graph_of(rt, parent).names[child.caller.node]
-            callers.append((parent.workflow, *parent.loop_path, name))
-            arguments.append(sorted(read_json(rt, child.params).items()))
-    return replace(
-        stamp,
-        callers=tuple(callers),
-        arguments=hashlib.sha256(exact_json.dumps(arguments)).hexdigest()[:16] if arguments else "",
-        run=top.id,
-        attempt=attempts[0] if attempts else (),
-        # A future `--at` must not block the schedule's results until then.
-        time_ms=min(top.scheduled_ms, top.created_ms) if top.kind == "manual" else top.scheduled_ms,
-        is_event=top.kind == "event",
-        rank=top.rank if top.kind in COUNTED else 0,
-    )

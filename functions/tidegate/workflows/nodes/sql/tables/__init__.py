@@ -1,0 +1,1 @@
+"""Writes a `sql` node's result to an Iceberg table."""
