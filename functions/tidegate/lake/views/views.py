@@ -29,6 +29,7 @@ _GUESSES_MAX = 2000
 _GUESSED_TYPES = (UNUSED, leaf("TIMESTAMP"), list_field(UNUSED), leaf("DOUBLE"))
 _MISSING_NAME = re.compile(
     r'(?:column|column named) "([^"]+)" (?:not found|does not exist|in \w+ list not found)'
+    r'|column "([^"]+)" referenced that exists in the SELECT clause'
     r'|column named "([^"]+)"|table "([^".]+)[^"]*" not found',
     re.IGNORECASE,
 )
