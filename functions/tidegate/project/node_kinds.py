@@ -52,7 +52,7 @@ KINDS = {
         {
             "sql": Input("Query", "lines"),
             "read": Input("Views to read", "yaml", "name: path/"),
-            "write": Input("Write as Parquet to", hint="totals/day=${day}/"),
+            "write": Input("Write to a directory or a table", "yaml", "{table: totals}"),
         },
         language="sql",
         holds_worker=True,

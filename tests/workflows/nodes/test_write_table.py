@@ -116,6 +116,12 @@ def test_the_columns_that_the_write_sets_are_its_own(bench, run):
     assert "`_run_time as source_run_time`" in error
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_all_of_an_empty_view_adds_no_column(bench, run, mode):
+    assert run(node("from t", **mode) | {"read": {"t": {"table": "t"}}}).output["rows"] == 0
+    assert opened(bench).schema().column_names == ["_run_time"]
+
+
 def test_a_sinks_table_is_refused(bench, run):
     commits.create(bench.rt, "t", None, "_time", "day", {SINK: "clicks"})
     assert "made by sink clicks" in run(node("select 1")).error

@@ -44,7 +44,7 @@ class Rows:
 def replace_all(work: Workspace, rows: Rows) -> Change:
     metadata = work.table.metadata
     own = evolved(metadata.columns, rows.result.columns, metadata.last_column_id, exactly=True).own
-    columns = (*own, *only(metadata.columns, [TIME_ID]))
+    columns = (*own, *only(metadata.columns, [TIME_ID])) if own else metadata.columns
     removed = [each.entry for each in work.table.files()]
     return Change(_added(work, rows, columns, ()), removed, columns)
 
@@ -71,9 +71,11 @@ def merge(work: Workspace, rows: Rows, names: Sequence[str], horizon_ms: int) ->
     """Also returns how many of the rows are left out, since the table has them for newer times."""
     edit = _Edit(work, rows, [], _Stored(work, rows, [], "false"))
     key = _named(edit.columns, names)
+    if not rows.result.rows:
+        return edit.adding(key), 0
     using = ", ".join(quote_name(each.name) for each in key)
     keys = conformed(f"FROM {read_parquet(rows.parts)}", rows.result.columns, key)
-    files = work.table.files() if rows.result.rows else []
+    files = work.table.files()
     if rows.result.rows <= _PRUNING_MAX_KEYS and not edit.is_rewrite:
         files = deletes.may_hold(work, key, keys, files)
     later = Period(rows.time_ms + 1, horizon_ms + 1)
@@ -141,7 +143,8 @@ class _Edit:
 
     def adding(self, key: Columns, run_key: str = "NULL", narrowed: str = "") -> Change:
         self._change.added += _added(self._work, self._rows, self.columns, key, run_key, narrowed)
-        self._change.properties[KEY_IDS] = str([each.id for each in key])
+        if key:
+            self._change.properties[KEY_IDS] = str([each.id for each in key])
         return self._change
 
     def _sources(self, columns: Columns) -> Columns:

@@ -20,6 +20,7 @@ from tidegate.lake.iceberg.columns import (
     given_type,
     leaf_column,
 )
+from tidegate.lake.schema.inference import VALUE_COLUMN
 from tidegate.project.values import MB
 from tidegate.workflows.nodes.sql.tables.types import UNTYPED, assembled, changes, part_of
 
@@ -75,7 +76,6 @@ def write_parts(
         raise TidegateError("the result has no column to write; select one")
     pairs = [_column(name, of, name, quote_name(name)) for name, of in found.items()]
     columns = tuple(column for column, _ in pairs)
-    names = _key_names(columns, key)
     picked = [f"{value} AS {quote_name(column.name)}" for column, value in pairs]
     [(rows,)] = database.execute(f"""
         COPY (
@@ -86,8 +86,10 @@ def write_parts(
             FILE_SIZE_BYTES {_PART_BYTES}
         )""").fetchall()
     if key and rows:
-        _require_unique(database, read_parquet(parts_in(Path(folder))), names)
-    return Result(rows, columns)
+        _require_unique(database, read_parquet(parts_in(Path(folder))), _key_names(columns, key))
+    # A view that knows of no column has a stand-in, which `select *` brings along.
+    stand_in = replace(UNTYPED, name=VALUE_COLUMN)
+    return Result(rows, tuple(each for each in columns if rows or each != stand_in))
 
 
 def parts_in(folder: Path) -> list[Path]:
