@@ -86,9 +86,10 @@ def test_keys_are_merged_row_by_row(bench, run):
 
 @pytest.mark.parametrize("mode", MODES[1:])
 def test_a_time_in_the_future_does_not_block_the_schedule(bench, run, mode):
-    for time, value, kept in [("2040", "a", "a"), ("2039", "b", "a"), ("2025", "c", "c")]:
+    for time, value, kept in [("2040", "a", "a"), ("2025", "b", "a"), ("2027", "c", "c")]:
         run(node(pairs((1, value)), **mode), scheduled_ms=at(f"{time}-01-01T00:00Z"))
         assert held(bench) == [(1, kept)]
+        bench.clock.move_to(at("2027-01-02T00:00Z"))
 
 
 @pytest.mark.parametrize(
@@ -104,6 +105,13 @@ def test_a_bad_key_fails_before_anything_is_written(bench, run, sql, words):
     error = run(node(sql, key=["id", "v"])).error
     assert words in error and "secret" not in error
     assert bench.rt.catalog.get("t") is None
+
+
+def test_a_file_that_loses_very_many_rows_gets_no_deletes(bench, run):
+    run(node("select range::int as id from range(500010)", key="id"), scheduled_ms=day(1))
+    run(node("select range::int as id from range(500005)", key="id"), scheduled_ms=day(2))
+    files = sorted((f.file.record_count, len(f.delete_files)) for f in scanned_files(bench))
+    assert files == [(5, 0), (500005, 0)]
 
 
 def test_the_columns_that_the_write_sets_are_its_own(bench, run):

@@ -111,3 +111,7 @@ def test_types_that_were_guessed_or_that_a_rerun_mends_do_not_stay(bench, run, w
     assert write(1, "select 'x' as v") is None
     assert write(1, "select date '2026-01-01' as v") is None
     assert table_rows(bench) == [{"v": date(2026, 1, 1)}, {}]
+    assert write(1, "select 1.5 as v where false") is None
+    assert write(2, "select {a: 'x'} as v") is None
+    assert write(2, "select {a: 7} as v") is None
+    assert table_rows(bench) == [{"v": {"a": 7}}, {}]

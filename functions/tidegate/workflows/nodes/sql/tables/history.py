@@ -43,6 +43,7 @@ class History(msgspec.Struct, omit_defaults=True):
     recent: list[Written] = []
     newest: Stamp | None = None  # of all the writes
     replaced: Stamp | None = None  # the last with `replace: all`
+    early_ms: int = 0  # when a result was last written for a time that had yet to come
 
     @classmethod
     def of(cls, properties: Mapping[str, str]) -> "History":
@@ -88,24 +89,24 @@ class History(msgspec.Struct, omit_defaults=True):
             if each.rows == rows and each.rank > own.rank > 0:
                 return each.run
         rival = self.newest if settings.replace else self.replaced if settings.key else None
-        return rival.run if rival and outranks(rival, own, now_ms) else None
+        return rival.run if rival and self._outranks(rival, own, now_ms) else None
 
     def record(self, own: Stamp, written: Written, settings: TableWrite, now_ms: int) -> None:
         others = [each for each in self.recent if each.rows != written.rows]
         self.recent = [*others, written][-_RECENT_MAX:]
-        if not (self.newest and outranks(self.newest, own, now_ms)):
+        if not (self.newest and self._outranks(self.newest, own, now_ms)):
             self.newest = own
         if settings.replace:
             self.replaced = own
+        if own.time_ms > now_ms:
+            self.early_ms = now_ms
 
+    def horizon_ms(self, time_ms: int, now_ms: int) -> int:
+        """Later times do not count as newer: a future `--at` must not block the schedule."""
+        return now_ms if 0 < self.early_ms <= time_ms <= now_ms else FOREVER.end_ms
 
-def outranks(found: Stamp, own: Stamp, now_ms: int) -> bool:
-    return is_newer(found, own, None) and found.time_ms <= horizon_ms(own.time_ms, now_ms)
-
-
-def horizon_ms(time_ms: int, now_ms: int) -> int:
-    """Later times are not newer than this one: a future `--at` must not block the schedule."""
-    return now_ms if time_ms <= now_ms else FOREVER.end_ms
+    def _outranks(self, found: Stamp, own: Stamp, now_ms: int) -> bool:
+        return is_newer(found, own, None) and found.time_ms <= self.horizon_ms(own.time_ms, now_ms)
 
 
 def digest(*values: object) -> str:

@@ -10,14 +10,17 @@ from tidegate.runtime.invocation import Runtime
 from tidegate.tables.table import load_own
 from tidegate.workflows.nodes.lake import Readable
 from tidegate.workflows.nodes.sql.stamps import outermost_id, private_prefix
-from tidegate.workflows.nodes.sql.tables.history import History
+from tidegate.workflows.nodes.sql.tables.history import History, table_writers
 from tidegate.workflows.nodes.sql.views import View
 from tidegate.workflows.nodes.supervision import Supervisor
+from tidegate.workflows.runs.ids import parse_id
 
 
 def keep(rt: Runtime, run_id: str, table: str, parts: Sequence[Path]) -> None:
     """A crash within this fails the node, so no later one reads what is left."""
-    nodes = (node for each in rt.project.workflows.values() for _, node in each_node(each.nodes))
+    own = parse_id(run_id).workflow
+    workflows = (w for name, w in rt.project.workflows.items() if name == own or w.referenceable)
+    nodes = (node for each in workflows for _, node in each_node(each.nodes))
     if any(TableView(table=table) in each.read.values() for each in nodes):
         state, prefix = rt.objects.state, _prefix(run_id, table)
         state.delete([each.key for each in state.list(prefix)])
@@ -28,7 +31,8 @@ def keep(rt: Runtime, run_id: str, table: str, parts: Sequence[Path]) -> None:
 def own_view(supervisor: Supervisor, name: str, table: str) -> View | None:
     """Of what this run has kept, if the table now holds another run's rows."""
     rt = supervisor.rt
-    found = load_own(rt, table) if rt.project.tables.get(table, "") is None else None
+    is_replaced = any(w.write.replace and w.write.table == table for w in table_writers(rt.project))
+    found = load_own(rt, table) if is_replaced else None
     history = History.of(found.metadata.properties if found else {})
     if not history.newest:
         return None

@@ -21,16 +21,15 @@ from tidegate.workflows.nodes.contract import NodeError
 from tidegate.workflows.nodes.lake import OUTGROWN
 from tidegate.workflows.nodes.sql.stamps import require_current, stamp_of, with_callers
 from tidegate.workflows.nodes.sql.tables import changes, private
-from tidegate.workflows.nodes.sql.tables.changes import Rows
 from tidegate.workflows.nodes.sql.tables.history import (
     History,
     Writer,
     Written,
     digest,
-    horizon_ms,
     table_writers,
 )
 from tidegate.workflows.nodes.sql.tables.results import RUN_TIME, Result, parts_in
+from tidegate.workflows.nodes.sql.tables.rows import Rows
 from tidegate.workflows.nodes.supervision import Supervisor
 from tidegate.workflows.runs.ids import parse_id
 from tidegate.workflows.runs.values import read_json
@@ -103,7 +102,7 @@ class Write:
             if settings.replace:
                 change = changes.replace_all(work, rows)
             elif settings.key:
-                latest_ms = horizon_ms(own.time_ms, rt.now_ms())
+                latest_ms = history.horizon_ms(own.time_ms, rt.now_ms())
                 change, self._left_out = changes.merge(work, rows, settings.key, latest_ms)
             else:
                 change = changes.replace_own(work, rows, run_key)
