@@ -4,12 +4,14 @@ The table is plain data, so the loader and the deployer can use it without loadi
 format's writer and reader are in the module of its name, which is imported on first use.
 """
 
+import os
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 from tidegate.lake.codecs import CODECS, Codec
+from tidegate.project.deployment import UserRuntime
 from tidegate.project.sinks import Compression, Sink
 from tidegate.project.values import MB
 
@@ -102,3 +104,9 @@ def needs_of(sinks: Iterable[Sink]) -> Needs:
     """What one function needs to write all of these sinks."""
     needs = [Needs(), *(format_of(sink).needs for sink in sinks)]
     return Needs(any(each.duckdb for each in needs), max(each.memory_bytes for each in needs))
+
+
+def sink_memory_bytes(runtime: UserRuntime) -> int:
+    """The sink function's memory, or what it would be if it were deployed to write Parquet."""
+    deployed_bytes = int(os.environ.get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "0")) * MB
+    return deployed_bytes or runtime.sink_memory_bytes or FORMATS["parquet"].needs.memory_bytes

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from tidegate.project.addresses import as_list
 from tidegate.project.values import MB, Duration, Model, Pattern, SinglePath, Size, TableName, Zone
@@ -34,6 +34,10 @@ class TimeRange(Model):
 
 class Sink(Model):
     """Turns events into objects in a bucket, or into the rows of a table."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"oneOf": [{"required": ["path"]}, {"required": ["table"]}]}
+    )
 
     bucket: str | None = None
     """An existing bucket. By default the stack's own, and locally `data`."""

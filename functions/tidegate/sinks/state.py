@@ -1,6 +1,5 @@
 """What a sink keeps in the table. One writer changes all of it, fenced by `WriterState`."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
@@ -10,10 +9,9 @@ import msgspec
 from tidegate.backends import snapshots, stored
 from tidegate.backends.blobs import STRAY_AFTER_MS, WORK_PREFIX
 from tidegate.backends.ports import Key, Task
-from tidegate.lake.formats import FORMATS
+from tidegate.lake.formats import sink_memory_bytes
 from tidegate.lake.periods import Period
 from tidegate.project.sinks import Compression, Sink
-from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.leases import FencedLease, Lease
 from tidegate.tables.schedule import Schedule
@@ -236,10 +234,7 @@ class Writer(FencedLease[WriterState]):
 
     @property
     def memory_bytes(self) -> int:
-        """The function's, or what it would be if it were deployed to write Parquet."""
-        deployed_bytes = int(os.environ.get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "0")) * MB
-        usual_bytes = FORMATS["parquet"].needs.memory_bytes
-        return deployed_bytes or self.rt.project.runtime.sink_memory_bytes or usual_bytes
+        return sink_memory_bytes(self.rt.project.runtime)
 
 
 @dataclass(frozen=True)

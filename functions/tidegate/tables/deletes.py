@@ -4,13 +4,17 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tidegate.lake.columns import quote_name
+from tidegate.lake.columns import quote_name, quote_text
+from tidegate.lake.database import read_parquet
 from tidegate.lake.iceberg import bounds
 from tidegate.lake.iceberg.columns import Columns, each_column
 from tidegate.lake.iceberg.scans import FILE, POSITION
 from tidegate.tables.commits import Change
 from tidegate.tables.table import DataFile
 from tidegate.tables.workspace import Workspace
+
+# Small, since each data file's positions are read by themselves.
+_ROW_GROUP_ROWS = 32 * 1024
 
 
 def may_hold(
@@ -45,18 +49,28 @@ def delete_rows(
 
     Each row has `FILE` and `POSITION`, which it must keep. Call this once for a change.
     """
+    found: list[tuple[list[DataFile], str]] = []
     for some, scan in work.scans(files, [each.id for each in each_column(columns)]):
-        result = work.database.execute(f"""
-            WITH doomed AS MATERIALIZED (
-                SELECT {FILE}, {POSITION} FROM ({chosen(scan.rows(columns, placed=True))})
-            )
-            SELECT {FILE}, count(*), array_to_string(list_sort(list({POSITION})), ',') FROM (
-                FROM doomed UNION FROM ({scan.deleted}) SEMI JOIN doomed USING ({FILE})
-            ) GROUP BY {FILE} ORDER BY {FILE}""").fetchall()
-        for number, amount, positions in result:
+        rows = chosen(scan.rows(columns, placed=True))
+        new = _saved(work, f"SELECT {FILE}, {POSITION} FROM ({rows})")
+        touched = f"SELECT DISTINCT {FILE} {new}"
+        old = f"SELECT DISTINCT * FROM ({scan.deleted}) SEMI JOIN ({touched}) USING ({FILE})"
+        found.append((some, f"FROM ({new} UNION ALL {_saved(work, f'{old} ORDER BY {FILE}')})"))
+    for some, deleted in found:
+        counts = work.database.execute(f"SELECT {FILE}, count(*) {deleted} GROUP BY 1 ORDER BY 1")
+        for number, amount in counts.fetchall():
             target = some[number]
             if amount == target.file.rows:
                 change.removed.append(target.entry)
-            else:
-                change.removed += (each for each in target.deletes if each.file.target)
-                change.added.append(work.write_deletes(target.file, positions))
+                continue
+            change.removed += (each for each in target.deletes if each.file.target)
+            positions = f"SELECT {POSITION} {deleted} WHERE {FILE} = {number} ORDER BY 1"
+            change.added.append(work.write_deletes(target.file, positions))
+
+
+def _saved(work: Workspace, query: str) -> str:
+    """A query of its rows, from the disk: there may be too many for memory."""
+    path = work.folder / work.rt.unique_name()
+    options = f"FORMAT parquet, ROW_GROUP_SIZE {_ROW_GROUP_ROWS}"
+    work.database.execute(f"COPY ({query}) TO {quote_text(str(path))} ({options})")
+    return f"FROM {read_parquet([path])}"

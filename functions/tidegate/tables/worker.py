@@ -4,7 +4,6 @@ A node never touches the worker's item. It leaves a note of its own, which is du
 has added it to the schedule.
 """
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -20,9 +19,8 @@ from tidegate.backends.ports import (
     Task,
 )
 from tidegate.errors import UnavailableError
-from tidegate.lake.formats import FORMATS
+from tidegate.lake.formats import sink_memory_bytes
 from tidegate.lake.periods import Period
-from tidegate.project.values import MB
 from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.leases import FencedLease, Lease
@@ -97,13 +95,8 @@ def _steps(worker: FencedLease[State], name: str) -> Iterator[None]:
         return
     worker.commit()
     key = msgspec.json.decode(table.metadata.properties.get(KEY_IDS, "[]"), type=list[int])
-    yield from Upkeep(table, state.schedule, _memory_bytes(rt), worker.commit, key=key).steps()
-
-
-def _memory_bytes(rt: Runtime) -> int:
-    deployed_bytes = int(os.environ.get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "0")) * MB
-    usual_bytes = FORMATS["parquet"].needs.memory_bytes
-    return deployed_bytes or rt.project.runtime.sink_memory_bytes or usual_bytes
+    memory_bytes = sink_memory_bytes(rt.project.runtime)
+    yield from Upkeep(table, state.schedule, memory_bytes, worker.commit, key=key).steps()
 
 
 def _partition(name: str) -> str:

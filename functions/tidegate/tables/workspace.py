@@ -67,7 +67,13 @@ class Workspace:
         at_once(self.rt, fetch, range(len(listed)))
         if partial := [folder / str(n) for n, each in enumerate(is_partial) if each]:
             at_once(self.rt, lambda each: fetch_chunks(*each), self._chunks(partial, only))
+            # A partial copy has no Bloom filters, and these two would look for them.
+            self.database.execute(
+                "SET disabled_optimizers = 'filter_pushdown,join_filter_pushdown'"
+            )
         yield Scan(self.database, folder, copies)
+        if partial:
+            self.database.execute("RESET disabled_optimizers")
         shutil.rmtree(folder)
 
     def scans(
@@ -153,10 +159,7 @@ class Workspace:
 def workspace(table: Table, memory_bytes: int) -> Iterator[Workspace]:
     """`memory_bytes` is the whole function's. Leave nothing in the database, which is reused."""
     with parquet.workspace(memory_bytes) as (database, folder):
-        # A partial copy has no Bloom filters, and these two would look for them.
-        database.execute("SET disabled_optimizers = 'filter_pushdown,join_filter_pushdown'")
         yield Workspace(table, database, folder, memory_bytes)
-        database.execute("RESET disabled_optimizers")
 
 
 def copies_of(wanted: Sequence[DataFile]) -> tuple[list[File], Copies]:

@@ -52,6 +52,8 @@ def _model(model: type[Model]) -> Schema:
         # It has other spellings, which only `check` knows.
         return schema
     required = [entry.key for entry in entries if entry.required]
+    if isinstance(more := model.model_config.get("json_schema_extra"), dict):
+        schema |= more
     return schema | ({"required": required} if required else {}) | {"additionalProperties": False}
 
 

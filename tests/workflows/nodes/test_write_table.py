@@ -107,9 +107,10 @@ def test_a_bad_key_fails_before_anything_is_written(bench, run, sql, words):
     assert bench.rt.catalog.get("t") is None
 
 
-def test_a_file_that_loses_very_many_rows_gets_no_deletes(bench, run):
+def test_a_file_that_loses_most_of_its_rows_is_soon_written_again(bench, run):
     run(node("select range::int as id from range(500010)", key="id"), scheduled_ms=day(1))
     run(node("select range::int as id from range(500005)", key="id"), scheduled_ms=day(2))
+    bench.advance("3m")
     files = sorted((f.file.record_count, len(f.delete_files)) for f in scanned_files(bench))
     assert files == [(5, 0), (500005, 0)]
 

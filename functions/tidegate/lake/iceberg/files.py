@@ -108,10 +108,9 @@ def write_data(
 def write_deletes(
     database: "DuckDBPyConnection", target: str, positions: str, path: Path
 ) -> dict[str, Any]:
-    """As `write_data`. `positions` are in order, with commas between them."""
+    """As `write_data`. The query `positions` gives them in order."""
     [(rows,)] = database.execute(f"""COPY (
-        SELECT {quote_text(target)} AS file_path,
-            unnest(string_split({quote_text(positions)}, ','))::BIGINT AS pos
+        SELECT {quote_text(target)} AS file_path, #1::BIGINT AS pos FROM ({positions})
     ) TO {quote_text(str(path))} (
         FORMAT parquet, COMPRESSION zstd, FIELD_IDS {_field_ids(DELETE_COLUMNS)}
     )""").fetchall()

@@ -7,7 +7,6 @@ from tidegate.lake.columns import quote_text
 from tidegate.lake.database import read_parquet
 from tidegate.lake.iceberg.columns import TIME_ID, Column, Columns
 from tidegate.lake.iceberg.evolution import evolved
-from tidegate.lake.iceberg.merges import packed
 from tidegate.lake.iceberg.scans import FILE, POSITION, Scan
 from tidegate.sinks.evolution import REWRITE_MAX_BYTES
 from tidegate.tables import deletes
@@ -25,9 +24,6 @@ from tidegate.workflows.nodes.sql.tables.rows import (
     named,
 )
 from tidegate.workflows.nodes.sql.tables.types import Join, conformed
-
-# `delete_rows` keeps positions in memory. A file that loses more is written again.
-_DELETES_MAX_ROWS = 500_000
 
 # Narrows a query of rows, by their time and key, to those that must go.
 Chosen = Callable[[str], str]
@@ -67,31 +63,14 @@ class Edit:
             for each in self._work.table.files():
                 self._rewrite(each, key, chosen)
             return
-        for some in packed(files, lambda each: each.file.rows, _DELETES_MAX_ROWS):
-            self._rows.check()
-            is_large = some[0].file.rows > _DELETES_MAX_ROWS
-            going, held = self._count(some[0], key, chosen) if is_large else (0, 0)
-            if going <= _DELETES_MAX_ROWS:
-                deletes.delete_rows(self._work, self._change, some, (*key, TIME_COLUMN), chosen)
-            elif going == held:
-                self._change.removed.append(some[0].entry)
-            else:
-                self._rewrite(some[0], key, chosen)
+        self._rows.check()
+        deletes.delete_rows(self._work, self._change, files, (*key, TIME_COLUMN), chosen)
 
     def adding(self, key: Columns, run_key: str = "NULL", narrowed: str = "") -> Change:
         self._change.added += added(self._work, self._rows, self.columns, key, run_key, narrowed)
         if key:
             self._change.properties[KEY_IDS] = str([each.id for each in key])
         return self._change
-
-    def _count(self, data: DataFile, key: Columns, chosen: Chosen) -> tuple[int, int]:
-        """How many of the file's rows go, and how many it has."""
-        with self._work.scan([data], self.ids_for(key)) as scan:
-            rows = self.stored_keys(scan, key)
-            [(going, held)] = self._work.database.execute(
-                f"SELECT (SELECT count(*) FROM ({chosen(rows)})), count(*) FROM ({rows})"
-            ).fetchall()
-        return going, held
 
     def _rewrite(self, data: DataFile, key: Columns, chosen: Chosen) -> None:
         self._rows.check()
