@@ -7,10 +7,13 @@ from types import SimpleNamespace
 
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.dynamodb.models import dynamodb_backends
+from moto.glue.models import glue_backends
 from moto.s3.models import s3_backends
 from moto.sqs.models import sqs_backends
 
 from tests.support.bench import Bench
+from tests.support.glue import check_versions
+from tidegate.backends.aws.catalog import own_database
 from tidegate.backends.aws.clients import Clients
 from tidegate.backends.aws.resources import Resources
 from tidegate.backends.aws.table import DEFINITION, EXPIRY_ATTRIBUTE
@@ -127,3 +130,8 @@ class MotoBench(Bench):
         )
         for bucket in {sink.bucket for sink in host.base.project.sinks.values()} - {None}:
             self.clients.store("s3").create_bucket(Bucket=bucket)
+        check_versions()
+        # Straight in moto, which spares a test with no table from loading Glue's client.
+        glue, name = glue_backends[DEFAULT_ACCOUNT_ID][REGION], host.base.project.name
+        if (database := own_database(name, aws.stack)) not in glue.databases:
+            glue.create_database(database, {"Name": database})

@@ -17,8 +17,13 @@ class Edge:
         self._clients = clients
 
     def on(self, event, operation, handler):
+        self._events(operation).register(f"{event}.{operation}", handler)
+
+    def _events(self, operation):
         service = operation.partition(".")[0]
-        self._clients.store(service).meta.events.register(f"{event}.{operation}", handler)
+        if service == "glue":
+            return self._clients.general(service, read_timeout_s=20).meta.events
+        return self._clients.store(service).meta.events
 
     def refuse(self, operation, code, *, status=400, times=1, when=None, **fields):
         """The next `times` requests, or those for which `when()`, never reach moto."""
@@ -45,8 +50,7 @@ class Edge:
             if chosen and (when() if when else next(chances, None) is not None):
                 raise ReadTimeoutError(endpoint_url=request.url)
 
-        service = operation.partition(".")[0]
-        self._clients.store(service).meta.events.register_last("before-send", time_out)
+        self._events(operation).register_last("before-send", time_out)
 
     def serve_in_part(self, operation, hold_back, report):
         """`hold_back(params)` takes entries out of each call, and `report` names them after it."""
