@@ -283,7 +283,7 @@ def test_what_is_not_permitted_is_not_checked_and_stops_nothing(target, with_sam
         refuse(subject.client(service), "*")
     refuse(subject.clients.general("cloudformation"), "*")
     report = check_before(subject)
-    assert (report.passed, report.findings) == (["sam", "credentials", "brokers"], [])
+    assert (report.passed, report.findings) == (["sam", "credentials", "brokers", "tables"], [])
 
 
 def test_bad_credentials_leave_the_rest_unchecked(target, with_sam):

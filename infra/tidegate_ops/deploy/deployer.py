@@ -28,10 +28,12 @@ from tidegate_ops.deploy.mapping_rules import new_origins, refuse_stuck_mappings
 from tidegate_ops.deploy.names import cloudformation_name
 from tidegate_ops.deploy.stacks import Found, find_stack, region_of
 from tidegate_ops.deploy.suffixes import SuffixChange, suffix_changes
+from tidegate_ops.deploy.tables import makes_database, refuse_table_changes
 from tidegate_ops.deploy.template.document import Template
 from tidegate_ops.deploy.template.history import History, read_history
 from tidegate_ops.deploy.template.stack import Facts
 from tidegate_ops.deploy.template.synthesis import BANNER, synthesize
+from tidegate_ops.deploy.template.tables import needs_database
 
 _ZIP = "bundle.zip"
 # SAM would otherwise read the samconfig.toml of plain `sam deploy`, which is for one stack.
@@ -79,6 +81,7 @@ def fit_to_stack(clients: Clients, root: Path, plan: Plan, discard: Collection[s
                 raise TidegateError(f"sink {sink}: {clash}")
         refuse_stuck_mappings(found.rt.project, plan.project, plan.stack)
         held = removals.held_in(found)
+        refuse_table_changes(found.rt, plan.project, held)
         before, after = removals.parts_of(found.rt.project, found.outputs), set(plan.added)
         lost = removals.losses(held, after)
         removals.refuse_losses(lost, discard, before)
@@ -96,6 +99,8 @@ def fit_to_stack(clients: Clients, root: Path, plan: Plan, discard: Collection[s
         )
     secrets = dict(_secret_arns(clients, plan))
     facts = Facts(root, WallClock().now_ms(), history, secrets, plan.previous, _ZIP)
+    if needs_database(filter(None, (plan.project, plan.previous))):
+        facts = replace(facts, makes_database=makes_database(clients, plan.project, plan.stack))
     return replace(plan, template=synthesize(plan.project, plan.stack, facts=facts))
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tidegate.backends.aws.clients import Clients, as_outage
 from tidegate.backends.aws.resources import Resources
@@ -13,8 +13,8 @@ from tidegate.errors import TidegateError, UnavailableError
 from tidegate.journal.log import read_head
 from tidegate.operations.pipes import set_enabled
 from tidegate.project.model import Project
-from tidegate_ops.deploy import removals, stacks
-from tidegate_ops.deploy.existence import exists
+from tidegate_ops.deploy import removals, stacks, tables
+from tidegate_ops.deploy.existence import Store, exists
 from tidegate_ops.deploy.names import cloudformation_name
 from tidegate_ops.deploy.stacks import Described, Found, Resource
 from tidegate_ops.deploy.usage import secret_names
@@ -30,13 +30,6 @@ _WAIT_MAX_S = 3600
 _PAGES_MAX = 1_000_000
 
 
-class Store(NamedTuple):
-    """Something that outlives a stack."""
-
-    kind: str  # `table`, `bucket`, `queue` or `secret`
-    name: str  # a queue's is its URL
-
-
 @dataclass(frozen=True)
 class Plan:
     described: Described
@@ -44,6 +37,7 @@ class Plan:
     has_table: bool
     stores: list[Store]
     discard: Collection[str]
+    spared: list[Store]  # kept even by --delete-data
 
     def losses(self) -> dict[str, str]:
         """What is pending now."""
@@ -79,9 +73,10 @@ def plan_destroy(
     """Only reads. Raises `TidegateError` if anything is pending that `discard` omits."""
     stack = _own_stack(clients, project, name)
     # Only what CloudFormation made for this stack, so never anything that the project names.
+    made = stacks.resources_of(clients, stack)
     retained = {
         each.logical_id: store
-        for each in stacks.resources_of(clients, stack)
+        for each in made
         if (store := _as_store(each)) and _may_exist(clients, store)
     }
     # From its resources, since a stack that failed has no outputs and may still hold data.
@@ -93,7 +88,11 @@ def plan_destroy(
     names = secret_names(project, found.rt.project)
     secrets = [Store("secret", secret_id(project.name, found.rt.stack, each)) for each in names]
     stores = [*retained.values(), *(each for each in secrets if _may_exist(clients, each))]
-    plan = Plan(stack, found, "StateTable" in retained, stores, discard)
+    stores += tables.in_own_database(clients, found, made)
+    spared: list[Store] = []
+    for store, is_in_lake in tables.in_other_databases(found):
+        (stores if is_in_lake else spared).append(store)
+    plan = Plan(stack, found, "StateTable" in retained, stores, discard, spared)
     plan.refuse_losses()
     return plan
 
@@ -147,6 +146,7 @@ def destroy(
             except UnavailableError as error:
                 outcome.errors.append(str(error))
         outcome.kept.append(store)
+    outcome.kept += plan.spared
     return outcome
 
 
@@ -184,11 +184,14 @@ def _await_deletion(clients: Clients, plan: Plan, pause: Callable[[float], None]
 
 
 def removal_command(clients: Clients, store: Store) -> str:
+    database, _, table = store.name.partition(".")
     words = {
         "table": ("dynamodb", "delete-table", "--table-name", store.name),
         "bucket": ("s3", "rb", f"s3://{store.name}", "--force"),
         "queue": ("sqs", "delete-queue", "--queue-url", store.name),
         "secret": ("secretsmanager", "delete-secret", "--secret-id", store.name),
+        "database": ("glue", "delete-database", "--name", store.name),
+        "glue-table": ("glue", "delete-table", "--database-name", database, "--name", table),
     }
     return stacks.aws_command(clients, *words[store.kind])
 
@@ -202,6 +205,11 @@ def _remove(clients: Clients, store: Store) -> None:
         elif store.kind == "secret":
             # It can be restored for 30 days: the user made it, and may have no other copy.
             clients.general("secretsmanager").delete_secret(SecretId=store.name)
+        elif store.kind == "database":
+            clients.general("glue").delete_database(Name=store.name)
+        elif store.kind == "glue-table":
+            database, _, table = store.name.partition(".")
+            clients.general("glue").delete_table(DatabaseName=database, Name=table)
         else:
             _remove_bucket(clients.general("s3"), store.name)
 

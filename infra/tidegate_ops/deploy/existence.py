@@ -1,6 +1,6 @@
 """Asks AWS whether a resource exists, with a call that changes nothing."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from botocore.exceptions import ClientError
 
@@ -9,8 +9,15 @@ from tidegate.project.addresses import queue_name
 
 _MISSING = {
     *("404", "NoSuchBucket", "NotFound", "NotFoundException", "ResourceNotFoundException"),
-    *("AWS.SimpleQueueService.NonExistentQueue", "QueueDoesNotExist"),
+    *("AWS.SimpleQueueService.NonExistentQueue", "QueueDoesNotExist", "EntityNotFoundException"),
 }
+
+
+class Store(NamedTuple):
+    """Something that outlives a stack."""
+
+    kind: str  # `table`, `bucket`, `queue`, `secret`, `database` or `glue-table`
+    name: str  # a queue's is its URL, and a Glue table's DATABASE.NAME
 
 
 class Kind(NamedTuple):
@@ -22,17 +29,20 @@ class Kind(NamedTuple):
 
     def has(self, clients: Clients, name: str) -> bool:
         """Raises `UnavailableError` if AWS will not say. A secret that is being deleted is gone."""
+        reply = self.describe(clients, name)
+        return reply is not None and not reply.get("DeletedDate")
+
+    def describe(self, clients: Clients, name: str) -> dict[str, Any] | None:
         given = {self.parameter: queue_name(name) if self.takes_short_name else name}
         with as_outage(f"{self.noun} {name}"):
             client = clients.general(self.service, read_timeout_s=20)
             try:
-                reply = getattr(client, self.call)(**given)
+                return dict(getattr(client, self.call)(**given))
             except ClientError as error:
                 # SQS has one code for a missing queue and for one that the caller may not see.
                 if code_of(error) not in _MISSING or "do not have access" in str(error):
                     raise
-                return False
-        return not reply.get("DeletedDate")
+                return None
 
 
 BUCKET = Kind("bucket", "s3", "head_bucket", "Bucket")
@@ -40,9 +50,10 @@ TABLE = Kind("table", "dynamodb", "describe_table", "TableName", takes_short_nam
 QUEUE = Kind("queue", "sqs", "get_queue_url", "QueueName", takes_short_name=True)
 SECRET = Kind("secret", "secretsmanager", "describe_secret", "SecretId")
 TOPIC = Kind("topic", "sns", "get_topic_attributes", "TopicArn")
+DATABASE = Kind("database", "glue", "get_database", "Name")
 
 
 def exists(clients: Clients, noun: str, name: str) -> bool:
     """For what outlives a stack."""
-    [kind] = (each for each in (BUCKET, TABLE, QUEUE, SECRET) if each.noun == noun)
+    [kind] = (each for each in (BUCKET, TABLE, QUEUE, SECRET, DATABASE) if each.noun == noun)
     return kind.has(clients, name)

@@ -20,6 +20,7 @@ from tidegate.project.model import Project
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.bytecode import compile_folder
 from tidegate_ops.deploy.template.synthesis import PYTHON_VERSION
+from tidegate_ops.deploy.trimming import trim_files, trim_pins
 
 REQUIREMENTS_FILE = "requirements.txt"
 
@@ -32,8 +33,7 @@ _FOR_LAMBDA = [
     *("--only-binary", ":all:"),
 ]
 _TIMEOUT_S = 1800
-# 20 MB that protoc's package asks for, and protoc never loads.
-_ONLY_BESIDE_PROTOC = re.compile(r"^grpcio==\S+ +# via grpcio-tools\n", re.MULTILINE)
+_OWN_FILE = "tidegate.in"
 
 
 def own_requirements(projects: Sequence[Project]) -> Iterator[str]:
@@ -46,8 +46,11 @@ def own_requirements(projects: Sequence[Project]) -> Iterator[str]:
     extras = {client.extra for client in clients if client}
     pipes = [pipe for project in projects for pipe in project.pipes.values()]
     extras |= set(map(extra_of, usage.registries(pipes)))
-    duckdb = usage.sink_needs(projects).duckdb or any(map(usage.runs_sql, projects))
-    left_out = _TOOLING if duckdb else _TOOLING | {"duckdb"}
+    is_used = {
+        "duckdb": usage.sink_needs(projects).duckdb or any(map(usage.runs_sql, projects)),
+        "pyiceberg": any(map(usage.tables_used, projects)),
+    }
+    left_out = _TOOLING | {name for name, used in is_used.items() if not used}
     for line in importlib.metadata.requires("tidegate") or []:
         wanted = Requirement(line)
         marker, wanted.marker = wanted.marker, None
@@ -59,8 +62,9 @@ def own_requirements(projects: Sequence[Project]) -> Iterator[str]:
 def install_libraries(root: Path, own: Iterable[str], work: Path, python: str | None) -> Path:
     """A folder under `work` that holds them. It is made again only when the versions change."""
     locked = _resolve(root, own, work)
-    pins = locked.read_text(encoding="utf-8")
-    name = hashlib.sha256(f"{pins}{bool(python)}".encode()).hexdigest()[:16]
+    pins, trims = trim_pins(locked.read_text(encoding="utf-8"), _OWN_FILE)
+    locked.write_text(pins, encoding="utf-8")
+    name = hashlib.sha256(f"{pins}{trims}{bool(python)}".encode()).hexdigest()[:16]
     folder, partial = work / f"libraries-{name}", work / "libraries-partial"
     # A wheel that is named by its path may change and keep its name.
     if folder.is_dir() and not re.search(r"\.whl\b", pins):
@@ -71,13 +75,15 @@ def install_libraries(root: Path, own: Iterable[str], work: Path, python: str | 
     _uv(root, "install", "--no-deps", "--requirements", str(locked), *target)
     shutil.rmtree(partial / "bin", ignore_errors=True)  # scripts that name this machine's Python
     (partial / ".lock").unlink(missing_ok=True)
+    for trim in trims:
+        trim_files(partial, trim)
     if python:
         compile_folder(python, partial)
     return partial.rename(folder)
 
 
 def _resolve(root: Path, own: Iterable[str], work: Path) -> Path:
-    wanted, locked = work / "tidegate.in", work / "requirements.lock"
+    wanted, locked = work / _OWN_FILE, work / "requirements.lock"
     wanted.write_text("\n".join(own), encoding="utf-8")
     # uv prefers the versions that its output already has: here, those that run on this machine.
     installed = (f"{each.name}=={each.version}\n" for each in importlib.metadata.distributions())
@@ -85,8 +91,6 @@ def _resolve(root: Path, own: Iterable[str], work: Path) -> Path:
     users = [REQUIREMENTS_FILE] if (root / REQUIREMENTS_FILE).is_file() else []
     output = ["--output-file", str(locked), "--no-header", "--annotation-style", "line"]
     _uv(root, "compile", str(wanted), *users, *output, "--emit-index-url", "--emit-find-links")
-    pins = locked.read_text(encoding="utf-8")
-    locked.write_text(_ONLY_BESIDE_PROTOC.sub("", pins), encoding="utf-8")
     return locked
 
 

@@ -37,7 +37,8 @@ def needed_routes(project: Project) -> Iterator[str]:
             yield f"pipe {name}: {network}, where its mapping needs {ways}"
         if vpc := stack.intake_vpc([pipe]):
             actions = (action for grant in stack.intake([pipe]) for action in grant.actions)
-            ways = _ways_to({"dynamodb", *(each.partition(":")[0] for each in actions)})
+            catalog = ["glue"] if project.tables else []
+            ways = _ways_to({"dynamodb", *catalog, *(each.partition(":")[0] for each in actions)})
             yield (
                 f"pipe {name} has a registry, so runtime.vpc puts its intake and the operations "
                 f"API in {', '.join(vpc.subnets)}. They need {ways}; and a route to the registry"

@@ -1,12 +1,14 @@
 """What a project uses, which decides both its template and its bundle."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tidegate.connectors.connector import connector_of
 from tidegate.lake.formats import Needs, needs_of
 from tidegate.project.model import Project
 from tidegate.project.node_kinds import KINDS
+from tidegate.project.nodes import TableView
 from tidegate.project.pipes import Pipe
+from tidegate.project.sinks import Sink
 from tidegate.project.source_types.common import Peer
 from tidegate.project.source_types.payloads import Registry
 from tidegate.project.sources import Address
@@ -54,8 +56,17 @@ def has_python_step(pipe: Pipe) -> bool:
     return any(step.python for step in pipe.transform)
 
 
-def sink_needs(projects: Iterable[Project]) -> Needs:
-    return needs_of(sink for project in projects for sink in project.sinks.values())
+def sink_needs(projects: Sequence[Project]) -> Needs:
+    """The sink function also compacts the tables that nodes write, as it would a sink's."""
+    sinks = [sink for project in projects for sink in project.sinks.values()]
+    tables = [Sink(table=name) for project in projects for name in project.tables]
+    return needs_of(sinks + tables)
+
+
+def tables_used(project: Project) -> list[str]:
+    """Those that it writes, and those that it only reads."""
+    read = (view.table for view in within(project.workflows, TableView))
+    return sorted({*project.tables, *read})
 
 
 def runs_sql(project: Project) -> bool:

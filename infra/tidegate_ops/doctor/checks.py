@@ -3,7 +3,16 @@
 from collections.abc import Callable
 
 from tidegate.errors import UnavailableError
-from tidegate_ops.doctor import account, brokers, deployed, limits, probe, resources, secrets
+from tidegate_ops.doctor import (
+    account,
+    brokers,
+    deployed,
+    limits,
+    probe,
+    resources,
+    secrets,
+    tables,
+)
 from tidegate_ops.doctor.findings import NotChecked, Report, Results, attempt
 from tidegate_ops.doctor.target import Deployed, Target
 
@@ -16,6 +25,7 @@ BEFORE: dict[str, Callable[[Target], Results]] = {
     "concurrency": limits.check_concurrency,
     "brokers": brokers.check_brokers,
     "resources": resources.check_resources,
+    "tables": tables.check_tables,
 }
 
 AFTER: dict[str, Callable[[Deployed], Results]] = {

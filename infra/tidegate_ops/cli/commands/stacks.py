@@ -55,7 +55,7 @@ def destroy(
     stack: StackName = None,
     delete_data: Annotated[
         bool,
-        typer.Option("--delete-data", help="Also delete its table, buckets, queues and secrets."),
+        typer.Option("--delete-data", help="Also delete the data that would be kept."),
     ] = False,
     discard: Discard = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask for the stack's name.")] = False,

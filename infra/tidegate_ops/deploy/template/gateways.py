@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tidegate_ops.deploy import usage
-from tidegate_ops.deploy.template import grants, policy
+from tidegate_ops.deploy.template import grants, policy, tables
 from tidegate_ops.deploy.template.document import Row, Text, ref, sub
 from tidegate_ops.deploy.template.policy import MANAGE, READ
 from tidegate_ops.deploy.template.stack import Function, Stack
@@ -22,6 +22,7 @@ def add_operations(stack: Stack) -> None:
     state = policy.state(MANAGE, "failed/", "inbox/", "runs/")
     # The columns of a sink that stores no schema are read from its objects.
     lake = [*policy.lake(READ, ""), *grants.for_sinks(stack.project, READ)]
+    lake += tables.for_reading(stack, stack.project.tables)
     function = Function("api", why, grants=[*stack.intake(pipes), *state, *lake, *stack.tasks()])
     function.runs_user_code = any(map(usage.has_python_step, pipes))
     function.vpc = stack.intake_vpc(pipes)

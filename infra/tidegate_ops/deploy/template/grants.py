@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from tidegate.lake.paths import INVALID_PREFIX, MANIFEST_PREFIX, TABLE_PREFIX
 from tidegate.project.model import Project
 from tidegate.project.nodes import AthenaJob, Job
 from tidegate.project.source_types.payloads import Registry
@@ -35,10 +36,19 @@ def for_targets(project: Project) -> Iterator[Grant]:
 
 
 def for_sinks(project: Project, actions: str) -> Iterator[Grant]:
-    """On each named bucket as a whole: after an edit of `path`, older records keep the old one."""
-    for sink in project.sinks.values():
-        if sink.bucket:
-            yield from _in_bucket(sink.bucket, actions, "")
+    for name, sink in project.sinks.items():
+        if sink.bucket and sink.table:
+            beside = (f"{MANIFEST_PREFIX}{name}/", f"{INVALID_PREFIX}{name}/")
+            for prefix in (table_prefix(sink.table), *beside):
+                yield from in_bucket(sink.bucket, actions, prefix)
+        elif sink.bucket:
+            # The whole bucket: after an edit of `path`, older records keep the old one.
+            yield from in_bucket(sink.bucket, actions, "")
+
+
+def table_prefix(table: str) -> str:
+    """A random id follows. No table's name has a `-`, so no other table's keys start with this."""
+    return f"{TABLE_PREFIX}{table}-"
 
 
 def for_nodes(project: Project) -> Iterator[Grant]:
@@ -104,9 +114,9 @@ def _at_path(path: str, actions: str) -> Iterable[Grant]:
     if not path.startswith("s3://"):
         return lake(actions, fixed.lstrip("/"))
     bucket, _, prefix = fixed.removeprefix("s3://").partition("/")
-    return _in_bucket(bucket, actions, prefix)
+    return in_bucket(bucket, actions, prefix)
 
 
-def _in_bucket(bucket: str, actions: str, prefix: str) -> Iterator[Grant]:
+def in_bucket(bucket: str, actions: str, prefix: str) -> Iterator[Grant]:
     yield from allow("s3", actions, arns.s3(f"{bucket}/{prefix}*"))
     yield from allow("s3", "ListBucket", arns.s3(bucket))

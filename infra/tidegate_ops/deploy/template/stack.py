@@ -59,6 +59,8 @@ class Facts:
     previous: Project | None = None
     # The zip that `deploy` has built. Without it, `sam build` makes the bundle.
     bundle: str | None = None
+    # False if the Glue database was retained. None if AWS was not asked: a parameter decides.
+    makes_database: bool | None = None
 
 
 @dataclass

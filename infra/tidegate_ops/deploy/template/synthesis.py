@@ -12,6 +12,7 @@ from tidegate_ops.deploy.template.document import Template, Text, ref
 from tidegate_ops.deploy.template.gateways import add_operations
 from tidegate_ops.deploy.template.stack import MAKEFILE_FOLDER, Facts, Stack
 from tidegate_ops.deploy.template.stores import add_stores
+from tidegate_ops.deploy.template.tables import add_database
 from tidegate_ops.deploy.template.workers import add_workers
 
 TEMPLATE_FILE = "template.yaml"
@@ -34,6 +35,7 @@ def synthesize(project: Project, name: str, *, facts: Facts | None = None) -> Te
     }
     stack = Stack(project, name, Template(head), facts or Facts())
     add_stores(stack)
+    add_database(stack)
     shared = (deployment_of(pipe.source).add_shared for pipe in project.pipes.values())
     for add in dict.fromkeys(filter(None, shared)):
         add(stack)

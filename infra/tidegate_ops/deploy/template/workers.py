@@ -8,7 +8,7 @@ from tidegate.project.sources import Address, Source
 from tidegate.project.values import MB, Vpc
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.connectors import deployment_of
-from tidegate_ops.deploy.template import arns, grants, policy
+from tidegate_ops.deploy.template import arns, grants, policy, tables
 from tidegate_ops.deploy.template.document import Row, arn_of, sub
 from tidegate_ops.deploy.template.history import MAPPING
 from tidegate_ops.deploy.template.policy import MANAGE, PUBLISH, READ, WRITE
@@ -36,7 +36,8 @@ def add_workers(stack: Stack) -> None:
     jobs = sum(2 + len(pipe.to) for pipe in project.pipes.values())
     _add_worker(stack, delivery(stack), jobs + _SPARE_FOR_DELIVERY, batch=10)
     # Equal tasks in one batch run once, so a busy sink gains from a large one.
-    _add_worker(stack, _sink(stack), len(project.sinks) + _SPARE, batch=1000, window_s=5)
+    jobs = len(project.sinks) + len(project.tables)
+    _add_worker(stack, _sink(stack), jobs + _SPARE, batch=1000, window_s=5)
     # A node may need the whole invocation, and so may a poll.
     _add_worker(stack, _step(stack), _STEP_CONCURRENCY, batch=1)
     if "poller" in stack.queues:
@@ -95,6 +96,7 @@ def _sink(stack: Stack) -> Function:
             *policy.state(MANAGE, "schemas/"),
             *stack.tasks(),
             *(grant for each in stack.projects for grant in grants.for_sinks(each, PUBLISH)),
+            *tables.for_sink_function(stack),
         ],
         memory_bytes=stack.project.runtime.sink_memory_bytes or needs.memory_bytes,
         needs_scratch=needs.duckdb,
@@ -113,6 +115,7 @@ def _step(stack: Stack) -> Function:
             *stack.tasks("sink", "step"),
             *(grant for each in stack.projects for grant in grants.for_sinks(each, READ)),
             *(grant for each in stack.projects for grant in grants.for_nodes(each)),
+            *tables.for_step_function(stack),
             *stack.secrets([each.workflows for each in stack.projects]),
         ],
         runs_user_code=True,

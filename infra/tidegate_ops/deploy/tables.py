@@ -1,0 +1,117 @@
+"""What `deploy`, `destroy` and `doctor` need to know of a stack's Glue database and tables."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+
+from tidegate.backends.aws.catalog import own_database
+from tidegate.backends.aws.clients import Clients, as_outage
+from tidegate.backends.ports import CatalogEntry
+from tidegate.errors import TidegateError, UnavailableError
+from tidegate.project.model import Project
+from tidegate.project.sinks import Sink
+from tidegate.runtime.invocation import Runtime
+from tidegate.sinks.catalog import last_object, writer_state
+from tidegate_ops.deploy import stacks
+from tidegate_ops.deploy.existence import DATABASE, Store
+from tidegate_ops.deploy.stacks import Found, Resource
+from tidegate_ops.deploy.template.grants import table_prefix
+from tidegate_ops.deploy.template.tables import DATABASE_ID, database_mark
+
+
+def makes_database(clients: Clients, project: Project, stack: str) -> bool:
+    """Whether the template has the database. CloudFormation cannot make one that was retained."""
+    name = own_database(project.name, stack)
+    described = stacks.describe_stack(clients, project, stack)
+    if described and _has_database(stacks.resources_of(clients, described)):
+        return True
+    if _is_retained(clients, project.name, stack):
+        return False
+    if DATABASE.has(clients, name):
+        raise TidegateError(
+            f"the Glue database {name} exists, and stack {stack} did not make it; give the stack "
+            f"another name, or name each table with a database of yours, as in `table: {name}.NAME`"
+        )
+    return True
+
+
+def _has_database(made: Iterable[Resource]) -> bool:
+    return any(each.logical_id == DATABASE_ID for each in made)
+
+
+def _is_retained(clients: Clients, project: str, stack: str) -> bool:
+    """Whether the database exists, and a stack of this very name made it."""
+    reply = DATABASE.describe(clients, own_database(project, stack))
+    parameters = reply["Database"].get("Parameters", {}) if reply else {}
+    return database_mark(project, stack).items() <= parameters.items()
+
+
+def in_own_database(clients: Clients, stack: Found, made: Iterable[Resource]) -> list[Store]:
+    """Its tables, and then itself. It may have left the template with the project's last table."""
+    project, is_resource = stack.rt.project.name, _has_database(made)
+    database = Store("database", own_database(project, stack.rt.stack))
+    try:
+        is_own = is_resource or _is_retained(clients, project, stack.rt.stack)
+        if not (is_own and DATABASE.has(clients, database.name)):
+            return []
+        with as_outage(f"database {database.name}"):
+            pages = clients.general("glue").get_paginator("get_tables")
+            names = list(pages.paginate(DatabaseName=database.name).search("TableList[].Name"))
+    except UnavailableError:
+        # Whoever has no tables needs no permission for Glue.
+        return [database] if is_resource else []
+    return [*(Store("glue-table", f"{database.name}.{name}") for name in names), database]
+
+
+def in_other_databases(stack: Found) -> Iterator[tuple[Store, bool]]:
+    """The stack's tables in the user's databases, each with whether its files are in the lake."""
+    lake = f"s3://{stack.outputs.get('LakeBucket')}/"
+    for name in (name for name in stack.rt.project.tables if "." in name):
+        with suppress(UnavailableError):
+            if (entry := stack.rt.catalog.get(name)) and made_by(stack, name, entry):
+                yield Store("glue-table", name), entry.metadata_location.startswith(lake)
+
+
+def made_by(stack: Found, name: str, entry: CatalogEntry) -> bool:
+    sink = stack.rt.project.tables.get(name)
+    bucket = (sink and stack.rt.project.sinks[sink].bucket) or stack.outputs.get("LakeBucket")
+    return entry.metadata_location.startswith(f"s3://{bucket}/{table_prefix(name)}")
+
+
+def refuse_table_changes(rt: Runtime, project: Project, held: Collection[str]) -> None:
+    """`rt` has the deployed project. `held` names its parts that have pending data."""
+    for name, sink in project.sinks.items():
+        if clash := _kind_clash(rt, name, sink, held) or _table_clash(rt, sink, held):
+            raise TidegateError(f"sink {name}: {clash}")
+
+
+def _kind_clash(rt: Runtime, name: str, sink: Sink, held: Collection[str]) -> str | None:
+    """Views and manifests of one sink cannot span objects and a table."""
+    before = rt.project.sinks.get(name)
+    if before is None:
+        was_table, has_data = False, bool(last_object(rt, name))
+    else:
+        was_table = bool(before.table)
+        has_data = bool(
+            f"sink:{name}" in held or writer_state(rt, name).calendar or last_object(rt, name)
+        )
+    if not has_data or was_table == bool(sink.table):
+        return None
+    old, new = ("table", "path") if was_table else ("path", "table")
+    return (
+        f"the sink has records or sealed periods in a {old}, so it cannot go on in a {new}; "
+        f"put its `{old}` back, or give the sink a new name"
+    )
+
+
+def _table_clash(rt: Runtime, sink: Sink, held: Collection[str]) -> str | None:
+    """A table's rows were merged by one key, and its files lie in one bucket."""
+    if not (sink.table and (writer := rt.project.tables.get(sink.table))):
+        return None
+    before = rt.project.sinks[writer]
+    changed = [key for key in ("key", "bucket") if getattr(before, key) != getattr(sink, key)]
+    if not (changed and (f"sink:{writer}" in held or rt.catalog.get(sink.table))):
+        return None
+    return (
+        f"table {sink.table} was written with another `{changed[0]}`, which cannot change; "
+        "put it back, or give `table` a new name, which starts an empty table"
+    )
