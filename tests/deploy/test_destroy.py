@@ -42,7 +42,7 @@ class Formation:
             secrets = self.clients.general("secretsmanager")
             secrets.create_secret(Name=f"shop/test/{name}", SecretString="x")
         own = bench.resources
-        summaries = self.summaries = [
+        summaries = [
             {"LogicalResourceId": name, "ResourceType": f"AWS::{kind}", "PhysicalResourceId": real}
             | {"ResourceStatus": "DELETE_SKIPPED"}
             for name, kind, real in [

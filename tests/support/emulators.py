@@ -1,10 +1,15 @@
 """ministack and SeaweedFS, each on free loopback ports and in a folder that the caller gives."""
 
+import json
 import os
+import urllib.request
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
 
 from tests.support.outside import free_port, program
 from tests.support.processes import eventually, sealed_environment, serving
@@ -32,6 +37,15 @@ class Emulator:
         parts = urlsplit(deployed_url)
         api = parts.hostname.partition(".")[0]
         return deployed_url.replace(f"https://{parts.netloc}", f"{self.url}/_aws/execute-api/{api}")
+
+    def call_api(self, api_url, method, path, body=None):
+        url, data = self.gateway(api_url + path), body and json.dumps(body).encode()
+        request = AWSRequest(method, url, {"Content-Type": "application/json"}, data)
+        signer = SigV4Auth(self.clients().session.get_credentials(), "execute-api", "us-east-1")
+        signer.add_auth(request)
+        signed = urllib.request.Request(url, data, dict(request.headers), method=method)
+        with urllib.request.urlopen(signed, timeout=60) as reply:
+            return json.load(reply)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from tidegate.backends.ports import QUEUES
 from tidegate_ops.deploy.template.document import Call
 from tidegate_ops.deploy.template.synthesis import synthesize
 
+_GLUE = "arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:"
 _S3_ACTIONS = {
     "HeadObject": "GetObject",
     "ListObjectsV2": "ListBucket",
@@ -84,6 +85,8 @@ class Templated:
         self._denied = []
         for service in ("dynamodb", "s3", "sqs"):
             bench.clients.store(service).meta.events.register("before-parameter-build", self._check)
+        glue = bench.clients.general("glue", read_timeout_s=20)
+        glue.meta.events.register("before-parameter-build", self._check)
 
     def invoke(self, function, *event):
         properties = self.template.resources[function]["Properties"]
@@ -131,6 +134,10 @@ class Templated:
         if service == "sqs":
             queue = pascal(params["QueueUrl"].rpartition("-")[2])
             return [("sqs:SendMessage", f"${{{queue}Queue.Arn}}")]
+        if service == "glue":
+            database, table = params["DatabaseName"], params.get("TableInput", params)["Name"]
+            paths = ("catalog", f"database/{database}", f"table/{database}/{table}")
+            return [(f"glue:{operation}", f"{_GLUE}{path}") for path in paths]
         if service == "dynamodb":
             table = "${StateTable.Arn}" + ("/index/due" if "IndexName" in params else "")
             parts = [f"{next(iter(each))}Item" for each in params.get("TransactItems", [])]

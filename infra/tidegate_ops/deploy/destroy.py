@@ -90,7 +90,7 @@ def plan_destroy(
     stores = [*retained.values(), *(each for each in secrets if _may_exist(clients, each))]
     stores += tables.in_own_database(clients, found, made)
     spared: list[Store] = []
-    for store, is_in_lake in tables.in_other_databases(found):
+    for store, is_in_lake in tables.in_other_databases(clients, found):
         (stores if is_in_lake else spared).append(store)
     plan = Plan(stack, found, "StateTable" in retained, stores, discard, spared)
     plan.refuse_losses()

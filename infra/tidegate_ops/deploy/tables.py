@@ -5,16 +5,16 @@ from contextlib import suppress
 
 from tidegate.backends.aws.catalog import own_database
 from tidegate.backends.aws.clients import Clients, as_outage
-from tidegate.backends.ports import CatalogEntry
+from tidegate.backends.ports import CatalogEntry, MissingObjectError, RefusedError
 from tidegate.errors import TidegateError, UnavailableError
+from tidegate.lake.paths import TABLE_PREFIX
 from tidegate.project.model import Project
 from tidegate.project.sinks import Sink
 from tidegate.runtime.invocation import Runtime
-from tidegate.sinks.catalog import last_object, writer_state
+from tidegate.sinks.catalog import writer_state
 from tidegate_ops.deploy import stacks
-from tidegate_ops.deploy.existence import DATABASE, Store
+from tidegate_ops.deploy.existence import BUCKET, DATABASE, Store
 from tidegate_ops.deploy.stacks import Found, Resource
-from tidegate_ops.deploy.template.grants import table_prefix
 from tidegate_ops.deploy.template.tables import DATABASE_ID, database_mark
 
 
@@ -62,39 +62,46 @@ def in_own_database(clients: Clients, stack: Found, made: Iterable[Resource]) ->
     return [*(Store("glue-table", f"{database.name}.{name}") for name in names), database]
 
 
-def in_other_databases(stack: Found) -> Iterator[tuple[Store, bool]]:
+def in_other_databases(clients: Clients, stack: Found) -> Iterator[tuple[Store, bool]]:
     """The stack's tables in the user's databases, each with whether its files are in the lake."""
     lake = f"s3://{stack.outputs.get('LakeBucket')}/"
     for name in (name for name in stack.rt.project.tables if "." in name):
         with suppress(UnavailableError):
-            if (entry := stack.rt.catalog.get(name)) and made_by(stack, name, entry):
+            if (entry := stack.rt.catalog.get(name)) and made_by(clients, stack.rt, name, entry):
                 yield Store("glue-table", name), entry.metadata_location.startswith(lake)
 
 
-def made_by(stack: Found, name: str, entry: CatalogEntry) -> bool:
-    sink = stack.rt.project.tables.get(name)
-    bucket = (sink and stack.rt.project.sinks[sink].bucket) or stack.outputs.get("LakeBucket")
-    return entry.metadata_location.startswith(f"s3://{bucket}/{table_prefix(name)}")
+def made_by(clients: Clients, rt: Runtime, name: str, entry: CatalogEntry) -> bool:
+    """Whether the stack's writer would take the table for its own."""
+    from tidegate.tables.table import OWNER, load, owner_of, place_of
+
+    location = entry.metadata_location
+    # An earlier stack's table may have outlived its bucket or its files.
+    if f"/{TABLE_PREFIX}" in location and BUCKET.has(clients, place_of(location)[0]):
+        with suppress(MissingObjectError):
+            table = load(rt, name)
+            return table is not None and table.metadata.properties.get(OWNER) == owner_of(rt)
+    return False
 
 
 def refuse_table_changes(rt: Runtime, project: Project, held: Collection[str]) -> None:
     """`rt` has the deployed project. `held` names its parts that have pending data."""
     for name, sink in project.sinks.items():
-        if clash := _kind_clash(rt, name, sink, held) or _table_clash(rt, sink, held):
+        if clash := _kind_clash(rt, name, sink, held):
             raise TidegateError(f"sink {name}: {clash}")
+        if sink.table and (setting := _changed_setting(rt, sink.table, sink)):
+            raise TidegateError(
+                f"sink {name}: table {sink.table} was written with another `{setting}`; put that "
+                "back, or give the sink and its table new names, which starts an empty table"
+            )
 
 
 def _kind_clash(rt: Runtime, name: str, sink: Sink, held: Collection[str]) -> str | None:
     """Views and manifests of one sink cannot span objects and a table."""
-    before = rt.project.sinks.get(name)
-    if before is None:
-        was_table, has_data = False, bool(last_object(rt, name))
-    else:
-        was_table = bool(before.table)
-        has_data = bool(
-            f"sink:{name}" in held or writer_state(rt, name).calendar or last_object(rt, name)
-        )
-    if not has_data or was_table == bool(sink.table):
+    before, current = rt.project.sinks.get(name), writer_state(rt, name)
+    was_table = bool(before.table if before else current.first_table)
+    has_begun = current.delivered or (before and (current.calendar or f"sink:{name}" in held))
+    if not has_begun or was_table == bool(sink.table):
         return None
     old, new = ("table", "path") if was_table else ("path", "table")
     return (
@@ -103,15 +110,16 @@ def _kind_clash(rt: Runtime, name: str, sink: Sink, held: Collection[str]) -> st
     )
 
 
-def _table_clash(rt: Runtime, sink: Sink, held: Collection[str]) -> str | None:
-    """A table's rows were merged by one key, and its files lie in one bucket."""
-    if not (sink.table and (writer := rt.project.tables.get(sink.table))):
-        return None
-    before = rt.project.sinks[writer]
-    changed = [key for key in ("key", "bucket") if getattr(before, key) != getattr(sink, key)]
-    if not (changed and (f"sink:{writer}" in held or rt.catalog.get(sink.table))):
-        return None
-    return (
-        f"table {sink.table} was written with another `{changed[0]}`, which cannot change; "
-        "put it back, or give `table` a new name, which starts an empty table"
-    )
+def _changed_setting(rt: Runtime, name: str, sink: Sink) -> str | None:
+    """A table's rows were merged by one key, and its files stay in one bucket."""
+    from tidegate.sinks.tables.destination import key_of
+    from tidegate.tables.table import SINK, load_own
+
+    # `doctor` tells of a table that is not the stack's.
+    with suppress(RefusedError, MissingObjectError):
+        if (table := load_own(rt, name)) and SINK in table.metadata.properties:
+            if table.home[0].locate("") != rt.objects.bucket(sink.bucket).locate(""):
+                return "bucket"
+            if table.metadata.current and key_of(table) != sorted(sink.key):
+                return "key"
+    return None

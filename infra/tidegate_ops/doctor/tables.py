@@ -31,7 +31,7 @@ def _check(target: Target, name: str) -> Results:
     if not is_written and not (entry and entry.metadata_location):
         state = "is not an Iceberg table" if entry else "does not exist"
         yield Finding(f"a node reads table {name}, which {state}", "mend its name in tidegate.yaml")
-    elif is_written and entry and not (found and made_by(found, name, entry)):
+    elif is_written and entry and not (found and made_by(target.clients, found.rt, name, entry)):
         drop = target.aws("glue", "delete-table", "--database-name", database, "--name", table)
         yield Finding(
             f"the Glue table {database}.{table} was made by another stack or tool, so nothing "

@@ -13,8 +13,6 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
 from ruamel.yaml import YAML
 
 from tests.support.bundles import TIDEGATE, copy_example
@@ -68,17 +66,7 @@ class Deployed:
             assert reply.status == 202
 
     def call_api(self, method, path, body=None):
-        url, data = (
-            self.emulator.gateway(self.outputs["ApiUrl"] + path),
-            body and json.dumps(body).encode(),
-        )
-        request = AWSRequest(method, url, {"Content-Type": "application/json"}, data)
-        SigV4Auth(self.clients.session.get_credentials(), "execute-api", "us-east-1").add_auth(
-            request
-        )
-        signed = urllib.request.Request(url, data, dict(request.headers), method=method)
-        with urllib.request.urlopen(signed, timeout=60) as reply:
-            return json.load(reply)
+        return self.emulator.call_api(self.outputs["ApiUrl"], method, path, body)
 
     def send_return(self, name):
         url, body = self.outputs["ReturnsSourceQueueUrl"], json.dumps({"order_id": name})

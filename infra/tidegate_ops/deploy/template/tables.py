@@ -79,7 +79,7 @@ def for_reading(stack: Stack, names: Iterable[str]) -> Iterator[Grant]:
 
 
 def _with_siblings(name: str) -> str:
-    """In the stack's own database: after an edit of `table`, older records keep the old one."""
+    """All of the stack's own database, which also holds the tables of removed sinks."""
     return name if "." in name else "*"
 
 
