@@ -123,6 +123,8 @@ def _write_own(root: Path, project: Project, code: list[Path], own: Path, librar
             shutil.copy(module, own / "chalice")
     (own / PROJECT_JSON).write_bytes(exact_json.dumps(project.stored()))
     (own / CODE_FOLDER).mkdir()
+    # Nodes run in this folder, and a zip would leave it out if it were empty.
+    (own / CODE_FOLDER / ".keep").touch()
     for file in code:
         (own / CODE_FOLDER / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(root / file, own / CODE_FOLDER / file)

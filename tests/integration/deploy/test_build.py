@@ -46,6 +46,7 @@ def test_a_bundle_holds_the_user_s_code_and_libraries_and_no_tooling(root):
     with zipfile.ZipFile(root / "bundle.zip") as archive:
         modes = {each.filename: each.external_attr >> 16 & 0o777 for each in archive.infolist()}
     assert {name: mode for name, mode in modes.items() if name.startswith("code/")} == {
+        "code/.keep": 0o644,
         "code/jobs/__init__.py": 0o644,
         "code/jobs/__pycache__/__init__.cpython-313.pyc": 0o644,
         "code/jobs/run.sh": 0o755,
