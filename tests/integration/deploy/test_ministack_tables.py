@@ -28,15 +28,15 @@ retention: {snapshots: 1s}
 pipes:
   p: {source: {type: sqs, batch: {interval: 0s}}, to: [{sink: log}, {sink: stock}]}
 sinks:
-  log: {table: log, content: $.data.body, roll: {window: 1m}}
+  log: {table: log, content: $.data.messageBody, roll: &roll {size: 1MB, window: 1m}}
   stock:
     table: erp.stock
     bucket: users-bucket
-    content: $.data.body
+    content: $.data.messageBody
     key: [id]
-    version: $.data.body.v
-    delete_when: {data: {body: {gone: [true]}}}
-    roll: {window: 1m}
+    version: $.data.messageBody.v
+    delete_when: {data: {messageBody: {gone: [true]}}}
+    roll: *roll
 workflows:
   count:
     nodes:
@@ -64,10 +64,10 @@ class Mart:
         return json.loads(run(command, env=self.emulator.environment()).stdout)
 
     def send(self, *changes):
-        """Returns once both tables have them."""
-        for change in changes:
-            url = self.outputs["PSourceQueueUrl"]
-            self.aws("sqs").send_message(QueueUrl=url, MessageBody=json.dumps(change))
+        """Returns once both tables have them. The last two fill a roll, to spare its minute."""
+        for number, change in enumerate(changes):
+            body = json.dumps(change | {"pad": "x" * 600_000 * (number >= len(changes) - 2)})
+            self.aws("sqs").send_message(QueueUrl=self.outputs["PSourceQueueUrl"], MessageBody=body)
         self.sent += len(changes)
 
         def is_delivered():
@@ -116,7 +116,7 @@ def mart(scratch):
 def test_an_appended_and_a_keyed_table(mart):
     assert mart.outputs["Database"] == OWN
     mart.send(*({"id": n, "v": 2, "n": 10} for n in (1, 2, 3)))
-    mart.send({"id": 1, "v": 3, "n": 7}, {"id": 2, "v": 3, "gone": True}, {"id": 3, "v": 1, "n": 0})
+    mart.send({"id": 2, "v": 3, "gone": True}, {"id": 1, "v": 3, "n": 7}, {"id": 3, "v": 1, "n": 0})
     assert mart.rows(f"{OWN}.log", "id", "v") == [(1, 2), (1, 3), (2, 2), (2, 3), (3, 1), (3, 2)]
     assert mart.rows("erp.stock", "id", "n") == [(1, 7), (3, 10)]
 
