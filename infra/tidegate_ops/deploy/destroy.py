@@ -72,8 +72,8 @@ def plan_destroy(
 ) -> Plan:
     """Only reads. Raises `TidegateError` if anything is pending that `discard` omits."""
     stack = _own_stack(clients, project, name)
-    # Only what CloudFormation made for this stack, so never anything that the project names.
     made = stacks.resources_of(clients, stack)
+    # Only what CloudFormation made for this stack, so never anything that the project names.
     retained = {
         each.logical_id: store
         for each in made
@@ -91,7 +91,8 @@ def plan_destroy(
     stores += tables.in_own_database(clients, found, made)
     spared: list[Store] = []
     for store, is_in_lake in tables.in_other_databases(clients, found):
-        (stores if is_in_lake else spared).append(store)
+        if store not in stores:
+            (stores if is_in_lake else spared).append(store)
     plan = Plan(stack, found, "StateTable" in retained, stores, discard, spared)
     plan.refuse_losses()
     return plan

@@ -55,5 +55,5 @@ DATABASE = Kind("database", "glue", "get_database", "Name")
 
 def exists(clients: Clients, noun: str, name: str) -> bool:
     """For what outlives a stack."""
-    [kind] = (each for each in (BUCKET, TABLE, QUEUE, SECRET, DATABASE) if each.noun == noun)
+    [kind] = (each for each in (BUCKET, TABLE, QUEUE, SECRET) if each.noun == noun)
     return kind.has(clients, name)

@@ -24,7 +24,7 @@ def makes_database(clients: Clients, project: Project, stack: str) -> bool:
     described = stacks.describe_stack(clients, project, stack)
     if described and _has_database(stacks.resources_of(clients, described)):
         return True
-    if _is_retained(clients, project.name, stack):
+    if _is_marked(clients, project.name, stack):
         return False
     if DATABASE.has(clients, name):
         raise TidegateError(
@@ -38,7 +38,7 @@ def _has_database(made: Iterable[Resource]) -> bool:
     return any(each.logical_id == DATABASE_ID for each in made)
 
 
-def _is_retained(clients: Clients, project: str, stack: str) -> bool:
+def _is_marked(clients: Clients, project: str, stack: str) -> bool:
     """Whether the database exists, and a stack of this very name made it."""
     reply = DATABASE.describe(clients, own_database(project, stack))
     parameters = reply["Database"].get("Parameters", {}) if reply else {}
@@ -47,19 +47,20 @@ def _is_retained(clients: Clients, project: str, stack: str) -> bool:
 
 def in_own_database(clients: Clients, stack: Found, made: Iterable[Resource]) -> list[Store]:
     """Its tables, and then itself. It may have left the template with the project's last table."""
-    project, is_resource = stack.rt.project.name, _has_database(made)
-    database = Store("database", own_database(project, stack.rt.stack))
+    project = stack.rt.project.name
+    database = own_database(project, stack.rt.stack)
     try:
-        is_own = is_resource or _is_retained(clients, project, stack.rt.stack)
-        if not (is_own and DATABASE.has(clients, database.name)):
+        if not _is_marked(clients, project, stack.rt.stack):
             return []
-        with as_outage(f"database {database.name}"):
-            pages = clients.general("glue").get_paginator("get_tables")
-            names = list(pages.paginate(DatabaseName=database.name).search("TableList[].Name"))
     except UnavailableError:
-        # Whoever has no tables needs no permission for Glue.
-        return [database] if is_resource else []
-    return [*(Store("glue-table", f"{database.name}.{name}") for name in names), database]
+        if _has_database(made):
+            raise
+        return []  # whoever has no tables needs no permission for Glue
+    pages = clients.general("glue").get_paginator("get_tables")
+    with as_outage(f"database {database}"):
+        names = pages.paginate(DatabaseName=database).search("TableList[].Name")
+        listed = [Store("glue-table", f"{database}.{name}") for name in names]
+    return [*listed, Store("database", database)]
 
 
 def in_other_databases(clients: Clients, stack: Found) -> Iterator[tuple[Store, bool]]:

@@ -133,7 +133,7 @@ def test_destroy_lists_the_tables_and_deletes_only_what_is_the_stack_s(bench):
     assert len(list(bench.rt.objects.bucket("theirs").list("_tables/"))) == 2
 
 
-def test_destroy_needs_no_permission_for_glue(bench):
+def test_a_stack_with_no_database_is_destroyed_with_no_permission_for_glue(bench):
     mark_database(bench)
     refuse(bench.clients.general("glue", read_timeout_s=20), "*")
     assert in_glue(Formation(bench).destroy().deleted) == []
