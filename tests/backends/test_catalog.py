@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.glue import listing
+from tests.backends.aws.moto_glue import listing
 from tidegate.backends.ports import ConflictError
 
 

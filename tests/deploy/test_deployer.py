@@ -115,7 +115,8 @@ def test_a_suffix_is_followed_through_a_rename_and_a_removal(bench):
     publish(bench, "compression: gzip")
     renamed = SHOP.replace(" s: ", " t: ").replace("sink: s}", "sink: t}")
     assert [change[:3] for change in plan_for(bench, renamed).suffix_changes] == [("t", ".gz", "")]
-    assert plan_for(bench, SHOP.replace("path: out/", "table: s")).suffix_changes == []
+    with pytest.raises(TidegateError, match="sink s: the sink's earlier records are in objects"):
+        plan_for(bench, SHOP.replace("path: out/", "table: s"))
     bench.redeploy(renamed.replace("out/", "elsewhere/"))
     deployed.reconcile(bench.rt)
     assert [change[:3] for change in plan_for(bench, SHOP).suffix_changes] == [("s", ".gz", "")]

@@ -11,8 +11,8 @@ from moto.glue.models import glue_backends
 from moto.s3.models import s3_backends
 from moto.sqs.models import sqs_backends
 
+from tests.backends.aws.moto_glue import check_versions
 from tests.support.bench import Bench
-from tests.support.glue import check_versions
 from tidegate.backends.aws.catalog import own_database
 from tidegate.backends.aws.clients import Clients
 from tidegate.backends.aws.resources import Resources

@@ -5,7 +5,7 @@ import json
 import pytest
 from pyiceberg.catalog.glue import GlueCatalog
 
-from tests.support.glue import listing
+from tests.backends.aws.moto_glue import listing
 from tidegate.backends.ports import ConflictError, RefusedError
 from tidegate.errors import UnavailableError
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from tests.backends.aws.moto_glue import listing
 from tests.deploy.test_deployer import plan_for
 from tests.deploy.test_destroy import Formation
 from tests.support.doctor import refuse, results, target_of
 from tests.support.flows import KAFKA, send_kafka
-from tests.support.glue import listing
 from tests.support.templated import publish_outputs
 from tidegate.backends.aws.objects import S3Store
 from tidegate.errors import TidegateError
