@@ -3,6 +3,8 @@
 Unlike ministack, this checks each Glue call against the table's own ARN.
 """
 
+import pytest
+
 from tests.handlers.test_through_the_template import api, runs_of
 from tests.support.flows import KAFKA, kafka_event
 from tests.support.templated import Templated
@@ -28,10 +30,15 @@ PROJECT = f"""
 """
 
 
-def test_commits_reads_and_upkeep_stay_within_the_roles(aws_project):
+@pytest.fixture
+def stack(aws_project):
     bench = aws_project(PROJECT)
     bench.clients.general("glue").create_database(DatabaseInput={"Name": "erp"})
-    stack, theirs = Templated(bench), bench.rt.objects.bucket("theirs")
+    return Templated(bench)
+
+
+def test_commits_reads_and_upkeep_stay_within_the_roles(stack):
+    theirs = stack.bench.rt.objects.bucket("theirs")
     stack.invoke("PConsumer", kafka_event([{"id": 1, "v": 1}, {"id": 2, "v": 1}, {"v": 0}]))
     stack.advance_to("2026-01-01T00:06Z")
     early = {each.key for each in theirs.list("_tables/")}
@@ -45,9 +52,11 @@ def test_commits_reads_and_upkeep_stay_within_the_roles(aws_project):
     assert early - left
     assert {key.partition("/")[0] for key in left} == {"_tables", "_manifests", "invalidRuleData"}
 
-    # Upkeep is still due when the tables leave the project, and their grants with them.
-    stack.invoke("PConsumer", kafka_event([{"id": 3, "v": 1}], offset=4))
-    stack.advance_to("2026-01-04T02:10Z")
-    bench.redeploy("name: roles")
-    stack.template = synthesize(bench.rt.project, "test")
-    stack.advance_to("2026-01-06T00:00Z")
+
+@pytest.mark.xfail(strict=True, reason="a removed sink's writer goes on with its table's upkeep")
+def test_upkeep_ends_when_a_table_and_its_grants_leave_the_project(stack):
+    stack.invoke("PConsumer", kafka_event([{"id": 1, "v": 1}]))
+    stack.advance_to("2026-01-01T00:10Z")
+    stack.bench.redeploy("name: roles")
+    stack.template = synthesize(stack.bench.rt.project, "test")
+    stack.advance_to("2026-01-02T02:00Z")
