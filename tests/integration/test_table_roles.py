@@ -53,7 +53,6 @@ def test_commits_reads_and_upkeep_stay_within_the_roles(stack):
     assert {key.partition("/")[0] for key in left} == {"_tables", "_manifests", "invalidRuleData"}
 
 
-@pytest.mark.xfail(strict=True, reason="a removed sink's writer goes on with its table's upkeep")
 def test_upkeep_ends_when_a_table_and_its_grants_leave_the_project(stack):
     stack.invoke("PConsumer", kafka_event([{"id": 1, "v": 1}]))
     stack.advance_to("2026-01-01T00:10Z")

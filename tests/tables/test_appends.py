@@ -7,7 +7,7 @@ from operator import itemgetter
 import pytest
 
 from tests.lake.readers import viewed
-from tests.support.faults import Crash, intercepted
+from tests.support.faults import Crash, counted, intercepted
 from tests.support.flows import KAFKA, manifest, numbered, rows, send_kafka, target_counts
 from tests.tables.judge import opened, scanned_files, table_rows
 from tidegate.backends.ports import ConflictError, Delete, Key, Listing, Task
@@ -302,3 +302,23 @@ def test_a_copy_of_a_table_under_another_name_is_refused_since_it_shares_its_fil
     land(bench, numbered(1, 2), offset=1)
     assert "has been renamed, copied or given another location" in bench.services.alerts[0][1]
     assert target_counts(bench) == {"routed": 2, "delivered": 1, "pending": 1}
+
+
+def test_a_removed_sink_lands_its_rows_and_revises_their_period_when_it_comes_back(project):
+    settings = "period: hour, time: $.data.value.at, late: 1h"
+    bench = started(project, settings)
+    bench.advance("2h")
+    send_kafka(bench, [{"at": "2026-01-01T10:00:00Z"}])
+    bench.redeploy("name: shop")
+    bench.advance("10m")
+    assert len(table_rows(bench)) == 1
+    bench.host.base, calls = counted(bench.host.base)
+    bench.advance("2d")
+    assert not calls["catalog.get"]
+    bench.redeploy(text(settings))
+    bench.advance("1m")
+    assert manifest(bench, "20260101T100000Z") | {"snapshot": 0} == {
+        "revision": 2,
+        "records": 1,
+        "snapshot": 0,
+    }

@@ -41,6 +41,15 @@ def seal_period(writer: Writer, period: Period) -> Steps:
         of_table = buffers.load_files(writer, [buffers.open_file_id(None, TABLE_PREFIX)])
         buffers.close_files(writer, of_table.items())
     yield from publisher.publish_pending(writer)
+    if (
+        writer.has_table
+        and writer.sink not in writer.rt.project.sinks
+        and not writer.may_read_table
+    ):
+        # With no timer, the period is revised if the sink comes back.
+        key = state.UNSEALED.key(writer.sink, state.period_sort(period))
+        writer.commit(stored.put(key, state.Unsealed(period)), *_unmark(writer, period)[1:])
+        return
     revision = catalog.next_revision(writer.rt, writer.sink, period)
     if writer.state.is_sealed(period) and not _has_changed(writer, period, revision):
         # The schema has refused every late record, so no run is stale.

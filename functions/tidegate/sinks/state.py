@@ -229,6 +229,11 @@ class Writer(FencedLease[WriterState]):
         today = self.rt.project.sinks.get(self.sink)
         return bool(today.table if today else self.state.first_table)
 
+    @property
+    def may_read_table(self) -> bool:
+        """Once a table leaves the project, a stack keeps its rights only for pending records."""
+        return self.state.table in self.rt.project.tables
+
     def read(self, chunks: Iterable[Chunk]) -> Iterator[bytes]:
         return (self.rt.objects.bucket().get(self.chunk_prefix + each.name) for each in chunks)
 

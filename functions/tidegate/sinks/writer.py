@@ -7,6 +7,7 @@ from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import buffers, evolution, publisher, schemas, seals, state, watermark
 from tidegate.sinks.reconciler import RECONCILED, reconcile_key
 from tidegate.sinks.state import Steps, Timer, Writer
+from tidegate.tables.schedule import Schedule
 from tidegate.times import MINUTE_MS
 
 # Enough for the longest step: publishing 1,024 MB.
@@ -47,6 +48,8 @@ def _work(writer: Writer) -> Steps:
         _sweep(writer)
         yield from evolution.retry_left_behind(writer)
     writer.come_back_at(current.sweep_ms, *(each.due_ms for each in current.backlogs.values()))
+    if not writer.may_read_table:
+        current.upkeep = Schedule()
     if current.upkeep.is_due(writer.rt.now_ms()):
         from tidegate.sinks.tables.periods import look_after
 

@@ -133,9 +133,13 @@ def _swap(rt: Runtime, name: str, metadata: Metadata, over: CatalogEntry | None)
     )
     bucket.put(key, msgspec.json.encode(metadata.json))
     columns = [CatalogColumn(each.name, hive_type(each), each.id) for each in metadata.columns]
+    # An edit of the entry alone, such as its description, is no reason to start again.
+    entry = over and rt.catalog.get(name)
+    if over and not (entry and entry.metadata_location == over.metadata_location):
+        return None
     try:
         # A crash just after this leaves the caller to find its own commit in the table.
-        rt.catalog.put(name, Listing(metadata.location, bucket.locate(key), columns), over)
+        rt.catalog.put(name, Listing(metadata.location, bucket.locate(key), columns), entry)
     except ConflictError:
         return None
     return bucket.locate(key)
