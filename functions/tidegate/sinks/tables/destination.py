@@ -32,8 +32,7 @@ def table_for(writer: Writer, sink: Sink) -> Table:
     try:
         table = writer.table = _claimed(writer, sink, str(sink.table))
     except RefusedError as error:
-        subject = f"Sink {writer.sink} cannot write its table"
-        alert_hourly(writer.rt, subject, f"Its records wait: {error}.")
+        _alert(writer, error)
         raise
     if writer.state.table != table.name:
         writer.state.table = table.name
@@ -57,15 +56,26 @@ def key_ids(table: Table, columns: Columns) -> list[int]:
     return [each.id for each in columns if each.own_name in key]
 
 
-def conformed(table: Table, schema: Schema) -> Evolved:
+def conformed(writer: Writer, table: Table, schema: Schema) -> Evolved:
     """The table's columns, with those that the schema has gained."""
     found = evolved(table.metadata.columns, wanted_by(schema), table.metadata.last_column_id)
     for path, old, new in found.retyped:
-        raise RefusedError(
+        _refuse(
+            writer,
             f"column {path} of table {table.name} is {given_type(old)}, and its sink has "
-            f"{given_type(new)} there; rename or drop that column with the tool that changed it"
+            f"{given_type(new)} there; rename or drop that column with the tool that changed it",
         )
     return found
+
+
+def _refuse(writer: Writer, reason: str) -> None:
+    _alert(writer, error := RefusedError(reason))
+    raise error
+
+
+def _alert(writer: Writer, error: RefusedError) -> None:
+    subject = f"Sink {writer.sink} cannot write its table"
+    alert_hourly(writer.rt, subject, f"Its records wait: {error}.")
 
 
 def _claimed(writer: Writer, sink: Sink, name: str) -> Table:

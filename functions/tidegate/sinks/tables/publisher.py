@@ -31,7 +31,7 @@ def publish(writer: Writer, sink: Sink, files: Mapping[int, OpenFile]) -> None:
         # An overtaken writer stops here, or else loses the swap: it has read the table already.
         writer.commit()
         assert schema is not None
-        columns = destination.conformed(work.table, schema)
+        columns = destination.conformed(writer, work.table, schema)
         change = Change(columns=columns.columns)
         if not (fresh := [number for number in sorted(files) if number > done]):
             return None if columns.columns == work.table.metadata.columns else change

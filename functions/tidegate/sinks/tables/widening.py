@@ -86,7 +86,7 @@ class TableWidening:
 
     def _rewrite(self, table: Table, columns: Columns, data: DataFile) -> list[File]:
         self.in_hand = data.file
-        own = destination.conformed(table, self._old).own
+        own = destination.conformed(self._writer, table, self._old).own
         # The time, and what other tools have added, are copied as they are.
         taken = {each.id for each in own}
         others = tuple(each for each in table.metadata.columns if each.id not in taken)

@@ -1,0 +1,39 @@
+"""Another tool changes the columns of a sink's table."""
+
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from pyiceberg.table import Transaction
+from pyiceberg.table.update import update_table_metadata
+from pyiceberg.types import LongType
+
+from tests.tables.judge import opened
+from tests.tables.test_keys import UPSERTS, Topic
+from tidegate.backends.ports import Listing
+
+
+@contextmanager
+def altered(bench):
+    """Gives pyiceberg's update of the schema, and commits it."""
+    table = opened(bench)
+    with (transaction := Transaction(table)).update_schema() as update:
+        yield update
+    metadata = update_table_metadata(table.metadata, transaction._updates)
+    path = Path(table.location(), "metadata", f"{uuid4()}.metadata.json")
+    path.write_text(metadata.model_dump_json())
+    bench.rt.catalog.put("t", Listing(table.location(), str(path), []), bench.rt.catalog.get("t"))
+
+
+def test_a_column_of_another_type_makes_records_wait_with_an_alert(project):
+    topic = Topic(project, UPSERTS)
+    topic.land({"id": 1})
+    with altered(topic.bench) as schema:
+        schema.add_column("mark", LongType())
+    assert topic.land({"id": 2, "mark": 2.5}) == [{"id": 1}]
+    [(_, message)] = topic.bench.services.alerts
+    assert "column mark of table t is BIGINT, and its sink has DOUBLE" in message
+    with altered(topic.bench) as schema:
+        schema.rename_column("mark", "grade")
+    topic.bench.advance("1h")
+    assert topic.rows() == [{"id": 1}, {"id": 2, "mark": 2.5}]
