@@ -8,7 +8,7 @@ from pyiceberg.table import Transaction
 from pyiceberg.table.update import update_table_metadata
 from pyiceberg.types import LongType
 
-from tests.tables.judge import opened
+from tests.tables.judge import opened, table_rows
 from tests.tables.test_keys import UPSERTS, Topic
 from tidegate.backends.ports import Listing
 
@@ -37,3 +37,19 @@ def test_a_column_of_another_type_makes_records_wait_with_an_alert(project):
         schema.rename_column("mark", "grade")
     topic.bench.advance("1h")
     assert topic.rows() == [{"id": 1}, {"id": 2, "mark": 2.5}]
+
+
+def test_while_a_key_column_has_another_name_records_wait_and_no_key_is_repeated(project):
+    topic = Topic(project, UPSERTS)
+    topic.land({"id": 1, "v": "old"})
+    with altered(topic.bench) as schema:
+        schema.rename_column("id", "number")
+    topic.send({"id": 1, "v": "new"})
+    topic.bench.advance("2m")
+    assert table_rows(topic.bench) == [{"number": 1, "v": "old"}]
+    [(_, message)] = topic.bench.services.alerts
+    assert "has lost its key column id" in message
+    with altered(topic.bench) as schema:
+        schema.rename_column("number", "id")
+    topic.bench.advance("1h")
+    assert topic.rows() == [{"id": 1, "v": "new"}]

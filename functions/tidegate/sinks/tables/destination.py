@@ -65,6 +65,15 @@ def conformed(writer: Writer, table: Table, schema: Schema) -> Evolved:
             f"column {path} of table {table.name} is {given_type(old)}, and its sink has "
             f"{given_type(new)} there; rename or drop that column with the tool that changed it",
         )
+    # Added again, it would be null in every stored row, and no change would find its key.
+    held = {each.own_name.lower() for each in table.metadata.columns}
+    for field in filter(None, map(schema.root.parts.get, key_of(table))):
+        if field.name.lower() not in held and table.manifests:
+            _refuse(
+                writer,
+                f"table {table.name} has lost its key column {field.name}; rename it back with "
+                "the tool that changed it, or name another table",
+            )
     return found
 
 
