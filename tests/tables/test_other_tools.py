@@ -53,3 +53,18 @@ def test_while_a_key_column_has_another_name_records_wait_and_no_key_is_repeated
         schema.rename_column("number", "id")
     topic.bench.advance("1h")
     assert topic.rows() == [{"id": 1, "v": "new"}]
+
+
+def test_members_that_are_no_longer_the_sinks_outlast_a_wider_type(project):
+    topic = Topic(project, UPSERTS)
+    box = {"n": 1, "lid": 2, "parts": [{"n": 3, "size": 4}, {"size": 5}, None]}
+    topic.land({"id": 1, "box": box}, {"id": 2, "box": {"lid": 6, "parts": []}}, {"id": 3})
+    with altered(topic.bench) as schema:
+        schema.rename_column("box.lid", "top")
+        schema.rename_column("box.parts.element.size", "width")
+    parts = [{"n": 3, "size": None, "width": 4}, {"n": None, "size": None, "width": 5}, None]
+    assert topic.land({"id": 4, "box": {"n": 0.5}})[:3] == [
+        {"id": 1, "box": {"n": 1, "lid": None, "top": 2, "parts": parts}},
+        {"id": 2, "box": {"n": None, "lid": None, "top": 6, "parts": []}},
+        {"id": 3},
+    ]

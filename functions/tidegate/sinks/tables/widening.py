@@ -5,6 +5,7 @@ file that has it is replaced. The new files are written a step at a time, and no
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
@@ -13,12 +14,12 @@ import msgspec
 from tidegate.backends import stored
 from tidegate.backends.ports import TRANSACTION_MAX_WRITES, Delete
 from tidegate.lake import parquet_files
-from tidegate.lake.columns import quote_name
-from tidegate.lake.iceberg.columns import Columns
+from tidegate.lake.columns import quote_name, quote_text
+from tidegate.lake.iceberg.columns import LIST, Column, Columns, each_column, only
 from tidegate.lake.iceberg.evolution import evolved
 from tidegate.lake.iceberg.fields import wanted_by
 from tidegate.lake.iceberg.files import File, Partition
-from tidegate.lake.iceberg.scans import POSITION
+from tidegate.lake.iceberg.scans import PATCHES, POSITION
 from tidegate.lake.periods import FOREVER
 from tidegate.lake.schema.fields import Schema
 from tidegate.lake.spool import Spool
@@ -88,8 +89,8 @@ class TableWidening:
         self.in_hand = data.file
         own = destination.conformed(self._writer, table, self._old).own
         # The time, and what other tools have added, are copied as they are.
-        taken = {each.id for each in own}
-        others = tuple(each for each in table.metadata.columns if each.id not in taken)
+        taken = {each.id for each in each_column(own) if not each.parts}
+        others = only(table.metadata.columns, {each.id for each in each_column(columns)} - taken)
         with workspace(table, self._writer.memory_bytes) as work:
             spool = Spool(self._new, work.folder)
             require_fit = parquet_files.rounding_check(self._old, self._new)
@@ -101,10 +102,12 @@ class TableWidening:
                 if not spool.usage.rows:
                     return []
                 query, converted = rows.spooled(spool, columns)
-                written = (*converted, *others)
-                names = ", ".join(quote_name(each.name) for each in written)
-                copied = scan.rows(others, placed=True)
-                query = f"SELECT {names} FROM ({query}) JOIN ({copied}) USING ({POSITION})"
+                sides = {"converted": converted, "copied": others}
+                ids = {each.id for each in each_column((*converted, *others))}
+                written = only((*columns, PATCHES), ids)
+                picked = (f"{sql} AS {quote_name(name)}" for name, sql in _united(written, sides))
+                query = f"""SELECT {", ".join(picked)} FROM ({query}) AS converted
+                    JOIN ({scan.rows(others, placed=True)}) AS copied USING ({POSITION})"""
                 key = destination.key_ids(table, columns)
                 files = work.write(query, written, Partition(0, ()), data.file.number, key)
             work.upload()
@@ -125,6 +128,30 @@ class TableWidening:
         ]
         removed = [each.entry for each in files.values()]
         return Change(added, removed, columns, {_WIDENED: self._id}, keeps_rows=True)
+
+
+def _united(columns: Columns, sides: dict[str, Columns]) -> Iterator[tuple[str, str]]:
+    """The name and the SQL of each column. `sides` are rows or structs, by their own SQL."""
+    holders: dict[int, dict[str, Column]] = defaultdict(dict)
+    for side, members in sides.items():
+        for each in members:
+            holders[each.id][f"{side}.{quote_name(each.name)}"] = each
+    return ((each.name, _value_of(each, holders[each.id])) for each in columns)
+
+
+def _value_of(column: Column, holders: dict[str, Column]) -> str:
+    """Where another tool has added a member to a struct, each of two values holds a part."""
+    first, *rest = holders
+    if not rest:
+        return first
+    if column.kind == LIST:
+        index = f"index{column.id}"
+        items = {f"{value}[{index}]": each.parts[0] for value, each in holders.items()}
+        item = _value_of(column.parts[0], items)
+        return f"list_transform({first}, lambda item{column.id}, {index}: {item})"
+    members = _united(column.parts, {f"({value})": each.parts for value, each in holders.items()})
+    listed = ", ".join(f"{quote_text(name)}: {sql}" for name, sql in members)
+    return f"CASE WHEN {first} IS NOT NULL THEN {{{listed}}} END"
 
 
 def file_sizes(writer: Writer) -> Iterator[tuple[int, int]]:
