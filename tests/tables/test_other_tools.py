@@ -6,18 +6,20 @@ from uuid import uuid4
 
 from pyiceberg.table import Transaction
 from pyiceberg.table.update import update_table_metadata
+from pyiceberg.transforms import IdentityTransform
 from pyiceberg.types import LongType
 
+from tests.support.flows import target_counts
 from tests.tables.judge import opened, table_rows
 from tests.tables.test_keys import UPSERTS, Topic
 from tidegate.backends.ports import Listing
 
 
 @contextmanager
-def altered(bench):
-    """Gives pyiceberg's update of the schema, and commits it."""
+def altered(bench, part=Transaction.update_schema):
+    """Gives pyiceberg's update of that part, and commits it."""
     table = opened(bench)
-    with (transaction := Transaction(table)).update_schema() as update:
+    with part(transaction := Transaction(table)) as update:
         yield update
     metadata = update_table_metadata(table.metadata, transaction._updates)
     path = Path(table.location(), "metadata", f"{uuid4()}.metadata.json")
@@ -68,3 +70,26 @@ def test_members_that_are_no_longer_the_sinks_outlast_a_wider_type(project):
         {"id": 2, "box": {"n": None, "lid": None, "top": 6, "parts": []}},
         {"id": 3},
     ]
+
+
+def test_a_sort_order_goes_when_its_column_widens(project):
+    topic = Topic(project, UPSERTS)
+    topic.land({"id": 1, "price": 5})
+    with altered(topic.bench, Transaction.update_sort_order) as order:
+        order.asc("price", IdentityTransform())
+    topic.land({"id": 2, "note": "new"})
+    assert not opened(topic.bench).sort_order().is_unsorted
+    assert topic.land({"id": 2, "price": 0.5}) == [{"id": 1, "price": 5}, {"id": 2, "price": 0.5}]
+    assert opened(topic.bench).sort_order().is_unsorted
+
+
+def test_a_column_by_which_the_table_is_partitioned_does_not_widen(project):
+    topic = Topic(project, UPSERTS)
+    topic.land({"id": 1, "price": 5})
+    with altered(topic.bench, Transaction.update_spec) as spec:
+        spec.add_identity("price")
+    rows = topic.land({"id": 2, "note": "new"})
+    assert len(rows) == 2
+    assert topic.land({"id": 3, "price": 0.5}) == rows
+    assert "has partitioned table t by price" in topic.bench.services.alerts[0][1]
+    assert target_counts(topic.bench)["pending"] == 1

@@ -17,6 +17,7 @@ from tidegate.backends.ports import (
     ConflictError,
     Listing,
     MissingObjectError,
+    RefusedError,
 )
 from tidegate.errors import UnavailableError
 from tidegate.lake.iceberg.columns import Columns, hive_type
@@ -113,6 +114,14 @@ def _next_metadata(table: Table, change: Change) -> Metadata:
     rt = table.rt
     metadata = table.metadata.following(table.entry.metadata_location, rt.now_ms())
     if change.columns not in (None, table.metadata.columns):
+        # Engines could no longer open it, and its old snapshots need the spec as it is.
+        for name in metadata.partitioned_without(change.columns or ()):
+            raise RefusedError(
+                f"another tool has partitioned table {table.name} by {name}, so that column can "
+                "neither go nor get a wider type; in Spark, drop the partition field, rewrite all "
+                "data and delete files twice, and expire every earlier snapshot with "
+                "clean_expired_metadata"
+            )
         metadata = metadata.with_columns(change.columns or ())
     if change.added or change.removed:
         metadata = snapshots.with_next(

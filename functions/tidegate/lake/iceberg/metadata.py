@@ -35,6 +35,7 @@ _PARTITION_FIELD_ID = 1000
 _EARLIER_FILES_KEPT = 10
 # A query may have begun on a snapshot just before it was replaced, however old it was by then.
 _QUERY_MAX_MS = HOUR_MS
+_UNSORTED = {"order-id": 0, "fields": []}
 _STATISTICS = ("statistics", "partition-statistics")
 
 
@@ -107,8 +108,22 @@ class Metadata:
             "current-schema-id": number,
             "last-column-id": last_id,
         }
+        # Engines cannot open a table that is sorted by a column which it lacks.
+        orders = {each["order-id"]: each for each in self.json["sort-orders"]}
+        if _lacking(columns, orders[self.json["default-sort-order-id"]]):
+            orders[0] = _UNSORTED
+            changes |= {"sort-orders": list(orders.values()), "default-sort-order-id": 0}
         notes = msgspec.json.encode(notes_of(columns)).decode()
         return Metadata(self.json | changes).with_properties({_NOTES: notes})
+
+    def partitioned_without(self, columns: Columns) -> list[str]:
+        """The partition fields, of any spec, that would lose their sources with these columns."""
+        return [
+            each["name"]
+            for spec in self.specs.values()
+            for each in _lacking(columns, spec)
+            if each not in _lacking(self.columns, spec)
+        ]
 
     def with_snapshot(self, number: int, manifest_list: str, summary: dict[str, str]) -> "Metadata":
         sequence, time_ms = self.json["last-sequence-number"] + 1, self.json["last-updated-ms"]
@@ -163,6 +178,11 @@ class Metadata:
         return Metadata(self.json | changes)
 
 
+def _lacking(columns: Columns, spec_or_order: Mapping[str, Any]) -> list[Any]:
+    ids = {each.id for each in each_column(columns)}
+    return [each for each in spec_or_order["fields"] if each["source-id"] not in ids]
+
+
 def new_metadata(uuid: str, location: str, time_column: str, unit: Unit, now_ms: int) -> Metadata:
     time = to_json(Column(time_column, "timestamptz", id=TIME_ID))
     partition = {
@@ -185,7 +205,7 @@ def new_metadata(uuid: str, location: str, time_column: str, unit: Unit, now_ms:
             "partition-specs": [{"spec-id": OWN_SPEC, "fields": [partition]}],
             "last-partition-id": _PARTITION_FIELD_ID,
             "default-sort-order-id": 0,
-            "sort-orders": [{"order-id": 0, "fields": []}],
+            "sort-orders": [_UNSORTED],
             "properties": {"write.parquet.compression-codec": "zstd"},
             "current-snapshot-id": -1,
             "refs": {},

@@ -1,5 +1,8 @@
 """Finds or makes a sink's table, and makes sure that it is the sink's to write."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import msgspec
 from msgspec.structs import replace
 
@@ -29,11 +32,8 @@ _KEY = "tidegate.key"
 
 def table_for(writer: Writer, sink: Sink) -> Table:
     """The table that these settings name."""
-    try:
+    with alerting(writer):
         table = writer.table = _claimed(writer, sink, str(sink.table))
-    except RefusedError as error:
-        _alert(writer, error)
-        raise
     if writer.state.table != table.name:
         writer.state.table = table.name
         writer.commit()
@@ -78,13 +78,18 @@ def conformed(writer: Writer, table: Table, schema: Schema) -> Evolved:
 
 
 def _refuse(writer: Writer, reason: str) -> None:
-    _alert(writer, error := RefusedError(reason))
-    raise error
+    with alerting(writer):
+        raise RefusedError(reason)
 
 
-def _alert(writer: Writer, error: RefusedError) -> None:
-    subject = f"Sink {writer.sink} cannot write its table"
-    alert_hourly(writer.rt, subject, f"Its records wait: {error}.")
+@contextmanager
+def alerting(writer: Writer) -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as error:
+        subject = f"Sink {writer.sink} cannot write its table"
+        alert_hourly(writer.rt, subject, f"Its records wait: {error}.")
+        raise
 
 
 def _claimed(writer: Writer, sink: Sink, name: str) -> Table:

@@ -57,7 +57,9 @@ class TableWidening:
                     done[name] = self._rewrite(table, columns, data)
                     writer.commit(stored.put(_REPLACEMENTS.key(writer.sink, name), done[name]))
             yield
-            writer.table = commits.commit(table, writer.memory_bytes, partial(self._switch, done))
+            with destination.alerting(writer):
+                switch = partial(self._switch, done)
+                writer.table = commits.commit(table, writer.memory_bytes, switch)
         writer.state.upkeep.touch(FOREVER, rt.now_ms(), rt.project.retention.snapshots_ms)
         self.forget()
 
