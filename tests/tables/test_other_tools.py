@@ -9,6 +9,7 @@ from pyiceberg.table.update import update_table_metadata
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.types import LongType
 
+from tests.lake.readers import viewed
 from tests.support.flows import target_counts
 from tests.tables.judge import opened, table_rows
 from tests.tables.test_keys import UPSERTS, Topic
@@ -93,3 +94,19 @@ def test_a_column_by_which_the_table_is_partitioned_does_not_widen(project):
     assert topic.land({"id": 3, "price": 0.5}) == rows
     assert "has partitioned table t by price" in topic.bench.services.alerts[0][1]
     assert target_counts(topic.bench)["pending"] == 1
+
+
+def test_a_file_that_has_none_of_a_structs_members_is_still_read(project):
+    topic = Topic(project, UPSERTS)
+    topic.land({"id": 1, "n": 1, "box": {"lid": {"n": 2}}, "parts": [{"size": [3]}, None]})
+    with altered(topic.bench) as schema:
+        schema.add_column(("box", "mark"), LongType())
+        schema.add_column(("parts", "element", "mark"), LongType())
+    with altered(topic.bench) as schema:
+        schema.delete_column("box.lid")
+        schema.delete_column("parts.element.size")
+    query = "select box is null as a, box.mark as b, len(parts) as c, parts[2] is null as d from t"
+    expected = [{"a": False, "b": None, "c": 2, "d": True}]
+    assert viewed(topic.bench, query) == expected
+    assert len(topic.land({"id": 2, "n": 0.5})) == 2
+    assert viewed(topic.bench, f"{query} where id = 1") == expected

@@ -127,10 +127,13 @@ def with_own_names(column: Column) -> Column:
 
 
 def renamed(value: str, old: Column, new: Column, depth: int = 0) -> str:
-    """The SQL that gives a value's members their new names. A cast would go by the old ones."""
+    """The SQL that gives a value's members their new names. A cast would go by the old ones.
+
+    Those that `old` has beyond the last of `new` are left out.
+    """
     if old.parts == new.parts:
         return value
-    pairs, item = list(zip(old.parts, new.parts, strict=True)), f"item{depth}"
+    pairs, item = list(zip(old.parts, new.parts, strict=False)), f"item{depth}"
     if new.kind == LIST:
         return f"list_transform({value}, lambda {item}: {renamed(item, *pairs[0], depth + 1)})"
     holder = item if new.kind == MAP else value

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -119,10 +120,16 @@ def _as_held(columns: Columns, names: Mapping[int, str], layout: _Layout) -> Col
     if not moved:
         return columns
     held = dict(layout)
+    first_members = {outer: name for (outer, _), (_, name) in pairwise(layout)}
 
     def with_members(column: Column) -> Column:
-        parts = map(with_members, column.parts)
-        return replace(column, parts=tuple(map(named, parts) if column.kind == STRUCT else parts))
+        parts = tuple(map(with_members, column.parts))
+        if column.kind == STRUCT:
+            parts = tuple(map(named, parts))
+            if column.id in held and not any(each.id in held for each in parts):
+                # DuckDB reads no struct without one of the members that the file has.
+                parts += (Column(first_members[column.id], "string"),)
+        return replace(column, parts=parts)
 
     def named(member: Column) -> Column:
         absent = f"__tidegate_{member.id}" if member.name.lower() in moved else member.name
