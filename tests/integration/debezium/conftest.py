@@ -5,8 +5,8 @@ import pytest
 from tests.integration.brokers.conftest import certificates
 from tests.integration.brokers.servers.common import running
 from tests.integration.brokers.servers.kafka import _kafka_server
-from tests.integration.brokers.servers.mysql import _mysql_server
-from tests.integration.brokers.servers.postgres import _postgres_server
+from tests.integration.brokers.servers.mysql import _mysql_server, mysql
+from tests.integration.brokers.servers.postgres import _postgres_server, postgres
 from tests.integration.debezium.connect import Connect
 
 

@@ -53,10 +53,10 @@ class Connect(Server):
         with build_opener(ProxyHandler({})).open(request, timeout=WAIT_S) as answer:
             return json.loads(answer.read() or "null")
 
-    def capture(self, database, connectors):
+    def capture(self, database, connectors, partitions=1):
         """Starts connectors, whose settings are given by topic, and waits for their snapshots."""
         for topic, settings in connectors.items():
-            self.kafka.create(topic, partitions=1)
+            self.kafka.create(topic, partitions=partitions)
             config = {
                 "topic.prefix": topic,
                 "database.hostname": LOOPBACK,
@@ -78,11 +78,15 @@ class Connect(Server):
     def finish(self, topics, last_text):
         self._wait_until_sent(topics, last_text)
         for topic in topics:
-            self._call("DELETE", f"connectors/{topic}")
+            self.remove(topic)
+
+    def remove(self, topic):
+        self._call("DELETE", f"connectors/{topic}")
 
     def values(self, topic):
         self.kafka.topic = topic
-        return [message.value() for message in self.kafka.messages(0)]
+        partitions = self.kafka.admin.list_topics(topic, WAIT_S).topics[topic].partitions
+        return [message.value() for n in partitions for message in self.kafka.messages(n)]
 
     def _wait_until_sent(self, topics, text):
         def is_sent(topic):
