@@ -17,6 +17,7 @@ class Layout(NamedTuple):
     # Where the first of `headers` cannot hold a header as it came, this field lists it.
     header_list: str = ""
     has_row_images: bool = False  # `key`, `before` and `after` hold one row, so a mask hides each
+    change_order: str = "position"  # the field by which a later change of a row is known
     has_tombstones: bool = False  # a null payload removes what the field `key` names
 
 

@@ -61,8 +61,8 @@ class KeyedLines:
             raise UnusableError(f"a change's $.data.operation must be {', '.join(_OPERATIONS)}")
         line.source = ".".join(str(data[name]) for name in ("database", "table") if data.get(name))
         line.unchanged = list(map(str, data.get("unchanged") or ()))
-        if not self._version and data.get("position") is not None:
-            line.version = _version_of(data["position"], "$.data.position")
+        if not self._version and data.get(field := self._layout.change_order) is not None:
+            line.version = _version_of(data[field], f"$.data.{field}")
             made_ms = data.get("sourceTimestamp")
             line.source_ms = made_ms if type(made_ms) is int and 0 < made_ms < 2**63 else 0
         return str(operation)

@@ -10,7 +10,8 @@ from tidegate.project.source_types.cdc import CdcSource
 
 def connector(source: CdcSource) -> Connector:
     if source.dms:
-        return replace(STREAM, layout=CHANGE)
+        # Sequence numbers rise only within a shard, and a row's load and changes may lie in two.
+        return replace(STREAM, layout=CHANGE._replace(change_order="sourceTimestamp"))
     if source.dynamodb:
         return Connector(layout=CHANGE, arrives_by="mapping", takes_partial_response=True)
     return Connector(
