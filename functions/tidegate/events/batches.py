@@ -91,6 +91,10 @@ class RecordBatch(Sequence[Record]):
     def has_attributes(self) -> bool:
         return any(record.attributes for record in self.records.values())
 
+    def lacks_payload(self, row: int) -> bool:
+        """As the record came. JSON's `null` is a payload."""
+        return self.payloads[row] is None and self[row].payload is None
+
     @cached_property
     def slices(self) -> dict[str, list[int]]:
         """The rows of each ordered partition."""

@@ -18,7 +18,7 @@ class Layout(NamedTuple):
     header_list: str = ""
     has_row_images: bool = False  # `key`, `before` and `after` hold one row, so a mask hides each
     change_order: str = "position"  # the field by which a later change of a row is known
-    has_tombstones: bool = False  # a null payload removes what the field `key` names
+    has_tombstones: bool = False  # a record with no payload removes what the field `key` names
 
 
 # Of a change to a database's row.

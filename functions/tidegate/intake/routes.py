@@ -97,6 +97,7 @@ class SinkRoute(Route):
         self._objects = objects
         self._sink = sink
         layout = event_layout(project.pipe(pipe).source)
+        self._has_tombstones = layout.has_tombstones
         self._settings = settled(project, sink, layout)
         self._keyed = KeyedLines(self._settings, layout) if self._settings.key else None
         self._placer = Placer(self._settings)
@@ -115,7 +116,9 @@ class SinkRoute(Route):
     ) -> tuple[Placed, Staging]:
         line_of = partial(keyed.line, received_ms=arrival.time_ms)
         orders = map(arrival.order_of, batch.rows)
-        lines, invalid = map_each(line_of, as_values(batch.events), orders, catching=BAD_RECORD)
+        tombstones = (self._has_tombstones and batch.lacks_payload(row) for row in batch.rows)
+        events = as_values(batch.events)
+        lines, invalid = map_each(line_of, events, orders, tombstones, catching=BAD_RECORD)
 
         def with_rows(contents: list[Any]) -> list[Any]:
             for line, content in zip(lines, contents, strict=True):

@@ -31,12 +31,12 @@ class KeyedLines:
         self._deletes = compile_pattern(sink.delete_when) if sink.delete_when else None
         self._misfit = fit_check(sink.columns)
 
-    def line(self, event: Event, intake: int, received_ms: int) -> Line:
+    def line(self, event: Event, intake: int, is_tombstone: bool, received_ms: int) -> Line:
         """Its row is the event's content, of which only some fields may have been parsed."""
         line = Line(received_ms, None, intake=f"{intake:038d}")
         data = event.get("data")
         data = data if isinstance(data, dict) else {}
-        if self._is_tombstone(data):
+        if is_tombstone and not self._was_made_a_row(event, data):
             line.removes = self._message_key(data)
             return line
         is_change = self._layout.has_row_images
@@ -94,11 +94,15 @@ class KeyedLines:
                 return {name: record[name] for name in self._sink.key}
         raise UnusableError(reason)
 
-    def _is_tombstone(self, data: dict[str, Any]) -> bool:
-        return self._layout.has_tombstones and data.get(self._layout.payload, MISSING) is None
+    def _was_made_a_row(self, event: Event, data: dict[str, Any]) -> bool:
+        """Of a tombstone. A step that only adds a field to each payload does not make it one."""
+        has_payload = data.get(self._layout.payload, MISSING) is not None
+        return has_payload and not why_no_key(self._content.get(event), self._sink.key)
 
     def _message_key(self, data: dict[str, Any]) -> dict[str, Any]:
-        key, names = data.get("key"), self._sink.key
+        if "key" not in data:
+            raise UnusableError("key: a tombstone needs $.data.key, which the transform removes")
+        key, names = data["key"], self._sink.key
         if key is None or data.get("keyEncoding"):
             raise UnusableError("key: a tombstone's message key must be text, or from a registry")
         if isinstance(key, str) and key.lstrip().startswith("{"):
