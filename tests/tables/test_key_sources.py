@@ -56,6 +56,7 @@ def test_a_row_whose_own_value_is_null_is_no_tombstone(project):
     "stages",
     [
         "unwrap: lines",
+        "dedupe: {key: $.data.value.id}",
         "transform: [{map: {path: $.data.value.shop, to: eu}}]",
     ],
 )

@@ -89,10 +89,15 @@ class Pipeline:
 
         steps = path.steps or ()
         is_shared = _is_shared_by_items(steps, batch.payload_field)
+        # A tombstone has no payload to hold a key, and its row would stay in the table.
+        sinks = (self._rt.project.sink(each.sink) for each in self._pipe.to if each.sink)
+        keeps_tombstones = self._layout.has_tombstones and any(each.key for each in sinks)
 
         def key_of(pair: tuple[int, Event]) -> DedupeKey:
             row, event = pair
             value = path.get(event)
+            if value is MISSING and keeps_tombstones and batch.lacks_payload(row):
+                value = batch.ids[row]
             # An empty key is a sender's way to leave it out, and would make all such records one.
             if value in (MISSING, None, "", [], {}):
                 raise BadRecordError(f"there is no dedupe key at {path.text}")
