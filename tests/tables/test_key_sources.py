@@ -64,3 +64,9 @@ def test_a_tombstone_passes_a_stage_that_looks_into_payloads(project, stages):
     topic = topic_with(project, stages)
     rows = topic.land(*({"id": n} for n in range(3)), ("0", None), ("1", None))
     assert [row["id"] for row in rows] == [2]
+
+
+def test_a_tombstones_message_key_may_be_json_text(project):
+    topic = Topic(project, UPSERTS)
+    rows = [{"id": "a"}, {"id": '"b'}, {"id": "c"}]
+    assert topic.land(*rows, ('"a"', None), ('"b', None)) == [{"id": "c"}]

@@ -105,7 +105,7 @@ class KeyedLines:
         key, names = data["key"], self._sink.key
         if key is None or data.get("keyEncoding"):
             raise UnusableError("key: a tombstone's message key must be text, or from a registry")
-        if isinstance(key, str) and key.lstrip().startswith("{"):
+        if isinstance(key, str) and key.lstrip().startswith(("{", '"')):
             with suppress(*BAD_RECORD):
                 key = exact_json.loads(key)
         if isinstance(key, dict):
