@@ -278,3 +278,10 @@ def test_only_the_key_column_of_a_large_file_is_fetched(project):
     assert 0 < sum(fetched) < task.file.file_size_in_bytes / 10
     assert table_rows(bench, row_filter="id = 700") == [{"id": 700, "text": "new"}]
     assert len(table_rows(bench)) == 2000
+
+
+def test_an_update_that_matches_delete_when_removes_the_key_that_the_row_had(project):
+    topic = Topic(project, "key: id, delete_when: {data: {after: {gone: [true]}}}", DEBEZIUM)
+    topic.send(*(change(1 + n, "c", after={"id": n}) for n in range(3)))
+    same = change(5, "u", {"id": 0}, {"id": 0, "gone": True})
+    assert topic.land(same, change(6, "u", {"id": 1}, {"id": -1, "gone": True})) == [{"id": 2}]

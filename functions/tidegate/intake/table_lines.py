@@ -48,11 +48,11 @@ class KeyedLines:
             line.removes = self._key_in(self._content.get(event), data.get("key"))
         elif operation != "truncate":
             self._read_row(event, line)
-        if line.row and operation == "update":
+        if operation == "update":
             before = self._content.get(event | {"data": data | {"after": data.get("before")}})
             if not why_no_key(before, self._sink.key):
                 old = self._key_in(before)
-                line.removes = None if old == self._key_in(line.row) else old
+                line.removes = None if line.row and old == self._key_in(line.row) else old
         self._read_order(event, line)
         return line
 
