@@ -285,3 +285,14 @@ def test_an_update_that_matches_delete_when_removes_the_key_that_the_row_had(pro
     topic.send(*(change(1 + n, "c", after={"id": n}) for n in range(3)))
     same = change(5, "u", {"id": 0}, {"id": 0, "gone": True})
     assert topic.land(same, change(6, "u", {"id": 1}, {"id": -1, "gone": True})) == [{"id": 2}]
+
+
+@pytest.mark.parametrize(("more", "kept"), [("", 2), (", version: $.data.value.v", 1)])
+def test_a_record_that_came_while_the_key_was_taken_out_is_never_dropped(project, more, kept):
+    topic = Topic(project, UPSERTS + more)
+    topic.land({"id": 1, "v": 1})
+    topic.bench.redeploy(text("content: $.data.value"))
+    topic.send({"id": 1, "v": 2})
+    topic.bench.redeploy(text(UPSERTS + more))
+    assert topic.rows() == [{"id": 1, "v": kept}]
+    assert ["had no key" in each for each in topic.reasons()] == [True] * bool(more)

@@ -20,6 +20,8 @@ class Rules:
     def __init__(self, sink: Sink, source: tuple[str, str], memory_bytes: int) -> None:
         """`source` is as in `SchemaItem`."""
         self._key = sink.key
+        # Only intake reads these from an event, and a change's row is not its whole event.
+        self._needs_intake = bool(sink.version or sink.delete_when or sink.content == "$")
         self._partition_ms = HOUR_MS if sink.period == "hour" else DAY_MS
         self._table = str(sink.table)
         self._source = source[1] if source[0] == sink.table else ""
@@ -55,6 +57,8 @@ class Rules:
         # Intake has checked the key, unless the sink has been given another since.
         if not self._key:
             return None if line.row is not None else "it removes rows, and the table has no key"
+        if self._needs_intake and not line.intake:
+            return "it was taken in while the sink had no key; have it sent again"
         for record in (line.row, line.removes):
             if record is not None and (reason := why_no_key(record, self._key)):
                 return reason

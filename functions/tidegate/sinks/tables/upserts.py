@@ -34,6 +34,8 @@ class Upsert:
         by_name = {each.own_name: each for each in columns.own}
         # Before the first row there are no such columns.
         self._key: Columns = tuple(by_name[f.name] for f in self._keys.fields if f.name in by_name)
+        files = versions.version_files(work.table.metadata)
+        self._last_intake = max((each.intake for each in files), default="")
         self._texts: dict[str, list[str]] = {}  # of the keys that a row could have, by hash
 
     def apply(self, lines: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -59,7 +61,9 @@ class Upsert:
         return (self._completed(row, lines, stored) for row in sorted(folded.rows.values()))
 
     def _read(self, line: Line) -> KeyChange:
-        stamp = Stamp(line.version, line.intake, line.source_ms)
+        # One that was taken in while the sink had no key has no intake, and follows the last.
+        self._last_intake = max(self._last_intake, line.intake)
+        stamp = Stamp(line.version, line.intake or self._last_intake, line.source_ms)
         return KeyChange(stamp, self._hash(line.row), self._hash(line.removes), line.unchanged)
 
     def _hash(self, record: Record | None) -> str | None:
