@@ -296,3 +296,12 @@ def test_a_record_that_came_while_the_key_was_taken_out_is_never_dropped(project
     topic.bench.redeploy(text(UPSERTS + more))
     assert topic.rows() == [{"id": 1, "v": kept}]
     assert ["had no key" in each for each in topic.reasons()] == [True] * bool(more)
+
+
+def test_a_key_past_the_limit_of_fields_is_invalid_until_it_is_declared(project):
+    topic = Topic(project, UPSERTS)
+    assert topic.land(dict.fromkeys(map(str, range(10_000))) | {"id": 1}, {"id": 1}) == []
+    assert ["declare it in `columns`" in each for each in topic.reasons()] == [True, True]
+    topic.bench.redeploy(text(f"{UPSERTS}, columns: {{id: bigint}}"))
+    topic.bench.cli("redrive", "p")
+    assert topic.rows() == [{"id": 1}]

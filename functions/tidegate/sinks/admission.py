@@ -110,7 +110,9 @@ def _judge(writer: Writer, file: OpenFile, admission: Admission, rules: Rules | 
         fitting = [n for n in rows if n not in reasons]
         found = admission.take([records[n] for n in fitting])
         reasons |= {fitting[n]: misfit.reason for n, misfit in found.items()}
-        reasons |= rules.uncastable(staged, admission.schema) if rules else {}
+        if rules:
+            reasons = rules.without_column(fitting, admission.schema) | reasons
+            reasons |= rules.uncastable(staged, admission.schema)
         refused += [Refused(done + n, lines[n], reasons[n]) for n in sorted(reasons)]
         refused_bytes += sum(len(lines[n]) for n in reasons)
         done += len(lines)

@@ -43,6 +43,13 @@ class Rules:
         self._partitions.update(each.time_ms // self._partition_ms for each in parsed)
         return {n: why for n, why in enumerate(map(self._why_refused, parsed)) if why}
 
+    def without_column(self, rows: Sequence[int], schema: Schema) -> dict[int, str]:
+        """Refuses these admitted rows if a key would go to `_rest`, where no change finds it."""
+        for name in (each for each in self._key if each not in schema.root.parts):
+            reason = f"key: the sink has too many fields to add {name}; declare it in `columns`"
+            return dict.fromkeys(rows, reason)
+        return {}
+
     def uncastable(self, lines: Sequence[Line], schema: Schema) -> dict[int, str]:
         """The removals whose keys no row could have, which would otherwise do nothing."""
         keys = Keys(schema, self._key)
