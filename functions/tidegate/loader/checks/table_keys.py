@@ -105,11 +105,22 @@ def _check_masks(name: str, pipe: Pipe, sink_name: str, sink: Sink, column: str)
         elif not all(hits):
             problem = f"hash {of_key} in only some of before, after and key, so deletes would miss"
             fix = f"name the column, as in {spell_path(('data', 'after', column))}"
+        elif _has_plain_tombstones(pipe, column):
+            problem = f"hash {of_key} but not the message key, so tombstones would miss"
+            fix = "hash $.data.key in the same way"
         else:
             continue
         where = ("pipes", name, "transform", hit.step, "mask", "path")
         verb = "would" if hit.is_certain else "may"
         yield Finding(where, f"this mask {verb} {problem}", fix, warning=not hit.is_certain)
+
+
+def _has_plain_tombstones(pipe: Pipe, column: str) -> bool:
+    """Whether their message keys reach the sink as they came."""
+    event = reduce(event_shapes.after, pipe.transform, event_shapes.of_source(pipe.source))
+    data, _ = event_shapes.follow(event, ("data",))
+    is_kept = event_layout(pipe.source).has_tombstones and "key" in data.fields
+    return is_kept and not any(_masks_on(pipe, ("data", "key", column)))
 
 
 def _masks_on(pipe: Pipe, value: _Steps) -> Iterator[_Hit]:
