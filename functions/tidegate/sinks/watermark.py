@@ -56,9 +56,10 @@ def calendar_clash(current: WriterState, calendar: Calendar | None) -> str | Non
         return f"the sink's earlier records are in {place}; put that back, or give it a new name"
     if calendar is None or current.calendar in ("", calendar.name):
         return None
+    setting = "period" if calendar.table else "path"
     return (
         f"the sink has sealed {current.calendar}, so it cannot seal {calendar.name}; "
-        "put its path and time zone back, or give the sink a new name"
+        f"put its {setting} and time zone back, or give the sink a new name"
     )
 
 
