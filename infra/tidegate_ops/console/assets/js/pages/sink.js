@@ -31,8 +31,8 @@ export function sinkPage(page, name) {
   const heading = page.heading(() => [muted("Sink"), h("h1", {}, name)]);
   const summary = region("div", {}, drawSummary);
   const open = region("div", {}, drawOpenPeriods);
-  const periods = region("div", {}, ({ items, next }) =>
-    section("Sealed periods", null, drawPeriods(items, choose), periodPages.controls(next)),
+  const periods = region("div", {}, ({ items, next }, onChoice) =>
+    section("Sealed periods", null, drawPeriods(items, onChoice), periodPages.controls(next)),
   );
   const objects = region("div", {}, ({ items, next }, period) =>
     section(
@@ -58,7 +58,7 @@ export function sinkPage(page, name) {
     summary.show(sink);
     open.show(sink.open_periods);
     periods.hidden = !sink.period;
-    periods.show(sealed);
+    periods.show(sealed, sink.table ? null : choose);
     objects.hidden = Boolean(sink.table);
     objects.show(published, chosen);
   });
@@ -82,6 +82,7 @@ function drawOpenPeriods(periods) {
 
 function drawPeriods(periods, choose) {
   const objects = (period) =>
+    choose &&
     period.objects > 0 &&
     h(
       "button",
