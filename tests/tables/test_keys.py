@@ -305,3 +305,16 @@ def test_a_key_past_the_limit_of_fields_is_invalid_until_it_is_declared(project)
     topic.bench.redeploy(text(f"{UPSERTS}, columns: {{id: bigint}}"))
     topic.bench.cli("redrive", "p")
     assert topic.rows() == [{"id": 1}]
+
+
+def test_a_tombstone_of_a_hashed_key_is_kept_until_its_message_key_is_hashed_too(project):
+    def hashing(*paths):
+        masks = [{"mask": {"path": each, "with": "sha256"}} for each in paths]
+        return UPSERTS, f"{KAFKA}, transform: {json.dumps(masks)}"
+
+    topic = Topic(project, *hashing("$.data.value.id"))
+    assert len(topic.land({"id": 5}, ("5", None))) == 1
+    assert "hash $.data.key in the same way" in topic.reasons()[0]
+    topic.bench.redeploy(text(*hashing("$.data.value.id", "$.data.key")))
+    topic.bench.cli("redrive", "p")
+    assert topic.rows() == []

@@ -99,7 +99,9 @@ class SinkRoute(Route):
         layout = event_layout(project.pipe(pipe).source)
         self._has_tombstones = layout.has_tombstones
         self._settings = settled(project, sink, layout)
-        self._keyed = KeyedLines(self._settings, layout) if self._settings.key else None
+        self._keyed = None
+        if self._settings.key:
+            self._keyed = KeyedLines(self._settings, layout, self._transform)
         self._placer = Placer(self._settings)
 
     def place(self, batch: RecordBatch, arrival: Arrival) -> tuple[Placed, Staging]:

@@ -1,5 +1,7 @@
 """Says what each event does to a table: the row that it puts, or the key that it removes."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +18,7 @@ from tidegate.lake.iceberg.keys import why_no_key
 from tidegate.lake.iceberg.lines import Line
 from tidegate.lake.paths import UnusableError
 from tidegate.project.sinks import Sink
+from tidegate.project.transforms import Step
 
 VERSION_MAX_CHARS = 256
 
@@ -23,13 +26,14 @@ _OPERATIONS = ("load", "insert", "update", "delete", "truncate")
 
 
 class KeyedLines:
-    def __init__(self, sink: Sink, layout: Layout) -> None:
+    def __init__(self, sink: Sink, layout: Layout, transform: Sequence[Step]) -> None:
         self._sink, self._layout = sink, layout
         self._content = compile_path(sink.content)
         self._time = None if sink.time == "processing" else compile_path(sink.time)
         self._version = compile_path(sink.version) if sink.version else None
         self._deletes = compile_pattern(sink.delete_when) if sink.delete_when else None
         self._misfit = fit_check(sink.columns)
+        self._has_unlike_keys = _masks_only_the_column(transform, sink.key)
 
     def line(self, event: Event, intake: int, is_tombstone: bool, received_ms: int) -> Line:
         """Its row is the event's content, of which only some fields may have been parsed."""
@@ -102,6 +106,11 @@ class KeyedLines:
     def _message_key(self, data: dict[str, Any]) -> dict[str, Any]:
         if "key" not in data:
             raise UnusableError("key: a tombstone needs $.data.key, which the transform removes")
+        if self._has_unlike_keys:
+            raise UnusableError(
+                "key: a mask hashes the key's column but not this tombstone's message key; "
+                "hash $.data.key in the same way"
+            )
         key, names = data["key"], self._sink.key
         if key is None or data.get("keyEncoding"):
             raise UnusableError("key: a tombstone's message key must be text, or from a registry")
@@ -114,6 +123,14 @@ class KeyedLines:
             wanted = ", ".join(names)
             raise UnusableError(f"key: a tombstone's message key must be a JSON object of {wanted}")
         return self._key_in({names[0]: key})
+
+
+def _masks_only_the_column(transform: Sequence[Step], key: Sequence[str]) -> bool:
+    paths = [compile_path(step.mask.path) for step in transform if step.mask]
+    if any(each.leading_steps[:2] == ("data", "key") for each in paths):
+        return False
+    ends = (rf"""[.'"]{re.escape(name)}['"\]]*\Z""" for name in key)
+    return any(re.search(end, each.text) for end in ends for each in paths)
 
 
 def _version_of(value: Any, path: str) -> str:

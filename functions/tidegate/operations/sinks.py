@@ -1,11 +1,9 @@
 """A sink's periods, revisions and objects."""
 
-from collections.abc import Iterator
 from itertools import islice
-from operator import itemgetter
 from typing import TypedDict
 
-from tidegate.lake.periods import Unit, period_at, period_unit
+from tidegate.lake.periods import Unit, period_unit
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog, state
 from tidegate.sinks.state import Unsealed
@@ -89,12 +87,7 @@ def objects(
     rt: Runtime, sink: str, *, period: str | None = None, before: str | None = None, limit: int
 ) -> list[Object]:
     """The published objects, newest period first. `period` is a period's `id`."""
-    if table := rt.project.sink(sink).table:
-        found_files = sorted(_data_files(rt, sink, table), key=itemgetter("id"), reverse=True)
-        wanted = (
-            f for f in found_files if f["id"].startswith(period or "") and f["id"] < (before or "~")
-        )
-        return list(islice(wanted, limit))
+    rt.project.sink(sink)
     prefix = f"{period}#" if period else ""
     found = state.OBJECTS.query(rt, sink, prefix=prefix, before=before, reverse=True)
     return [
@@ -108,22 +101,3 @@ def objects(
         }
         for each in islice(found, limit)
     ]
-
-
-def _data_files(rt: Runtime, sink: str, name: str) -> Iterator[Object]:
-    """A table's files come and go with its upkeep, so they belong to no revision."""
-    from tidegate.tables.reads import open_table
-    from tidegate.tables.table import place_of
-
-    settings, table = rt.project.sink(sink), open_table(rt, name)
-    for each in table.files() if table else ():
-        span, key = each.file.span, place_of(each.file.location)[1]
-        period = span and period_at(settings.period, rt.project.zone(settings), span.start_ms)
-        yield {
-            "id": f"{state.period_sort(period)}#{key.rpartition('/')[2]}",
-            "key": key,
-            "location": each.file.location,
-            "records": each.known_rows or each.file.rows,
-            "bytes": each.size_bytes,
-            "revision": None,
-        }

@@ -143,7 +143,7 @@ MOVE = "{map: {path: $.data.value, to: {id: $.data.value.email}}}"
         (KAFKA, [mask("$.data.value", "{regex: '[0-9]', replace: x}")], SAME),
         (KAFKA, [mask("$.data.value", "sha256")], HOLDER),
         (KAFKA, [mask("$.data.value[?@ == 'x']")], MAYBE),
-        (KAFKA, [mask("$.data.value.id", "sha256")], "so tombstones would miss"),
+        (KAFKA, [mask("$.data.value.id", "sha256")], "so tombstones would be invalid"),
         (KAFKA, [mask("$.data.value.id", "sha256"), mask("$.data.key", "sha256")], ""),
         (KAFKA, [mask("$.data.value.buyer.id"), mask("$..email"), mask("$.data.value.*.id")], ""),
         (KAFKA, [mask("$.data.value.email"), MOVE], SAME),

@@ -96,6 +96,7 @@ def _check_masks(name: str, pipe: Pipe, sink_name: str, sink: Sink, column: str)
     of_key = f"the key column {column} of sink {sink_name}"
     by_name = "mask the other columns by name"
     for hit in {hit.step: hit for some in hits for hit in some}.values():
+        is_warning = not hit.is_certain
         is_hash = hit.mask.method in ("sha256", "hmac-sha256")
         if hit.is_holder and isinstance(hit.mask.method, str):
             problem, fix = f"replace the object that holds {of_key}", by_name
@@ -106,13 +107,13 @@ def _check_masks(name: str, pipe: Pipe, sink_name: str, sink: Sink, column: str)
             problem = f"hash {of_key} in only some of before, after and key, so deletes would miss"
             fix = f"name the column, as in {spell_path(('data', 'after', column))}"
         elif _has_plain_tombstones(pipe, column):
-            problem = f"hash {of_key} but not the message key, so tombstones would miss"
-            fix = "hash $.data.key in the same way"
+            problem = f"hash {of_key} but not the message key, so tombstones would be invalid"
+            fix, is_warning = "if the topic has any, hash $.data.key in the same way", True
         else:
             continue
         where = ("pipes", name, "transform", hit.step, "mask", "path")
         verb = "would" if hit.is_certain else "may"
-        yield Finding(where, f"this mask {verb} {problem}", fix, warning=not hit.is_certain)
+        yield Finding(where, f"this mask {verb} {problem}", fix, warning=is_warning)
 
 
 def _has_plain_tombstones(pipe: Pipe, column: str) -> bool:
