@@ -1,6 +1,7 @@
 """`python -m tests.simulation --seeds 10000`, or `--first 4711 --seeds 1` to replay one.
 
-Every tenth seed also runs the lake. With `--only`, each seed runs that scenario alone.
+Every tenth seed also runs the lake, and every eleventh a table.
+With `--only`, each seed runs that scenario alone.
 """
 
 import argparse
@@ -14,10 +15,15 @@ from multiprocessing import Pool
 import tests.conftest  # noqa: F401 (sets the dummy AWS keys)
 from tests.simulation import simulation
 from tests.simulation.lake import simulation as lake
+from tests.simulation.tables import simulation as tables
 
 # Each scenario, and how many seeds there are to one of its own.
-_SCENARIOS = {"flows": (simulation.simulate, 1), "lake": (lake.simulate, 10)}
-_STUCK_AFTER_CPU_S = {"flows": 15, "lake": 30}
+_SCENARIOS = {
+    "flows": (simulation.simulate, 1),
+    "lake": (lake.simulate, 10),
+    "tables": (tables.simulate, 11),
+}
+_STUCK_AFTER_CPU_S = {"flows": 15, "lake": 30, "tables": 60}
 
 
 class Stuck(BaseException):
@@ -35,7 +41,7 @@ def outcome_of(run):
     signal.signal(signal.SIGVTALRM, raising_stuck)
     signal.setitimer(signal.ITIMER_VIRTUAL, _STUCK_AFTER_CPU_S[name])
     try:
-        return None, list(_SCENARIOS[name][0](seed) or ())
+        return None, [(name, state) for state in _SCENARIOS[name][0](seed) or ()]
     except (Exception, Stuck):
         return f"--only {name} --first {seed} --seeds 1\n{traceback.format_exc(limit=-14)}", []
 
@@ -60,8 +66,8 @@ def main():
             if failure:
                 failed += 1
                 print(failure, flush=True)
-    for state, seeds in sorted(reached.items()):
-        print(f"{seeds:6} lake seeds: {state}")
+    for (name, state), seeds in sorted(reached.items()):
+        print(f"{seeds:6} {name} seeds: {state}")
     print(f"{len(runs) - failed} passed, {failed} failed")
     return 1 if failed else 0
 

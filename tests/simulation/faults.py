@@ -36,6 +36,8 @@ class Workers:
         self.freeze_minutes = (1, 3, 16, 40, 75)
         self._host, self._random, self._watch = host, random, watch
         self._running = {}  # each worker, and the time that it is frozen until
+        self.next_calls = {}  # the name of the call that each worker has last stopped at
+        self.struck = set()  # the writes that a fault has followed, each with its kind
         self._stale_index = []
         self._base = intercepted(host.base, self._around)
 
@@ -77,6 +79,7 @@ class Workers:
         worker.switch()
         if worker.dead:
             del self._running[worker]
+            self.next_calls.pop(worker, None)
 
     def finish(self):
         """Heal the faults, and let every worker run to its end, the frozen ones too."""
@@ -93,6 +96,7 @@ class Workers:
             worker.parent.switch()
 
     def _around(self, name, proceed, arguments):
+        self.next_calls[getcurrent()] = name
         self.pause()
         if self._strikes(self.odds.outage):
             raise UnavailableError(f"{name} failed")
@@ -104,9 +108,12 @@ class Workers:
         if name.partition(".")[2] in WRITES:
             self._watch(name, arguments)
             if self._strikes(self.odds.crash):
+                self.struck.add((name, Crash))
                 raise Crash
             if self._strikes(self.odds.timeout):
-                raise self._misreport(name, arguments)
+                error = self._misreport(name, arguments)
+                self.struck.add((name, type(error)))
+                raise error
         return result
 
     def _misreport(self, name, arguments):
@@ -114,7 +121,7 @@ class Workers:
         is_conditional = name == "table.write" and any(
             isinstance(write, Put) and write.expect is not Expect.ANYTHING for write in arguments
         )
-        if is_conditional and self._random.random() < 0.5:
+        if (is_conditional or name == "catalog.put") and self._random.random() < 0.5:
             return ConflictError("the condition failed")
         return UnavailableError(f"{name} timed out")
 

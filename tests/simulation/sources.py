@@ -3,11 +3,13 @@
 What they carry has `make(origin)` for a message, and gives that as a `value` and as a `body`.
 """
 
+import base64
 import gzip
 import json
 from itertools import count
+from typing import NamedTuple
 
-from tests.support.flows import kafka_event
+from tests.support.flows import as_bytes, kafka_event
 from tidegate.handlers import consumer
 from tidegate.times import MINUTE_MS, iso
 
@@ -59,18 +61,32 @@ class Orders:
         return order | {"pad": random.randbytes(random.choice([0, 0, 5000])).hex()}
 
 
+class Tombstone(NamedTuple):
+    key: object
+
+
+def records_of(values, **where):
+    """The `records` of Lambda's event."""
+    records = kafka_event(values, **where)["records"]
+    for record, value in zip(*records.values(), values, strict=True):
+        if isinstance(value, Tombstone):
+            del record["value"]
+            record["key"] = base64.b64encode(as_bytes(value.key)).decode()
+    return records
+
+
 class Topic:
-    def __init__(self, pipe, orders, random):
+    def __init__(self, pipe, orders, random, partitions=PARTITIONS):
         self._pipe, self._orders, self._random = pipe, orders, random
-        self._logs = [[] for _ in range(PARTITIONS)]
-        self._committed = [0] * PARTITIONS
+        self._logs = [[] for _ in range(partitions)]
+        self._committed = [0] * partitions
 
     @property
     def is_drained(self):
         return self._committed == [len(log) for log in self._logs]
 
     def produce(self):
-        partition = self._random.randrange(PARTITIONS)
+        partition = self._random.randrange(len(self._logs))
         self._logs[partition].append(self._orders.make(f"{self._pipe}-{partition}"))
 
     def delivery(self):
@@ -80,7 +96,7 @@ class Topic:
             start = max(0, self._committed[partition] - self._random.choice([0, 0, 2]))
             values = list(map(self._orders.value, log[start : start + self._random.randint(0, 5)]))
             if values:
-                batches |= kafka_event(values, offset=start, partition=partition)["records"]
+                batches |= records_of(values, offset=start, partition=partition)
                 ends[partition] = start + len(values)
 
         def invoke(rt):

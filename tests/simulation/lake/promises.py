@@ -106,11 +106,15 @@ def _check_sizes(simulation):
 
 
 def _check_counts(simulation):
-    rt = simulation.host.rt
     sent, landed = (
         Counter(each["origin"].partition("-")[0] for each in records)
         for records in (simulation.records.sent.values(), _rows(simulation))
     )
+    check_stats(simulation.host.rt, sent, landed)
+
+
+def check_stats(rt, sent, landed):
+    """Both count records by pipe."""
     for name, pipe in pipes.stats(rt)["pipes"].items():
         [target] = pipe["targets"]
         found = (

@@ -21,19 +21,19 @@ _LONG_KEY_BYTES = 4500
 
 
 class Records:
-    def __init__(self, random, clock):
-        self._random, self._clock = random, clock
+    def __init__(self, random, clock, ages_minutes=(0,) * 7 + (70,), large_chance=0.3):
+        self._random, self._clock, self._ages_minutes = random, clock, ages_minutes
         # Each rewrite costs time, so a seed has only some of the fields.
         others = random.sample(["code", "tags", "meta", "items", "id Id"], 2)
         self._stages = dict.fromkeys(["amount", *" ".join(others).split()], 0)
         # A schema with this key is too large for its table item, and gets a blob.
-        is_large = random.random() < 0.3
+        is_large = random.random() < large_chance
         self._always = {random.randbytes(_LONG_KEY_BYTES).hex(): 1} if is_large else {}
         self.sent = {}  # by `n`, with exact numbers
 
     def make(self, origin):
         random = self._random
-        age_ms = random.choice([0] * 7 + [70]) * MINUTE_MS
+        age_ms = random.choice(self._ages_minutes) * MINUTE_MS
         record = {"n": len(self.sent), "origin": origin, "at": iso(self._clock.now_ms() - age_ms)}
         for key in random.sample(list(self._stages), len(self._stages)):
             if random.random() < 0.8:

@@ -5,22 +5,20 @@ from random import Random
 
 from greenlet import getcurrent
 
-from tests.simulation.driver import Driver, running
+from tests.simulation.driver import running
 from tests.simulation.faults import Odds, Workers
 from tests.simulation.lake import promises, world
+from tests.simulation.lake.driver import SinkDriver
 from tests.simulation.lake.records import Records
 from tests.simulation.lake.states import States
 from tests.simulation.lake.store import Store
 from tests.simulation.lake.watcher import Watcher
 from tests.simulation.sources import MessageQueue, Topic
-from tests.support.faults import Crash, intercepted
+from tests.support.faults import intercepted
 from tidegate.handlers import tick
-from tidegate.operations.failures import Choice, redrive
 from tidegate.times import HOUR_MS, MINUTE_MS, SECOND_MS
 
 STEPS = 1200
-# A writer starts no step in its last five minutes.
-_SHORT_MS = 5 * MINUTE_MS + SECOND_MS
 # The chance of a freeze at one call, by the rewrite's phase. The shorter phases need more.
 _FREEZES = {"writing": 0.015, "switching": 0.05, "abandoned": 0.1}
 
@@ -40,15 +38,12 @@ def simulate(seed, sabotage=None):
         return lake.states.reached
 
 
-class Lake(Driver):
-    bursts = (1, 2, 4, 12, 30)
-
+class Lake(SinkDriver):
     def __init__(self, seed, folder, sabotage):
         random = Random(seed)
-        super().__init__(seed, folder, random, world.project_for({}), world.BEGINS)
-        self.columns, self.declared = {}, set()  # today's, and each pair that there has been
+        super().__init__(seed, folder, random, world.project_for, world.BEGINS)
         self.passed_over = set()  # the keys that a rewrite for `columns` could not read
-        self.was_refused = self.is_mended = False
+        self.was_refused = False
         self._uploading = set()  # the workers that stay frozen in an upload until the faults end
         self.records = Records(random, self.clock)
         self.sources = [
@@ -77,13 +72,13 @@ class Lake(Driver):
         moves = {
             self.work: 60,
             self.receive: 20,
-            self._produce_some: 0.45,
+            self.produce_some: 0.45,
             self.deliver: 5,
             lambda: self.pass_time(SECOND_MS, [1, 5, 20]): 4,
             lambda: self.pass_time(MINUTE_MS, [1, 3, 10]): 3,
             lambda: start(tick.handle): 4,
-            lambda: start(self._redrive): 0.4,
-            lambda: self._deploy(world.edited(self.columns, self.random)): 0.25,
+            lambda: start(self.redrive): 0.4,
+            self.edit_columns: 0.25,
             self._withhold: 0.3,
             self._view: 0.05,
         }
@@ -100,25 +95,9 @@ class Lake(Driver):
         self.drain_sources()
         self.advance(30 * MINUTE_MS)
         if self.random.random() < 0.5:
-            self._deploy({})
-            self.advance(10 * MINUTE_MS)
-            for pipe in self.host.rt.project.pipes:
-                self._redrive(self.host.rt, pipe)
-            self.is_mended = True
+            self.mend()
         self.advance(HOUR_MS + 30 * MINUTE_MS)
         self.wait_out_back_off()
-
-    def start_task(self, job):
-        is_short = self.random.random() < 0.3
-
-        def invocation(rt):
-            try:
-                job(rt.lasting(_SHORT_MS) if is_short else rt)
-            except Crash:
-                self.states.note("crashed")
-                raise
-
-        self.workers.start(invocation)
 
     def step(self, worker):
         """Few calls fall within a rewrite, so faults, views and old writers are aimed at those."""
@@ -135,29 +114,7 @@ class Lake(Driver):
         old = [each for each in self.workers.frozen if states.is_overtaken(each)]
         old = [each for each in old if each not in self._uploading]
         if old and self.random.random() < 0.15:
-            self._wake(self.random.choice(old))
-
-    def _produce_some(self):
-        """Together, since each object costs time in every rewrite."""
-        for _ in range(self.random.randint(1, 4)):
-            self.produce()
-
-    def _wake(self, worker):
-        self.workers.freeze(worker, 0)
-        self.workers.odds = Odds()
-        while worker in self.workers.awake:
-            self.workers.step(worker)
-
-    def _deploy(self, columns):
-        self.columns = columns
-        self.declared |= set(columns.items())
-        self.watcher.may_round |= columns.get("amount") == "double"
-        self.workers.deploy(world.project_for(columns))
-
-    def _redrive(self, rt, pipe=None):
-        pipe = pipe or self.random.choice(list(rt.project.pipes))
-        if redrive(rt, pipe, Choice("invalid"))["redriven"]:
-            self.states.reached["misfits are redriven"] += 1
+            self.wake(self.random.choice(old))
 
     def _withhold(self):
         """Makes an object unreadable, or readable again."""

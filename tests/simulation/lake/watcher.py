@@ -20,30 +20,38 @@ class Version(NamedTuple):
         return [row["n"] for row in self.rows]
 
 
-class Watcher:
-    def __init__(self, bucket, sent, states):
-        self._bucket, self._sent, self._states = bucket, sent, states
-        self._replaced = set()  # the bytes that objects once had
-        self.objects, self.manifests = {}, {}  # the newest of each, by key
-        self.may_round = False  # once a deployment has declared `amount` a double
-        self.broken = None  # kept, since a worker that meets it may crash before it tells
+class Watching:
+    """A scenario's watcher extends this with `on_call(name, arguments, result)`."""
+
+    may_round = False  # once a deployment has declared `amount` a double
+    _broken = None  # kept, since a worker that meets it may crash before it tells
 
     def around(self, name, proceed, arguments):
         result = proceed()
         try:
-            if name == "objects.delete":
-                assert not self.objects.keys() & set(arguments[0]), "an object was deleted"
-            elif name in ("objects.put", "objects.create", "objects.replace"):
-                self._on_write(arguments[0], has_happened=result is not False)
+            self.on_call(name, arguments, result)
         except AssertionError as error:
-            self.broken = self.broken or error
+            self._broken = self._broken or error
             raise
         return result
 
     def check(self):
         """Raises the first promise that broke, which a later check would only see the result of."""
-        if self.broken:
-            raise self.broken
+        if self._broken:
+            raise self._broken
+
+
+class Watcher(Watching):
+    def __init__(self, bucket, sent, states):
+        self._bucket, self._sent, self._states = bucket, sent, states
+        self._replaced = set()  # the bytes that objects once had
+        self.objects, self.manifests = {}, {}  # the newest of each, by key
+
+    def on_call(self, name, arguments, result):
+        if name == "objects.delete":
+            assert not self.objects.keys() & set(arguments[0]), "an object was deleted"
+        elif name in ("objects.put", "objects.create", "objects.replace"):
+            self._on_write(arguments[0], has_happened=result is not False)
 
     def check_row(self, row, where):
         # The queue marks each of its deliveries.
