@@ -117,7 +117,8 @@ def _store(field: Field, seen: Field) -> _Store | None:
     if field.kinds == ANY:
         spell = canonical if not field.pinned else lambda value: value
         return lambda value, *_: exact_json.dumps(spell(value)).decode()
-    if seen.kinds & ~field.kinds:
+    # Another tool's rewrite drops the patches, and then a number among text comes back as text.
+    if seen.kinds & ~field.kinds & ~(TEXT if storage == "VARCHAR" else 0):
         raise TidegateError(f"column {field.name} was given a value that its type cannot hold")
     store = (_members if storage == STRUCT else _items if storage == LIST else _leaf)(field, seen)
     homeless: list[type] = [dict] if seen.members is not None and storage != STRUCT else []

@@ -1,0 +1,28 @@
+"""What the simulator has found, each in the fewest steps."""
+
+from random import Random
+
+import pyarrow as pa
+
+from tests.simulation.tables.other_tool import opened_by_other_tool, replace_files, rows_of
+from tests.tables.test_keys import Topic
+
+APPENDS = "content: $.data.value"
+
+
+def rewrite_with_other_tool(topic, edit=lambda rows: rows):
+    table = opened_by_other_tool(topic.bench.rt, Random(1))
+    tasks = list(table.scan().plan_files())
+    rows = rows_of(table, tasks)
+    replace_files(table, tasks, pa.Table.from_pylist(edit(rows.to_pylist()), rows.schema))
+
+
+def test_a_type_widens_after_another_tool_has_rewritten_numbers_that_are_stored_as_text(project):
+    topic = Topic(project, APPENDS)
+    topic.land({"id": 1, "code": 7, "v": 1}, {"id": 2, "code": True})
+    rewrite_with_other_tool(topic)
+    assert topic.land({"id": 3, "v": 1.5}) == [
+        {"id": 1, "code": "7", "v": 1},
+        {"id": 2, "code": "true"},
+        {"id": 3, "v": 1.5},
+    ]
