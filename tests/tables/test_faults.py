@@ -26,3 +26,12 @@ def test_a_type_widens_after_another_tool_has_rewritten_numbers_that_are_stored_
         {"id": 2, "code": "true"},
         {"id": 3, "v": 1.5},
     ]
+
+
+def test_a_widening_that_would_round_another_tools_value_is_refused_and_rows_still_land(project):
+    topic = Topic(project, APPENDS)
+    topic.land({"id": 1, "v": 1})
+    rewrite_with_other_tool(topic, lambda rows: [rows[0] | {"v": 2**53 + 1}])
+    assert topic.land({"id": 2, "v": 1.5}, {"id": 3}) == [{"id": 1, "v": 2**53 + 1}, {"id": 3}]
+    assert len(topic.reasons()) == 1
+    assert "another tool" in topic.bench.services.alerts[0][1]

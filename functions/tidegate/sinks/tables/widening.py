@@ -14,7 +14,7 @@ import msgspec
 from tidegate.backends import stored
 from tidegate.backends.ports import TRANSACTION_MAX_WRITES, Delete
 from tidegate.lake import parquet_files
-from tidegate.lake.columns import quote_name, quote_text
+from tidegate.lake.columns import MISFIT, quote_name, quote_text
 from tidegate.lake.iceberg.columns import LIST, Column, Columns, each_column, only
 from tidegate.lake.iceberg.evolution import evolved
 from tidegate.lake.iceberg.fields import wanted_by
@@ -26,7 +26,7 @@ from tidegate.lake.spool import Spool
 from tidegate.sinks import state
 from tidegate.sinks.state import Steps, Writer
 from tidegate.sinks.tables import destination, rows
-from tidegate.sinks.unreadable import reading
+from tidegate.sinks.unreadable import UnreadableError, reading
 from tidegate.tables import commits
 from tidegate.tables.commits import Change
 from tidegate.tables.table import DataFile, Table
@@ -100,7 +100,12 @@ class TableWidening:
                 for batch in rows.stored_records(work, scan, self._old, own):
                     records = [record for _, record in batch]
                     require_fit(records)
-                    spool.add(records, [position for position, _ in batch])
+                    try:
+                        spool.add(records, [position for position, _ in batch])
+                    except MISFIT:
+                        # The type was chosen for the values that the sink has seen.
+                        why = "another tool has stored a value there that this type would round"
+                        raise UnreadableError(why) from None
                 if not spool.usage.rows:
                     return []
                 query, converted = rows.spooled(spool, columns)
