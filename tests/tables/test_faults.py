@@ -5,6 +5,7 @@ from random import Random
 import pyarrow as pa
 
 from tests.simulation.tables.other_tool import opened_by_other_tool, replace_files, rows_of
+from tests.support.flows import manifest
 from tests.tables.test_keys import Topic
 
 APPENDS = "content: $.data.value"
@@ -35,3 +36,13 @@ def test_a_widening_that_would_round_another_tools_value_is_refused_and_rows_sti
     assert topic.land({"id": 2, "v": 1.5}, {"id": 3}) == [{"id": 1, "v": 2**53 + 1}, {"id": 3}]
     assert len(topic.reasons()) == 1
     assert "another tool" in topic.bench.services.alerts[0][1]
+
+
+def test_a_late_row_revises_a_period_from_which_another_tool_has_deleted_one(project):
+    topic = Topic(project, f"{APPENDS}, time: $.data.value.at, period: hour")
+    topic.send(*({"id": n, "at": "2026-01-01T10:00:00Z"} for n in (1, 2)))
+    topic.bench.advance("70m")
+    rewrite_with_other_tool(topic, lambda rows: rows[1:])
+    topic.send({"id": 3, "at": "2026-01-01T10:00:00Z"})
+    topic.bench.advance("10m")
+    assert manifest(topic.bench, "20260101T100000Z")["revision"] == 2

@@ -28,6 +28,10 @@ def has_changed(writer: Writer, period: Period) -> bool:
     sealed = state.SEALED.get(writer.rt, writer.sink, state.period_sort(period))
     if table and destination.key_of(table):
         return True
+    # Another tool may have deleted as many rows as came late. Its own files count as new.
+    since = state.file_number(f"{sealed.value.sealed_ms + 1:013d}") if sealed else 0
+    if table and any(each.file.number >= since for each in table.files(period)):
+        return True
     return contents_of(writer, period).records != (sealed.value.records if sealed else 0)
 
 
