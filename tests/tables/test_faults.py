@@ -6,7 +6,8 @@ import pyarrow as pa
 
 from tests.simulation.tables.other_tool import opened_by_other_tool, replace_files, rows_of
 from tests.support.flows import manifest
-from tests.tables.test_keys import Topic
+from tests.tables.test_keys import UPSERTS, Topic, text
+from tidegate.operations.failures import Choice, redrive
 
 APPENDS = "content: $.data.value"
 
@@ -46,3 +47,14 @@ def test_a_late_row_revises_a_period_from_which_another_tool_has_deleted_one(pro
     topic.send({"id": 3, "at": "2026-01-01T10:00:00Z"})
     topic.bench.advance("10m")
     assert manifest(topic.bench, "20260101T100000Z")["revision"] == 2
+
+
+def test_a_row_that_is_redriven_stays_removed_by_a_tombstone_after_its_key_is_made_anew(project):
+    settings = f"{UPSERTS}, version: $.data.value.v"
+    topic = Topic(project, settings + ", columns: {x: bigint}")
+    topic.land({"id": 1, "v": 5, "x": "refused"})
+    topic.land(("1", None))
+    topic.land({"id": 1, "v": 1})
+    topic.bench.redeploy(text(settings + ", columns: {x: varchar}"))
+    assert redrive(topic.bench.rt, "p", Choice("invalid"))["redriven"] == 1
+    assert topic.rows() == [{"id": 1, "v": 1}]

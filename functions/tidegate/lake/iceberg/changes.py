@@ -99,6 +99,14 @@ class Folded(NamedTuple):
     has_log_restarted: bool  # a change lost by its position to one that was made long before it
 
 
+def tombstone_of(key: str) -> str:
+    """The hash under which its last removal with no version stays, once the key is made anew.
+
+    A change from before that may be redriven, with a greater version than the new row's.
+    """
+    return key[::-1]
+
+
 def fold(
     changes: Sequence[KeyChange], stored: Mapping[str, Stamp], truncated: Stamp | None
 ) -> Folded:
@@ -119,7 +127,8 @@ def fold(
         return False
 
     def takes(key: str, stamp: Stamp) -> bool:
-        if is_newest := beats(stamp, stamps.get(key) or stored.get(key)):
+        rival, tombstone = stamps.get(key) or stored.get(key), stored.get(tombstone_of(key))
+        if is_newest := beats(stamp, rival) and stamp.outranks(tombstone):
             stamps[key] = stamp
         return is_newest
 
@@ -138,6 +147,7 @@ def fold(
             truncated = stamp
         if removes and takes(removes, stamp):
             rows.pop(removes, None)
+            stamps |= {} if stamp.version else {tombstone_of(removes): stamp}
         if puts and takes(puts, stamp):
             moved = removes or removed_at.get(stamp.version)
             carried = {column: origins(column, moved, puts) for column in unchanged}

@@ -7,7 +7,7 @@ import msgspec
 
 from tidegate.events import exact_json
 from tidegate.lake.columns import quote_name
-from tidegate.lake.iceberg.changes import Folded, KeyChange, Row, Stamp, fold
+from tidegate.lake.iceberg.changes import Folded, KeyChange, Row, Stamp, fold, tombstone_of
 from tidegate.lake.iceberg.columns import Columns, given_type, stored_type
 from tidegate.lake.iceberg.evolution import Evolved
 from tidegate.lake.iceberg.keys import Keys, hashed
@@ -44,6 +44,7 @@ class Upsert:
         changes = [self._read(Line(*exact_json.loads(each))) for each in lines]
         rivals = versions.may_outrank(metadata, [each.stamp for each in changes])
         touched = {key for each in changes for key in (each.puts, each.removes) if key}
+        touched |= set(map(tombstone_of, touched)) if rivals else set()
         before = msgspec.json.decode(metadata.properties.get(_TRUNCATED, "null"), type=Stamp | None)
         folded = fold(changes, versions.look_up(work, rivals, touched), before)
         if folded.has_log_restarted:
