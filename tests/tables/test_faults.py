@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from tests.simulation.tables.other_tool import opened_by_other_tool, replace_files, rows_of
 from tests.support.flows import manifest
-from tests.tables.test_keys import UPSERTS, Topic, text
+from tests.tables.test_keys import DEBEZIUM, UPSERTS, Topic, change, text
 from tidegate.operations.failures import Choice, redrive
 
 APPENDS = "content: $.data.value"
@@ -58,3 +58,11 @@ def test_a_row_that_is_redriven_stays_removed_by_a_tombstone_after_its_key_is_ma
     topic.bench.redeploy(text(settings + ", columns: {x: varchar}"))
     assert redrive(topic.bench.rt, "p", Choice("invalid"))["redriven"] == 1
     assert topic.rows() == [{"id": 1, "v": 1}]
+
+
+def test_a_key_change_that_comes_again_takes_no_value_from_the_next_row_of_its_old_key(project):
+    topic = Topic(project, "key: id", DEBEZIUM)
+    move = change(2, "u", {"id": 1}, {"id": 2, "large": "__debezium_unavailable_value"})
+    topic.land(change(1, "c", None, {"id": 1, "large": "first"}), move)
+    topic.land(change(3, "c", None, {"id": 1, "large": "second"}))
+    assert topic.land(move) == [{"id": 1, "large": "second"}, {"id": 2, "large": "first"}]

@@ -150,10 +150,17 @@ def fold(
             stamps |= {} if stamp.version else {tombstone_of(removes): stamp}
         if puts and takes(puts, stamp):
             moved = removes or removed_at.get(stamp.version)
+            moved = moved and _unless_reused(moved, stamps.get(moved) or stored.get(moved), stamp)
             carried = {column: origins(column, moved, puts) for column in unchanged}
             rows[puts] = last_rows[puts] = Row(index, carried)
     rows = {key: row for key, row in rows.items() if stamps[key].outranks(truncated)}
     return Folded(stamps, rows, truncated, has_log_restarted)
+
+
+def _unless_reused(old_key: str, newest: Stamp | None, move: Stamp) -> str | None:
+    """A key change may come late or again, when another row has its old key."""
+    is_reused = newest and newest.version != move.version and not move.outranks(newest)
+    return None if is_reused else old_key
 
 
 def _in_order(changes: Sequence[KeyChange]) -> list[int]:
