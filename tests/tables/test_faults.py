@@ -3,11 +3,16 @@
 from random import Random
 
 import pyarrow as pa
+import pytest
 
 from tests.simulation.tables.other_tool import opened_by_other_tool, replace_files, rows_of
+from tests.support.faults import intercepted
 from tests.support.flows import manifest
 from tests.tables.test_keys import DEBEZIUM, UPSERTS, Topic, change, text
+from tidegate.backends.ports import ConflictError, Task
 from tidegate.operations.failures import Choice, redrive
+from tidegate.sinks import writer
+from tidegate.times import HOUR_MS
 
 APPENDS = "content: $.data.value"
 
@@ -66,3 +71,27 @@ def test_a_key_change_that_comes_again_takes_no_value_from_the_next_row_of_its_o
     topic.land(change(1, "c", None, {"id": 1, "large": "first"}), move)
     topic.land(change(3, "c", None, {"id": 1, "large": "second"}))
     assert topic.land(move) == [{"id": 1, "large": "second"}, {"id": 2, "large": "first"}]
+
+
+@pytest.mark.parametrize(
+    ("values", "stalls_at"), [([1.5], ".parquet"), ([], ".avro")], ids=["widening", "upkeep"]
+)
+def test_an_overtaken_writer_whose_file_was_swept_sends_no_alert(project, values, stalls_at):
+    topic = Topic(project, APPENDS)
+    bench, stalls = topic.bench, [stalls_at]
+    topic.land({"id": 1, "v": 1})
+    bench.advance("23h")
+    for value in values:
+        topic.send({"id": 2, "v": value})
+    bench.clock.move_to(bench.clock.now_ms() + 2 * HOUR_MS)
+
+    def around(name, proceed, arguments):
+        if stalls and str(arguments[0]).endswith(stalls[0]):
+            stalls.clear()
+            topic.send({"id": 3})
+            bench.advance("6d")
+        return proceed()
+
+    with pytest.raises(ConflictError):
+        writer.write(intercepted(bench.rt, around), Task("sink", "s"))
+    assert bench.services.alerts == []

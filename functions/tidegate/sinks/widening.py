@@ -106,6 +106,8 @@ class Widening:
         try:
             yield from job.steps()
         except (ColumnMisfitError, UnreadableError) as error:
+            # An overtaken writer stops here, with no alert: its file may have been swept since.
+            self._writer.commit()
             job.forget()
             assert job.in_hand
             location, number = job.in_hand.location, job.in_hand.number

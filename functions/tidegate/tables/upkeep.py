@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import duckdb
 
-from tidegate.backends.ports import ConflictError, RefusedError
+from tidegate.backends.ports import ConflictError, MissingObjectError, RefusedError
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.lake.periods import Period
 from tidegate.observability import logger
@@ -90,6 +90,8 @@ class Upkeep:
         except ConflictError:
             raise
         except (TidegateError, duckdb.Error) as error:
+            if isinstance(error, MissingObjectError):
+                self.fence()  # whoever overtook this worker may have swept the file
             logger.warning("A table's upkeep failed", table=name, reason=str(error))
             is_passing = isinstance(error, UnavailableError) and not isinstance(error, RefusedError)
             is_repeated = self.schedule.retry_ms > rt.now_ms() - HOUR_MS
