@@ -47,7 +47,7 @@ class SinkDriver(Driver):
             self.workers.step(worker)
 
     def edit_columns(self):
-        self._deploy(edited(self.columns, self.random))
+        self.deploy(edited(self.columns, self.random))
 
     def redrive(self, rt, pipe=None):
         pipe = pipe or self.random.choice(list(rt.project.pipes))
@@ -56,13 +56,13 @@ class SinkDriver(Driver):
 
     def mend(self):
         """Takes out `columns`, and redrives every misfit."""
-        self._deploy({})
+        self.deploy({})
         self.advance(10 * MINUTE_MS)
         for pipe in self.host.rt.project.pipes:
             self.redrive(self.host.rt, pipe)
         self.is_mended = True
 
-    def _deploy(self, columns):
+    def deploy(self, columns):
         self.columns = columns
         self.declared |= set(columns.items())
         self.watcher.may_round |= columns.get("amount") == "double"

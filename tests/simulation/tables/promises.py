@@ -19,7 +19,8 @@ from tidegate.times import DAY_MS
 # Any other alert is false, or tells of an error that was contained.
 _TRUE_ALERTS = re.compile(
     r"Data is stranded|cannot give column \w+ its declared type|a change did not carry"
-    r"|cannot be tidied: \w+\.\w+ (failed|timed out)\.|(?i:run|workflow) .*failed"
+    r"|cannot be tidied: \w+\.\w+ (failed|timed out)\.|do not fit its schema"
+    r"|(?i:run|workflow) .*failed"
 )
 
 

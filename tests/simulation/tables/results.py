@@ -30,7 +30,7 @@ class Results(Model):
         return self._waiting < 1
 
     def produce(self):
-        self._waiting += 0.4  # a run costs more than a record
+        self._waiting += 0.6  # a run costs more than a record
 
     def delivery(self):
         if self.is_drained:

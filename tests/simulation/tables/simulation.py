@@ -67,11 +67,8 @@ class Tables(SinkDriver):
         self._tool = OtherTool(rt, random, self.model, self.watcher)
         if variant.is_orderly:
             self._tool.moves.remove(self._tool.delete)
-        for around in [
-            *([sabotage(rt)] if sabotage else []),
-            self.watcher.around,
-            self.states.around,
-        ]:
+        layers = [sabotage(rt)] if sabotage else []
+        for around in [*layers, self.watcher.around, self.states.around]:
             self.host.base = intercepted(self.host.base, around)
         # Faults are rare away from the table, so that a seed gets to many commits.
         drawn = Odds.drawn(random)
@@ -82,6 +79,8 @@ class Tables(SinkDriver):
         self._long_freezes = 0
         self.workers = Workers(self.host, random, self._calm)
         self.workers.freeze_minutes = (1, 16, 75, 300)
+        if variant.has_columns and random.random() < 0.5:
+            self.deploy({"amount": "bigint"})  # so that misfits wait while their keys move on
         self.host.settle()
 
     @property
@@ -89,7 +88,7 @@ class Tables(SinkDriver):
         return to_datetime(self.clock.now_ms())
 
     def suffer(self):
-        start, has_sink = self.workers.start, self.variant.has_sink
+        start, has_columns = self.workers.start, self.variant.has_columns
         moves = {
             self.work: 60,
             self.receive: 20,
@@ -98,12 +97,13 @@ class Tables(SinkDriver):
             lambda: self.pass_time(SECOND_MS, [1, 5, 20]): 4,
             lambda: self.pass_time(MINUTE_MS, [1, 1, 3]): 3,
             lambda: start(tick.handle): 4,
-            lambda: start(self.redrive): 0.4 * has_sink,
-            self.edit_columns: 0.4 * (has_sink and not self.variant.is_orderly),
+            lambda: start(self.redrive): 0.3 * has_columns,
+            self.edit_columns: 0.3 * has_columns,
+            self._deliver_outdated: 0.3 * has_columns,
             self._commit_foreign: 0.2,
             self._lose_catalog: 0.1,
             self._wake_some: 0.5,
-            self._view: 0.05,
+            lambda: promises.check_view(self): 0.05,
         }
         for steps in SPELLS:
             self.play(moves, steps)
@@ -131,9 +131,9 @@ class Tables(SinkDriver):
         calls = self.workers.next_calls
         self.workers.odds = self._at_swap if calls.get(worker) == "catalog.put" else self._calm
         self.workers.step(worker)
-        chance, moment = _MOMENTS.get(calls.get(worker), (0, ""))
         if self.states.is_catalog_down:
             return
+        chance, moment = _MOMENTS.get(calls.get(worker), (0, ""))
         if chance and (job := self.states.job_of(worker)) and self.random.random() < chance:
             self._ambush(worker, job, moment)
 
@@ -175,6 +175,12 @@ class Tables(SinkDriver):
         else:
             self.wake(worker)
 
+    def _deliver_outdated(self):
+        """By a consumer that knows of no `columns`, so it is the writer that finds the misfits."""
+        self.produce_some()
+        invoke = self.random.choice(self.sources).delivery()
+        invoke(replace(self.host.rt, project=self.variant.project_for({})))
+
     def _wake_some(self):
         if frozen := self.workers.frozen:
             self.workers.freeze(self.random.choice(frozen), 0)
@@ -197,6 +203,3 @@ class Tables(SinkDriver):
         self.drain_sources()
         self.advance(self.random.choice([3, 20]) * MINUTE_MS)
         self.states.is_catalog_down = False
-
-    def _view(self):
-        promises.check_view(self)

@@ -72,6 +72,11 @@ class Variant(NamedTuple):
     def has_sink(self):
         return self.kind != "results"
 
+    @property
+    def has_columns(self):
+        """Whether deployments edit them."""
+        return self.has_sink and not self.is_orderly
+
     def period_of(self, time):
         """A label, which the times of one period share."""
         local = time.astimezone(ZoneInfo(self.zone))
