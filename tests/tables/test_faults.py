@@ -8,8 +8,11 @@ import pytest
 from tests.simulation.tables.other_tool import opened_by_other_tool, replace_files, rows_of
 from tests.support.faults import intercepted
 from tests.support.flows import manifest
+from tests.support.runs import Desk
+from tests.tables.judge import named_files, stored_files
 from tests.tables.test_keys import DEBEZIUM, UPSERTS, Topic, change, text
-from tidegate.backends.ports import ConflictError, Task
+from tidegate.backends.ports import QUEUES, ConflictError, Task
+from tidegate.handlers.dispatch import dispatch
 from tidegate.operations.failures import Choice, redrive
 from tidegate.sinks import writer
 from tidegate.times import HOUR_MS
@@ -95,3 +98,19 @@ def test_an_overtaken_writer_whose_file_was_swept_sends_no_alert(project, values
     with pytest.raises(ConflictError):
         writer.write(intercepted(bench.rt, around), Task("sink", "s"))
     assert bench.services.alerts == []
+
+
+def test_the_file_of_a_node_that_stalled_until_upkeep_had_ended_is_swept(project):
+    desk = Desk(project, "w: {nodes: {a: {sql: select 1 as v, write: {table: t}}}}")
+    desk.start()
+
+    def around(name, proceed, arguments):
+        if name == "objects.create" and "/data/" in arguments[0]:
+            desk.advance("3d")
+        return proceed()
+
+    while messages := desk.host.store.queue.take(QUEUES, 1):
+        dispatch(intercepted(desk.rt, around), {"1": messages[0].body})
+    assert stored_files(desk) > named_files(desk)
+    desk.advance("2d")
+    assert stored_files(desk) == named_files(desk)

@@ -47,9 +47,17 @@ def changing(rt: Runtime, name: str, span: Period) -> Iterator[None]:
     key, task = Key(_partition(name), _NOTE + rt.unique_name()), Task("table", name)
     # A crash just after this leaves a note that falls due once the invocation must have ended.
     rt.table.write(stored.put(key, span, due=Due(rt.deadline_ms + _DELAY_MS, task)))
-    yield
-    with suppress(UnavailableError):
-        rt.table.write(stored.put(key, span, due=Due(rt.now_ms() + _DELAY_MS, task)))
+
+    def note_now() -> None:
+        with suppress(UnavailableError):
+            rt.table.write(stored.put(key, span, due=Due(rt.now_ms() + _DELAY_MS, task)))
+
+    try:
+        yield
+    except Exception:
+        note_now()  # an attempt that stalled may have uploaded files since its note was taken
+        raise
+    note_now()
 
 
 def look_after(rt: Runtime, task: Task) -> None:
