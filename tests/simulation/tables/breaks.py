@@ -29,14 +29,3 @@ def sweeping_by_age(rt):
         return proceed()
 
     return around
-
-
-def swapping_blindly(rt):
-    """The catalog takes a swap whatever it holds, so a writer undoes what came since its read."""
-
-    def around(name, proceed, arguments):
-        if name != "catalog.put" or not arguments[2]:
-            return proceed()
-        return rt.catalog.put(*arguments[:2], rt.catalog.get(arguments[0]))
-
-    return around

@@ -64,6 +64,7 @@ class Reader:
 
 
 def metadata_at(location):
+    assert Path(location).exists(), f"a live file has been deleted: {location}"
     return json.loads(Path(location).read_bytes())
 
 
