@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from tests.support.faults import counted
 from tests.support.flows import keys, manifest, numbered, send_kafka
 from tests.tables.judge import named_files, opened, scanned_files, stored_files, table_rows
 from tests.tables.test_appends import started
-from tidegate.sinks import catalog
 
 HOURLY = "period: hour, roll: {window: 1m}, time: $.data.value.at"
 TEN = "2026-01-01T10:00:00Z"
@@ -31,7 +31,7 @@ def test_files_and_manifests_stay_few_and_a_sealed_period_ends_as_one_file(proje
     assert (summary.operation.value, summary["total-records"]) == ("replace", "20")
 
 
-def test_what_nothing_names_is_removed_in_time_and_then_nothing_is_due(project):
+def test_what_nothing_names_is_removed_in_time_and_then_only_a_weekly_look_is_due(project):
     bench = started(project, "roll: {window: 1m}, key: n")
     trickle(bench, 0, 3)
     send_kafka(bench, numbered(0, 10, v=1), offset=3)
@@ -54,7 +54,12 @@ def test_what_nothing_names_is_removed_in_time_and_then_nothing_is_due(project):
     assert [task.delete_files for task in scanned_files(bench)] == [set()]
     assert table_rows(bench) == expected
     assert 0 < len(list(bench.rt.objects.state.list("tables/"))) <= 2
-    assert catalog.writer_state(bench.rt, "s").upkeep.due_ms(bench.clock.now_ms()) is None
+    bench.advance("7d")
+    bench.rt.objects.bucket().put(stray, b"left by another tool")
+    bench.host.base, calls = counted(bench.host.base)
+    bench.advance("14d")
+    assert 2 <= calls["catalog.put"] <= 3
+    assert stored_files(bench) == named_files(bench)
 
 
 def test_a_snapshot_outlives_its_retention_for_queries_that_have_just_begun_on_it(project):

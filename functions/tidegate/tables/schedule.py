@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tidegate.lake.periods import Period
+from tidegate.lake.periods import FOREVER, Period
 from tidegate.times import DAY_MS
 
 
@@ -15,7 +15,7 @@ class Schedule(msgspec.Struct):
     def touch(self, span: Period, now_ms: int, retention_ms: int) -> None:
         known = self.touched or span
         self.touched = Period(min(known.start_ms, span.start_ms), max(known.end_ms, span.end_ms))
-        self.sweep_ms = self.sweep_ms or now_ms + DAY_MS
+        self.sweep_ms = min(self.sweep_ms or FOREVER.end_ms, now_ms + DAY_MS)
         self.expiry_ms = now_ms + retention_ms
 
     @property

@@ -19,6 +19,9 @@ from tidegate.tables.table import Table
 from tidegate.tables.workspace import Workspace
 from tidegate.times import DAY_MS, HOUR_MS, MINUTE_MS
 
+# Another tool, or a worker that was frozen for long, may write to a table that we leave idle.
+_IDLE_MS = 7 * DAY_MS
+
 
 @dataclass
 class Upkeep:
@@ -75,7 +78,7 @@ class Upkeep:
             has_younger |= len(strays) < len(place.unnamed(named))
         expiries = self.table.metadata.expiry_times(retention_ms).values()
         if not self._has_failed:
-            self.schedule.sweep_ms = rt.now_ms() + DAY_MS if has_younger or expiries else None
+            self.schedule.sweep_ms = rt.now_ms() + (DAY_MS if has_younger or expiries else _IDLE_MS)
             self.schedule.expiry_ms = max(expiries, default=None)
 
     def _commit(self, plan: Callable[[Workspace], Change | None]) -> None:

@@ -66,17 +66,29 @@ def check_clean(simulation, manifests):
     watcher.check()
     lake.check_clean(simulation)
     assert manifests.items() <= watcher.manifests.items(), "upkeep has made a revision"
-    assert simulation.states.stored.upkeep.due_ms(rt.now_ms()) is None, "upkeep is still due"
-    due = {each.task.kind for each in rt.table.due(rt.now_ms() + 365 * DAY_MS)}
-    assert "table" not in due, "upkeep is still due"
+    upkeep = simulation.states.stored.upkeep
+    assert (upkeep.touched, upkeep.expiry_ms) == (None, None), "upkeep is still due"
+    assert not list(rt.table.query(f"table#{TABLE}", prefix="note#")), "upkeep is still due"
     assert not list(rt.table.query(f"replacement#{SINK}")), "a widening's notes are left"
-    paths = (path for folder in watcher.folders for path in Path(folder).rglob("*"))
-    left = {str(each) for each in paths if each.is_file()} - watcher.named
+    if left := _unnamed(watcher):
+        # Only the weekly sweep finds what a frozen worker wrote after the daily ones had ended.
+        swept_ms = judge.opened(simulation.host, TABLE).metadata.last_updated_ms
+        is_sweeping = rt.now_ms() - swept_ms < DAY_MS
+        if is_sweeping or all(Path(each).stat().st_mtime * 1000 >= swept_ms for each in left):
+            simulation.states.reached["files left for the weekly sweep"] += 1
+            simulation.advance(8 * DAY_MS)
+            left = _unnamed(watcher)
     assert not left, f"files that nothing names are left: {sorted(left)}"
     held = {each["snapshot-id"] for each in watcher.metadata["refs"].values()}
     assert {each["snapshot-id"] for each in watcher.metadata["snapshots"]} == held, "no expiry"
     _check_readers(simulation)
     _check_alerts(simulation)
+
+
+def _unnamed(watcher):
+    watcher.check()
+    paths = (path for folder in watcher.folders for path in Path(folder).rglob("*"))
+    return {str(each) for each in paths if each.is_file()} - watcher.named
 
 
 def _check_readers(simulation):
