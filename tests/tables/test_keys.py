@@ -11,6 +11,7 @@ from tests.support.faults import intercepted
 from tests.support.flows import KAFKA, kafka_event, send_kafka, send_unordered, target_counts
 from tests.tables.judge import scanned_files, table_rows
 from tidegate.backends.ports import Task
+from tidegate.errors import UnavailableError
 from tidegate.handlers import consumer
 from tidegate.sinks import writer
 
@@ -318,3 +319,23 @@ def test_a_tombstone_of_a_hashed_key_is_kept_until_its_message_key_is_hashed_too
     topic.bench.redeploy(text(*hashing("$.data.value.id", "$.data.key")))
     topic.bench.cli("redrive", "p")
     assert topic.rows() == []
+
+
+def test_records_that_wait_for_a_commit_are_judged_again_under_a_new_tables_key(project):
+    topic = Topic(project, UPSERTS)
+    bench = topic.bench
+    bench.advance("1m")
+    topic.send({"id": 1, "sku": "a"}, {"id": 2}, {"id": 3, "sku": "a"})
+    bench.clock.move_to(bench.clock.now_ms() + 120_000)
+
+    def refuse_commits(name, proceed, arguments):
+        if name == "catalog.put":
+            raise UnavailableError("the catalog is down")
+        return proceed()
+
+    with pytest.raises(UnavailableError):
+        writer.write(intercepted(bench.rt, refuse_commits), Task("sink", "s"))
+    bench.redeploy(text("content: $.data.value, key: sku").replace("table: t", "table: u"))
+    bench.advance("3m")
+    assert table_rows(bench, "u") == [{"id": 3, "sku": "a"}]
+    assert target_counts(bench) == {"routed": 3, "delivered": 2, "invalid": 1}

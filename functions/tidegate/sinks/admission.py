@@ -34,7 +34,9 @@ _REFUSED_MAX_BYTES = 8 * MB
 
 
 def is_ready(writer: Writer, file: OpenFile) -> bool:
-    return file.admitted or not format_of(writer.settings(file)).has_columns
+    if file.admitted:
+        return file.admitted_key == writer.key_for(file)
+    return not format_of(writer.settings(file)).has_columns
 
 
 def admit(writer: Writer, pending: Sequence[Stored[OpenFile]]) -> None:

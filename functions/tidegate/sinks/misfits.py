@@ -48,7 +48,7 @@ def commit(
     replaced: list[str] = []
     for pending, verdict in verdicts:
         if verdict.is_whole:
-            writes.append(stored.put(pending.key, replace(pending.value, admitted=True)))
+            writes.append(stored.put(pending.key, _admitted(writer, pending.value)))
             continue
         # An overtaken writer may read a later writer's file, and would give its number out again.
         writer.commit()
@@ -64,6 +64,10 @@ def commit(
     for _, verdict in verdicts:
         for first in verdict.refused[:1]:
             failures.alert_of_misfit(writer.rt, writer.sink, first.reason)
+
+
+def _admitted(writer: Writer, file: OpenFile) -> OpenFile:
+    return replace(file, admitted=True, admitted_key=writer.key_for(file))
 
 
 def _split(writer: Writer, file: OpenFile, verdict: Verdict) -> tuple[OpenFile, OpenFile]:
@@ -93,7 +97,7 @@ def _split(writer: Writer, file: OpenFile, verdict: Verdict) -> tuple[OpenFile, 
                 own.append(buffers.store_chunk(writer, data, raw_bytes))
     kept_pipes = (p for n, p in enumerate(islice(_pipes(file), cut_at)) if n not in refused)
     return (
-        replace(_with_lines(file, chunks[0], kept_pipes), admitted=True),
+        _admitted(writer, _with_lines(file, chunks[0], kept_pipes)),
         _with_lines(file, chunks[1], islice(_pipes(file), cut_at, None)),
     )
 
@@ -109,7 +113,9 @@ def _with_lines(file: OpenFile, chunks: list[Chunk], pipes: Iterator[str]) -> Op
     for pipe, amount in runs:
         records[pipe] += amount
     raw_bytes = sum(chunk.raw_bytes for chunk in chunks)
-    return replace(file, chunks=chunks, runs=runs, records=dict(records), raw_bytes=raw_bytes)
+    return replace(
+        file, chunks=chunks, runs=runs, records=dict(records), raw_bytes=raw_bytes, admitted=False
+    )
 
 
 def _in_its_place(

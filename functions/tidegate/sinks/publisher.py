@@ -43,13 +43,13 @@ def publish_pending(writer: Writer) -> Steps:
     current = writer.state
     while current.pending_files or current.rewrite:
         if current.rewrite:
-            with _watched(writer):
+            with watched(writer):
                 yield from widening.finish(writer, current.rewrite)
             continue
         yield
         oldest = list(state.PENDING_FILES.query(writer.rt, writer.sink, limit=_FILES_A_COMMIT))
         ready = list(takewhile(lambda each: admission.is_ready(writer, each.value), oldest))
-        with _watched(writer):
+        with watched(writer):
             if oldest and not ready:
                 admission.admit(writer, oldest)
             else:
@@ -57,7 +57,7 @@ def publish_pending(writer: Writer) -> Steps:
 
 
 @contextmanager
-def _watched(writer: Writer) -> Iterator[None]:
+def watched(writer: Writer) -> Iterator[None]:
     """An outage that lasts gets an alert."""
     try:
         yield

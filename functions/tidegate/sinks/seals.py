@@ -85,7 +85,8 @@ def _contents(writer: Writer, period: Period, revision: int) -> manifests.Conten
     if writer.has_table:
         from tidegate.sinks.tables.periods import contents_of
 
-        return contents_of(writer, period)
+        with publisher.watched(writer):
+            return contents_of(writer, period)
     files = catalog.period_objects(writer.rt, writer.sink, period.start_ms, revision)
     return manifests.of_objects(files)
 

@@ -72,6 +72,7 @@ class OpenFile(msgspec.Struct):
     admitted: bool = False  # into the sink's schema
     uploaded_bytes: int = 0  # if it is known to be in its bucket already
     seeds: list[str] = []  # the hashes of the types that its records came with
+    admitted_key: list[str] = []  # of its table, when it was admitted
 
     @property
     def pipe_runs(self) -> list[tuple[str, int]]:
@@ -223,6 +224,10 @@ class Writer(FencedLease[WriterState]):
         """If it is for a table. Today's come first, so a mended name or key frees what waits."""
         staged, today = self.settings(file), self.rt.project.sinks.get(self.sink)
         return None if not staged.table else today if today and today.table else staged
+
+    def key_for(self, file: OpenFile) -> list[str]:
+        table = self.table_settings(file)
+        return table.key if table else []
 
     @property
     def has_table(self) -> bool:
