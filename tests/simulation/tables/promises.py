@@ -70,19 +70,24 @@ def check_clean(simulation, manifests):
     assert (upkeep.touched, upkeep.expiry_ms) == (None, None), "upkeep is still due"
     assert not list(rt.table.query(f"table#{TABLE}", prefix="note#")), "upkeep is still due"
     assert not list(rt.table.query(f"replacement#{SINK}")), "a widening's notes are left"
-    if left := _unnamed(watcher):
-        # Only the weekly sweep finds what a frozen worker wrote after the daily ones had ended.
-        swept_ms = judge.opened(simulation.host, TABLE).metadata.last_updated_ms
-        is_sweeping = rt.now_ms() - swept_ms < DAY_MS
-        if is_sweeping or all(Path(each).stat().st_mtime * 1000 >= swept_ms for each in left):
-            simulation.states.reached["files left for the weekly sweep"] += 1
-            simulation.advance(8 * DAY_MS)
-            left = _unnamed(watcher)
+    if _awaits_weekly_sweep(watcher, rt.now_ms()):
+        simulation.states.reached["the weekly sweep is awaited"] += 1
+        simulation.advance(8 * DAY_MS + rt.project.retention.snapshots_ms)
+    left = _unnamed(watcher)
     assert not left, f"files that nothing names are left: {sorted(left)}"
     held = {each["snapshot-id"] for each in watcher.metadata["refs"].values()}
     assert {each["snapshot-id"] for each in watcher.metadata["snapshots"]} == held, "no expiry"
     _check_readers(simulation)
     _check_alerts(simulation)
+
+
+def _awaits_weekly_sweep(watcher, now_ms):
+    """Only it finds what another tool, or a frozen worker, wrote after the daily ones had ended."""
+    if watcher.is_last_commit_foreign:
+        return True
+    times_ms = [Path(each).stat().st_mtime * 1000 for each in _unnamed(watcher)]
+    has_just_swept = now_ms - watcher.last_swap_ms < DAY_MS
+    return bool(times_ms) and (has_just_swept or min(times_ms) >= watcher.last_swap_ms)
 
 
 def _unnamed(watcher):

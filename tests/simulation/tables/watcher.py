@@ -26,6 +26,7 @@ class Watcher(Watching):
         self._seen = set()  # the `n` of each row that there has been
         self._mixed = set()  # the rows that another tool has put in a file of two periods
         self._foreign = set()  # the periods in which it has written a file
+        self.last_swap_ms, self.is_last_commit_foreign = 0, False
 
     @property
     def folders(self):
@@ -43,6 +44,7 @@ class Watcher(Watching):
             self._on_manifest(arguments[0])
 
     def on_foreign_commit(self, location):
+        self.is_last_commit_foreign = True
         before = self.files
         self._read(location)
         for rows in (rows for file, rows in self.files.items() if file not in before):
@@ -54,6 +56,7 @@ class Watcher(Watching):
         return {row["n"] for row in rows if self._variant.period_of(row["_time"]) == period}
 
     def _on_swap(self, location):
+        self.last_swap_ms, self.is_last_commit_foreign = self._rt.now_ms(), False
         metadata, files, before = self.metadata, self.files, self.rows
         self._read(location)
         old, new = (each.get("properties", {}) for each in (metadata, self.metadata))
