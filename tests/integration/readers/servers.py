@@ -55,6 +55,19 @@ class Trino:
 
     def query(self, sql):
         """The rows, each a dict by column."""
+        [rows] = eventually(lambda: self._try(sql), "node in Trino for this query", _START_S)
+        return rows
+
+    def _try(self, sql):
+        """For some seconds after it has found its node, it may not know that node's catalogs."""
+        try:
+            return [self._run(sql)]
+        except TrinoQueryError as error:
+            if error.error_name not in ("SERVER_STARTING_UP", "NO_NODES_AVAILABLE"):
+                raise
+            return None
+
+    def _run(self, sql):
         address = {"host": "127.0.0.1", "port": self.port, "user": "test"}
         with connect(**address, catalog="hive", schema=DATABASE, timezone="UTC") as connection:
             cursor = connection.cursor()
@@ -64,12 +77,7 @@ class Trino:
 
     def is_ready(self):
         """It listens well before it has loaded its catalogs and found its own node."""
-        try:
-            return self.query("SELECT node_id FROM system.runtime.nodes WHERE state = 'active'")
-        except TrinoQueryError as error:
-            if error.error_name not in ("SERVER_STARTING_UP", "NO_NODES_AVAILABLE"):
-                raise
-            return False
+        return any(self._try("SELECT 1 FROM system.runtime.nodes WHERE state = 'active'") or ())
 
 
 @contextmanager
