@@ -1,1 +1,1 @@
-"""The four ports, and the two backends behind them."""
+"""The ports, and the two backends behind them."""

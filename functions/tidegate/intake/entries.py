@@ -142,22 +142,16 @@ def _line_groups(
     groups: dict[tuple[SinkVersion, Placement], _LineGroup] = {}
     for prepared in batches:
         for version, placements in prepared.lines.items():
-            minimum_ms = min_ingest_ms.get(version.sink, 0)
+            sink, minimum_ms = _settings(rt, version.settings), min_ingest_ms.get(version.sink, 0)
             for placement, lines in placements.items():
-                sink, period, values = (
-                    _settings(rt, version.settings),
-                    placement.period,
-                    placement.values,
-                )
+                period, values = placement.period, placement.values
                 # It is filed by the time of intake, and its period has been sealed since.
                 if values is not None and period and period.end_ms <= minimum_ms:
                     placement = Placer(sink).place_at(minimum_ms, values)
                     lines = [with_time(each, minimum_ms) for each in lines] if sink.table else lines
                 # A table's periods share one open file, so that a roll is one commit.
-                key = (
-                    version,
-                    Placement(placement.directory, None if sink.table else placement.period),
-                )
+                period = None if sink.table else placement.period
+                key = (version, Placement(placement.directory, period))
                 groups.setdefault(key, _LineGroup(prepared.arrived_ms)).lines += lines
     return groups
 

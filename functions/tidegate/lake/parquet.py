@@ -4,7 +4,6 @@ import base64
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,7 @@ from tidegate.events import exact_json
 from tidegate.lake.columns import quote_text
 from tidegate.lake.database import borrowed, exhausted, read_parquet
 from tidegate.lake.formats import Objects, staging_codec
-from tidegate.lake.jsonl import BATCH_RECORDS, line_batches
+from tidegate.lake.jsonl import line_batches
 from tidegate.lake.layouts import PATCHES_KEY, SCHEMA_KEY, layout_of_object
 from tidegate.lake.parquet_files import with_fields_of
 from tidegate.lake.schema.fields import (
@@ -61,12 +60,10 @@ def write(
 
 
 def read(bucket: Objects, key: str, compression: Compression) -> Iterator[bytes]:
-    from tidegate.lake.rows import json_rows
+    from tidegate.lake.rows import json_chunks
 
     with _copy_of(bucket, key) as (database, path):
-        rows = json_rows(database.execute(f"FROM {read_parquet([path])}"))
-        while batch := list(islice(rows, BATCH_RECORDS)):
-            yield b"\n".join([*batch, b""])
+        yield from json_chunks(database.execute(f"FROM {read_parquet([path])}"))
 
 
 def with_fields_of_object(schema: Schema, bucket: Objects, key: str) -> Schema:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -10,6 +11,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from tidegate.events import exact_json
 from tidegate.lake.columns import column_names
+from tidegate.lake.jsonl import BATCH_RECORDS
 from tidegate.lake.schema.values import parse_json_cell
 
 _FETCHED_ROWS = 256
@@ -33,6 +35,13 @@ def json_rows(result: DuckDBPyConnection) -> Iterator[bytes]:
     while rows := result.fetchmany(_FETCHED_ROWS):
         for row in rows:
             yield exact_json.dumps(dict(zip(labels, map(_plain, row, types), strict=True)))
+
+
+def json_chunks(result: DuckDBPyConnection) -> Iterator[bytes]:
+    """The same rows, as chunks of whole lines."""
+    rows = json_rows(result)
+    while batch := list(islice(rows, BATCH_RECORDS)):
+        yield b"\n".join([*batch, b""])
 
 
 def _plain(value: Any, sql_type: _Type | None) -> Any:

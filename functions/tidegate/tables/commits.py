@@ -29,7 +29,7 @@ from tidegate.lake.periods import Unit
 from tidegate.observability import logger
 from tidegate.runtime.invocation import Runtime
 from tidegate.tables import snapshots
-from tidegate.tables.table import OWNER, Table, load_own, owner_of, place_of
+from tidegate.tables.table import OWNER, Table, load_own, object_at, owner_of
 from tidegate.tables.workspace import Workspace, workspace
 
 # Each lost race means that another writer has committed.
@@ -104,9 +104,7 @@ def _after(table: Table, metadata: Metadata, location: str) -> Table:
     """The table as it is now, without reading back what was just written."""
     entry = table.rt.catalog.get(table.name)
     if entry and entry.metadata_location == location:
-        known, table = table.read_manifests, Table(table.rt, table.name, entry, metadata)
-        table.read_manifests = known
-        return table
+        return Table(table.rt, table.name, entry, metadata, table)
     return reloaded(table)
 
 
@@ -135,11 +133,8 @@ def _swap(rt: Runtime, name: str, metadata: Metadata, over: CatalogEntry | None)
     """Returns the new metadata's location, or None after a conflict."""
     found = _VERSION.search(over.metadata_location) if over else None
     version, uuid = int(found[1]) + 1 if found else 0, UUID(int=rt.random.getrandbits(128))
-    bucket_name, prefix = place_of(metadata.location)
-    bucket, key = (
-        rt.objects.bucket(bucket_name),
-        f"{prefix}/metadata/{version:05d}-{uuid}.metadata.json",
-    )
+    bucket, prefix = object_at(rt, metadata.location)
+    key = f"{prefix}/metadata/{version:05d}-{uuid}.metadata.json"
     bucket.put(key, msgspec.json.encode(metadata.json))
     columns = [CatalogColumn(each.name, hive_type(each), each.id) for each in metadata.columns]
     # An edit of the entry alone, such as its description, is no reason to start again.

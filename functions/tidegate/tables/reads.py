@@ -1,14 +1,12 @@
 """What a table holds, for views, for nodes and for counts."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from tidegate.errors import TidegateError
 from tidegate.lake.iceberg.columns import TIME_ID, only
 from tidegate.lake.iceberg.fields import viewed_columns
 from tidegate.lake.iceberg.files import File
 from tidegate.lake.iceberg.views import TableView, within
-from tidegate.lake.jsonl import BATCH_RECORDS
 from tidegate.lake.periods import Period
 from tidegate.lake.schema.fields import Schema
 from tidegate.project.values import MB
@@ -40,14 +38,12 @@ def view_of(table: Table, spans: Spans) -> tuple[list[File], TableView]:
 
 def json_lines(table: Table, spans: Spans, schema: Schema) -> Iterator[bytes]:
     """The view's rows, in chunks of whole lines."""
-    from tidegate.lake.rows import json_rows
+    from tidegate.lake.rows import json_chunks
 
     with workspace(table, _MEMORY_BYTES) as work:
         for _, scan in work.scans(_files(table, spans)):
             view = TableView(viewed_columns(table.metadata.columns), scan.copies, spans)
-            rows = json_rows(work.database.execute(view.query(scan, schema)))
-            while batch := list(islice(rows, BATCH_RECORDS)):
-                yield b"\n".join([*batch, b""])
+            yield from json_chunks(work.database.execute(view.query(scan, schema)))
 
 
 def count_rows(table: Table, files: Sequence[DataFile], span: Period | None = None) -> int:

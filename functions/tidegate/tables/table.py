@@ -59,16 +59,24 @@ class DataFile(NamedTuple):
 
 
 class Table:
-    def __init__(self, rt: Runtime, name: str, entry: CatalogEntry, metadata: Metadata) -> None:
+    def __init__(
+        self,
+        rt: Runtime,
+        name: str,
+        entry: CatalogEntry,
+        metadata: Metadata,
+        earlier: "Table | None" = None,
+    ) -> None:
+        """The manifests that an `earlier` version has read are not read again."""
         self.rt, self.name, self.entry, self.metadata = rt, name, entry, metadata
-        self.read_manifests: dict[str, list[Entry]] = {}
+        self._read_manifests: dict[str, list[Entry]] = earlier._read_manifests if earlier else {}
         self._last_files: tuple[list[Manifest], list[DataFile]] = [], []
 
     @cached_property
     def home(self) -> tuple[Bucket, str]:
         """Its bucket, and the prefix of its own files."""
-        bucket, key = place_of(self.metadata.location)
-        return self.rt.objects.bucket(bucket), f"{key}/"
+        bucket, key = object_at(self.rt, self.metadata.location)
+        return bucket, f"{key}/"
 
     @property
     def private_prefix(self) -> str:
@@ -79,7 +87,7 @@ class Table:
     def manifests(self) -> list[Manifest]:
         found = self.manifests_of(self.metadata.current) if self.metadata.current else []
         listed = {each.manifest_path for each in found}
-        self.read_manifests = {k: v for k, v in self.read_manifests.items() if k in listed}
+        self._read_manifests = {k: v for k, v in self._read_manifests.items() if k in listed}
         return list(filter(manifests.live_files, found))
 
     def manifests_of(self, snapshot: Snapshot) -> list[Manifest]:
@@ -90,10 +98,10 @@ class Table:
 
     def entries(self, wanted: Sequence[Manifest]) -> list[Entry]:
         """Of some of the current manifests. Each is read once."""
-        unread = [each for each in wanted if each.manifest_path not in self.read_manifests]
+        unread = [each for each in wanted if each.manifest_path not in self._read_manifests]
         for each, found in zip(unread, at_once(self.rt, self.entries_of, unread), strict=True):
-            self.read_manifests[each.manifest_path] = found
-        return [entry for each in wanted for entry in self.read_manifests[each.manifest_path]]
+            self._read_manifests[each.manifest_path] = found
+        return [entry for each in wanted for entry in self._read_manifests[each.manifest_path]]
 
     def files(self, span: Period | None = None) -> list[DataFile]:
         """The oldest first. With a span, only those that may have a row in it."""
@@ -126,10 +134,10 @@ def _with_deletes(entries: Sequence[Entry]) -> list[DataFile]:
     ]
 
 
-def load(rt: Runtime, name: str, earlier: Table | None = None) -> Table | None:
-    """For reading. What an `earlier` version has read is not read again."""
+def load(rt: Runtime, name: str) -> Table | None:
+    """For reading."""
     entry = rt.catalog.get(name)
-    return entry and _opened(rt, name, entry, earlier)
+    return entry and _opened(rt, name, entry, None)
 
 
 def load_own(rt: Runtime, name: str, earlier: Table | None = None) -> Table | None:
@@ -175,9 +183,7 @@ def _opened(rt: Runtime, name: str, entry: CatalogEntry, earlier: Table | None) 
             f"table {name} has Iceberg's format version {version}, and only {FORMAT_VERSION} "
             "is supported; name another table"
         )
-    table = Table(rt, name, entry, metadata)
-    table.read_manifests = earlier.read_manifests if earlier else {}
-    return table
+    return Table(rt, name, entry, metadata, earlier)
 
 
 def place_of(location: str) -> tuple[str, str]:
@@ -187,9 +193,15 @@ def place_of(location: str) -> tuple[str, str]:
     return found[1], found[2]
 
 
-def read(rt: Runtime, location: str) -> bytes:
+def object_at(rt: Runtime, location: str) -> tuple[Bucket, str]:
+    """Its bucket and its key."""
     bucket, key = place_of(location)
-    return rt.objects.bucket(bucket).get(key)
+    return rt.objects.bucket(bucket), key
+
+
+def read(rt: Runtime, location: str) -> bytes:
+    bucket, key = object_at(rt, location)
+    return bucket.get(key)
 
 
 def at_once(rt: Runtime, call: Callable[[T], R], items: Iterable[T]) -> list[R]:

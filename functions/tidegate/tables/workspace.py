@@ -18,7 +18,7 @@ from tidegate.lake.iceberg.files import File, Partition
 from tidegate.lake.iceberg.merges import packed
 from tidegate.lake.iceberg.scans import Copies, Scan
 from tidegate.project.values import KB, MB
-from tidegate.tables.table import DataFile, Table, at_once, place_of
+from tidegate.tables.table import DataFile, Table, at_once, object_at
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -49,7 +49,7 @@ class Workspace:
             bool(only) and not each.holds_deletes and each.size_bytes > _WHOLE_MAX_BYTES
             for each in listed
         ]
-        places = [self._place(each) for each in listed]
+        places = [object_at(self.rt, each.location) for each in listed]
 
         def fetch(n: int) -> None:
             bucket, key = places[n]
@@ -133,10 +133,6 @@ class Workspace:
         if sum(size_bytes for *_, size_bytes in self._unsent) >= _BATCH_BYTES:
             self.upload()
         return file
-
-    def _place(self, file: File) -> tuple[Bucket, str]:
-        bucket, key = place_of(file.location)
-        return self.rt.objects.bucket(bucket), key
 
     def _chunks(self, paths: list[Path], ids: Collection[int]) -> list[tuple[int, Any]]:
         """For each copy, where the columns with these ids lie in it."""
