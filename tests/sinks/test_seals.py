@@ -70,7 +70,7 @@ def test_late_records_are_the_next_revision_one_grace_after_the_first(any_projec
     bench.advance("2s")
     revised = manifest(bench, TEN)
     assert (revised["revision"], [each["records"] for each in revised["objects"]]) == (2, [1, 2])
-    assert len(catalog.period_objects(bench.rt, "s", at("2026-01-01T10:00Z"), 1)) == 1
+    assert len(catalog.period_objects(bench.rt, "s", {at("2026-01-01T10:00Z"): 1})) == 1
 
 
 def test_a_record_dated_tomorrow_seals_nothing(project):

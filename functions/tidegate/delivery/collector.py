@@ -8,6 +8,7 @@ from tidegate.backends import blobs, stored
 from tidegate.backends.blobs import Blob
 from tidegate.backends.ports import ConflictError, Due, Task
 from tidegate.journal import inbox, log
+from tidegate.journal.archive import packer
 from tidegate.journal.cursors import parked_batches, read_cursor
 from tidegate.journal.log import Head
 from tidegate.runtime.invocation import Runtime
@@ -33,11 +34,13 @@ def collect(rt: Runtime, task: Task) -> None:
     progress = {name: _progress(rt, pipe, name, seq) for name, seq in value.newest.items()}
     lagging = [name for name, each in progress.items() if each.has_unseen]
     enqueue(rt, *(log.task_of(pipe, name) for name in lagging))
-    if _remove_passed(rt, pipe, value, progress) == _ROUND_ENTRIES:
+    packed_seq = packer.pack_if_due(rt, pipe, value) if value.archived_seq else 0
+    if _remove_passed(rt, pipe, value, progress, packed_seq) == _ROUND_ENTRIES:
         enqueue(rt, task)
         return
     now_ms = rt.now_ms()
     is_needed = any(progress[name].done_seq < seq for name, seq in value.newest.items())
+    is_needed |= packed_seq < value.archived_seq
     if head.due is None or (is_needed and head.due.at_ms > now_ms):
         return
     if value.sweep_ms is not None and value.sweep_ms <= now_ms:
@@ -58,14 +61,17 @@ def _progress(rt: Runtime, pipe: str, target: str, newest_seq: int) -> Progress:
     return Progress(cursor.done_seq, cursor.seen_seq < newest_seq and not cursor.blocked)
 
 
-def _remove_passed(rt: Runtime, pipe: str, head: Head, progress: Mapping[str, Progress]) -> int:
+def _remove_passed(
+    rt: Runtime, pipe: str, head: Head, progress: Mapping[str, Progress], packed_seq: int
+) -> int:
     passed = []
     for seq, entry in log.entries(rt, pipe, 0, head.seq, _ROUND_ENTRIES):
-        if any(progress[name].done_seq < seq for name in entry.segments):
+        is_unpacked = entry.archive and packed_seq < seq
+        if is_unpacked or any(progress[name].done_seq < seq for name in entry.segments):
             break
         passed.append((seq, entry))
     # A crash between these leaves entries with no blob, which nobody needs, for the next round.
-    blobs.discard(rt.objects.bucket(), [entry.blob for _, entry in passed])
+    log.delete_blobs(rt, (entry.blob.key for _, entry in passed))
     rt.table.delete_many([log.entry_key(pipe, seq) for seq, _ in passed])
     return len(passed)
 
@@ -74,7 +80,7 @@ def _sweep(rt: Runtime, pipe: str, head: Head) -> bool:
     """Remove the blobs that crashes and lost races have left. True if any others remain."""
     listed = [
         *rt.objects.bucket().list(log.blob_prefix(pipe)),
-        *rt.objects.state.list(inbox.private_prefix(pipe)),
+        *rt.objects.state.list(log.private_prefix(pipe)),
     ]
     if not listed:
         return False
@@ -83,7 +89,7 @@ def _sweep(rt: Runtime, pipe: str, head: Head) -> bool:
     except ConflictError:
         return True
     unnamed = blobs.strays(listed, named, rt.now_ms())
-    inbox.delete_blobs(rt, unnamed)
+    log.delete_blobs(rt, unnamed)
     return len(unnamed) < len(listed)
 
 

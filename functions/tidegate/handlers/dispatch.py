@@ -15,11 +15,13 @@ from tidegate.runtime.tasks import enqueue, open_envelope
 _WORKERS = {
     "inbox": ("tidegate.intake.drainer:drain", "pipe"),
     "journal": ("tidegate.delivery.collector:collect", "pipe"),
+    "archive": ("tidegate.journal.archive.packer:expire", "pipe"),
     "deliver": ("tidegate.delivery.worker:deliver", "pipe"),
     "failures": ("tidegate.journal.failures:expire", "pipe"),
     "stranded": ("tidegate.operations.pending:watch", "part"),
     "sink": ("tidegate.sinks.writer:write", "sink"),
     "table": ("tidegate.tables.worker:look_after", "table"),
+    "repair": ("tidegate.repair.worker:work", "repair"),
     "poll": ("tidegate.intake.poller:poll", "pipe"),
     "probe": ("tidegate.connectors.prober:probe", "pipe"),
     "schedule": ("tidegate.workflows.triggers.scheduler:start_due", "workflow"),

@@ -1,21 +1,34 @@
 """When a batch was taken in, and each record's place in the order of intake."""
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from tidegate.journal.archive.history import ITEM_ROOM
 from tidegate.journal.prepared import Failure
 
-# An order's digits: milliseconds, nanoseconds, and room for the items that a redriven record gives.
-_NANOSECONDS, _ITEMS = 10**19, 10**6
+# An order's digits: milliseconds, nanoseconds, and then `ITEM_ROOM`.
+_NANOSECONDS = 10**19
 
 
 class Arrival(NamedTuple):
     time_ms: int
     first: int
     is_again: bool = False  # so a record keeps the period and the place of its first intake
+    batch: str = ""  # that of its history, if it is archived
+    offsets: Sequence[int] = ()  # from `first`, for each item, where a replay knows them
+
+    def archived(self) -> "Arrival":
+        return self._replace(batch=str(self.first))
+
+    @property
+    def archived_ms(self) -> int:
+        return self.time_ms if self.batch else 0
 
     def order_of(self, row: int) -> int:
-        return self.first + (row if self.is_again else row * _ITEMS)
+        if self.offsets:
+            return self.first + self.offsets[row]
+        return self.first + (row if self.is_again else row * ITEM_ROOM)
 
 
 def first_arrival(now_ms: int, last_commit_ms: int = 0) -> Arrival:
@@ -23,9 +36,11 @@ def first_arrival(now_ms: int, last_commit_ms: int = 0) -> Arrival:
 
     The nanoseconds keep the order while a local clock stands still.
     """
-    return Arrival(now_ms, (max(now_ms, last_commit_ms) * _NANOSECONDS + time.time_ns()) * _ITEMS)
+    return Arrival(
+        now_ms, (max(now_ms, last_commit_ms) * _NANOSECONDS + time.time_ns()) * ITEM_ROOM
+    )
 
 
 def arrival_of(failure: Failure) -> Arrival:
-    first = int(failure.order or failure.time_ms * _NANOSECONDS * _ITEMS)
-    return Arrival(failure.time_ms, first, is_again=True)
+    first = int(failure.order or failure.time_ms * _NANOSECONDS * ITEM_ROOM)
+    return Arrival(failure.time_ms, first, is_again=True, batch=failure.batch)

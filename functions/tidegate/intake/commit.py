@@ -13,7 +13,7 @@ from tidegate.backends.stored import Stored
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.events.batches import RecordBatch
 from tidegate.events.record import Record
-from tidegate.intake import entries
+from tidegate.intake import archiving, entries
 from tidegate.intake.arrivals import first_arrival
 from tidegate.intake.entries import Packed
 from tidegate.intake.pipeline import Pipeline
@@ -151,13 +151,20 @@ def _prepare(
         )
         raise block(rt, pipe, head.epoch, cause)
     kept, now_ms = sifted.fresh, rt.now_ms()
-    outcomes = pipeline.run(kept, head.epoch, first_arrival(now_ms, head.received_ms))
+    arrival = first_arrival(now_ms, head.received_ms)
+    arrival = arrival.archived() if rt.project.pipe(pipe).archive_ms else arrival
+    outcomes = pipeline.run(kept, head.epoch, arrival)
     batches = outcomes.prepare(now_ms)
     if duplicates := len(records) - len(kept):
         batches[0].add("duplicate", duplicates)
     put_off, unread = outcomes.rows_to_retry, outcomes.unwrapped.unread
     if put_off:
         logger.warning("A record will be tried again", reason=outcomes.why_put_off())
+    if arrival.batch:
+        batches[0].archived = archiving.of_batch(outcomes, {*put_off, *unread})
+    if arrival.batch and duplicates:
+        repeats = RecordBatch.of(records[row] for row in sorted(sifted.repeats))
+        batches[0].archived.append(archiving.of_redelivered(repeats, outcomes.layout, now_ms))
     retry, rest = [kept[row] for row in put_off], [kept[row] for row in unread]
     kept = kept.without_records({*put_off, *unread})
     return _Prepared(head.epoch, held, batches, kept, retry, rest, positions.advanced(kept, held))

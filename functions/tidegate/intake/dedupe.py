@@ -8,7 +8,6 @@ import msgspec
 
 from tidegate.backends import stored
 from tidegate.backends.ports import TRANSACTION_MAX_WRITES, Expect, Key, Put
-from tidegate.journal.prepared import PreparedBatch
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import DAY_MS
 
@@ -17,9 +16,10 @@ _KEPT_LONGER_MS = 7 * DAY_MS
 
 
 class Candidate(NamedTuple):
-    inbox_id: str  # the same each time that the record is drained
+    id: str  # the same each time that the record is judged
     time_ms: int
-    prepared: PreparedBatch
+    key: str  # empty if it has none
+    window_ms: int
 
 
 class Claim(msgspec.Struct, frozen=True, array_like=True):
@@ -28,33 +28,37 @@ class Claim(msgspec.Struct, frozen=True, array_like=True):
 
 
 def is_repeat(candidate: Candidate, claim: Claim | None) -> bool:
-    if claim is None or claim.inbox_id == candidate.inbox_id:
+    if claim is None or claim.inbox_id == candidate.id:
         return False
-    return abs(candidate.time_ms - claim.time_ms) < candidate.prepared.dedupe_window_ms
+    return abs(candidate.time_ms - claim.time_ms) < candidate.window_ms
 
 
-def drop_repeats(rt: Runtime, pipe: str, candidates: Sequence[Candidate]) -> list[PreparedBatch]:
-    """The prepared batches, with each repeat reduced to its count."""
-    keys = [Key(f"seen#{pipe}#{candidate.prepared.dedupe_key}") for candidate in candidates]
-    wanted = {
-        key: None for key, each in zip(keys, candidates, strict=True) if each.prepared.dedupe_key
-    }
-    items = rt.table.get_many(list(wanted)) if wanted else {}
-    claims = {key: stored.decode(item.body, Claim) for key, item in items.items()}
-    writes: dict[Key, Put] = {}
-    batches: list[PreparedBatch] = []
-    for key, candidate in zip(keys, candidates, strict=True):
-        prepared, claim = candidate.prepared, claims.get(key)
-        if is_repeat(candidate, claim):
-            prepared = PreparedBatch(prepared.arrived_ms, {"duplicate": 1})
-        elif prepared.dedupe_key and (claim is None or claim.time_ms < candidate.time_ms):
-            claims[key] = Claim(candidate.inbox_id, candidate.time_ms)
-            expect = items[key].version if key in items else Expect.ABSENT
-            expires_ms = rt.now_ms() + prepared.dedupe_window_ms + _KEPT_LONGER_MS
-            writes[key] = stored.put(key, claims[key], expect, expires_ms=expires_ms)
-        batches.append(prepared)
-    puts = list(writes.values())
+def claim(rt: Runtime, pipe: str, candidates: Sequence[Candidate]) -> list[bool]:
+    """For each, whether it is a repeat. The others claim their keys."""
+    repeats, puts = judge(rt, pipe, candidates)
     for start in range(0, len(puts), TRANSACTION_MAX_WRITES):
         # A crash just after this leaves claims that the same records will find to be their own.
         rt.table.write(*puts[start : start + TRANSACTION_MAX_WRITES])
-    return batches
+    return repeats
+
+
+def judge(rt: Runtime, pipe: str, candidates: Sequence[Candidate]) -> tuple[list[bool], list[Put]]:
+    """As `claim`, but it returns the writes."""
+    keys = [Key(f"seen#{pipe}#{candidate.key}") for candidate in candidates]
+    wanted = {key: None for key, each in zip(keys, candidates, strict=True) if each.key}
+    items = rt.table.get_many(list(wanted)) if wanted else {}
+    claims = {key: stored.decode(item.body, Claim) for key, item in items.items()}
+    settings = rt.project.pipes.get(pipe)
+    # A replay judges a quarantined record by the claims of its time.
+    longer_ms = max(_KEPT_LONGER_MS, (settings and settings.archive_ms) or 0)
+    writes: dict[Key, Put] = {}
+    repeats: list[bool] = []
+    for key, candidate in zip(keys, candidates, strict=True):
+        held = claims.get(key)
+        repeats.append(is_repeat(candidate, held))
+        if candidate.key and not repeats[-1] and (held is None or held.time_ms < candidate.time_ms):
+            claims[key] = Claim(candidate.id, candidate.time_ms)
+            expect = items[key].version if key in items else Expect.ABSENT
+            expires_ms = rt.now_ms() + candidate.window_ms + longer_ms
+            writes[key] = stored.put(key, claims[key], expect, expires_ms=expires_ms)
+    return repeats, list(writes.values())

@@ -25,7 +25,7 @@ def drain(rt: Runtime, task: Task) -> None:
     while rt.remaining_ms() > _ROUND_MAX_MS:
         # The last commit's items must be gone before the shards are read, or they come twice.
         rt.table.delete_many(drained.value.keys)
-        inbox.delete_blobs(rt, drained.value.blobs)
+        log.delete_blobs(rt, drained.value.blobs)
         items = one_round(inbox.items(rt, pipe, ROUND_MAX_ITEMS))
         if not items:
             if drained.value.keys:
@@ -81,12 +81,22 @@ def _open(
     rt: Runtime, pipe: str, drained: Stored[Drained], items: list[Stored[InboxItem]]
 ) -> list[PreparedBatch]:
     try:
-        candidates = [
-            dedupe.Candidate(f"{item.key.sort[-16:]}#{index}", inbox.posted_ms(item), prepared)
-            for item in items
-            for index, prepared in enumerate(inbox.open_item(rt, item.value))
-        ]
+        opened = [(item, inbox.open_item(rt, item.value)) for item in items]
     except MissingObjectError:
         rt.table.write(Check(drained.key, drained.version))
         raise
-    return dedupe.drop_repeats(rt, pipe, candidates)
+    candidates = [
+        dedupe.Candidate(
+            prepared.claim_id or f"{item.key.sort[-16:]}#{index}",
+            inbox.posted_ms(item),
+            prepared.dedupe_key,
+            prepared.dedupe_window_ms,
+        )
+        for item, batches in opened
+        for index, prepared in enumerate(batches)
+    ]
+    repeats = dedupe.claim(rt, pipe, candidates)
+    return [
+        PreparedBatch(each.arrived_ms, {"duplicate": 1}, row=each.row) if is_repeat else each
+        for each, is_repeat in zip((b for _, own in opened for b in own), repeats, strict=True)
+    ]

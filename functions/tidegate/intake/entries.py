@@ -8,16 +8,18 @@ from tidegate.backends import snapshots, stored
 from tidegate.backends.ports import Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
+from tidegate.intake import archiving
 from tidegate.journal import failures, log
+from tidegate.journal.archive.history import Sent
 from tidegate.journal.failures import alert_of_misfit
 from tidegate.journal.log import Entry, Head, Segment
 from tidegate.journal.prepared import OUTCOMES, Item, PreparedBatch, SinkVersion, total
 from tidegate.lake import seeds
 from tidegate.lake.columns import MISFIT_PREFIX
 from tidegate.lake.formats import staging_codec
-from tidegate.lake.iceberg.lines import steps_of, with_time
+from tidegate.lake.iceberg.lines import step_of, with_time
 from tidegate.lake.periods import Period, period_at
-from tidegate.lake.placement import Placement, Placer
+from tidegate.lake.placement import Placement, filed
 from tidegate.observability import count, logger
 from tidegate.project.sinks import Sink
 from tidegate.runtime.alerts import alert_hourly
@@ -45,7 +47,11 @@ class Packed:
 @dataclass
 class _LineGroup:
     arrived_ms: int
+    archived_ms: int
     lines: list[bytes] = field(default_factory=list)
+
+
+_LineGroups = dict[tuple[SinkVersion, Placement], _LineGroup]
 
 
 def pack(
@@ -56,13 +62,19 @@ def pack(
     segments: dict[str, Segment] = {}
     contents: list[bytes] = []
     start = 0
-    parts = [*_for_sinks(rt, batches, min_ingest_ms), *_for_pushes(batches)]
+    groups, moves = _line_groups(rt, batches, min_ingest_ms)
+    parts = [*_for_sinks(rt, batches, groups), *_for_pushes(batches)]
     for target, segment, content in parts:
         segment.start, segment.length = start, len(content)
         start += len(content)
         segments[target] = segment
         contents.append(content)
-    entry = Entry(log.stow(rt, pipe, b"".join(contents)), segments) if segments else None
+    archive = None
+    if for_archive := archiving.segment_of(batches, min_ingest_ms, moves):
+        contents.append(stored.encode(for_archive))
+        archive = Segment(start, len(contents[-1]), len(for_archive.batches))
+    blob = log.stow(rt, pipe, b"".join(contents), archived=archive.length if archive else 0)
+    entry = Entry(blob, segments, archive) if contents else None
     failed = [failure for prepared in batches for failure in prepared.failures]
     writes: list[Write] = [failures.keep(rt, pipe, failed)] if failed else []
     counts = total(*(prepared.counts for prepared in batches))
@@ -112,10 +124,10 @@ def _for_pushes(batches: Sequence[PreparedBatch]) -> Iterator[tuple[str, Segment
 
 
 def _for_sinks(
-    rt: Runtime, batches: Sequence[PreparedBatch], min_ingest_ms: Mapping[str, int]
+    rt: Runtime, batches: Sequence[PreparedBatch], groups: _LineGroups
 ) -> Iterator[tuple[str, Segment, bytes]]:
     sinks: dict[str, list[Block]] = defaultdict(list)
-    for (version, placement), group in _line_groups(rt, batches, min_ingest_ms).items():
+    for (version, placement), group in groups.items():
         sinks[version.sink] += _blocks(version, _settings(rt, version.settings), placement, group)
     for name, blocks in sinks.items():
         own = seeds.joined(prepared.seeds.get(name, ()) for prepared in batches)
@@ -138,22 +150,29 @@ def _for_sinks(
 
 def _line_groups(
     rt: Runtime, batches: Sequence[PreparedBatch], min_ingest_ms: Mapping[str, int]
-) -> dict[tuple[SinkVersion, Placement], _LineGroup]:
-    groups: dict[tuple[SinkVersion, Placement], _LineGroup] = {}
+) -> tuple[_LineGroups, archiving.Moves]:
+    groups: _LineGroups = {}
+    moves: dict[Sent, Sent] = {}
     for prepared in batches:
         for version, placements in prepared.lines.items():
             sink, minimum_ms = _settings(rt, version.settings), min_ingest_ms.get(version.sink, 0)
-            for placement, lines in placements.items():
-                period, values = placement.period, placement.values
-                # It is filed by the time of intake, and its period has been sealed since.
-                if values is not None and period and period.end_ms <= minimum_ms:
-                    placement = Placer(sink).place_at(minimum_ms, values)
+            for first, lines in placements.items():
+                if (placement := filed(sink, first, minimum_ms)) != first:
                     lines = [with_time(each, minimum_ms) for each in lines] if sink.table else lines
+                    old, new = (
+                        Sent(f"sink:{version.sink}", each.directory, each.period)
+                        for each in (first, placement)
+                    )
+                    moves[old] = new
                 # A table's periods share one open file, so that a roll is one commit.
                 period = None if sink.table else placement.period
                 key = (version, Placement(placement.directory, period))
-                groups.setdefault(key, _LineGroup(prepared.arrived_ms)).lines += lines
-    return groups
+                group = groups.setdefault(
+                    key, _LineGroup(prepared.arrived_ms, prepared.archived_ms)
+                )
+                group.archived_ms = min(group.archived_ms, prepared.archived_ms)
+                group.lines += lines
+    return groups, moves
 
 
 def _blocks(
@@ -172,12 +191,13 @@ def _blocks(
             len(raw),
             compress(raw),
             periods=_periods_of(lines, sink) if sink.table else [],
+            archived_ms=group.archived_ms,
         )
 
 
 def _periods_of(lines: list[bytes], sink: Sink) -> list[Period]:
     zone = zone_named(sink.timezone or "UTC")
-    return sorted({period_at(sink.period, zone, step_ms) for step_ms in steps_of(lines)})
+    return sorted({period_at(sink.period, zone, step_ms) for step_ms in set(map(step_of, lines))})
 
 
 def _cut(lines: list[bytes]) -> Iterator[list[bytes]]:

@@ -12,7 +12,7 @@ from tidegate.events.batches import RecordBatch
 from tidegate.events.credentials import Credentials, credentials_of
 from tidegate.events.layouts import Layout
 from tidegate.intake.arrivals import Arrival
-from tidegate.intake.routes import Outputs, Route
+from tidegate.intake.routing.routes import Outputs, Route
 from tidegate.intake.unwrap.stage import Unwrapped
 from tidegate.journal import failures
 from tidegate.journal.prepared import REASON_MAX_CHARACTERS, Failure, PreparedBatch
@@ -36,6 +36,8 @@ class Outcomes:
     put_off: dict[int, Exception] = field(default_factory=dict)  # it must be delivered again
     dedupe_keys: dict[int, DedupeKey] = field(default_factory=dict)
     outputs: dict[Route, Outputs] = field(default_factory=dict)
+    # If the pipeline makes outputs for only one target: the rows that each of the others would get.
+    passed_over: dict[str, set[int]] = field(default_factory=dict)
 
     @property
     def batch(self) -> RecordBatch:
@@ -56,9 +58,16 @@ class Outcomes:
 
     def prepare(self, arrived_ms: int, *, to_dedupe: bool = True) -> list[PreparedBatch]:
         """A record that awaits `dedupe` has a batch of its own. The first has all the others."""
-        shared = PreparedBatch(arrived_ms)
+        shared = PreparedBatch(arrived_ms, archived_ms=self.arrival.archived_ms)
         own = {
-            row: PreparedBatch(arrived_ms, dedupe_key=key.digest, dedupe_window_ms=key.window_ms)
+            row: PreparedBatch(
+                arrived_ms,
+                dedupe_key=key.digest,
+                dedupe_window_ms=key.window_ms,
+                archived_ms=shared.archived_ms,
+                row=row if shared.archived_ms else None,
+                claim_id=str(self.arrival.order_of(row)) if self.arrival.is_again else "",
+            )
             for row, key in self.dedupe_keys.items()
             if to_dedupe and row not in self.put_off
         }
@@ -77,7 +86,7 @@ class Outcomes:
                 route.add(shared, outputs, self.batch)
             failed.update(compress(outputs.rows, outputs.invalid))
         for row in sorted(failed):
-            own.get(row, shared).failures += self._failures(row)
+            own.get(row, shared).failures += self.failures(row)
         return [shared, *own.values()]
 
     def _outcome(self, row: int) -> str:
@@ -92,10 +101,10 @@ class Outcomes:
             record = secret.out_of_record()
         return failures.freeze(record)
 
-    def _failures(self, row: int) -> list[Failure]:
+    def failures(self, row: int) -> list[Failure]:
         """Only the first holds the record."""
-        order = str(self.arrival.order_of(row))
-        first, *rest = (replace(f, order=order) for f in self._why_failed(row, self.batch.ids[row]))
+        order, found = str(self.arrival.order_of(row)), self._why_failed(row, self.batch.ids[row])
+        first, *rest = (replace(each, order=order, batch=self.arrival.batch) for each in found)
         return [replace(first, content=self.frozen(row)), *rest]
 
     def _why_failed(self, row: int, record_id: str) -> Iterator[Failure]:

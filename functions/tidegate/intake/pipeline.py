@@ -25,9 +25,9 @@ from tidegate.events.payloads import begins_as_json
 from tidegate.intake.arrivals import Arrival
 from tidegate.intake.decoder import Decoder
 from tidegate.intake.outcomes import DedupeKey, Outcomes
-from tidegate.intake.routes import Outputs, Route, Router
+from tidegate.intake.routing.routes import Outputs, Route, Router
 from tidegate.intake.transforms import Watch, compile_steps
-from tidegate.intake.unwrap.stage import unwrap
+from tidegate.intake.unwrap.stage import Unwrapped, unwrap
 from tidegate.project.model import Project
 from tidegate.runtime.invocation import Runtime
 
@@ -48,8 +48,9 @@ _router_of: Callable[..., Router] = lru_cache(maxsize=256)(Router)
 
 
 class Pipeline:
-    def __init__(self, rt: Runtime, name: str, watch: Watch | None = None) -> None:
-        self._rt = rt
+    def __init__(self, rt: Runtime, name: str, watch: Watch | None = None, only: str = "") -> None:
+        """With `only`, that target alone gets outputs."""
+        self._rt, self._only = rt, only
         self._pipe = pipe = rt.project.pipe(name)
         self._layout = event_layout(pipe.source)
         self._decoder_for = partial(_decoder_of, rt.project, name)
@@ -59,9 +60,11 @@ class Pipeline:
 
     def run(self, records: RecordBatch, epoch: int, arrival: Arrival) -> Outcomes:
         """It leaves the last records unread, if the first ones open to as much as a part holds."""
-        unwrapped = unwrap(self._rt, self._pipe.source, records, epoch)
+        return self.run_items(unwrap(self._rt, self._pipe.source, records, epoch), arrival)
+
+    def run_items(self, unwrapped: Unwrapped, arrival: Arrival) -> Outcomes:
         layout = connector_of(self._pipe.source).layout
-        found = credentials_by_row(layout, records)
+        found = credentials_by_row(layout, unwrapped.source)
         parents = enumerate(unwrapped.parents) if found else ()
         secrets = {row: found[parent] for row, parent in parents if parent in found}
         outcomes = Outcomes(unwrapped, layout, arrival, secrets)
@@ -156,6 +159,8 @@ class Pipeline:
     def _route(self, batch: RecordBatch, outcomes: Outcomes, decoder: Decoder) -> None:
         chosen = self._router.choose(batch, partial(_each, batch=batch, outcomes=outcomes))
         batch = self._redact(batch, outcomes)
+        for route in [each for each in chosen if self._only not in ("", each.name)]:
+            outcomes.passed_over[route.name] = set(compress(batch.rows, chosen.pop(route)))
         outputs = {
             route: _outputs(self._rt, route, batch.where(gets), outcomes, decoder)
             for route, gets in chosen.items()

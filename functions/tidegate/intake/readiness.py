@@ -18,7 +18,7 @@ from tidegate.events.credentials import credentials_of
 from tidegate.events.record import Record
 from tidegate.intake.arrivals import first_arrival
 from tidegate.intake.pipeline import Pipeline
-from tidegate.journal import failures, inbox, log
+from tidegate.journal import failures, log
 from tidegate.journal.prepared import REASON_MAX_CHARACTERS
 from tidegate.runtime.invocation import Runtime
 
@@ -75,4 +75,4 @@ def _copies(rt: Runtime, pipe: str) -> list[Record]:
 
 def _key(pipe: str) -> str:
     """In the state bucket, as the records are not masked."""
-    return inbox.private_prefix(pipe) + "returned"
+    return log.private_prefix(pipe) + "returned"

@@ -21,6 +21,7 @@ class Group(msgspec.Struct, frozen=True):
 
     count: int
     blob: Blob
+    archived_ms: tuple[int, int] = (0, 0)  # the first and last intake of those that are archived
 
 
 def keep(
@@ -31,7 +32,8 @@ def keep(
     blob = blobs.stow(
         rt.objects.state, f"failed/{pipe}/{name}", stored.encode(_without_repeats(failed))
     )
-    group = Group(len(failed), blob)
+    times_ms = [each.time_ms for each in failed if each.batch] or [0]
+    group = Group(len(failed), blob, (min(times_ms), max(times_ms)))
     if over:
         return stored.swap(over, group, over.due)
     due = Due(now_ms + rt.project.retention.failed_ms, Task("failures", pipe))

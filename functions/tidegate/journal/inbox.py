@@ -6,13 +6,12 @@ Writers do not contend here, as they would on the journal's head.
 import heapq
 import time
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 import msgspec
 
 from tidegate.backends import blobs, stored
 from tidegate.backends.blobs import Blob
-from tidegate.backends.ports import Bucket, Due, Key, Put, Task
+from tidegate.backends.ports import Due, Key, Put, Task
 from tidegate.backends.stored import Stored
 from tidegate.journal import log
 from tidegate.journal.prepared import PreparedBatch, total
@@ -21,8 +20,6 @@ from tidegate.runtime.tasks import TICK_MS
 
 # Each takes 1,000 KB of writes a second. More may be added later, but none removed.
 SHARDS = 4
-
-_PRIVATE = "inbox/"
 
 
 class InboxItem(msgspec.Struct, frozen=True, rename={"partition_bytes": "lane_bytes"}):
@@ -42,9 +39,9 @@ class Drained(msgspec.Struct, frozen=True):
 
 def enclose(rt: Runtime, pipe: str, batches: Sequence[PreparedBatch]) -> InboxItem:
     data = stored.encode(list(batches))
-    # A failure holds its record unmasked, so it must not pass through the lake.
+    # Failures and the archive hold records unmasked, so they must not pass through the lake.
     is_private = any(prepared.failures for prepared in batches)
-    key = (private_prefix(pipe) if is_private else log.blob_prefix(pipe)) + rt.unique_name()
+    archived = sum(len(each.records) for prepared in batches for each in prepared.archived)
     return InboxItem(
         total(*(prepared.counts for prepared in batches)),
         len(data),
@@ -55,23 +52,8 @@ def enclose(rt: Runtime, pipe: str, batches: Sequence[PreparedBatch]) -> InboxIt
             for partition in partitions
         ),
         min((prepared.dedupe_window_ms for prepared in batches if prepared.dedupe_key), default=0),
-        blobs.stow(_bucket_of(rt, key), key, data),
+        log.stow(rt, pipe, data, private=is_private, archived=archived),
     )
-
-
-def private_prefix(pipe: str) -> str:
-    """Where the state bucket has the blobs of items that hold failures."""
-    return f"{_PRIVATE}{pipe}/"
-
-
-def delete_blobs(rt: Runtime, keys: Sequence[str]) -> None:
-    for _, alike in groupby(sorted(keys), lambda key: key.startswith(_PRIVATE)):
-        group = list(alike)
-        _bucket_of(rt, group[0]).delete(group)
-
-
-def _bucket_of(rt: Runtime, key: str) -> Bucket:
-    return rt.objects.state if key.startswith(_PRIVATE) else rt.objects.bucket()
 
 
 def post(rt: Runtime, pipe: str, item: InboxItem, ordered_ms: int | None = None) -> Put:
@@ -94,7 +76,8 @@ def items(rt: Runtime, pipe: str, limit: int | None = None) -> Iterator[Stored[I
 
 
 def open_item(rt: Runtime, item: InboxItem) -> list[PreparedBatch]:
-    return stored.decode(blobs.fetch(_bucket_of(rt, item.blob.key), item.blob), list[PreparedBatch])
+    data = blobs.fetch(log.bucket_of(rt, item.blob.key), item.blob)
+    return stored.decode(data, list[PreparedBatch])
 
 
 def posted_ms(item: Stored[InboxItem]) -> int:

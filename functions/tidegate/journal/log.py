@@ -5,14 +5,15 @@ that has been collected. The head holds the partitions' positions: a batch that 
 partitions is still one blob and one commit. Idle shards' partitions are moved out; see `shards`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Literal, TypeVar
 
 import msgspec
 
 from tidegate.backends import blobs, stored
 from tidegate.backends.blobs import STRAY_AFTER_MS, WORK_PREFIX, Blob
-from tidegate.backends.ports import ConflictError, Due, Key, Task, Write
+from tidegate.backends.ports import Bucket, ConflictError, Due, Key, Task, Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
 from tidegate.lake.periods import Period
@@ -24,6 +25,7 @@ T = TypeVar("T")
 # Each lost race means that another writer has committed, so this many cannot all be lost for
 # long; after them the source is left to redeliver.
 RACES_MAX = 50
+_PRIVATE = "inbox/"
 
 
 class Shard(msgspec.Struct, frozen=True, array_like=True):
@@ -70,6 +72,7 @@ class Head(msgspec.Struct, rename={"partitions": "lanes", "min_ingest_ms": "floo
     blocked: str = ""  # the reason
     sweep_ms: int | None = None
     received_ms: int = 0  # when records of the source were last committed
+    archived_seq: int = 0  # the last entry with anything for the archive
 
     @property
     def state(self) -> Literal["enabled", "disabled", "blocked"]:
@@ -90,17 +93,37 @@ class Segment(msgspec.Struct, omit_defaults=True, rename={"partitions": "lanes"}
     oldest_period: Period | None = None
 
 
-class Entry(msgspec.Struct):
+class Entry(msgspec.Struct, omit_defaults=True):
     blob: Blob
     segments: dict[str, Segment]
+    archive: Segment | None = None
 
 
 def blob_prefix(pipe: str) -> str:
     return f"{WORK_PREFIX}pipes/{pipe}/"
 
 
-def stow(rt: Runtime, pipe: str, data: bytes) -> Blob:
-    return blobs.stow(rt.objects.bucket(), blob_prefix(pipe) + rt.unique_name(), data)
+def private_prefix(pipe: str) -> str:
+    """In the state bucket, for the blobs that hold unmasked records."""
+    return f"{_PRIVATE}{pipe}/"
+
+
+def stow(rt: Runtime, pipe: str, data: bytes, *, private: bool = False, archived: int = 0) -> Blob:
+    """`archived` is how many of the bytes are the archive's. A few more still ride in the item."""
+    if len(data) <= blobs.INLINE_MAX_BYTES + min(archived, blobs.INLINE_MAX_BYTES):
+        return Blob(inline=data)
+    key = (private_prefix(pipe) if private or archived else blob_prefix(pipe)) + rt.unique_name()
+    return blobs.stow(bucket_of(rt, key), key, data)
+
+
+def bucket_of(rt: Runtime, key: str) -> Bucket:
+    return rt.objects.state if key.startswith(_PRIVATE) else rt.objects.bucket()
+
+
+def delete_blobs(rt: Runtime, keys: Iterable[str]) -> None:
+    for _, alike in groupby(sorted(filter(None, keys)), lambda key: key.startswith(_PRIVATE)):
+        group = list(alike)
+        bucket_of(rt, group[0]).delete(group)
 
 
 def entry_key(pipe: str, seq: int) -> Key:
@@ -125,9 +148,11 @@ def entries(
 
 
 def read_segment(rt: Runtime, entry: Entry, target: str, kind: type[T]) -> T:
-    segment = entry.segments[target]
-    data = blobs.fetch(rt.objects.bucket(), entry.blob, segment.start, segment.length)
-    return stored.decode(data, kind)
+    return stored.decode(read_range(rt, entry, entry.segments[target]), kind)
+
+
+def read_range(rt: Runtime, entry: Entry, segment: Segment) -> bytes:
+    return blobs.fetch(bucket_of(rt, entry.blob.key), entry.blob, segment.start, segment.length)
 
 
 def append(
@@ -143,6 +168,7 @@ def append(
     if entry:
         value.seq += 1
         value.newest |= dict.fromkeys(entry.segments, value.seq)
+        value.archived_seq = value.seq if entry.archive else value.archived_seq
         writes = [stored.put(entry_key(pipe, value.seq), entry), *writes]
     return rt.table.write(stored.swap(head, value, Due(due_ms, Task("journal", pipe))), *writes)
 

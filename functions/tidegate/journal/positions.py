@@ -1,6 +1,6 @@
 """Decides which records of a source with positions are new."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from tidegate.errors import UnavailableError
@@ -20,6 +20,7 @@ class OvertakenError(UnavailableError):
 class Sifted(NamedTuple):
     fresh: RecordBatch
     recreated: Record | None = None  # an old position, with a time newer than its partition's
+    repeats: Collection[int] = ()  # the rows that are left out
 
 
 def sift(batch: RecordBatch, held: Mapping[str, Partition]) -> Sifted:
@@ -43,7 +44,7 @@ def sift(batch: RecordBatch, held: Mapping[str, Partition]) -> Sifted:
                 return Sifted(batch, batch[row])
             else:
                 repeats.add(row)
-    return Sifted(batch.without_records(repeats))
+    return Sifted(batch.without_records(repeats), repeats=repeats)
 
 
 def _with_cursors(batch: RecordBatch) -> dict[str, _Cursors]:

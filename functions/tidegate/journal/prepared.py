@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from tidegate.journal.archive.history import Archived, Revival
 from tidegate.lake.placement import Placement
 
 FailureKind = Literal["dead", "quarantined", "invalid"]
@@ -54,6 +55,9 @@ class Failure(msgspec.Struct, frozen=True, omit_defaults=True, rename={"partitio
     # Invalid, and found so by the sink's writer: `content` is then the line that it was to write.
     placement: Placement | None = None
     order: str = ""  # its place in the order of intake, in digits
+    batch: str = ""  # that of its history, if it is archived
+    # Quarantined: the targets that a replay has given it to.
+    landed: tuple[str, ...] = ()
 
     @property
     def needs_dedupe(self) -> bool:
@@ -72,6 +76,12 @@ class PreparedBatch(msgspec.Struct, omit_defaults=True):
     dedupe_key: str = ""
     dedupe_window_ms: int = 0
     seeds: dict[str, list[str]] = {}  # by sink: the hashes of the types that its lines came with
+    archived_ms: int = 0  # when its records were taken in, if they are archived
+    archived: list[Archived] = []
+    revival: Revival | None = None
+    # If it awaits `dedupe`: its item's row, in the last batch before it that has no such row.
+    row: int | None = None
+    claim_id: str = ""  # for a failure, whose key a replay may have claimed for it
 
     def add(self, name: str, amount: int = 1) -> None:
         self.counts[name] = self.counts.get(name, 0) + amount

@@ -125,6 +125,14 @@ class Placer:
             raise UnusableError(reason)
 
 
+def filed(sink: Sink, placement: Placement, minimum_ms: int) -> Placement:
+    """One that goes by the time of intake moves on, if its period has been sealed since."""
+    period, values = placement.period, placement.values
+    if values is not None and period and period.end_ms <= minimum_ms:
+        return Placer(sink).place_at(minimum_ms, values)
+    return placement
+
+
 def _path_value(lookup: str, value: object) -> object:
     if value is MISSING:
         raise UnusableError(f"path: nothing is at {lookup}")

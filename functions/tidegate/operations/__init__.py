@@ -5,10 +5,19 @@ from typing import TYPE_CHECKING
 
 # These load the workflow engine or DuckDB, which most commands do not need. Each is imported
 # when it is first used, as in `operations.runs.why(...)`.
-__all__ = ["backfills", "query", "repairs", "runs", "schemas", "tables", "workflows"]
+__all__ = ["backfills", "query", "repairs", "rewrites", "runs", "schemas", "tables", "workflows"]
 
 if TYPE_CHECKING:
-    from tidegate.operations import backfills, query, repairs, runs, schemas, tables, workflows
+    from tidegate.operations import (
+        backfills,
+        query,
+        repairs,
+        rewrites,
+        runs,
+        schemas,
+        tables,
+        workflows,
+    )
 else:
 
     def __getattr__(name: str) -> object:

@@ -21,7 +21,7 @@ from tidegate.project.values import (
     Size,
     check_function_name,
 )
-from tidegate.times import DAY_MS, SECOND_MS
+from tidegate.times import DAY_MS, HOUR_MS, SECOND_MS
 
 # Providers resend a webhook for up to three days.
 _RESENT_FOR_MS = 4 * DAY_MS
@@ -110,6 +110,8 @@ class Pipe(Model):
         Address | Literal["none"] | None, BeforeValidator(unwrapping("forward"))
     ] = None
     """Where dead letters go: by default the built-in store. `none` discards and counts them."""
+    archive_ms: Duration | None = Field(None, alias="archive", ge=HOUR_MS)
+    """How long source records are kept, unmasked, for `trace` and `replay`. By default, none is."""
 
     def dedupe_window_ms(self, key: object) -> int:
         assert self.dedupe

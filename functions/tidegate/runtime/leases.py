@@ -3,12 +3,21 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
 from tidegate.backends import stored
-from tidegate.backends.ports import Check, ConflictError, Due, Key, MissingObjectError, Task, Write
+from tidegate.backends.ports import (
+    Check,
+    ConflictError,
+    Delete,
+    Due,
+    Key,
+    MissingObjectError,
+    Task,
+    Write,
+)
 from tidegate.errors import UnavailableError
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import TICK_MS, enqueue_when_due
@@ -65,6 +74,15 @@ class FencedLease(Generic[T]):
         self._saved_body = stored.encode(self._saved.value)
         self._lease = take(rt)
         self.state = self._saved.value
+        self._others: list[FencedLease[Any]] = []
+
+    def join(self, other: "FencedLease[Any]") -> None:
+        """From now on, a commit of either stores both states."""
+        self._others, other._others = [other], [self]
+
+    def part(self) -> None:
+        for each in (*self._others, self):
+            each._others = []
 
     @property
     def is_taken(self) -> bool:
@@ -72,8 +90,11 @@ class FencedLease(Generic[T]):
 
     def commit(self, *writes: Write) -> None:
         """Store the state with `writes`, and take or keep the lease."""
-        self.state.lease = self._lease
-        self._write(Due(recheck_ms(self.rt, self._lease), self._task), writes)
+        dues: dict[FencedLease[Any], Due | None] = {}
+        for each in (self, *self._others):
+            each.state.lease = each._lease
+            dues[each] = Due(recheck_ms(self.rt, each._lease), each._task)
+        self._write(dues, writes)
 
     def release(self, due_ms: int | None) -> None:
         """Store the state, if it has changed, and come back at `due_ms`."""
@@ -81,9 +102,17 @@ class FencedLease(Generic[T]):
         due = None if due_ms is None else Due(due_ms, self._task)
         is_new_time = due != self._saved.due
         if is_new_time or stored.encode(self.state) != self._saved_body:
-            self._write(due, ())
+            self._write({self: due}, ())
         if is_new_time:
             enqueue_when_due(self.rt, [due])
+
+    def check(self) -> None:
+        """Raises `ConflictError` if this worker has been overtaken."""
+        self.rt.table.write(Check(self._saved.key, self._saved.version))
+
+    def end(self, *writes: Write) -> None:
+        """Remove the state item, with `writes`."""
+        self.rt.table.write(Delete(self._saved.key, self._saved.version), *writes)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -93,7 +122,7 @@ class FencedLease(Generic[T]):
         except Exception as error:
             if isinstance(error, MissingObjectError):
                 # Whoever overtook us has cleaned up; if nobody has, the object is really lost.
-                self.rt.table.write(Check(self._saved.key, self._saved.version))
+                self.check()
             with suppress(UnavailableError, ConflictError):
                 self._give_back()
             raise
@@ -106,8 +135,9 @@ class FencedLease(Generic[T]):
             due = Due(self.rt.now_ms() + TICK_MS, self._task)
             self.rt.table.write(stored.swap(current, current.value, due))
 
-    def _write(self, due: Due | None, writes: tuple[Write, ...]) -> None:
-        swap = stored.swap(self._saved, self.state, due)
-        version = self.rt.table.write(swap, *writes)
-        self._saved = stored.Stored(swap.key, self.state, version, due)
-        self._saved_body = swap.body
+    def _write(self, dues: "dict[FencedLease[Any], Due | None]", writes: tuple[Write, ...]) -> None:
+        swaps = {each: stored.swap(each._saved, each.state, due) for each, due in dues.items()}
+        version = self.rt.table.write(*swaps.values(), *writes)
+        for each, swap in swaps.items():
+            each._saved = stored.Stored(swap.key, each.state, version, swap.due)
+            each._saved_body = swap.body

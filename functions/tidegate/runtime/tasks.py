@@ -23,10 +23,11 @@ HOPS_MAX = 1000
 
 # The queue of each kind of task. The handlers know which function does it.
 _QUEUES = {
-    **dict.fromkeys(("inbox", "journal", "deliver", "failures", "stranded"), "delivery"),
+    **dict.fromkeys(("inbox", "journal", "archive", "deliver", "failures", "stranded"), "delivery"),
     **dict.fromkeys(("schedule", "run", "node", "backfill", "sealed"), "step"),
     **dict.fromkeys(("poll", "probe"), "poller"),
     **dict.fromkeys(("sink", "table"), "sink"),
+    "repair": "repair",
 }
 
 

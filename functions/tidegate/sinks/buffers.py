@@ -13,6 +13,8 @@ from functools import cache
 from itertools import groupby
 from operator import itemgetter
 
+from msgspec.structs import replace
+
 from tidegate.backends import stored
 from tidegate.backends.ports import TRANSACTION_MAX_WRITES, Delete, Key, Put, Task, Write
 from tidegate.journal import log
@@ -172,15 +174,15 @@ class _Transaction:
         self._writer, self._rt, self._sink = writer, writer.rt, writer.sink
         self.writes: dict[Key, Write] = {}
         self._merged_chunks: list[str] = []
-        self._marked: set[int] = set()
+        self._marks: dict[int, state.Unsealed] = {}
 
     def append(
         self, file_id: str, file: OpenFile | None, pipe: str, blocks: Sequence[Block]
     ) -> Iterator[int]:
         """Add one directory's blocks, a file's worth at a time. Yields how many each step took."""
         for block in blocks:
-            for period in (each for each in block.periods if each.start_ms not in self._marked):
-                self._mark_unsealed(period, block.arrived_ms, self._writer.settings(block))
+            for period in block.all_periods:
+                self._mark_unsealed(period, pipe, block)
                 self.commit_if_full()
         while blocks:
             if file and file.settings != blocks[0].settings:
@@ -222,8 +224,6 @@ class _Transaction:
         if not self._writer.state.is_sealed(first.period):
             due_ms = first.arrived_ms + sink.roll.window_ms
             file.timer = self._set_timer(Timer(due_ms, open_file=file_id), file_id)
-        if first.period:
-            self._mark_unsealed(first.period, first.arrived_ms, sink)
         self._writer.state.open_files += 1
         return file
 
@@ -248,17 +248,23 @@ class _Transaction:
         fullest = current.fullest | {file_id: sink.roll.size_bytes - file.raw_bytes}
         current.fullest = dict(heapq.nsmallest(_FULLEST_KEPT, fullest.items(), key=itemgetter(1)))
 
-    def _mark_unsealed(self, period: Period, arrived_ms: int, sink: Sink) -> None:
+    def _mark_unsealed(self, period: Period, pipe: str, block: Block) -> None:
         """The first late record of a sealed period also sets the timer for its next revision."""
-        key = state.UNSEALED.key(self._sink, state.period_sort(period))
-        if period.start_ms not in self._marked and not self._rt.table.get(key):
-            timer = ""
-            if self._writer.state.is_sealed(period):
-                revision = catalog.next_revision(self._rt, self._sink, period)
-                revise_ms = arrived_ms + sink.late_wait_ms(revision)
-                timer = self._set_timer(Timer(revise_ms, period=period), key.sort)
-            self._add(stored.put(key, state.Unsealed(period, timer)))
-        self._marked.add(period.start_ms)
+        if not (old := self._marks.get(period.start_ms)):
+            found = state.UNSEALED.get(self._rt, self._sink, state.period_sort(period))
+            old = found.value if found else None
+        elif old.intakes.get(pipe, block.archived_ms + 1) <= block.archived_ms:
+            return
+        key, timer = state.UNSEALED.key(self._sink, state.period_sort(period)), ""
+        if not old and self._writer.state.is_sealed(period):
+            revision = catalog.next_revision(self._rt, self._sink, period)
+            revise_ms = block.arrived_ms + self._writer.settings(block).late_wait_ms(revision)
+            timer = self._set_timer(Timer(revise_ms, period=period), key.sort)
+        mark = old or state.Unsealed(period, timer, {})
+        mark = replace(mark, intakes=state.earliest(mark.intakes, {pipe: block.archived_ms}))
+        if mark != old:
+            self._add(stored.put(key, mark))
+        self._marks[period.start_ms] = mark
 
     def _set_timer(self, timer: Timer, name: str) -> str:
         key = state.TIMERS.key(self._sink, f"{timer.at_ms:013d}#{name}")

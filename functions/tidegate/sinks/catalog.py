@@ -1,12 +1,15 @@
 """What a sink has published and sealed, as workflows and operators read it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC
 from itertools import islice
+from typing import NamedTuple
 
 from tidegate.backends import stored
 from tidegate.backends.ports import Delete, Key
 from tidegate.connectors import health, prober
+from tidegate.errors import UnavailableError
 from tidegate.lake.periods import Period
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import state
@@ -14,7 +17,15 @@ from tidegate.sinks.state import Published, Sealed, SealEvent, WriterState
 from tidegate.sinks.watermark import calendar_clash, calendar_of
 from tidegate.times import SECOND_MS, compact, iso, parse_time
 
+_READS_MAX = 10
 _LAST_MS = 253_402_300_799_000  # the end of the year 9999
+
+
+class Upload(NamedTuple):
+    planned: Key  # the item that asks for it
+    id: str  # in the catalog
+    bucket: str | None
+    key: str
 
 
 def writer_state(rt: Runtime, sink: str) -> WriterState:
@@ -40,15 +51,23 @@ def next_revision(rt: Runtime, sink: str, period: Period) -> int:
     return sealed.value.revision + 1 if sealed else 1
 
 
-def period_objects(rt: Runtime, sink: str, start_ms: int, revision: int) -> list[Published]:
-    """The objects in that revision of the period, oldest first."""
-    found = state.OBJECTS.values(rt, sink, prefix=f"{compact(start_ms)}#")
-    return [each for each in found if each.revision <= revision]
+def period_objects(rt: Runtime, sink: str, revisions: Mapping[int, int]) -> list[Published]:
+    """The objects in those revisions of the periods, which are by start. Oldest first."""
+    return _at_one_moment(
+        rt,
+        sink,
+        lambda current: [
+            each
+            for start_ms, revision in sorted(revisions.items())
+            for each in shown(rt, sink, current, f"{compact(start_ms)}#")
+            if each.revision <= revision or each.is_replayed
+        ],
+    )
 
 
 def all_objects(rt: Runtime, sink: str) -> list[Published]:
     """Every published object, sealed or not."""
-    return state.OBJECTS.values(rt, sink)
+    return _at_one_moment(rt, sink, lambda current: shown(rt, sink, current))
 
 
 def objects_between(
@@ -58,7 +77,50 @@ def objects_between(
     # The keys of objects with no period sort before any digit.
     after = "0" if start_ms is None else compact(start_ms)
     before = compact(_LAST_MS if end_ms is None else end_ms)
-    return state.OBJECTS.values(rt, sink, after=after, before=before)
+    return _at_one_moment(
+        rt, sink, lambda current: shown(rt, sink, current, after=after, before=before)
+    )
+
+
+def shown(
+    rt: Runtime, sink: str, current: WriterState, prefix: str = "", **bounds: str
+) -> list[Published]:
+    """The catalog's objects, but for those that a replay has yet to show, or has replaced."""
+    found, switch = state.OBJECTS.query(rt, sink, prefix=prefix, **bounds), current.switch
+    return [each.value for each in found if not (switch and switch.hides(each.key.sort))]
+
+
+def _at_one_moment(
+    rt: Runtime, sink: str, read: Callable[[WriterState], list[Published]]
+) -> list[Published]:
+    """So that a view has all of a replay's objects, or none."""
+    after = writer_state(rt, sink)
+    for _ in range(_READS_MAX):
+        found = read(before := after)
+        after = writer_state(rt, sink)
+        if (before.switch, before.generation) == (after.switch, after.generation):
+            return found
+    raise UnavailableError(f"sink {sink} is being replayed again and again; try again")
+
+
+@contextmanager
+def uploading(rt: Runtime, sink: str, generation: int) -> Iterator[list[Upload]]:
+    """For a writer, which notes each object before it creates it, and commits within this.
+
+    A key that is taken stops an overtaken writer's upload, unless a repair has freed it since.
+    Such an object is deleted again.
+    """
+    uploads: list[Upload] = []
+    try:
+        yield uploads
+    except Exception:
+        with suppress(UnavailableError):
+            is_repaired = uploads and writer_state(rt, sink).generation != generation
+            for each in uploads if is_repaired else ():
+                # In this order, as one transaction turns the first item into the second.
+                if not (rt.table.get(each.planned) or state.OBJECTS.get(rt, sink, each.id)):
+                    rt.objects.bucket(each.bucket).delete([each.key])
+        raise
 
 
 def has_objects_without_period(rt: Runtime, sink: str) -> bool:
@@ -87,11 +149,13 @@ def first_period_ms(rt: Runtime, sink: str, within: Period) -> int | None:
 
 def why_unsealed(rt: Runtime, sink: str, period: Period) -> list[str]:
     settings = rt.project.sink(sink)
-    if clash := calendar_clash(writer_state(rt, sink), calendar_of(rt, sink)):
+    if clash := calendar_clash(current := writer_state(rt, sink), calendar_of(rt, sink)):
         return [clash]
     due_ms = period.end_ms + settings.grace_ms
     if rt.now_ms() < due_ms:
         return [f"it is open until {iso(due_ms)}"]
+    if current.repair:
+        return [f"{current.repair} is rewriting the sink; see `tidegate repairs`"]
     pipes = rt.project.pipes_into(sink)
     probed = pipes if settings.time != "processing" else []
     reasons = [reason for pipe in probed for reason in prober.holds(rt, pipe)]

@@ -13,6 +13,7 @@ from tidegate.backends.ports import Bucket, ConflictError
 from tidegate.lake.paths import MANIFEST_PREFIX
 from tidegate.lake.periods import Period
 from tidegate.runtime.invocation import Runtime
+from tidegate.sinks import catalog
 from tidegate.sinks.state import OBJECTS, Published, period_sort
 
 
@@ -53,7 +54,7 @@ def amend(rt: Runtime, sink: str, period_id: str) -> None:
         return
     revision = msgspec.json.decode(bucket.get(key))["revision"]
     # Read after the etag, so that a frozen writer cannot put back what it read long ago.
-    files = OBJECTS.values(rt, sink, prefix=f"{period_id}#")
+    files = catalog.shown(rt, sink, catalog.writer_state(rt, sink), f"{period_id}#")
     data = _encoded(revision, of_objects([each for each in files if each.revision <= revision]))
     if not bucket.replace(key, data, current.etag):
         raise ConflictError(f"{key} was changed by another writer")

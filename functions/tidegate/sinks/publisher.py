@@ -19,6 +19,7 @@ from tidegate.project.values import MB
 from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import admission, buffers, catalog, schemas, state, widening
+from tidegate.sinks.catalog import Upload
 from tidegate.sinks.state import OpenFile, Published, Steps, Writer
 
 # Each file is two writes of the transaction that records it as done.
@@ -53,7 +54,8 @@ def publish_pending(writer: Writer) -> Steps:
             if oldest and not ready:
                 admission.admit(writer, oldest)
             else:
-                _publish_oldest(writer, ready)
+                with catalog.uploading(writer.rt, writer.sink, current.generation) as uploads:
+                    _publish_oldest(writer, ready, uploads)
 
 
 @contextmanager
@@ -66,7 +68,9 @@ def watched(writer: Writer) -> Iterator[None]:
         raise
 
 
-def _publish_oldest(writer: Writer, ready: Sequence[Stored[OpenFile]]) -> None:
+def _publish_oldest(
+    writer: Writer, ready: Sequence[Stored[OpenFile]], uploads: list[Upload]
+) -> None:
     """Publish as many of them as one transaction records, in order."""
     rt, current = writer.rt, writer.state
     writes: list[Write] = []
@@ -87,8 +91,10 @@ def _publish_oldest(writer: Writer, ready: Sequence[Stored[OpenFile]]) -> None:
         else:
             if file.period and file.period not in revisions:
                 revisions[file.period] = catalog.next_revision(rt, writer.sink, file.period)
-            published = _publish(writer, file, schema, revisions[file.period])
             sort = f"{state.period_sort(file.period)}#{number}"
+            upload = Upload(pending.key, sort, writer.settings(file).bucket, file.key)
+            uploads += [] if file.invalid else [upload]
+            published = _publish(writer, file, schema, revisions[file.period])
             entry = stored.put(state.OBJECTS.key(writer.sink, sort), published)
             writes += [] if file.invalid else [entry]
         done += 1

@@ -18,7 +18,8 @@ from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
 from tidegate.observability import logger
 from tidegate.project.values import MB
-from tidegate.sinks import manifests, state
+from tidegate.sinks import catalog, manifests, state
+from tidegate.sinks.catalog import Upload
 from tidegate.sinks.state import Published, Rewrite, Steps, Writer
 
 # Most swaps are two writes of the transaction that records them as done.
@@ -77,6 +78,18 @@ def write_work_file(writer: Writer, content: Iterable[bytes]) -> str:
 def carry_out(writer: Writer, rewrite: Rewrite, job: Job) -> Steps:
     if rewrite.phase == "writing":
         yield from _write(writer, rewrite, job)
+    yield from _conclude(writer, rewrite)
+
+
+def abandon(writer: Writer, job: str) -> Steps:
+    """Ends that job's rewrite, if there is one. It must not have begun to switch."""
+    if (rewrite := writer.state.rewrite) and rewrite.job == job:
+        assert rewrite.phase != "switching"
+        rewrite.phase = "abandoned"
+        yield from _conclude(writer, rewrite)
+
+
+def _conclude(writer: Writer, rewrite: Rewrite) -> Steps:
     while True:
         yield
         for period in rewrite.amended:
@@ -88,9 +101,11 @@ def carry_out(writer: Writer, rewrite: Rewrite, job: Job) -> Steps:
         rewrite.to_delete = []
         if not (swaps := _next_swaps(writer)):
             break
-        writes = _switch(writer, rewrite, swaps) if rewrite.phase == "switching" else []
-        # A crash just after this leaves the work files, for the sweep.
-        writer.commit(*writes, *(Delete(swap.key) for swap in swaps))
+        with catalog.uploading(writer.rt, writer.sink, writer.state.generation) as uploads:
+            is_switching = rewrite.phase == "switching"
+            writes = _switch(writer, rewrite, swaps, uploads) if is_switching else []
+            # A crash just after this leaves the work files, for the sweep.
+            writer.commit(*writes, *(Delete(swap.key) for swap in swaps))
         work_files = [each.work_file for swap in swaps for each in swap.value.added]
         writer.rt.objects.bucket().delete([writer.chunk_prefix + name for name in work_files])
     writer.state.rewrite = None
@@ -123,7 +138,9 @@ def _next_swaps(writer: Writer) -> list[Stored[Swap]]:
     return swaps
 
 
-def _switch(writer: Writer, rewrite: Rewrite, swaps: list[Stored[Swap]]) -> list[Write]:
+def _switch(
+    writer: Writer, rewrite: Rewrite, swaps: list[Stored[Swap]], uploads: list[Upload]
+) -> list[Write]:
     """Puts the new objects in place. Returns the writes that record it."""
     # An overtaken writer may have read the swaps of a later plan, which can still be abandoned.
     writer.commit()
@@ -131,6 +148,7 @@ def _switch(writer: Writer, rewrite: Rewrite, swaps: list[Stored[Swap]]) -> list
     ids = []
     for swap in swaps:
         for each in swap.value.added:
+            uploads.append(Upload(swap.key, each.id, each.published.bucket, each.published.key))
             writes.append(stored.put(state.OBJECTS.key(writer.sink, each.id), _place(writer, each)))
             ids.append(each.id)
         writes += [Delete(state.OBJECTS.key(writer.sink, each)) for each in swap.value.removed]

@@ -5,15 +5,18 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from tidegate.backends import stored
 from tidegate.backends.ports import Delete, Due, Task, Write
+from tidegate.backends.stored import Stored
 from tidegate.journal import log
 from tidegate.lake.paths import TABLE_PREFIX
 from tidegate.lake.periods import Period
 from tidegate.observability import logger
 from tidegate.runtime.tasks import enqueue
 from tidegate.sinks import buffers, catalog, manifests, publisher, state, watermark
-from tidegate.sinks.state import Sealed, SealEvent, Steps, Writer
+from tidegate.sinks.state import Sealed, SealEvent, Steps, Unsealed, Writer
 from tidegate.sinks.watermark import Calendar
 from tidegate.times import compact
 
@@ -41,21 +44,25 @@ def seal_period(writer: Writer, period: Period) -> Steps:
         of_table = buffers.load_files(writer, [buffers.open_file_id(None, TABLE_PREFIX)])
         buffers.close_files(writer, of_table.items())
     yield from publisher.publish_pending(writer)
-    if (
-        writer.has_table
-        and writer.sink not in writer.rt.project.sinks
-        and not writer.may_read_table
-    ):
+    rt, sort = writer.rt, state.period_sort(period)
+    mark = state.UNSEALED.get(rt, writer.sink, sort)
+    if writer.has_table and writer.sink not in rt.project.sinks and not writer.may_read_table:
         # With no timer, the period is revised if the sink comes back.
-        key = state.UNSEALED.key(writer.sink, state.period_sort(period))
-        writer.commit(stored.put(key, state.Unsealed(period)), *_unmark(writer, period)[1:])
+        kept = replace(mark.value, timer="") if mark else Unsealed(period, intakes={})
+        key = state.UNSEALED.key(writer.sink, sort)
+        writer.commit(stored.put(key, kept), *_unmark(writer, mark)[1:])
         return
-    revision = catalog.next_revision(writer.rt, writer.sink, period)
-    if writer.state.is_sealed(period) and not _has_changed(writer, period, revision):
+    found = state.SEALED.get(rt, writer.sink, sort)
+    last = found.value if found else Sealed(period, 0)
+    revision, is_repaired = last.revision + 1, mark and mark.value.is_repaired
+    if writer.state.is_sealed(period) and not (
+        is_repaired or _has_changed(writer, period, revision)
+    ):
         # The schema has refused every late record, so no run is stale.
-        writer.commit(*_unmark(writer, period))
+        writer.commit(*_unmark(writer, mark))
         return
-    writer.state.sealing = Sealed(period, revision)
+    intakes = state.earliest(last.known_intakes, mark.value.intakes if mark else {})
+    writer.state.sealing = Sealed(period, revision, intakes=intakes)
     # From here no writer publishes until the seal is finished, so all would commit the same files.
     writer.commit()
     finish_seal(writer, writer.state.sealing)
@@ -68,16 +75,18 @@ def finish_seal(writer: Writer, sealing: Sealed) -> None:
     # A crash just after this leaves `sealing` set, so the next writer repeats the call.
     manifests.commit(rt, writer.sink, period, revision, contents)
     records, sort = contents.records, state.period_sort(period)
-    sealed = Sealed(period, revision, records, contents.files, rt.now_ms())
+    sealed = Sealed(period, revision, records, contents.files, rt.now_ms(), sealing.intakes)
     if writer.has_table and contents.files > 1:
         current.upkeep.touch(period, rt.now_ms(), rt.project.retention.snapshots_ms)
-    writes = [stored.put(state.SEALED.key(writer.sink, sort), sealed), *_unmark(writer, period)]
+    mark = state.UNSEALED.get(rt, writer.sink, sort)
+    writes = [stored.put(state.SEALED.key(writer.sink, sort), sealed), *_unmark(writer, mark)]
     is_late = current.is_sealed(period)
     current.revisions += is_late
     if current.sealed_until_ms == period.start_ms:
         current.sealed_until_ms = period.end_ms
     current.sealing = None
-    _notify(writer, SealEvent(*period, revision, current.revisions if is_late else 0), *writes)
+    late, repaired = current.revisions if is_late else 0, mark.value.repaired if mark else ()
+    _notify(writer, SealEvent(*period, revision, late, repaired), *writes)
     logger.info("Sealed a period", period=sort, revision=revision, records=records)
 
 
@@ -87,7 +96,8 @@ def _contents(writer: Writer, period: Period, revision: int) -> manifests.Conten
 
         with publisher.watched(writer):
             return contents_of(writer, period)
-    files = catalog.period_objects(writer.rt, writer.sink, period.start_ms, revision)
+    listed = catalog.shown(writer.rt, writer.sink, writer.state, f"{state.period_sort(period)}#")
+    files = [each for each in listed if each.revision <= revision]
     return manifests.of_objects(files)
 
 
@@ -101,9 +111,9 @@ def _has_changed(writer: Writer, period: Period, revision: int) -> bool:
     return any(each.revision == revision for each in newest)
 
 
-def _unmark(writer: Writer, period: Period) -> list[Write]:
+def _unmark(writer: Writer, mark: Stored[Unsealed] | None) -> list[Write]:
     """The writes which say that the period has no unsealed records."""
-    if not (mark := state.UNSEALED.get(writer.rt, writer.sink, state.period_sort(period))):
+    if not mark:
         return []
     timer = mark.value.timer
     return [Delete(mark.key), *([Delete(state.TIMERS.key(writer.sink, timer))] if timer else [])]

@@ -42,6 +42,7 @@ class Block(msgspec.Struct, array_like=True, gc=False):
     data: bytes
     seeds: list[str] = []
     periods: list[Period] = []  # of a table's lines, which have no one `period`
+    archived_ms: int = 0  # the earliest intake of its records, if all of them are archived
 
     @property
     def all_periods(self) -> list[Period]:
@@ -88,11 +89,27 @@ class Timer(msgspec.Struct, frozen=True, rename={"open_file": "draft"}):
     period: Period | None = None
 
 
+# By pipe, the earliest intake of a period's records; 0 if any of them is not archived.
+Intakes = dict[str, int]
+# For records that were stored before periods had these.
+UNKNOWN_INTAKES = {"": 0}
+# Objects that have lost rows, one for each directory. None if there are too many to name.
+Repaired = tuple[str, ...] | None
+
+
+def earliest(*intakes: Intakes) -> Intakes:
+    pipes = sorted({pipe for each in intakes for pipe in each})
+    return {pipe: min(each[pipe] for each in intakes if pipe in each) for pipe in pipes}
+
+
 class Unsealed(msgspec.Struct, frozen=True):
     """Marks a period with records that no revision includes yet."""
 
     period: Period
     timer: str = ""  # set if the records are late
+    intakes: Intakes = msgspec.field(default_factory=UNKNOWN_INTAKES.copy)
+    is_repaired: bool = False  # since it was sealed
+    repaired: Repaired = ()
 
 
 class Sealed(msgspec.Struct, frozen=True):
@@ -101,6 +118,11 @@ class Sealed(msgspec.Struct, frozen=True):
     records: int = 0
     objects: int = 0
     sealed_ms: int = 0
+    intakes: Intakes = {}
+
+    @property
+    def known_intakes(self) -> Intakes:
+        return self.intakes or (UNKNOWN_INTAKES if self.records else {})
 
 
 class Published(msgspec.Struct, frozen=True):
@@ -112,6 +134,7 @@ class Published(msgspec.Struct, frozen=True):
     compression: Compression
     revision: int  # the first of its period's revisions that includes it
     seeds: tuple[str, ...] = ()  # for views, if the sink stores no schema
+    is_replayed: bool = False  # so it also stands in for the earlier revisions, which are gone
 
 
 class SealEvent(msgspec.Struct, frozen=True):
@@ -121,6 +144,7 @@ class SealEvent(msgspec.Struct, frozen=True):
     end_ms: int
     revision: int
     late: int = 0  # for late records: the writer's count of `revisions`, with this one
+    repaired: Repaired = ()
 
 
 class Backlog(msgspec.Struct, rename={"appended_seq": "folded_seq"}):
@@ -160,6 +184,18 @@ class Rewrite(msgspec.Struct):
     to_delete: list[Published] = []
 
 
+class Switch(msgspec.Struct, frozen=True):
+    """While the catalog has both the old objects of some periods and a replay's new ones."""
+
+    span: Period
+    number: int  # of the first new one
+    is_made: bool = False
+
+    def hides(self, object_id: str) -> bool:
+        is_within = compact(self.span.start_ms) <= object_id < compact(self.span.end_ms)
+        return is_within and (file_number(object_id) >= self.number) != self.is_made
+
+
 _STORED_AS = {
     "open_files": "drafts",
     "pending_files": "plans",
@@ -190,6 +226,9 @@ class WriterState(msgspec.Struct, rename=_STORED_AS):
     table: str = ""  # the last one that it has made or taken
     first_table: str = ""  # the one that its first records went to
     upkeep: Schedule = msgspec.field(default_factory=Schedule)  # of `table`
+    repair: str = ""  # the id of the replay or erase that has taken the writer's place
+    switch: Switch | None = None
+    generation: int = 0  # rises as a repair begins, and as a switch ends
 
     def is_sealed(self, period: Period | None) -> bool:
         until_ms = self.sealed_until_ms

@@ -19,7 +19,7 @@ def write(rt: Runtime, task: Task) -> None:
     # A pipe that has left the project names itself, and is drained all the same.
     named = [task.detail] if task.detail not in ("", RECONCILED) else []
     writer = Writer(rt, task.name, named)
-    if writer.is_taken:
+    if writer.is_taken or writer.state.repair:
         return
     with writer.guarded():
         for _ in _work(writer):
@@ -31,14 +31,19 @@ def write(rt: Runtime, task: Task) -> None:
         rt.table.write(Delete(reconcile_key(task.name)))
 
 
-def _work(writer: Writer) -> Steps:
+def take_up(writer: Writer) -> Steps:
+    """Finishes whatever the last writer left unfinished."""
     current = writer.state
-    # First, whatever the last writer left unfinished.
     if current.sealing:
         seals.finish_seal(writer, current.sealing)
     if current.round:
         buffers.append_round(writer, current.round.pipe)
     yield from publisher.publish_pending(writer)
+
+
+def _work(writer: Writer) -> Steps:
+    current = writer.state
+    yield from take_up(writer)
     if calendar := watermark.calendar_of(writer.rt, writer.sink):
         yield from seals.seal_due_periods(writer, calendar)
     # After sealing, which may have opened files and set their timers.

@@ -15,7 +15,7 @@ from tidegate_ops.local.host import Host
 from tidegate_ops.local.pool import Pool
 
 # Each queue has its own threads, so a long step or poll holds up no delivery or sink.
-_THREADS_MAX = {"delivery": 8, "sink": 4, "step": 16, "poller": 256}
+_THREADS_MAX = {"delivery": 8, "sink": 4, "step": 16, "poller": 256, "repair": 1}
 # On the other queues one task may run for minutes, while its next copy has other work.
 _ONE_AT_A_TIME = ("delivery", "sink")
 

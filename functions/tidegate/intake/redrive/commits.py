@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from tidegate.backends import blobs, stored
-from tidegate.backends.ports import ConflictError, Delete, Task, Write
+from tidegate.backends.ports import Check, ConflictError, Delete, Expect, Task, Write
 from tidegate.backends.stored import Stored
+from tidegate.errors import TidegateError
 from tidegate.intake.redrive.replays import Replay, Replayer, Result
 from tidegate.journal import failures, inbox
 from tidegate.journal.failures import Group
 from tidegate.journal.prepared import Failure
+from tidegate.runtime import repair_lock
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 
@@ -44,6 +46,8 @@ def redrive(
     dry_run: bool,
     drop_filtered: bool,
 ) -> Report:
+    if not dry_run:
+        _require_no_repair(rt)
     replayer = Replayer(rt, pipe, drop_filtered)
     report = Report()
     # Listed first: what fails again is stored as new, and must not be replayed in turn.
@@ -88,9 +92,18 @@ def _commit(
         writes.append(inbox.post(rt, pipe, inbox.enclose(rt, pipe, batches)))
     try:
         # A crash just after this leaves the inbox item due, and the group's old blob as a stray.
-        rt.table.write(*writes)
+        rt.table.write(*writes, Check(repair_lock.KEY, Expect.ABSENT))
     except ConflictError:
+        _require_no_repair(rt)
         return False
     enqueue(rt, Task("inbox", pipe))
     blobs.discard(rt.objects.state, [group.value.blob])
     return True
+
+
+def _require_no_repair(rt: Runtime) -> None:
+    if repair_lock.is_held(rt):
+        raise TidegateError(
+            "a replay or an erase is under way, and may be working on these failures; "
+            "run `redrive` again once `tidegate repairs` shows that it has ended"
+        )

@@ -12,13 +12,15 @@ from tidegate.connectors.connector import connector_of, load
 from tidegate.errors import Retry
 from tidegate.events import exact_json
 from tidegate.events.batches import RecordBatch
+from tidegate.intake import archiving
 from tidegate.intake.arrivals import Arrival, arrival_of
 from tidegate.intake.outcomes import Outcomes
 from tidegate.intake.pipeline import Pipeline
 from tidegate.intake.redrive.redacted import Watcher, why_unfit
-from tidegate.intake.routes import SinkRoute
+from tidegate.intake.routing.routes import SinkRoute
 from tidegate.intake.unwrap.stage import PART_MAX_BYTES, PART_MAX_ITEMS
 from tidegate.journal import failures
+from tidegate.journal.archive.history import Outcome, Revival
 from tidegate.journal.prepared import Failure, Item, PreparedBatch
 from tidegate.lake.columns import fit_check
 from tidegate.lake.iceberg.lines import is_for_table, row_of
@@ -53,6 +55,12 @@ def _results(outcomes: Outcomes) -> list[tuple[Result, str]]:
     for row, reason in outcomes.quarantined.items():
         results[row] = ("failing", reason)
     return results
+
+
+def _revival(failure: Failure, items: list[Outcome]) -> Revival | None:
+    if not failure.batch:
+        return None
+    return Revival(failure.batch, failure.time_ms, failure.order, failure.target, items)
 
 
 class Replayer:
@@ -96,7 +104,7 @@ class Replayer:
     def _replay(self, failure: Failure) -> Replay:
         if failure.target and failure.target not in self._targets:
             return Replay("failing", f"the pipe no longer has the target {failure.target}")
-        prepared = PreparedBatch(self._rt.now_ms())
+        prepared = PreparedBatch(self._rt.now_ms(), archived_ms=arrival_of(failure).archived_ms)
         if failure.kind == "dead":
             prepared.add(f"revived {failure.target}")
             item = Item(failure.id, prepared.arrived_ms, failure.content)
@@ -130,8 +138,13 @@ class Replayer:
             quarantined = outcomes.quarantined | dropped
             outcomes = dataclasses.replace(outcomes, filtered={}, quarantined=quarantined)
         prepared.add("quarantined", -1)
+        is_wanted = bool(outcomes.outputs)
+        outputs = {r: each for r, each in outcomes.outputs.items() if r.name not in failure.landed}
+        outcomes = dataclasses.replace(outcomes, outputs=outputs)
         batches = [prepared, *outcomes.prepare(prepared.arrived_ms, to_dedupe=failure.needs_dedupe)]
-        if not outcomes.outputs:
+        distinct, indexes = archiving.of_items(outcomes)
+        batches[1].revival = _revival(failure, [distinct[each] for each in indexes])
+        if not is_wanted:
             return self._filtered(results[0][1], *batches)
         return Replay(*results[0], batches, results, len(outcomes.quarantined))
 
@@ -148,6 +161,8 @@ class Replayer:
         if reason := reason or route.misfits(rt, [failure.content]).get(0):
             return Replay("failing", reason)
         prepared.add(f"invalid {failure.target}", -1)
+        # Its period has a note of its first intake already.
+        prepared.archived_ms = prepared.arrived_ms if self._pipe.archive_ms else 0
         prepared.lines[route.version] = {placement: [failure.content]}
         return Replay("accepted", batches=[prepared])
 
@@ -167,11 +182,13 @@ class Replayer:
         prepared.add(f"routed {failure.target}", -1)
         unsent = f"the pipe does not send it to {failure.target}"
         if not (route and any(is_meant)):
+            prepared.revival = _revival(failure, [Outcome("accepted")])
             return self._filtered(unsent, prepared)
         outputs = outcomes.outputs[route].where(is_meant)
         if reason := next(filter(None, outputs.invalid), ""):
             return Replay("failing", reason)
         route.add(prepared, outputs, outcomes.batch)
+        prepared.revival = _revival(failure, [Outcome("accepted", "", tuple(route.sent(outputs)))])
         if failure.siblings > 1:
             return Replay("accepted", batches=[prepared])
         # The record may have opened into items, of which the sink gets only some.

@@ -1,6 +1,5 @@
 """How a table's records are staged: each is a JSON array that begins with its time and its row."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -46,9 +45,9 @@ def row_of(line: bytes) -> bytes:
     return b"" if row == b"null" else row
 
 
-def steps_of(lines: Iterable[bytes]) -> set[int]:
-    """The start of each quarter of an hour that has one of them. No period divides that."""
-    return {int(line[1 : line.index(b",")]) // STEP_MS * STEP_MS for line in lines}
+def step_of(line: bytes) -> int:
+    """The start of its quarter of an hour, which no period divides."""
+    return int(line[1 : line.index(b",")]) // STEP_MS * STEP_MS
 
 
 def with_time(line: bytes, time_ms: int) -> bytes:

@@ -65,7 +65,7 @@ class TableWidening:
 
     def forget(self) -> None:
         """Files that the table did not take are left for the sweep."""
-        writer, limit = self._writer, TRANSACTION_MAX_WRITES - 1
+        writer, limit = self._writer, TRANSACTION_MAX_WRITES // 2
         while noted := list(_REPLACEMENTS.query(writer.rt, writer.sink, limit=limit)):
             writer.commit(*(Delete(each.key) for each in noted))
 

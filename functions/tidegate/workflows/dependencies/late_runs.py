@@ -204,16 +204,17 @@ def _outdated_view_readers(
     rt: Runtime, sink: str, late: Sequence[SealEvent]
 ) -> Iterator[tuple[Key, ViewReader, int]]:
     """Yields each one with its entry's key, and the first period whose late records it missed."""
-    added = {event: _added_keys(rt, sink, event) for event in late}
+    added = {event: _changed_keys(rt, sink, event) for event in late}
     for each in readers_since(rt, sink, min(event.start_ms for event in late)):
         if starts := [e.start_ms for e, keys in added.items() if each.value.missed(e, keys)]:
             yield each.key, each.value, min(starts)
 
 
-def _added_keys(rt: Runtime, sink: str, event: SealEvent) -> list[str]:
+def _changed_keys(rt: Runtime, sink: str, event: SealEvent) -> list[str]:
     """A table sink has none, and its readers need none: each reads the whole sink."""
-    objects = catalog.period_objects(rt, sink, event.start_ms, event.revision)
-    return [each.key for each in objects if each.revision == event.revision]
+    objects = catalog.period_objects(rt, sink, {event.start_ms: event.revision})
+    added = [each.key for each in objects if each.revision == event.revision]
+    return [*added, *(event.repaired or ())]
 
 
 def _apply(changes: Sequence[_Change], run: Run) -> bool:

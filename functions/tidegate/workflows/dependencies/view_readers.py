@@ -43,11 +43,15 @@ class ViewReader(msgspec.Struct, frozen=True, array_like=True):
     keys: str  # a pattern for the keys that it reads; empty for the whole sink
 
     def missed(self, event: SealEvent, keys: Sequence[str]) -> bool:
-        """Whether it read the period before the event's revision added these objects."""
+        """Whether it read the period before the event's revision changed these objects."""
         return (
             self.revisions < event.late
             and event.start_ms <= self.read_ms
-            and (not self.keys or any(re.fullmatch(self.keys, key, re.DOTALL) for key in keys))
+            and (
+                not self.keys
+                or event.repaired is None
+                or any(re.fullmatch(self.keys, key, re.DOTALL) for key in keys)
+            )
         )
 
 

@@ -33,12 +33,8 @@ class Readable(NamedTuple):
 
 
 def period_objects(rt: Runtime, attempt: Attempt, sink: str) -> list[Readable]:
-    return readable(
-        published
-        for start_ms, revision in sorted(_periods(attempt, sink).items())
-        if revision
-        for published in catalog.period_objects(rt, sink, start_ms, revision)
-    )
+    filled = {start_ms: each for start_ms, each in _periods(attempt, sink).items() if each}
+    return readable(catalog.period_objects(rt, sink, filled))
 
 
 def period_spans(rt: Runtime, attempt: Attempt, sink: str) -> list[Period] | None:

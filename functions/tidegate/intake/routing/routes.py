@@ -17,15 +17,26 @@ from tidegate.events.paths import MISSING
 from tidegate.events.patterns import compile_pattern
 from tidegate.events.type_hints import TypeHints
 from tidegate.intake.arrivals import Arrival
-from tidegate.intake.table_lines import KeyedLines
-from tidegate.intake.type_hints import tree_of_content
-from tidegate.journal.prepared import Item, PreparedBatch, SinkVersion, partition_name
+from tidegate.intake.routing.table_lines import KeyedLines
+from tidegate.intake.routing.type_hints import tree_of_content
+from tidegate.journal.archive.history import Sent
+from tidegate.journal.prepared import (
+    REASON_MAX_CHARACTERS,
+    Item,
+    PreparedBatch,
+    SinkVersion,
+    partition_name,
+)
 from tidegate.lake.formats import format_of
+from tidegate.lake.iceberg.lines import step_of
+from tidegate.lake.paths import TABLE_PREFIX
+from tidegate.lake.periods import period_at
 from tidegate.lake.placement import Placed, Placement, Placer, for_invalid, settled
 from tidegate.lake.seeds import Seed
 from tidegate.project.model import Project
 from tidegate.project.pipes import Target
 from tidegate.runtime.invocation import Runtime
+from tidegate.times import zone_named
 
 Apply = Callable[[Callable[[Any], bool], list[Any]], list[bool]]
 # From the events' contents, what is stored of each.
@@ -76,6 +87,10 @@ class Route:
     def misfits(self, rt: Runtime, bodies: Sequence[bytes]) -> dict[int, str]:
         """By index, why the target cannot use some of them. An event may have no body."""
         return {}
+
+    def sent(self, outputs: Outputs) -> list[Sent]:
+        """What the archive says of each event."""
+        return [Sent(self.name)] * len(outputs.rows)
 
     def add(self, prepared: PreparedBatch, outputs: Outputs, batch: RecordBatch) -> None:
         prepared.add(f"routed {self.name}", len(outputs.rows))
@@ -140,9 +155,28 @@ class SinkRoute(Route):
     def misfits(self, rt: Runtime, bodies: Sequence[bytes]) -> dict[int, str]:
         if not format_of(self._settings).has_columns:
             return {}
-        from tidegate.intake.settled_fields import misfits
+        from tidegate.intake.routing.settled_fields import misfits
 
         return misfits(rt, self._sink, bodies)
+
+    def sent(self, outputs: Outputs) -> list[Sent]:
+        spots: list[Any] = outputs.placements
+        if self._settings.table:
+            # Its lines hold their own times.
+            pairs = zip(spots, outputs.bodies, strict=True)
+            spots = [placement and step_of(body) for placement, body in pairs]
+        if any(outputs.invalid):
+            spots = [why or spot for why, spot in zip(outputs.invalid, spots, strict=True)]
+        made = {spot: self._sent_to(spot) for spot in set(spots)}
+        return list(map(made.__getitem__, spots))
+
+    def _sent_to(self, spot: Placement | int | str) -> Sent:
+        if isinstance(spot, str):
+            return Sent(self.name, invalid=spot[:REASON_MAX_CHARACTERS])
+        if isinstance(spot, Placement):
+            return Sent(self.name, spot.directory, spot.period)
+        zone = zone_named(self._settings.timezone or "UTC")
+        return Sent(self.name, TABLE_PREFIX, period_at(self._settings.period, zone, spot))
 
     def add(self, prepared: PreparedBatch, outputs: Outputs, batch: RecordBatch) -> None:
         prepared.add(f"routed {self.name}", len(outputs.rows))

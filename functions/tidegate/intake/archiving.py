@@ -1,0 +1,130 @@
+"""Says what the archive keeps of a batch that has been through the pipeline."""
+
+from collections import defaultdict
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from tidegate.events.batches import RecordBatch
+from tidegate.events.credentials import Credentials, credentials_by_row
+from tidegate.events.layouts import Layout
+from tidegate.intake.outcomes import Outcomes
+from tidegate.journal.archive import records
+from tidegate.journal.archive.history import (
+    REDELIVERED,
+    REPEATED,
+    Archived,
+    History,
+    Outcome,
+    Sent,
+    added_up,
+)
+from tidegate.journal.archive.parts import Segment
+from tidegate.journal.prepared import PreparedBatch
+
+# Where a seal has moved lines: by target, directory and period, what it sent instead.
+Moves = Mapping[Sent, Sent]
+
+
+def of_batch(outcomes: Outcomes, left_out: Container[int]) -> list[Archived]:
+    """`left_out` has the rows of the source records that are not committed."""
+    source, parents = outcomes.unwrapped.source, outcomes.unwrapped.parents
+    history = History(outcomes.arrival.batch, outcomes.arrival.time_ms, *of_items(outcomes))
+    secrets = {parents[row]: each for row, each in outcomes.credentials.items()}
+    if left_out:
+        kept = {row: n for n, row in enumerate(r for r in range(len(source)) if r not in left_out)}
+        rows, items = [row for row, parent in enumerate(parents) if parent in kept], history.items
+        history = replace(history.with_items([items[row] for row in rows]), rows=rows)
+        parents = [kept[parents[row]] for row in rows]
+        secrets = {kept[row]: each for row, each in secrets.items() if row in kept}
+        ids, source = source.ids, source.without_records(left_out)
+        source.ids = [ids[row] for row in kept]
+    if len(parents) != len(source):
+        history = replace(history, parents=list(parents))
+    return [Archived(history, _packed(source, secrets))] if source else []
+
+
+def of_redelivered(batch: RecordBatch, layout: Layout, time_ms: int) -> Archived:
+    """No stage has seen these, and they have no place in the order of intake."""
+    history = History("0", time_ms, [REDELIVERED], [0] * len(batch))
+    return Archived(history, _packed(batch, credentials_by_row(layout, batch)))
+
+
+def _packed(batch: RecordBatch, secrets: Mapping[int, Credentials]) -> bytes:
+    return records.pack(batch, {row: each.out_of_record() for row, each in secrets.items()})
+
+
+def of_items(outcomes: Outcomes) -> tuple[list[Outcome], list[int]]:
+    """As a `History` has them. An outcome is made once for all the items that share it."""
+    rows = range(len(outcomes.batch))
+    sent = [_by_row(each.rows, route.sent(each)) for route, each in outcomes.outputs.items()]
+    keyed = {row: row in outcomes.dedupe_keys for row in outcomes.quarantined}
+    marks: list[Mapping[int, Hashable]] = [outcomes.filtered, outcomes.quarantined, keyed, *sent]
+    lists = [list(map(each.get, rows)) for each in marks if each] or [[None] * len(rows)]
+    keys = lists[0] if len(lists) == 1 else list(zip(*lists, strict=True))
+    examples = dict(zip(keys, rows, strict=True))
+
+    def outcome_of(row: int) -> Outcome:
+        if row in outcomes.quarantined:
+            return Outcome("quarantined", outcomes.quarantined[row], is_unkeyed=not keyed[row])
+        if row in outcomes.filtered:
+            return Outcome("filtered", outcomes.filtered[row])
+        own = (each[row] for each in sent if row in each)
+        return Outcome("accepted", "", added_up(s for each in own for s in _as_tuple(each)))
+
+    numbers = {key: n for n, key in enumerate(examples)}
+    return list(map(outcome_of, examples.values())), list(map(numbers.__getitem__, keys))
+
+
+def _by_row(rows: Sequence[int], sent: Sequence[Sent]) -> Mapping[int, Sent | tuple[Sent, ...]]:
+    if len(single := dict(zip(rows, sent, strict=True))) == len(rows):
+        return single
+    several: dict[int, list[Sent]] = defaultdict(list)
+    for row, each in zip(rows, sent, strict=True):
+        several[row].append(each)
+    return {row: tuple(each) for row, each in several.items()}
+
+
+def _as_tuple(sent: Sent | tuple[Sent, ...]) -> tuple[Sent, ...]:
+    return (sent,) if isinstance(sent, Sent) else sent
+
+
+def segment_of(
+    batches: Iterable[PreparedBatch], min_ingest_ms: Mapping[str, int], moves: Moves
+) -> Segment | None:
+    """With what `dedupe` and the seals have decided since the batches were prepared."""
+    owners: list[tuple[PreparedBatch, list[int]]] = []
+    for prepared in batches:
+        if prepared.row is None:
+            owners.append((prepared, []))
+        elif prepared.counts.get("duplicate"):
+            owners[-1][1].append(prepared.row)
+    segment = Segment([], [])
+    for prepared, repeats in owners:
+        for number, (history, packed) in enumerate(prepared.archived):
+            # Any but the first is of redelivered records.
+            history = _filed(_with_repeats(history, [] if number else repeats), moves)
+            passed = {sink: ms for sink, ms in min_ingest_ms.items() if ms > history.time_ms}
+            segment.batches.append(Archived(replace(history, min_ingest_ms=passed), packed))
+        if revival := prepared.revival:
+            repeated = set(repeats)
+            items = [REPEATED if n in repeated else each for n, each in enumerate(revival.items)]
+            segment.revivals.append(replace(revival, items=items))
+    return segment if segment.batches or segment.revivals else None
+
+
+def _with_repeats(history: History, rows: Sequence[int]) -> History:
+    if not rows:
+        return history
+    repeated, pairs = set(rows), zip(history.each_row, history.items, strict=True)
+    return history.with_items([REPEATED if row in repeated else each for row, each in pairs])
+
+
+def _filed(history: History, moves: Moves) -> History:
+    def moved(sent: Sent) -> Sent:
+        return replace(moves.get(replace(sent, events=1), sent), events=sent.events)
+
+    if not moves:
+        return history
+    outcomes = [replace(each, sent=tuple(map(moved, each.sent))) for each in history.outcomes]
+    return replace(history, outcomes=outcomes)

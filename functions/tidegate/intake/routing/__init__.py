@@ -1,0 +1,1 @@
+"""The last stage: which targets get an event, and in what form."""

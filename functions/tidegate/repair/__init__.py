@@ -1,0 +1,1 @@
+"""Replay and erase, which change what has been published, and trace, which explains a record."""

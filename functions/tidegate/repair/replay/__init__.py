@@ -1,0 +1,1 @@
+"""Rebuilds a sink's periods from the archives of its pipes."""
