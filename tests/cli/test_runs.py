@@ -161,7 +161,7 @@ def test_backfill_shows_progress_and_prints_as_runs(cli):
 
     printed = cli(*arguments, "--parallel", "2", "--reverse", "--json")
     assert printed.code == 0
-    assert "6 of 6 runs ended" in printed.err
+    assert "Runs ended: 6 of 6" in printed.err
     assert printed.json[::2] == cli("runs", "load", "--json").json
     assert printed.json[0]["scheduled_time"] == "2025-06-01T00:00:00Z"
 

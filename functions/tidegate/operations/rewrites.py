@@ -1,14 +1,16 @@
 """Starts a replay or an erase, which a worker then carries out, and says how far it has got."""
 
-from typing import Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
-from tidegate.errors import NotFoundError
+from msgspec import Meta
+
+from tidegate.errors import NotFoundError, TidegateError
 from tidegate.repair import jobs
-from tidegate.repair.erase.plan import Erased, plan_erase
+from tidegate.repair.erase.plan import plan_erase
 from tidegate.repair.jobs import Kind, Report
-from tidegate.repair.replay.plan import Replayed, plan_replay
+from tidegate.repair.replay.plan import plan_replay
 from tidegate.runtime.invocation import Runtime
-from tidegate.times import iso
+from tidegate.times import iso, parse_end_time, parse_time
 
 
 class Repair(TypedDict):
@@ -25,7 +27,13 @@ class Repair(TypedDict):
     done: int
     total: int
     error: str | None
-    result: Replayed | Erased | None
+    result: Annotated[Any, Meta(description="What the command prints with --json, once it ends.")]
+
+
+def replay_range(rt: Runtime, sink: str, first: str, last: str) -> tuple[int, int]:
+    """Times are read in the sink's zone, so that a date means the directory of that name."""
+    zone = rt.project.zone(rt.project.sink(sink))
+    return parse_time(first, zone), parse_end_time(last, zone)
 
 
 def start_replay(
@@ -52,9 +60,10 @@ def newest(rt: Runtime, limit: int) -> list[Repair]:
     return list(map(_described, jobs.newest(rt, limit)))
 
 
-def kill(rt: Runtime, repair: str) -> Repair:
+def kill_repair(rt: Runtime, repair: str) -> Repair:
     """Stop a replay or an erase that has changed nothing yet."""
-    status(rt, repair)
+    if status(rt, repair)["status"] == "succeeded":
+        raise TidegateError(f"{repair} has already succeeded; there is nothing to kill")
     jobs.refuse(rt, repair, "it was killed")
     return status(rt, repair)
 

@@ -26,7 +26,8 @@ app = typer.Typer(
 
 # The modules of `commands/`, in the order that --help lists them.
 _GROUPS = (
-    "init check dev send advance match pipes query runs repairs backfills deploy stacks console"
+    "init check dev send advance match pipes query runs repairs backfills rewrites "
+    "deploy stacks console"
 )
 
 for _group in _GROUPS.split():

@@ -31,6 +31,16 @@ def only_answers_on_stdout() -> Iterator[None]:
         _answers.pop()
 
 
+@contextmanager
+def answers_on_stderr() -> Iterator[None]:
+    """For what is shown before a question, and is no part of the command's answer."""
+    _answers.append(sys.stderr)
+    try:
+        yield
+    finally:
+        _answers.pop()
+
+
 def _stdout() -> TextIO:
     return _answers[-1] if _answers else sys.stdout
 

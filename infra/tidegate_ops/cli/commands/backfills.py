@@ -1,8 +1,6 @@
 """`backfill`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -11,13 +9,13 @@ from tidegate import operations
 from tidegate.times import parse_end_time
 from tidegate_ops.cli import run_views
 from tidegate_ops.cli.commands.runs import NodeNames, WorkflowName, warn_why
-from tidegate_ops.cli.output import console, print_table, say, warn
+from tidegate_ops.cli.output import print_table, say, warn
+from tidegate_ops.cli.progress import progress
 from tidegate_ops.cli.session import Commands, Session
 
 commands = Commands()
 
 _EXPLAINED_MAX = 3
-_PROGRESS_LINES = 10
 
 
 @commands.with_session
@@ -46,8 +44,8 @@ def backfill(
         return
     started = operations.backfills.start_backfill(session.rt, request)
     warn(f"Started {_runs(started['total'])}; to stop, run `tidegate kill {started['id']}`")
-    with _progress(started["total"]) as report:
-        follow_backfill(session, started["id"], report)
+    with progress() as report:
+        follow_backfill(session, started["id"], lambda n: report("Runs ended", n, started["total"]))
     runs = operations.backfills.backfill_runs(session.rt, started["id"])
     session.answer(runs, run_views.print_runs)
     unsuccessful = [run["id"] for run in runs if run["status"] != "succeeded"]
@@ -56,28 +54,6 @@ def backfill(
     if missing := started["total"] - len(runs) + len(unsuccessful):
         warn(f"{missing:,} of {_runs(started['total'])} did not succeed")
         raise typer.Exit(1)
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[int], None]]:
-    """A bar on a terminal, and a few lines anywhere else."""
-    from rich.progress import MofNCompleteColumn, Progress
-
-    terminal = console(stderr=True)
-    if terminal.is_terminal:
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=terminal, redirect_stdout=False) as bar:
-            task = bar.add_task("Runs", total=total)
-            yield lambda ended: bar.update(task, completed=ended)
-        return
-    reported = {0}
-
-    def report(ended: int) -> None:
-        if (share := ended * _PROGRESS_LINES // total) not in reported:
-            reported.add(share)
-            warn(f"{ended:,} of {_runs(total)} ended")
-
-    yield report
 
 
 def _print_preview(previews: list["operations.backfills.PlannedRun"]) -> None:

@@ -1,10 +1,12 @@
 """`freeze`, `unfreeze`, `rerun`, `kill`, `set-success` and `accept-gap`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from tidegate import operations
+from tidegate_ops.cli import repair_views
 from tidegate_ops.cli.commands.runs import RunId
 from tidegate_ops.cli.session import Commands, Session
 
@@ -13,7 +15,9 @@ commands = Commands()
 Target = Annotated[str, typer.Argument(metavar="WORKFLOW-or-RUN")]
 NodeName = Annotated[str | None, typer.Option("--node", metavar="NODE", help="Only this node.")]
 RequiredNode = Annotated[str, typer.Option("--node", metavar="NODE")]
-RunOrBackfill = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or a backfill's.")]
+AnyId = Annotated[
+    str, typer.Argument(metavar="ID", help="Of a run, a backfill, a replay or an erase.")
+]
 Downstream = Annotated[
     bool, typer.Option("--downstream", help="Also the nodes and runs that depend on it.")
 ]
@@ -41,8 +45,16 @@ def rerun(
 
 
 @commands.with_session
-def kill(session: Session, target: RunOrBackfill) -> None:
-    """Stop a run, with its jobs and child runs, or a whole backfill."""
+def kill(session: Session, target: AnyId) -> None:
+    """Stop a run with its jobs and child runs, a whole backfill, a replay or an erase."""
+    if target.startswith(("replay-", "erase-")) and "@" not in target:
+        from tidegate_ops.cli.repair_follower import follow_repair
+
+        operations.rewrites.kill_repair(session.rt, target)
+        # Until it has cleaned up, no other can start.
+        found = follow_repair(session, target)
+        session.answer(found, partial(repair_views.print_repair, session.rt.project))
+        return
     _conclude(session, operations.repairs.kill(session.rt, target), f"Killed {target}")
 
 
