@@ -33,6 +33,7 @@ Globals:
         TIDEGATE_DELIVERY_QUEUE: !Ref DeliveryQueue
         TIDEGATE_SINK_QUEUE: !Ref SinkQueue
         TIDEGATE_STEP_QUEUE: !Ref StepQueue
+        TIDEGATE_REPAIR_QUEUE: !Ref RepairQueue
         TIDEGATE_ENDPOINT_URL: ''
 
 Resources:
@@ -488,6 +489,7 @@ Resources:
                   - !Sub ${LakeBucket.Arn}/.tmp/*
                   - !Sub ${StateBucket.Arn}/failed/*
                   - !Sub ${StateBucket.Arn}/inbox/*
+                  - !Sub ${StateBucket.Arn}/archive/*
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource:
@@ -600,11 +602,15 @@ Resources:
                   - !Sub ${StateBucket.Arn}/settings/*
                   - !Sub ${StateBucket.Arn}/failed/*
               - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub ${StateBucket.Arn}/inbox/*
+              - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
                   - !GetAtt DeliveryQueue.Arn
                   - !GetAtt SinkQueue.Arn
                   - !GetAtt StepQueue.Arn
+                  - !GetAtt RepairQueue.Arn
               - Effect: Allow
                 Action:
                   - sqs:ReceiveMessage
@@ -706,8 +712,124 @@ Resources:
                   - sqs:DeleteMessage
                   - sqs:GetQueueAttributes
                 Resource: !GetAtt StepQueue.Arn
+        - PolicyName: Runtime
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Deny
+                Action: dynamodb:*
+                Resource: !GetAtt StateTable.Arn
+                Condition:
+                  ForAnyValue:StringLike:
+                    dynamodb:LeadingKeys: [archive#*, inbox#*, journal#*]
 
   StepQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 5400
+      MessageRetentionPeriod: 86400
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt DeadWakesQueue.Arn
+        maxReceiveCount: 5
+
+  # Carries out replays and erasures. Only it may delete a sink's objects.
+  RepairFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, WorkingDirectory: .}
+    Properties:
+      Handler: tidegate.handlers.repair.handler
+      Role: !GetAtt RepairFunctionRole.Arn
+      MemorySize: 1024
+      Timeout: 900
+      EphemeralStorage: {Size: 10240}
+      RecursiveLoop: Allow
+      Events:
+        Wakes:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt RepairQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: 21}
+
+  RepairFunctionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: Tidegate
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action:
+                  - logs:CreateLogStream
+                  - logs:PutLogEvents
+                Resource: !GetAtt LogGroup.Arn
+              - Effect: Allow
+                Action:
+                  - dynamodb:GetItem
+                  - dynamodb:BatchGetItem
+                  - dynamodb:Query
+                  - dynamodb:PutItem
+                  - dynamodb:DeleteItem
+                  - dynamodb:BatchWriteItem
+                  - dynamodb:ConditionCheckItem
+                Resource: !GetAtt StateTable.Arn
+              - Effect: Allow
+                Action:
+                  - s3:GetObject
+                  - s3:PutObject
+                  - s3:AbortMultipartUpload
+                Resource: !Sub ${LakeBucket.Arn}/*
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource:
+                  - !GetAtt LakeBucket.Arn
+                  - !GetAtt StateBucket.Arn
+              - Effect: Allow
+                Action:
+                  - s3:GetObject
+                  - s3:PutObject
+                  - s3:DeleteObject
+                  - s3:AbortMultipartUpload
+                Resource:
+                  - !Sub ${LakeBucket.Arn}/.tmp/*
+                  - !Sub ${StateBucket.Arn}/schemas/*
+                  - !Sub ${StateBucket.Arn}/archive/*
+                  - !Sub ${StateBucket.Arn}/repairs/*
+                  - !Sub ${StateBucket.Arn}/failed/*
+                  - !Sub ${StateBucket.Arn}/inbox/*
+                  - !Sub ${LakeBucket.Arn}/invalidRuleData/lake/*
+                  - !Sub ${LakeBucket.Arn}/orders/*
+                  - !Sub ${LakeBucket.Arn}/invalidRuleData/returned/*
+                  - !Sub ${LakeBucket.Arn}/returns/*
+              - Effect: Allow
+                Action:
+                  - s3:GetObject
+                  - s3:PutObject
+                Resource: !Sub ${StateBucket.Arn}/settings/*
+              - Effect: Allow
+                Action: sqs:SendMessage*
+                Resource:
+                  - !GetAtt DeliveryQueue.Arn
+                  - !GetAtt SinkQueue.Arn
+                  - !GetAtt StepQueue.Arn
+                  - !GetAtt RepairQueue.Arn
+              - Effect: Allow
+                Action:
+                  - sqs:ReceiveMessage
+                  - sqs:DeleteMessage
+                  - sqs:GetQueueAttributes
+                Resource: !GetAtt RepairQueue.Arn
+
+  RepairQueue:
     Type: AWS::SQS::Queue
     Properties:
       SqsManagedSseEnabled: true
@@ -788,6 +910,7 @@ Resources:
                   - !GetAtt DeliveryQueue.Arn
                   - !GetAtt SinkQueue.Arn
                   - !GetAtt StepQueue.Arn
+                  - !GetAtt RepairQueue.Arn
 
   # Every route needs IAM credentials.
   OperationsApi:
@@ -875,6 +998,7 @@ Resources:
                 Action: s3:GetObject
                 Resource:
                   - !Sub ${StateBucket.Arn}/schemas/*
+                  - !Sub ${StateBucket.Arn}/archive/*
                   - !Sub ${LakeBucket.Arn}/*
               - Effect: Allow
                 Action: sqs:SendMessage*
@@ -882,6 +1006,7 @@ Resources:
                   - !GetAtt DeliveryQueue.Arn
                   - !GetAtt SinkQueue.Arn
                   - !GetAtt StepQueue.Arn
+                  - !GetAtt RepairQueue.Arn
 
   SilentTickAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1037,6 +1162,21 @@ Resources:
       Threshold: 1
       TreatMissingData: notBreaching
 
+  RepairFunctionErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: RepairFunction has failed, timed out or run out of memory for ten minutes
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions:
+        - {Name: FunctionName, Value: !Ref RepairFunction}
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+
   TickFunctionErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -1082,7 +1222,8 @@ Resources:
             "metrics": [
               ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${DeliveryQueue.QueueName}"],
               ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${SinkQueue.QueueName}"],
-              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${StepQueue.QueueName}"]
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${StepQueue.QueueName}"],
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${RepairQueue.QueueName}"]
             ]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
             "title": "Errors", "stat": "Sum", "region": "${AWS::Region}",
@@ -1093,6 +1234,7 @@ Resources:
               ["AWS/Lambda", "Errors", "FunctionName", "${DeliveryFunction}"],
               ["AWS/Lambda", "Errors", "FunctionName", "${SinkFunction}"],
               ["AWS/Lambda", "Errors", "FunctionName", "${StepFunction}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${RepairFunction}"],
               ["AWS/Lambda", "Errors", "FunctionName", "${TickFunction}"],
               ["AWS/Lambda", "Errors", "FunctionName", "${ApiFunction}"]
             ]}},
@@ -1105,6 +1247,7 @@ Resources:
               ["AWS/Lambda", "Duration", "FunctionName", "${DeliveryFunction}"],
               ["AWS/Lambda", "Duration", "FunctionName", "${SinkFunction}"],
               ["AWS/Lambda", "Duration", "FunctionName", "${StepFunction}"],
+              ["AWS/Lambda", "Duration", "FunctionName", "${RepairFunction}"],
               ["AWS/Lambda", "Duration", "FunctionName", "${TickFunction}"],
               ["AWS/Lambda", "Duration", "FunctionName", "${ApiFunction}"]
             ]}}
@@ -1140,5 +1283,7 @@ Outputs:
     Value: !Ref SinkQueue
   StepQueue:
     Value: !Ref StepQueue
+  RepairQueue:
+    Value: !Ref RepairQueue
   LogGroup:
     Value: !Ref LogGroup

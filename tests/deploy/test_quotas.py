@@ -7,6 +7,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.support.templated import allowed
+from tidegate.backends.ports import QUEUES
 from tidegate.errors import UsageError
 from tidegate.project.model import Project
 from tidegate_ops.deploy.template.synthesis import synthesize
@@ -172,7 +173,7 @@ def test_each_worker_has_a_maximum_concurrency_with_room_beside_its_long_jobs(co
         for name, events in of_functions(template, "Events").items()
         if "Wakes" in events
     }
-    assert set(most) == {"DeliveryFunction", "SinkFunction", "StepFunction", "PollerFunction"}
+    assert set(most) == {f"{queue.title()}Function" for queue in QUEUES}
     assert all(5 < each <= 1000 for each in most.values())
     assert min(most["PollerFunction"], most["DeliveryFunction"]) > count + 5
     assert not of_functions(template, "ReservedConcurrentExecutions")

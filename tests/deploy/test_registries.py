@@ -39,7 +39,7 @@ def project_of(source, decode, **runtime):
         ({"type": "mqtt", "url": "broker", "topic": "t"}, "PollerFunction"),
     ],
 )
-def test_only_intake_and_redrive_reach_the_registry(source, intake):
+def test_only_intake_redrive_and_repairs_reach_the_registry(source, intake):
     def granted(template, word):
         return {name for name in template.of_type(FUNCTION) if word in str(allowed(template, name))}
 
@@ -47,7 +47,7 @@ def test_only_intake_and_redrive_reach_the_registry(source, intake):
         inside = {name for name, each in template.of_type(FUNCTION).items() if "VpcConfig" in each}
         return inside - {"StepFunction", "PollerFunction"}  # always in `runtime.vpc`
 
-    readers = {intake, "ApiFunction"}
+    readers = {intake, "ApiFunction", "RepairFunction"}
     server, glue = (synthesize(project_of(source, each, **VPC), "dev") for each in (SERVER, GLUE))
     assert (granted(server, "SCHEMAS"), granted(server, "glue:")) == (readers, set())
     assert granted(glue, "glue:GetSchemaVersion") == readers

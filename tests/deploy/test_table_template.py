@@ -42,11 +42,16 @@ def in_their_bucket(template, function, action):
 def test_each_function_reaches_only_the_tables_of_its_work(everything):
     template, own = synthesize(everything, "prod"), "tidegate_every_thing_prod"
     written = {f"{own}/*", "crm/customers"}
-    assert tables_of(template, "UpdateTable") == {"Sink": written, "Step": {f"{own}/totals"}}
+    assert tables_of(template, "UpdateTable") == {
+        "Sink": written,
+        "Repair": written,
+        "Step": {f"{own}/totals"},
+    }
     assert tables_of(template, "GetTable") == {
         "Sink": written,
         "Step": {*written, f"{own}/totals", "erp/stock", "shop/*"},  # the last is for Athena
         "Api": written,
+        "Repair": written,
     }
     folders = {"_tables/crm.customers-*", "_manifests/customers/*", "invalidRuleData/customers/*"}
     assert in_their_bucket(template, "Sink", "s3:PutObject") == folders

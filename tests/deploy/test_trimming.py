@@ -44,7 +44,8 @@ def test_only_tables_bring_pyiceberg():
     def node(**settings):
         return {"w": {"nodes": {"n": {"sql": "select 1", **settings}}}}
 
-    assert brought(sinks={"s": {"path": "s/"}}) == set()
+    assert brought() == set()
+    assert brought(sinks={"s": {"path": "s/"}}) == {"duckdb"}
     assert brought(workflows=node(write="out/")) == {"duckdb"}
     for parts in (
         {"sinks": {"s": {"table": "t"}}},

@@ -253,7 +253,7 @@ def test_a_function_that_cannot_start_or_may_not_be_invoked(stack):
 
     stack.reply = deny
     found, skipped = results(check_probe, stack.look())
-    assert (found, len(skipped)) == ([], 5)
+    assert (found, len(skipped)) == ([], 6)
 
 
 def test_a_store_that_never_answers_is_named_before_the_function_is_killed(project):

@@ -218,10 +218,10 @@ def test_the_memory_limit_is_inferred(target, memory, concurrency, largest_mb, c
 
 
 def test_polled_pipes_count_against_concurrency(target):
-    polled = ["{type: mqtt, topic: t, url: b}"] * 6
+    polled = ["{type: mqtt, topic: t, url: b}"] * 5
     assert results(check_concurrency, limit(target(shop(*polled[1:])), 10)) == ([], [])
     [found], _ = results(check_concurrency, limit(target(shop(*polled)), 10))
-    assert "polled pipes hold 6" in found.problem
+    assert "polled pipes hold 5" in found.problem
     assert "request-service-quota-increase" in found.fix
 
 

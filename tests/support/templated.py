@@ -4,6 +4,7 @@ moto checks no IAM on tables, so each call is matched against the role's stateme
 """
 
 import json
+import re
 from fnmatch import fnmatchcase
 from pkgutil import resolve_name
 
@@ -33,9 +34,21 @@ def allowed(template, function):
         (action, _spelt(resource))
         for policy in policies
         for statement in policy["PolicyDocument"]["Statement"]
+        if statement["Effect"] == "Allow"
         for action in _listed(statement["Action"])
         for resource in _listed(statement["Resource"])
     }
+
+
+def denied_partitions(template, function):
+    policies = template.resources[f"{function}Role"]["Properties"]["Policies"]
+    return [
+        pattern
+        for policy in policies
+        for statement in policy["PolicyDocument"]["Statement"]
+        if statement["Effect"] == "Deny"
+        for pattern in statement["Condition"]["ForAnyValue:StringLike"]["dynamodb:LeadingKeys"]
+    ]
 
 
 def _is_reference(value):
@@ -129,6 +142,10 @@ class Templated:
                 )
                 if not any(fnmatchcase(action, a) and fnmatchcase(resource, r) for a, r in granted)
             ]
+
+            partitions = re.findall(r"'pk?': \{'S': '([^']*)'", repr(params))
+            refused = denied_partitions(self.template, self._running)
+            self._denied += [p for p in partitions if any(fnmatchcase(p, r) for r in refused)]
 
     def _needs(self, service, operation, params):
         if service == "sqs":

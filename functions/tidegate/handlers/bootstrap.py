@@ -144,4 +144,5 @@ def runtime_on(clients: Clients, resources: Resources, project: Project, root: P
         clock=WallClock(),
         services=AwsServices(clients, project.name, resources),
         live=True,
+        can_repair="repair" in resources.queue_urls,
     )

@@ -45,6 +45,11 @@ class Template:
         _check_length(directory)
         return directory
 
+    @property
+    def fixed_prefix(self) -> str:
+        """All that comes before the first variable."""
+        return self.layout.partition("{")[0]
+
     def can_give(self, directory: str) -> bool:
         return bool(self._directories.fullmatch(directory))
 

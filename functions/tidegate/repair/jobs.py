@@ -61,6 +61,11 @@ class Job(msgspec.Struct):
 
 def start(rt: Runtime, target: str, plan: ReplayPlan | ErasePlan, *, dry_run: bool) -> Report:
     kind: Kind = "replay" if isinstance(plan, ReplayPlan) else "erase"
+    if not rt.can_repair:
+        raise TidegateError(
+            f"stack {rt.stack} runs an earlier release of Tidegate, which cannot {kind}; "
+            f"run `tidegate deploy --stack {rt.stack}` first"
+        )
     now_ms = rt.now_ms()
     name = f"{kind}-{compact(now_ms)}-{rt.unique_name()[:6]}"
     job = Job(Report(name, kind, target, dry_run, now_ms), plan)

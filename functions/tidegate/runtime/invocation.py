@@ -50,6 +50,7 @@ class Runtime:
     deadline_ms: int = 0  # when this invocation is killed, set by `lasting`; no lease outlasts it
     live: bool = False  # whether real brokers are polled and probed: deployed, or under `dev`
     starts_schedules: bool = True  # locally, only `advance` and `dev` do
+    can_repair: bool = True  # a stack may have no worker for a replay or an erase
     random: Random = field(default_factory=Random)
     hops: int = 0  # how many messages led, one from another, to this invocation
 

@@ -47,7 +47,7 @@ def own_requirements(projects: Sequence[Project]) -> Iterator[str]:
     pipes = [pipe for project in projects for pipe in project.pipes.values()]
     extras |= set(map(extra_of, usage.registries(pipes)))
     is_used = {
-        "duckdb": usage.sink_needs(projects).duckdb or any(map(usage.runs_sql, projects)),
+        "duckdb": any(usage.can_repair(each) or usage.runs_sql(each) for each in projects),
         "pyiceberg": any(map(usage.tables_used, projects)),
     }
     left_out = _TOOLING | {name for name, used in is_used.items() if not used}

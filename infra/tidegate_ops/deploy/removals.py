@@ -8,6 +8,7 @@ from tidegate.errors import TidegateError, UsageError
 from tidegate.journal import watchlist
 from tidegate.operations.pending import holdings
 from tidegate.project.model import Project
+from tidegate_ops.deploy import repairs
 from tidegate_ops.deploy.stacks import Found
 from tidegate_ops.deploy.template.consumers import failure_queue_id
 
@@ -22,7 +23,7 @@ def parts_of(project: Project, outputs: Collection[str]) -> set[str]:
 
 def held_in(stack: Found) -> dict[str, str]:
     """What each part of the deployed project holds, in the table or in a queue of the stack's."""
-    return holdings(stack.rt) | queued_in(stack)
+    return holdings(stack.rt) | queued_in(stack) | repairs.under_way(stack.rt)
 
 
 def queued_in(stack: Found) -> dict[str, str]:

@@ -67,6 +67,7 @@ def sample_events(project: Project, template: Template) -> dict[str, Any]:
         ("SinkFunction", "sink", [*project.sinks]),
         ("StepFunction", "schedule", [n for n, each in project.workflows.items() if each.schedule]),
         ("PollerFunction", "probe", [*project.pipes]),
+        ("RepairFunction", "repair", ["all"]),
     ]:
         samples[function] = _queued([Task(kind, name) for name in names[:1]])
     with tempfile.TemporaryDirectory() as folder:

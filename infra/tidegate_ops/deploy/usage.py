@@ -63,6 +63,11 @@ def sink_needs(projects: Sequence[Project]) -> Needs:
     return needs_of(sinks + tables)
 
 
+def can_repair(project: Project) -> bool:
+    """Whether it has anything to replay or erase."""
+    return bool(project.sinks or project.tables)
+
+
 def tables_used(project: Project) -> list[str]:
     """Those that it writes, and those that it only reads."""
     read = (view.table for view in within(project.workflows, TableView))

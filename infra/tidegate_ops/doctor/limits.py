@@ -54,7 +54,8 @@ def _lower(sizes: dict[str, int], cap_mb: int) -> str:
     settings = {
         "runtime.sink_memory" if name == "SinkFunction" else "runtime.memory"
         for name, size_mb in sizes.items()
-        if size_mb > cap_mb
+        # The repair function has the size of one of the others.
+        if size_mb > cap_mb and name != "RepairFunction"
     }
     return f"set {' and '.join(sorted(settings))} to {cap_mb}MB, or ask AWS Support for more"
 
@@ -63,7 +64,8 @@ def check_concurrency(target: Target) -> Results:
     # Beside pushes, a poller reads only the past. Every other poll goes on for good.
     pipes = usage.polled_pipes(target.project).values()
     polled = sum(connector_of(pipe.source).arrives_by == "poller" for pipe in pipes)
-    limits, needed = _limits(target), polled + _OTHER_INVOCATIONS
+    # A replay or an erase holds one for as long as it runs.
+    limits, needed = _limits(target), polled + _OTHER_INVOCATIONS + usage.can_repair(target.project)
     if (free := limits["UnreservedConcurrentExecutions"]) < needed:
         wanted = max(limits["ConcurrentExecutions"], _USUAL_CONCURRENCY) + needed
         command = target.aws(

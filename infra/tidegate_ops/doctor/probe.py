@@ -33,6 +33,7 @@ _USES: dict[str, tuple[tuple[str, ...], bool, str | None]] = {
     "SinkFunction": (QUEUES, True, "settings/"),
     "StepFunction": (("sink", "step"), False, "runs/"),
     "PollerFunction": (("sink", "poller"), False, None),
+    "RepairFunction": (QUEUES, True, "repairs/"),
     "TickFunction": (QUEUES, False, "settings/"),
     "ApiFunction": (QUEUES, True, "failed/"),
 }

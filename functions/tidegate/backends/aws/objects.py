@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 
 from tidegate.backends.aws.clients import Clients, as_outage, batches, code_of
 from tidegate.backends.limits import check_object_key
-from tidegate.backends.ports import MissingObjectError, ObjectInfo
+from tidegate.backends.ports import MissingObjectError, ObjectInfo, RefusedError
 from tidegate.errors import UnavailableError
 from tidegate.times import to_ms
 
@@ -104,6 +104,8 @@ class S3Bucket:
                 with as_outage(self.locate(left[0])):
                     reply = self._client.delete_objects(Bucket=self._name, Delete=request)
                 failures = reply.get("Errors", [])
+                if denied := [each["Key"] for each in failures if each["Code"] == "AccessDenied"]:
+                    raise RefusedError(f"{self.locate(denied[0])}: its deletion is denied")
                 if not (left := [each["Key"] for each in failures if each["Code"] not in _MISSING]):
                     break
 

@@ -6,6 +6,7 @@ from typing import Any
 from tidegate.backends.aws.clients import Clients, as_outage
 from tidegate.backends.limits import check_message
 from tidegate.backends.ports import MESSAGE_MAX_BYTES, Message
+from tidegate.errors import UnavailableError
 from tidegate.times import SECOND_MS
 
 _BATCH_MESSAGES = 10
@@ -17,6 +18,8 @@ class SqsQueue:
         self._urls = urls
 
     def send(self, queue: str, messages: Sequence[Message]) -> None:
+        if queue not in self._urls:
+            raise UnavailableError(f"the stack has no {queue} queue; deploy it again")
         for message in messages:
             check_message(message)
         for batch in _batches(messages):

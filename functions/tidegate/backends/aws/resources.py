@@ -8,8 +8,9 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from tidegate.backends.aws.clients import Clients, as_outage, code_of
-from tidegate.backends.ports import QUEUES
 from tidegate.errors import TidegateError
+
+_ALWAYS = ("delivery", "sink", "step")
 
 
 def pascal(name: str) -> str:
@@ -52,16 +53,18 @@ class Resources:
 
         # A stack that polls nothing has no poller. A task left from before still has to be cleared.
         poller_url = variables.get(variable_for("PollerQueue")) or required("DeliveryQueue")
+        queue_urls = {queue: required(f"{pascal(queue)}Queue") for queue in _ALWAYS}
+        queue_urls["poller"] = poller_url
+        # A stack with no sink or table has none, nor has one of an earlier release.
+        if repair_url := variables.get(variable_for("RepairQueue")):
+            queue_urls["repair"] = repair_url
         return cls(
             stack=required("Stack"),
             cloudformation_stack=variables.get(variable_for("CloudformationStack"), ""),
             table=required("Table"),
             lake_bucket=required("LakeBucket"),
             state_bucket=required("StateBucket"),
-            queue_urls={
-                queue: poller_url if queue == "poller" else required(f"{pascal(queue)}Queue")
-                for queue in QUEUES
-            },
+            queue_urls=queue_urls,
             alerts_topic=variables.get(variable_for("AlertsTopic")),
         )
 

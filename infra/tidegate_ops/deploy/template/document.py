@@ -62,6 +62,7 @@ class Row(dict[str, Any]):
 @dataclass
 class Template:
     head: dict[str, Any]
+    metadata: dict[str, Any] = field(default_factory=dict)
     parameters: dict[str, Any] = field(default_factory=dict)
     conditions: dict[str, Any] = field(default_factory=dict)
     globals: dict[str, Any] = field(default_factory=dict)
@@ -91,6 +92,7 @@ class Template:
     def text(self, banner: str) -> str:
         """Raises `UsageError` if CloudFormation would not take so much."""
         settings = {
+            "Metadata": self.metadata,
             "Parameters": self.parameters,
             "Conditions": self.conditions,
             "Globals": self.globals,

@@ -19,7 +19,7 @@ def add_operations(stack: Stack) -> None:
     auth = Row(DefaultAuthorizer="AWS_IAM", InvokeRole="NONE")
     add_api(stack, "OperationsApi", "Every route needs IAM credentials.", rate=50, Auth=auth)
     why = "The operations, for programs. A redrive runs the pipes' transforms here."
-    state = policy.state(MANAGE, "failed/", "inbox/", "runs/")
+    state = policy.state(MANAGE, "failed/", "inbox/", "runs/") + policy.state(READ, "archive/")
     # The columns of a sink that stores no schema are read from its objects.
     lake = [*policy.lake(READ, ""), *grants.for_sinks(stack.project, READ)]
     lake += tables.for_reading(stack, stack.project.tables)

@@ -11,6 +11,7 @@ from tidegate.project.values import within
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.connectors import deployment_of
 from tidegate_ops.deploy.template import arns
+from tidegate_ops.deploy.template.places import Places, place_of
 from tidegate_ops.deploy.template.policy import MANAGE, READ, Grant, allow, lake
 
 
@@ -44,6 +45,19 @@ def for_sinks(project: Project, actions: str) -> Iterator[Grant]:
         elif sink.bucket:
             # The whole bucket: after an edit of `path`, older records keep the old one.
             yield from in_bucket(sink.bucket, actions, "")
+
+
+def for_repairs(projects: Iterable[Project], earlier: Places) -> Iterator[Grant]:
+    """What only a replay or an erase may delete. A table's own files go with its upkeep."""
+    sinks = [each for project in projects for each in project.sinks.items()]
+    for name, sink in sinks:
+        yield from in_bucket(sink.bucket, MANAGE, f"{INVALID_PREFIX}{name}/")
+        if not sink.table:
+            yield from in_bucket(sink.bucket, MANAGE, place_of(sink).pattern)
+    for name, places in earlier.items():
+        for place in places:
+            yield from in_bucket(place.bucket, MANAGE, f"{INVALID_PREFIX}{name}/")
+            yield from in_bucket(place.bucket, MANAGE, place.pattern)
 
 
 def table_prefix(table: str) -> str:
@@ -117,6 +131,9 @@ def _at_path(path: str, actions: str) -> Iterable[Grant]:
     return in_bucket(bucket, actions, prefix)
 
 
-def in_bucket(bucket: str, actions: str, prefix: str) -> Iterator[Grant]:
-    yield from allow("s3", actions, arns.s3(f"{bucket}/{prefix}*"))
-    yield from allow("s3", "ListBucket", arns.s3(bucket))
+def in_bucket(bucket: str | None, actions: str, prefix: str) -> list[Grant]:
+    """None is the lake."""
+    if not bucket:
+        return lake(actions, prefix)
+    objects = allow("s3", actions, arns.s3(f"{bucket}/{prefix}*"))
+    return objects + allow("s3", "ListBucket", arns.s3(bucket))

@@ -10,7 +10,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -19,6 +19,7 @@ from ruamel.yaml.error import YAMLError
 
 from tidegate.errors import TidegateError
 from tidegate_ops.deploy.template.document import Call
+from tidegate_ops.deploy.template.places import Places, from_metadata
 
 MAPPING = "AWS::Lambda::EventSourceMapping"
 
@@ -54,6 +55,7 @@ class History:
     mappings: tuple[Pinned, ...] = ()
     # False for a template in the folder, which the stack may not have been deployed from.
     is_certain: bool = True
+    places: Places = field(default_factory=dict)  # where its sinks wrote before
 
     def find(self, first_id: str) -> Pinned | None:
         ids = re.compile(rf"{first_id}([0-9A-F]{{8}})?")
@@ -118,7 +120,9 @@ def read_history(text: str, parameters: Mapping[str, str] | None = None) -> Hist
             # One with a condition is of example brokers, and was not created.
             if body["Type"] == MAPPING and "Condition" not in body
         )
-        return History(template["Outputs"]["Stack"]["Value"], mappings, parameters is not None)
+        places = from_metadata(template.get("Metadata", {}))
+        stack = template["Outputs"]["Stack"]["Value"]
+        return History(stack, mappings, parameters is not None, places)
     except (YAMLError, AttributeError, KeyError, TypeError, ValueError):
         raise TidegateError("it is not a template as Tidegate writes it") from None
 

@@ -74,6 +74,16 @@ DUE_INDEX = allow("dynamodb", "Query", sub("${StateTable.Arn}/index/due"))
 _OWN_STACK_ARN = arns.arn("cloudformation", sub("stack/${AWS::StackName}/*"))
 OWN_STACK = allow("cloudformation", "DescribeStacks", _OWN_STACK_ARN)
 
+# A small batch or part is not an object, but rides in its item.
+NO_RECORDS = {
+    "Effect": "Deny",
+    "Action": "dynamodb:*",
+    "Resource": arn_of("StateTable"),
+    "Condition": {
+        "ForAnyValue:StringLike": {"dynamodb:LeadingKeys": ["archive#*", "inbox#*", "journal#*"]}
+    },
+}
+
 # For a function in a VPC, and for a mapping that reaches into one. EC2 takes no narrower resource.
 NETWORK = allow(
     "ec2",

@@ -16,6 +16,7 @@ from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.template import arns, grants, policy
 from tidegate_ops.deploy.template.document import Row, Template, Text, arn_of, ref
 from tidegate_ops.deploy.template.history import History
+from tidegate_ops.deploy.template.places import Places
 from tidegate_ops.deploy.template.policy import MANAGE, READ, WRITE, Grant, allow, document
 from tidegate_ops.deploy.template.quotas import Share, spread
 
@@ -36,6 +37,7 @@ class Function:
     memory_bytes: int | None = None  # by default `runtime.memory`
     events: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, Text] = field(default_factory=dict)
+    denials: list[dict[str, Any]] = field(default_factory=list)
     runs_user_code: bool = False
     exports_secrets: bool = True  # those of `runtime.env`, before each invocation
     on_a_cycle: bool = False
@@ -61,6 +63,8 @@ class Facts:
     bundle: str | None = None
     # False if the Glue database was retained. None if AWS was not asked: a parameter decides.
     makes_database: bool | None = None
+    # Where the sinks have objects that an earlier `path` or `bucket` left.
+    earlier_places: Places = field(default_factory=dict)
 
 
 @dataclass
@@ -77,7 +81,8 @@ class Stack:
     @property
     def queues(self) -> list[str]:
         has_poller = usage.polled_pipes(self.project) or usage.probed_pipes(self.project)
-        return [queue for queue in QUEUES if queue != "poller" or has_poller]
+        is_needed = {"poller": has_poller, "repair": usage.can_repair(self.project)}
+        return [queue for queue in QUEUES if is_needed.get(queue, True)]
 
     @property
     def alerts_topic(self) -> Text | None:
@@ -165,7 +170,9 @@ class Stack:
         # Any function may meet a queue, stream, bucket or secret under the user's own key.
         given = _user_statements(policies)
         given = [each for each in given if function.runs_user_code or _is_about_keys(each)]
-        whole = Share(policy.fewest([*self.grants_of(function), *network]), given)
+        whole = Share(
+            policy.fewest([*self.grants_of(function), *network]), function.denials + given
+        )
         first, *rest = spread(function.name, whole, len(named))
         # The role names them, so the function is made only once they are attached.
         managed = list(map(arns.managed_policy, named))

@@ -8,7 +8,7 @@ from tidegate.project.sources import Address, Source
 from tidegate.project.values import MB, Vpc
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.connectors import deployment_of
-from tidegate_ops.deploy.template import arns, grants, policy, tables
+from tidegate_ops.deploy.template import arns, grants, places, policy, tables
 from tidegate_ops.deploy.template.document import Row, arn_of, sub
 from tidegate_ops.deploy.template.history import MAPPING
 from tidegate_ops.deploy.template.policy import MANAGE, PUBLISH, READ, WRITE
@@ -44,6 +44,9 @@ def add_workers(stack: Stack) -> None:
         # A poll holds one invocation for good, and two while it hands over.
         jobs = 2 * len(usage.polled_pipes(project)) + len(usage.probed_pipes(project))
         _add_worker(stack, poller(stack), jobs + _SPARE, batch=1)
+    if "repair" in stack.queues:
+        _add_worker(stack, _repair(stack), 1 + _SPARE, batch=10)
+        stack.template.metadata |= places.as_metadata(stack.facts.earlier_places)
     stack.add_function(_tick(stack))
 
 
@@ -73,7 +76,8 @@ def delivery(stack: Stack) -> Function:
         "Drains inboxes, and pushes due batches to their targets.",
         grants=[
             *policy.lake(MANAGE, ".tmp/"),
-            *policy.state(MANAGE, "failed/", "inbox/"),
+            # Also with no `archive` in the project: parts outlast the setting and the pipe.
+            *policy.state(MANAGE, "failed/", "inbox/", "archive/"),
             *policy.state(WRITE, "settings/", "runs/"),
             *stack.tasks("delivery", "sink", "step"),
             *grants.for_targets(stack.project),
@@ -93,6 +97,7 @@ def _sink(stack: Stack) -> Function:
             *policy.lake(PUBLISH, ""),
             *policy.lake(MANAGE, ".tmp/"),
             *policy.state(WRITE, "settings/", "failed/"),
+            *policy.state(READ, "inbox/"),  # the journal of a pipe that has or had `archive`
             *policy.state(MANAGE, "schemas/"),
             *stack.tasks(),
             *(grant for each in stack.projects for grant in grants.for_sinks(each, PUBLISH)),
@@ -100,6 +105,28 @@ def _sink(stack: Stack) -> Function:
         ],
         memory_bytes=stack.project.runtime.sink_memory_bytes or needs.memory_bytes,
         needs_scratch=needs.duckdb,
+    )
+
+
+def _repair(stack: Stack) -> Function:
+    """It takes the place of a sink's writer, and runs the stages of the pipes that feed it."""
+    project, writer = stack.project, _sink(stack)
+    pipes = [pipe for pipe in project.pipes.values() if any(each.sink for each in pipe.to)]
+    runs_user_code = any(map(usage.has_python_step, pipes))
+    for_code_bytes = project.runtime.memory_bytes if runs_user_code else 0
+    return Function(
+        "repair",
+        "Carries out replays and erasures. Only it may delete a sink's objects.",
+        grants=[
+            *writer.grants,
+            *stack.intake(pipes),
+            *policy.state(MANAGE, "archive/", "repairs/", "failed/", "inbox/"),
+            *grants.for_repairs(stack.projects, stack.facts.earlier_places),
+        ],
+        memory_bytes=max(writer.memory_bytes or 0, for_code_bytes),
+        runs_user_code=runs_user_code,
+        needs_scratch=True,
+        vpc=stack.intake_vpc(pipes),
     )
 
 
@@ -118,6 +145,7 @@ def _step(stack: Stack) -> Function:
             *tables.for_step_function(stack),
             *stack.secrets([each.workflows for each in stack.projects]),
         ],
+        denials=[policy.NO_RECORDS],
         runs_user_code=True,
         # Each node reads them itself, so that a missing one fails the node and not the engine.
         exports_secrets=False,
