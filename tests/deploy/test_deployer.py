@@ -11,8 +11,11 @@ from tidegate.backends import stored
 from tidegate.errors import TidegateError, UsageError
 from tidegate.events import exact_json
 from tidegate.operations import deployed
+from tidegate.operations.rewrites import start_replay
 from tidegate.workflows.runs.creation import start_event_run
 from tidegate_ops.deploy.deployer import first_plan, fit_to_stack
+from tidegate_ops.deploy.repairs import earlier_places
+from tidegate_ops.deploy.template.places import Place
 from tidegate_ops.project_file import load_project
 
 SHOP = f"""
@@ -85,6 +88,48 @@ def test_commands_act_on_the_deployed_project_and_not_on_local_edits(bench):
     printed = run_cli("-C", bench.root, "stats", "--stack", "prod")
     assert printed.code == 1
     assert "there is no stack tidegate-shop-prod in us-east-1" in printed.err
+
+
+def test_a_repair_s_sink_cannot_be_removed(bench):
+    archiving = SHOP.replace(" p: {", " p: {archive: 1d, ")
+    bench.redeploy(archiving)
+    deployed.reconcile(bench.rt)
+    repair = start_replay(bench.rt, "kept", 0, 0)["id"]
+    assert plan_for(bench, archiving).previous == bench.rt.project
+    with pytest.raises(TidegateError, match=f"remove kept, while {repair} is under way"):
+        plan_for(bench, archiving.replace("kept", "other"), "sink:kept")
+
+
+def test_an_earlier_place_is_kept_while_the_sink_has_objects_there(bench):
+    def earlier(path, noted):
+        bench.write({"tidegate.yaml": SHOP.replace("out/", path)})
+        return earlier_places(bench.rt, load_project(bench.root), {"s": noted, "gone": noted})
+
+    out, second, empty = (Place(None, path) for path in ("out/", "second/", "empty/"))
+    assert earlier("out/", []) == {}
+    assert "EarlierPlaces" in plan_for(bench, SHOP.replace("out/", "second/")).template.metadata
+    publish(bench, "compression: none")
+    bench.redeploy(SHOP.replace("out/", "second/"))
+    assert earlier("third/", [out, empty, Place("theirs", "out/")]) == {"s": [out, second]}
+    assert earlier("out/", [out]) == {"s": [second]}
+
+
+def test_a_stack_of_an_earlier_release_takes_other_commands_and_no_repair(aws_project):
+    bench = aws_project(SHOP.replace(" p: {", " p: {archive: 1d, "))
+    del bench.resources.queue_urls["repair"]
+    publish_outputs(bench)
+    on_stack = ("-C", bench.root, "--stack", "test")
+    assert run_cli(*on_stack, "stats").code == 0
+    for command in (
+        ("replay", "kept", "--from", "2026-01-01", "--to", "2026-01-01"),
+        ("erase", "kept", "--where", "true"),
+    ):
+        refused = run_cli(*on_stack, *command, "--yes")
+        assert (refused.code, "run `tidegate deploy --stack test` first" in refused.err) == (
+            1,
+            True,
+        )
+    assert run_cli(*on_stack, "repairs", "--json").json == []
 
 
 def with_sink(settings):

@@ -15,6 +15,7 @@ from tidegate.backends.aws.clients import Clients
 from tidegate.errors import TidegateError
 from tidegate.operations import deployed
 from tidegate.operations.pipes import set_enabled, stats
+from tidegate.operations.rewrites import start_replay
 from tidegate_ops.deploy.destroy import Store, destroy, plan_destroy, removal_command
 from tidegate_ops.deploy.existence import exists
 from tidegate_ops.project_file import load_project
@@ -102,6 +103,19 @@ def test_a_failed_stack_s_data_counts_as_its_own_project_names_it(stack):
     assert (list(outcome.discarded), outcome.deleted) == (["pipe:p", "sink:s"], [])
     assert [each.kind for each in outcome.kept] == ["table", "bucket", "bucket", "queue", "secret"]
     assert all(exists(stack.clients, *each) for each in outcome.kept)
+
+
+def test_a_repair_under_way_stops_it_and_the_archive_is_named(stack):
+    assert stack.plan().archive is None
+    bench = stack.bench
+    bench.redeploy(SHOP.replace("p: {", "p: {archive: 1d, ").replace("out/", "'{yyyy}{MM}{dd}/'"))
+    deployed.reconcile(bench.rt)
+    send_kafka(bench, numbered(0, 3))
+    repair = start_replay(bench.rt, "s", 0, 0)["id"]
+    with pytest.raises(TidegateError, match=f"repair holds the unfinished {repair}, of s"):
+        stack.plan("pipe:p", "sink:s")
+    plan = stack.plan("pipe:p", "sink:s", "repair")
+    assert plan.archive == f"s3://{bench.resources.state_bucket}/archive/"
 
 
 def test_what_comes_in_after_the_check_stops_the_deletion(stack):

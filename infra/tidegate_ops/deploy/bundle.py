@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tidegate.backends.embedded.folder import make_private
+from tidegate.backends.ports import TooLargeError
 from tidegate.errors import TidegateError, UsageError
 from tidegate.events import exact_json
 from tidegate.handlers.bootstrap import CODE_FOLDER, PROJECT_JSON
@@ -39,19 +40,31 @@ class Bundle(NamedTuple):
     size_bytes: int
     packages: dict[str, str]  # each library's version
     has_bytecode: bool
+    lacks_erase: bool = False  # DuckDB, which only `erase` would use, did not fit
 
 
 def build_bundle(
     root: Path, project: Project, *, previous: Project | None = None, out: Path | None = None
 ) -> Bundle:
     """`previous` is a project whose work is still in flight, and still needs its libraries."""
+    projects = [project, previous] if previous else [project]
+    needs, least = (list(own_requirements(projects, for_erase=each)) for each in (True, False))
+    try:
+        return _build(root, project, needs, out)
+    except TooLargeError:
+        if needs == least:
+            raise
+    # A project must not lose its place in Lambda to a command that it may never run.
+    return _build(root, project, least, out)._replace(lacks_erase=True)
+
+
+def _build(root: Path, project: Project, needs: Sequence[str], out: Path | None) -> Bundle:
     work = root / BUILD_FOLDER
     out, own = out or work / "bundle", work / "own"
     python = find_lambda_python()
     make_private(root / STORE_FOLDER)
     with _building(work):
         _require_replaceable(out)
-        needs = own_requirements([project, previous] if previous else [project])
         libraries = install_libraries(root, needs, work, python)
         named = (Path(os.path.normpath(each.file)) for each in within(project.pipes, File))
         code = sorted({*_user_files(root), *named})
@@ -73,7 +86,7 @@ def build_bundle(
 def require_fit(sizes: Counter[str]) -> None:
     if sizes.total() > BUNDLE_MAX_BYTES:
         largest = (f"{name} {size / MB:.0f} MB" for name, size in sizes.most_common(_LARGEST_SHOWN))
-        raise TidegateError(
+        raise TooLargeError(
             f"the bundle comes to {sizes.total() / MB:.0f} MB, and Lambda allows "
             f"{BUNDLE_MAX_BYTES // MB} MB. The largest parts are {', '.join(largest)}; take some "
             f"out of {REQUIREMENTS_FILE} or the project's folder, or move that work to a `job` node"

@@ -13,7 +13,7 @@ from tidegate.errors import TidegateError, UnavailableError
 from tidegate.journal.log import read_head
 from tidegate.operations.pipes import set_enabled
 from tidegate.project.model import Project
-from tidegate_ops.deploy import removals, stacks, tables
+from tidegate_ops.deploy import removals, repairs, stacks, tables
 from tidegate_ops.deploy.existence import Store, exists
 from tidegate_ops.deploy.names import cloudformation_name
 from tidegate_ops.deploy.stacks import Described, Found, Resource
@@ -38,6 +38,7 @@ class Plan:
     stores: list[Store]
     discard: Collection[str]
     spared: list[Store]  # kept even by --delete-data
+    archive: str | None
 
     def losses(self) -> dict[str, str]:
         """What is pending now."""
@@ -93,7 +94,8 @@ def plan_destroy(
     for store, is_in_lake in tables.in_other_databases(clients, found):
         if store not in stores:
             (stores if is_in_lake else spared).append(store)
-    plan = Plan(stack, found, "StateTable" in retained, stores, discard, spared)
+    archive = repairs.archive_of(found.rt) if table and state else None
+    plan = Plan(stack, found, "StateTable" in retained, stores, discard, spared, archive)
     plan.refuse_losses()
     return plan
 

@@ -36,7 +36,7 @@ _TIMEOUT_S = 1800
 _OWN_FILE = "tidegate.in"
 
 
-def own_requirements(projects: Sequence[Project]) -> Iterator[str]:
+def own_requirements(projects: Sequence[Project], *, for_erase: bool = True) -> Iterator[str]:
     """Every codec is always bundled, since a sink's older objects may be in any of them."""
     clients = set()
     for project in projects:
@@ -46,8 +46,9 @@ def own_requirements(projects: Sequence[Project]) -> Iterator[str]:
     extras = {client.extra for client in clients if client}
     pipes = [pipe for project in projects for pipe in project.pipes.values()]
     extras |= set(map(extra_of, usage.registries(pipes)))
+    erases = for_erase and any(map(usage.can_repair, projects))
     is_used = {
-        "duckdb": any(usage.can_repair(each) or usage.runs_sql(each) for each in projects),
+        "duckdb": erases or usage.sink_needs(projects).duckdb or any(map(usage.runs_sql, projects)),
         "pyiceberg": any(map(usage.tables_used, projects)),
     }
     left_out = _TOOLING | {name for name, used in is_used.items() if not used}

@@ -1,6 +1,7 @@
-"""What `deploy` and `destroy` need to know of replays and erasures."""
+"""What `deploy` and `destroy` need to know of replays, erasures and the archive."""
 
 from tidegate.errors import TidegateError
+from tidegate.journal.log import read_head
 from tidegate.project.model import Project
 from tidegate.repair import jobs
 from tidegate.runtime.invocation import Runtime
@@ -10,10 +11,19 @@ from tidegate_ops.deploy.template.places import Place, Places, place_of
 # What `destroy --discard` calls the one that is under way.
 PART = "repair"
 
+_ARCHIVE = "archive/"
+
 
 def under_way(rt: Runtime) -> dict[str, str]:
     job = jobs.current(rt)
     return {PART: f"the unfinished {job.report.id}, of {job.report.target}"} if job else {}
+
+
+def archive_of(rt: Runtime) -> str | None:
+    """Where it lies, if the stack has one. A pipe's parts outlast the pipe and its `archive`."""
+    state = rt.objects.state
+    has_archived = any(read_head(rt, pipe).value.archived_seq for pipe in rt.project.pipes)
+    return state.locate(_ARCHIVE) if has_archived or any(state.list(_ARCHIVE)) else None
 
 
 def refuse_removal(rt: Runtime, project: Project) -> None:

@@ -117,6 +117,15 @@ def test_a_conflict_or_a_missing_wheel_names_the_package(root, requirement, name
     assert named in " ".join(printed.err.split())
 
 
+def test_duckdb_is_left_out_if_only_erase_needs_it_and_it_does_not_fit(root):
+    (root / "tidegate.yaml").write_text("name: n\nsinks: {s: {path: s/}}")
+    with (root / "model.bin").open("wb") as file:
+        file.truncate(160 * 1024 * 1024)
+    printed = run_cli("-C", root, "build", "--json")
+    assert "duckdb" not in json.loads(printed.out)["packages"]
+    assert "the stack will refuse `erase`" in printed.err
+
+
 def test_a_bundle_over_lambda_s_limit_names_its_largest_parts(root):
     with (root / "model.bin").open("wb") as file:
         file.truncate(220 * 1024 * 1024)

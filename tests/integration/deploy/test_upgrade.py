@@ -134,9 +134,14 @@ def test_an_upgrade_keeps_what_is_pending_and_every_mapping(stack, first_release
     eventually(lambda: stack.pipe("clicks", code=first_release)["received"] == 10, "intake", WAIT_S)
     assert "health" not in stack.pipe("clicks", code=first_release)
     before = stack.mappings()
+    assert stack.pipe("clicks")["received"] == 10
+    with pytest.raises(AssertionError, match="run `tidegate deploy --stack dev` first"):
+        stack.cli("erase", "lake", "--where", "value = 3", "--yes")
 
     stack.cli("deploy")
-    assert stack.mappings() == before
+    after = stack.mappings()
+    assert after.pop("RepairFunctionWakes")
+    assert after == before
     assert stack.pipe("clicks")["targets"][0]["pending"] == 10
     stack.switch("SinkFunctionWakes", True)
     stack.put("clicks", range(10, 20))

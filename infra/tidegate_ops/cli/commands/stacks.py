@@ -74,6 +74,8 @@ def destroy(
     and_data = "and for good" if delete_data else "but keeps"
     warn(f"This deletes {plan.described.name} in {region_of(clients)}, {and_data}:")
     warn("\n".join(f"  {store.kind} {store.name}" for store in plan.stores) or "  no data")
+    if plan.archive:
+        warn(f"  the archive of unmasked source records, in that table and in {plan.archive}")
     if not yes:
         _ask_for_name(name)
     warn("Deleting the stack, which takes some minutes")
@@ -87,6 +89,7 @@ def destroy(
         "kept": [
             store._asdict() | {"command": removal_command(clients, store)} for store in outcome.kept
         ],
+        "archive": plan.archive if outcome.errors or not delete_data else None,
     }
     if as_json:
         print_json(report)
@@ -116,3 +119,7 @@ def _say_destroyed(report: dict[str, Any]) -> None:
         say("Kept its data. To remove that:")
     for store in report["kept"]:
         say(f"  {store['command']}")
+    if report["archive"]:
+        say(
+            f"That includes the archive, {report['archive']}: it is unmasked, and no longer expires"
+        )

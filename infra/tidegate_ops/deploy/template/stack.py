@@ -39,6 +39,8 @@ class Function:
     variables: dict[str, Text] = field(default_factory=dict)
     denials: list[dict[str, Any]] = field(default_factory=list)
     runs_user_code: bool = False
+    # Even if it runs none, it gets the statements of `runtime.policies` with only such actions.
+    takes_statements_of: tuple[str, ...] = ()
     exports_secrets: bool = True  # those of `runtime.env`, before each invocation
     on_a_cycle: bool = False
     needs_scratch: bool = False
@@ -169,7 +171,8 @@ class Stack:
         named = [each for each in policies if isinstance(each, str) and function.runs_user_code]
         # Any function may meet a queue, stream, bucket or secret under the user's own key.
         given = _user_statements(policies)
-        given = [each for each in given if function.runs_user_code or _is_about_keys(each)]
+        shared = ("kms:", *function.takes_statements_of)
+        given = [each for each in given if function.runs_user_code or _is_about(each, shared)]
         whole = Share(
             policy.fewest([*self.grants_of(function), *network]), function.denials + given
         )
@@ -194,10 +197,10 @@ class Stack:
         self.template.add(f"{function.name}Role", "AWS::IAM::Role", properties)
 
 
-def _is_about_keys(statement: dict[str, Any]) -> bool:
+def _is_about(statement: dict[str, Any], services: tuple[str, ...]) -> bool:
     actions = statement.get("Action") or ""
     listed = actions if isinstance(actions, list) else [actions]
-    return all(str(action).startswith("kms:") for action in listed)
+    return all(str(action).startswith(services) for action in listed)
 
 
 def _user_statements(policies: Sequence[str | dict[str, Any]]) -> list[dict[str, Any]]:

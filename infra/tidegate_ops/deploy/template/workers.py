@@ -125,6 +125,7 @@ def _repair(stack: Stack) -> Function:
         ],
         memory_bytes=max(writer.memory_bytes or 0, for_code_bytes),
         runs_user_code=runs_user_code,
+        takes_statements_of=("s3:",),  # for objects in a place that `deploy` does not know of
         needs_scratch=True,
         vpc=stack.intake_vpc(pipes),
     )
