@@ -9,9 +9,10 @@ from tidegate.api.pages import PAGE_BYTES, Page, Paging, by_id, page_of
 from tidegate.api.routes import From, Given, Routes, To
 from tidegate.events import exact_json
 from tidegate.journal.prepared import FailureKind
-from tidegate.operations import failures, pipes, repairs, schemas, sinks
+from tidegate.operations import failures, pipes, repairs, schemas, sinks, traces
 from tidegate.operations.failures import Choice, Failure
 from tidegate.project.values import MB
+from tidegate.repair.trace.search import Traced
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import iso
 
@@ -27,6 +28,12 @@ class Resume(Given, frozen=True):
 
 class FailurePaging(Paging, frozen=True):
     kind: FailureKind | None = None
+    start: From | None = msgspec.field(default=None, name="from")
+    to: To | None = None
+
+
+class Trace(Paging, frozen=True):
+    text: Annotated[str, Meta(description="A part of an id or a payload, in its case.")] = ""
     start: From | None = msgspec.field(default=None, name="from")
     to: To | None = None
 
@@ -75,6 +82,15 @@ def list_failures(rt: Runtime, pipe: str, given: FailurePaging) -> Page[Failure]
     return page_of(rt, chosen, given.limit)
 
 
+# A POST, because addresses end up in logs, and the text may be personal.
+@routes.post("/api/pipes/{pipe}/trace")
+def trace_pipe(rt: Runtime, pipe: str, given: Trace) -> Page[Traced]:
+    """Archived and failed records, newest first, with what became of each. It changes nothing."""
+    choice = Choice.parse(rt, None, given.start, given.to)
+    found = traces.trace(rt, pipe, given.text, choice, given.cursor)
+    return page_of(rt, ((mark, each and _cut(each)) for mark, each in found), given.limit)
+
+
 @routes.post("/api/pipes/{pipe}/redrive")
 def redrive_pipe(rt: Runtime, pipe: str, given: Redrive) -> failures.Redriven:
     """Replay failures. Call it again until `complete` is true."""
@@ -118,6 +134,12 @@ def _is_chosen(choice: Choice, failure: Failure) -> bool:
         and (choice.from_ms is None or iso(choice.from_ms) <= failure["time"])
         and (choice.to_ms is None or failure["time"] <= iso(choice.to_ms))
     )
+
+
+def _cut(record: Traced) -> Traced:
+    if len(exact_json.dumps(record)) <= PAGE_BYTES:
+        return record
+    return record | {"payload": None, "omitted": True}
 
 
 def _fitted(failure: Failure) -> Failure:

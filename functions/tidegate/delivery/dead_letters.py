@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from tidegate.backends.ports import Write
 from tidegate.connectors.producer import Outgoing, forward
@@ -40,8 +41,6 @@ def send(
             logger.warning("Dead letters go to the built-in store instead", reason=str(refusal))
         else:
             return []
-    dead = [
-        Failure("dead", item.id, now_ms, error, target, item.body, batch.partition, batch.attempts)
-        for item in items
-    ]
+    letter = Failure("dead", "", now_ms, error, target, b"", batch.partition, batch.attempts)
+    dead = [replace(letter, id=item.id, content=item.body, origin=item.origin) for item in items]
     return [failures.keep(rt, pipe, dead)]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tidegate.connectors.producer import Outgoing, forward
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.events import exact_json
+from tidegate.journal.archive import deliveries
 from tidegate.journal.cursors import Batch
 from tidegate.journal.prepared import REASON_MAX_CHARACTERS, UNORDERED, Item
 from tidegate.project.pipes import Target
@@ -19,6 +20,7 @@ def push(rt: Runtime, pipe: str, target: Target, batch: Batch, items: Sequence[I
     An outage while recording a run is raised instead. The run may exist, so the batch must
     never be dead-lettered, from where a redrive would put its events in a second run.
     """
+    run = ""
     try:
         if target.forward:
             group = order_key(batch)
@@ -27,7 +29,7 @@ def push(rt: Runtime, pipe: str, target: Target, batch: Batch, items: Sequence[I
             _call(rt, target.function, _as_array(items))
         elif target.workflow:
             key = f"{pipe}-{batch.number:012d}"
-            start_event_run(
+            run = start_event_run(
                 rt, target.workflow, at_ms=batch.cut_ms, key=key, input_json=_as_array(items)
             )
     except (Exception, SystemExit) as error:
@@ -37,6 +39,7 @@ def push(rt: Runtime, pipe: str, target: Target, batch: Batch, items: Sequence[I
             raise
         text = str(error) if is_ours else f"{type(error).__name__}: {error}"
         return text[:REASON_MAX_CHARACTERS].encode(errors="replace").decode()
+    deliveries.note(rt, pipe, target.name, batch.number, items, "delivered", run)
     return None
 
 

@@ -12,6 +12,7 @@ from tidegate.backends.ports import Delete, Task, Write
 from tidegate.delivery import batch_timers, dead_letters
 from tidegate.delivery.targets import push
 from tidegate.journal import log, shards, watchlist
+from tidegate.journal.archive import deliveries
 from tidegate.journal.cursors import Batch, Position, lease_cursor, parked_batches, parked_key
 from tidegate.journal.log import Head
 from tidegate.journal.prepared import UNORDERED, Item, partition_name
@@ -233,10 +234,12 @@ class _Worker:
     def _give_up(self, batch: Batch, items: list[Item]) -> None:
         to = self.settings.dead_letter if self.settings else None
         if to == "none":
+            deliveries.note(self.rt, self.pipe, self.name, batch.number, items, "discarded")
             self.cursor.discarded += batch.count
             self._finish(batch)
             return
         writes = dead_letters.send(self.rt, self.pipe, self.name, batch, items, to)
+        deliveries.note(self.rt, self.pipe, self.name, batch.number, items, "dead_lettered")
         self.cursor.dead_lettered += batch.count
         self._finish(batch, *writes)
         count(DeadLettered=batch.count)

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from tidegate.events.batches import RecordBatch
 from tidegate.events.credentials import Credentials, credentials_by_row
-from tidegate.events.layouts import Layout
 from tidegate.intake.outcomes import Outcomes
 from tidegate.journal.archive import records
 from tidegate.journal.archive.history import (
@@ -44,10 +43,11 @@ def of_batch(outcomes: Outcomes, left_out: Container[int]) -> list[Archived]:
     return [Archived(history, _packed(source, secrets))] if source else []
 
 
-def of_redelivered(batch: RecordBatch, layout: Layout, time_ms: int) -> Archived:
-    """No stage has seen these, and they have no place in the order of intake."""
-    history = History("0", time_ms, [REDELIVERED], [0] * len(batch))
-    return Archived(history, _packed(batch, credentials_by_row(layout, batch)))
+def of_redelivered(batch: RecordBatch, outcomes: Outcomes) -> Archived:
+    """No stage has seen these. In the order of intake they follow the items that had outcomes."""
+    first = str(outcomes.arrival.order_of(len(outcomes.batch)))
+    history = History(first, outcomes.arrival.time_ms, [REDELIVERED], [0] * len(batch))
+    return Archived(history, _packed(batch, credentials_by_row(outcomes.layout, batch)))
 
 
 def _packed(batch: RecordBatch, secrets: Mapping[int, Credentials]) -> bytes:

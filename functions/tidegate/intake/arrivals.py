@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tidegate.journal.archive.history import ITEM_ROOM
+from tidegate.journal.origins import NANOSECONDS, Origin, origin_at
 from tidegate.journal.prepared import Failure
-
-# An order's digits: milliseconds, nanoseconds, and then `ITEM_ROOM`.
-_NANOSECONDS = 10**19
 
 
 class Arrival(NamedTuple):
@@ -30,17 +28,18 @@ class Arrival(NamedTuple):
             return self.first + self.offsets[row]
         return self.first + (row if self.is_again else row * ITEM_ROOM)
 
+    def origin_of(self, row: int) -> Origin:
+        return origin_at(self.time_ms, self.order_of(row))
+
 
 def first_arrival(now_ms: int, last_commit_ms: int = 0) -> Arrival:
     """It follows the pipe's last commit, even if another machine's clock ran ahead of this one.
 
     The nanoseconds keep the order while a local clock stands still.
     """
-    return Arrival(
-        now_ms, (max(now_ms, last_commit_ms) * _NANOSECONDS + time.time_ns()) * ITEM_ROOM
-    )
+    return Arrival(now_ms, (max(now_ms, last_commit_ms) * NANOSECONDS + time.time_ns()) * ITEM_ROOM)
 
 
 def arrival_of(failure: Failure) -> Arrival:
-    first = int(failure.order or failure.time_ms * _NANOSECONDS * ITEM_ROOM)
+    first = int(failure.order or failure.time_ms * NANOSECONDS * ITEM_ROOM)
     return Arrival(failure.time_ms, first, is_again=True, batch=failure.batch)

@@ -164,7 +164,7 @@ def _prepare(
         batches[0].archived = archiving.of_batch(outcomes, {*put_off, *unread})
     if arrival.batch and duplicates:
         repeats = RecordBatch.of(records[row] for row in sorted(sifted.repeats))
-        batches[0].archived.append(archiving.of_redelivered(repeats, outcomes.layout, now_ms))
+        batches[0].archived.append(archiving.of_redelivered(repeats, outcomes))
     retry, rest = [kept[row] for row in put_off], [kept[row] for row in unread]
     kept = kept.without_records({*put_off, *unread})
     return _Prepared(head.epoch, held, batches, kept, retry, rest, positions.advanced(kept, held))

@@ -81,9 +81,9 @@ class Outcomes:
         for route, outputs in self.outputs.items():
             # Only a quarantined record lacks its key, so with `dedupe` no output is shared.
             for row in dict.fromkeys(outputs.rows) if own else ():
-                route.add(own[row], outputs.of_row(row), self.batch)
+                route.add(own[row], outputs.of_row(row), self.batch, self.arrival)
             if not own:
-                route.add(shared, outputs, self.batch)
+                route.add(shared, outputs, self.batch, self.arrival)
             failed.update(compress(outputs.rows, outputs.invalid))
         for row in sorted(failed):
             own.get(row, shared).failures += self.failures(row)

@@ -1,5 +1,6 @@
 """The store of dead letters, and of quarantined and invalid records."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -11,6 +12,7 @@ from tidegate.backends.ports import Delete, Due, Expect, Key, MissingObjectError
 from tidegate.backends.stored import Stored
 from tidegate.events import exact_json
 from tidegate.events.record import Record
+from tidegate.journal.origins import Origin, origin_at
 from tidegate.journal.prepared import Failure
 from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
@@ -22,6 +24,8 @@ class Group(msgspec.Struct, frozen=True):
     count: int
     blob: Blob
     archived_ms: tuple[int, int] = (0, 0)  # the first and last intake of those that are archived
+    has_lines: bool = False  # that a sink's writer has refused
+    received_ms: tuple[int, int] | None = None  # the first and last intake of them all
 
 
 def keep(
@@ -33,7 +37,11 @@ def keep(
         rt.objects.state, f"failed/{pipe}/{name}", stored.encode(_without_repeats(failed))
     )
     times_ms = [each.time_ms for each in failed if each.batch] or [0]
-    group = Group(len(failed), blob, (min(times_ms), max(times_ms)))
+    group = Group(
+        len(failed), blob, (min(times_ms), max(times_ms)), any(each.placement for each in failed)
+    )
+    received_ms = [each.origin.time_ms if each.origin else each.time_ms for each in failed]
+    group = replace(group, received_ms=(min(received_ms), max(received_ms)))
     if over:
         return stored.swap(over, group, over.due)
     due = Due(now_ms + rt.project.retention.failed_ms, Task("failures", pipe))
@@ -54,6 +62,20 @@ def read(rt: Runtime, group: Group) -> list[Failure]:
     for failure in stored.decode(data, list[Failure]):
         failed.append(failure if failure.content else replace(failure, content=failed[-1].content))
     return failed
+
+
+def read_latest(rt: Runtime, group: Stored[Group]) -> list[Failure]:
+    """What is left of it, if a redrive has taken some since it was listed."""
+    if failed := read(rt, group.value):
+        return failed
+    again = stored.load(rt.table, group.key, Group)
+    return read_latest(rt, again) if again and again.version != group.version else []
+
+
+def origin_of(failure: Failure) -> Origin:
+    if failure.order:
+        return origin_at(failure.time_ms, int(failure.order))
+    return failure.origin or Origin(failure.time_ms, zlib.crc32(failure.id.encode()))
 
 
 def _without_repeats(failed: Sequence[Failure]) -> list[Failure]:

@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from tidegate.journal.archive.history import Archived, Revival
+from tidegate.journal.origins import Origin
 from tidegate.lake.placement import Placement
 
 FailureKind = Literal["dead", "quarantined", "invalid"]
@@ -26,6 +27,8 @@ class Item(msgspec.Struct, frozen=True, array_like=True, gc=False):
     id: str
     arrived_ms: int
     body: bytes
+    origin: Origin | None = None
+    is_redriven: bool = False  # from a dead letter
 
 
 class SinkVersion(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -58,6 +61,7 @@ class Failure(msgspec.Struct, frozen=True, omit_defaults=True, rename={"partitio
     batch: str = ""  # that of its history, if it is archived
     # Quarantined: the targets that a replay has given it to.
     landed: tuple[str, ...] = ()
+    origin: Origin | None = None  # where it has no `order`
 
     @property
     def needs_dedupe(self) -> bool:

@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING
 
 # These load the workflow engine or DuckDB, which most commands do not need. Each is imported
 # when it is first used, as in `operations.runs.why(...)`.
-__all__ = ["backfills", "query", "repairs", "rewrites", "runs", "schemas", "tables", "workflows"]
+__all__ = [
+    "backfills",
+    "query",
+    "repairs",
+    "rewrites",
+    "runs",
+    "schemas",
+    "tables",
+    "traces",
+    "workflows",
+]
 
 if TYPE_CHECKING:
     from tidegate.operations import (
@@ -16,6 +26,7 @@ if TYPE_CHECKING:
         runs,
         schemas,
         tables,
+        traces,
         workflows,
     )
 else:

@@ -159,8 +159,8 @@ def _read_round(writer: Writer, pipe: str, backlog: Backlog) -> list[tuple[str, 
     """Each block with its open file's id: grouped by file, and in journal order within one."""
     file_id = cache(open_file_id)
     pairs = [
-        (file_id(block.period, block.directory), block)
-        for _, entry in log.entries(writer.rt, pipe, backlog.appended_seq, backlog.seen_seq)
+        (file_id(block.period, block.directory), replace(block, seq=seq))
+        for seq, entry in log.entries(writer.rt, pipe, backlog.appended_seq, backlog.seen_seq)
         if writer.target in entry.segments
         for block in log.read_segment(writer.rt, entry, writer.target, list[Block])
     ]
@@ -220,7 +220,7 @@ class _Transaction:
 
     def _open(self, file_id: str, first: Block) -> OpenFile:
         file = OpenFile(first.directory, first.period, first.settings, first.invalid)
-        sink = self._writer.settings(file)
+        file.arrived_ms, sink = first.arrived_ms, self._writer.settings(file)
         if not self._writer.state.is_sealed(first.period):
             due_ms = first.arrived_ms + sink.roll.window_ms
             file.timer = self._set_timer(Timer(due_ms, open_file=file_id), file_id)
@@ -243,6 +243,7 @@ class _Transaction:
         earlier = runs.pop()[1] if runs and runs[-1][0] == pipe else 0
         file.runs = [*runs, (pipe, earlier + records)]
         file.seeds = seeds.joined([file.seeds, *(block.seeds for block in blocks)])
+        file.first_seqs.setdefault(pipe, blocks[0].seq)
         file.records[pipe] = file.records.get(pipe, 0) + records
         self._add(stored.put(state.OPEN_FILES.key(self._sink, file_id), file))
         fullest = current.fullest | {file_id: sink.roll.size_bytes - file.raw_bytes}

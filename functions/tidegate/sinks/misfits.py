@@ -17,6 +17,7 @@ from tidegate.backends.stored import Stored
 from tidegate.events import exact_json
 from tidegate.events.paths import compile_path
 from tidegate.journal import failures
+from tidegate.journal.origins import Origin
 from tidegate.journal.prepared import REASON_MAX_CHARACTERS, Failure
 from tidegate.lake.formats import staging_codec
 from tidegate.lake.iceberg.lines import content_of
@@ -146,8 +147,10 @@ def _as_invalid(writer: Writer, file: OpenFile, refused: list[Refused]) -> list[
         if each := by_number.get(number):
             reason = each.reason[:REASON_MAX_CHARACTERS]
             failure = Failure("invalid", f"{name}#{number}", rt.now_ms(), reason, writer.target)
+            # No later than its record's, so that `trace` comes to that first.
+            origin = Origin(file.arrived_ms or failure.time_ms, failures.origin_of(failure).serial)
             failed.setdefault(pipe, []).append(
-                replace(failure, content=each.line, placement=placement)
+                replace(failure, content=each.line, placement=placement, origin=origin)
             )
     for pipe, own in failed.items():
         writer.state.invalid[pipe] = writer.state.invalid.get(pipe, 0) + len(own)

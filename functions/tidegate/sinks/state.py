@@ -43,6 +43,7 @@ class Block(msgspec.Struct, array_like=True, gc=False):
     seeds: list[str] = []
     periods: list[Period] = []  # of a table's lines, which have no one `period`
     archived_ms: int = 0  # the earliest intake of its records, if all of them are archived
+    seq: int = 0  # of its entry, once it has been read from there
 
     @property
     def all_periods(self) -> list[Period]:
@@ -74,6 +75,8 @@ class OpenFile(msgspec.Struct):
     uploaded_bytes: int = 0  # if it is known to be in its bucket already
     seeds: list[str] = []  # the hashes of the types that its records came with
     admitted_key: list[str] = []  # of its table, when it was admitted
+    first_seqs: dict[str, int] = {}  # by pipe: the first entry that it has lines of
+    arrived_ms: int = 0  # when its first lines were taken in
 
     @property
     def pipe_runs(self) -> list[tuple[str, int]]:

@@ -26,7 +26,7 @@ app = typer.Typer(
 
 # The modules of `commands/`, in the order that --help lists them.
 _GROUPS = (
-    "init check dev send advance match pipes query runs repairs backfills rewrites "
+    "init check dev send advance match pipes trace query runs repairs backfills rewrites "
     "deploy stacks console"
 )
 

@@ -107,7 +107,7 @@ class Replayer:
         prepared = PreparedBatch(self._rt.now_ms(), archived_ms=arrival_of(failure).archived_ms)
         if failure.kind == "dead":
             prepared.add(f"revived {failure.target}")
-            item = Item(failure.id, prepared.arrived_ms, failure.content)
+            item = Item(failure.id, prepared.arrived_ms, failure.content, failure.origin, True)
             prepared.items[failure.target] = {failure.partition: [item]}
             return Replay("accepted", batches=[prepared])
         if failure.placement:
@@ -187,7 +187,7 @@ class Replayer:
         outputs = outcomes.outputs[route].where(is_meant)
         if reason := next(filter(None, outputs.invalid), ""):
             return Replay("failing", reason)
-        route.add(prepared, outputs, outcomes.batch)
+        route.add(prepared, outputs, outcomes.batch, outcomes.arrival)
         prepared.revival = _revival(failure, [Outcome("accepted", "", tuple(route.sent(outputs)))])
         if failure.siblings > 1:
             return Replay("accepted", batches=[prepared])

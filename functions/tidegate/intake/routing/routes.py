@@ -92,13 +92,15 @@ class Route:
         """What the archive says of each event."""
         return [Sent(self.name)] * len(outputs.rows)
 
-    def add(self, prepared: PreparedBatch, outputs: Outputs, batch: RecordBatch) -> None:
+    def add(
+        self, prepared: PreparedBatch, outputs: Outputs, batch: RecordBatch, arrival: Arrival
+    ) -> None:
         prepared.add(f"routed {self.name}", len(outputs.rows))
         items = prepared.items.setdefault(self.name, {})
         for row, event_id, body in zip(
             outputs.rows, outputs.event_ids, outputs.bodies, strict=True
         ):
-            item = Item(event_id, prepared.arrived_ms, body)
+            item = Item(event_id, prepared.arrived_ms, body, arrival.origin_of(row))
             items.setdefault(partition_name(batch.partitions[row]), []).append(item)
 
 
@@ -178,7 +180,9 @@ class SinkRoute(Route):
         zone = zone_named(self._settings.timezone or "UTC")
         return Sent(self.name, TABLE_PREFIX, period_at(self._settings.period, zone, spot))
 
-    def add(self, prepared: PreparedBatch, outputs: Outputs, batch: RecordBatch) -> None:
+    def add(
+        self, prepared: PreparedBatch, outputs: Outputs, batch: RecordBatch, arrival: Arrival
+    ) -> None:
         prepared.add(f"routed {self.name}", len(outputs.rows))
         groups: dict[Any, list[bytes]] = defaultdict(list)
         for placement, body in zip(outputs.placements, outputs.bodies, strict=True):

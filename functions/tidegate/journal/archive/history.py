@@ -49,6 +49,8 @@ class History(msgspec.Struct, frozen=True, omit_defaults=True):
     rows: list[int] = []
     min_ingest_ms: dict[str, int] = {}  # by sink, where a seal had passed `time_ms`
     seq: int = 0  # of its journal entry
+    # By an item's row and then by target: the entry of the redrive that last sent it there.
+    revived_seqs: dict[int, dict[str, int]] = {}
 
     @property
     def items(self) -> list[Outcome]:
@@ -89,6 +91,7 @@ class Revival(msgspec.Struct, frozen=True, array_like=True):
     order: str
     target: str  # for which it was invalid; empty if it was quarantined
     items: list[Outcome]  # that it opened into
+    seq: int = 0  # of its journal entry
 
 
 def added_up(sent: Iterable[Sent]) -> tuple[Sent, ...]:
@@ -106,11 +109,13 @@ def merged(items: Sequence[Outcome]) -> Outcome:
 
 
 def revived(history: History, revivals: Iterable[Revival]) -> History:
-    items = history.items
+    items, seqs = history.items, dict(history.revived_seqs)
     for each in revivals:
         if (index := history.index_of(int(each.order))) is not None:
             items[index] = _after(items[index], each)
-    return history.with_items(items)
+            row, targets = history.each_row[index], (s.target for s in merged(each.items).sent)
+            seqs[row] = seqs.get(row, {}) | dict.fromkeys(targets, each.seq)
+    return replace(history.with_items(items), revived_seqs=seqs)
 
 
 def _after(old: Outcome, revival: Revival) -> Outcome:

@@ -24,7 +24,7 @@ _PART_MAX_ENTRIES = 1000
 _PACK_EVERY_MS = 15 * MINUTE_MS
 _STEP_MAX_MS = 2 * MINUTE_MS
 
-_Revivals = Sequence[tuple[int, Revival]]  # each with its entry's seq
+_Revivals = Sequence[Revival]
 
 
 def pack_if_due(rt: Runtime, pipe: str, head: log.Head) -> int:
@@ -74,12 +74,12 @@ def _read(
     rt: Runtime, pipe: str, after_seq: int, through_seq: int
 ) -> tuple[list[Archived], _Revivals, int]:
     """One part's worth, and the last seq that it covers."""
-    batches, revivals = list[Archived](), list[tuple[int, Revival]]()
+    batches, revivals = list[Archived](), list[Revival]()
     size_bytes = items = 0
     for count, (seq, entry) in enumerate(log.entries(rt, pipe, after_seq, through_seq), 1):
         segment = parts.read_segment(rt, seq, entry)
         batches += segment.batches
-        revivals += ((seq, each) for each in segment.revivals)
+        revivals += segment.revivals
         size_bytes += entry.archive.length if entry.archive else 0
         items += sum(len(each.history.indexes) for each in segment.batches)
         if size_bytes >= _PART_MAX_BYTES or items >= _PART_MAX_ITEMS or count >= _PART_MAX_ENTRIES:
@@ -91,19 +91,19 @@ def _revive_earlier(rt: Runtime, pipe: str, state: Stored[State], revivals: _Rev
     for each in parts.parts(rt, pipe) if revivals else ():
         part = each.value
         if own := [
-            (seq, revival)
-            for seq, revival in revivals
-            if seq > part.revived_seq and part.first_ms <= revival.time_ms <= part.last_ms
+            revival
+            for revival in revivals
+            if revival.seq > part.revived_seq and part.first_ms <= revival.time_ms <= part.last_ms
         ]:
             histories = _with_revivals(parts.read_histories(rt, part), own)
             blob = parts.stow_histories(rt, pipe, histories)
-            new = replace(part, histories=blob, revived_seq=own[-1][0])
+            new = replace(part, histories=blob, revived_seq=own[-1].seq)
             parts.amend(rt, state, each, new)
 
 
 def _with_revivals(histories: list[History], revivals: _Revivals) -> list[History]:
     by_batch: dict[str, list[Revival]] = defaultdict(list)
-    for _, revival in revivals:
+    for revival in revivals:
         by_batch[revival.batch].append(revival)
     return [revived(h, by_batch[h.batch]) if h.batch in by_batch else h for h in histories]
 

@@ -79,9 +79,12 @@ def read_segment(rt: Runtime, seq: int, entry: log.Entry) -> Segment:
     """Of an entry that is not in a part yet."""
     if not entry.archive:
         return Segment([], [])
-    found = stored.decode(log.read_range(rt, entry, entry.archive), Segment)
-    found.batches = [Archived(replace(history, seq=seq), each) for history, each in found.batches]
-    return found
+    return numbered(stored.decode(log.read_range(rt, entry, entry.archive), Segment), seq)
+
+
+def numbered(segment: Segment, seq: int) -> Segment:
+    batches = [Archived(replace(history, seq=seq), each) for history, each in segment.batches]
+    return Segment(batches, [replace(each, seq=seq) for each in segment.revivals])
 
 
 def stow_histories(rt: Runtime, pipe: str, histories: Sequence[History]) -> Blob:

@@ -14,7 +14,7 @@ from tidegate.journal import failures
 from tidegate.lake.codecs import CODECS
 
 
-class _Lists(msgspec.Struct, array_like=True):
+class Lists(msgspec.Struct, array_like=True):
     """As in a record batch. Where a record is frozen, all but its id are null."""
 
     ids: list[str]
@@ -39,19 +39,23 @@ def pack(batch: RecordBatch, in_place: Mapping[int, Record]) -> bytes:
             for each in (as_values(data), *lists)
         )
     frozen = {row: failures.freeze(record) for row, record in whole.items()}
-    encoded = _Lists(batch.ids, frozen, batch.payload_field, exact_json.encode(data), *lists)
+    encoded = Lists(batch.ids, frozen, batch.payload_field, exact_json.encode(data), *lists)
     return CODECS["zstd"].compress(stored.encode(encoded))
 
 
 def decompressed(packed: bytes) -> bytes:
-    """Each id and payload is in these bytes as it is."""
     import zstandard
 
     return zstandard.decompress(packed)
 
 
+def peek(packed: bytes) -> Lists:
+    """It parses no JSON."""
+    return stored.decode(decompressed(packed), Lists)
+
+
 def unpack(packed: bytes) -> RecordBatch:
-    found = stored.decode(decompressed(packed), _Lists)
+    found = peek(packed)
     batch = RecordBatch(
         found.ids,
         found.subjects,

@@ -1,0 +1,1 @@
+"""Finds a pipe's archived and failed records, and says what became of each."""

@@ -1,0 +1,147 @@
+"""Opens archived and failed records into the text that trace searches and shows."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import compress, count
+from typing import NamedTuple
+
+import pybase64
+
+from tidegate.connectors.connector import connector_of
+from tidegate.events import exact_json
+from tidegate.events.batches import RecordBatch
+from tidegate.events.compression import GZIP_MAGIC, inflate
+from tidegate.events.credentials import credentials_of
+from tidegate.events.errors import BAD_RECORD
+from tidegate.events.payloads import AGGREGATE_MAGIC
+from tidegate.events.record import Record
+from tidegate.events.steps import OUTPUT_MAX_BYTES
+from tidegate.intake.unwrap.stage import Unwrapped, unwrap
+from tidegate.journal import failures
+from tidegate.journal.archive import records
+from tidegate.journal.archive.history import Archived, Outcome, merged
+from tidegate.journal.prepared import Failure
+from tidegate.lake.iceberg.lines import content_of
+from tidegate.project.source_types.payloads import name_of
+from tidegate.repair.trace.text import Sought
+from tidegate.runtime.invocation import Runtime
+
+_GZIP_IN_BASE64 = b"H4sI"
+_ZLIB = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
+_PACKED = (GZIP_MAGIC, *_ZLIB, _GZIP_IN_BASE64, AGGREGATE_MAGIC)
+# What these give is in the payload's bytes, if perhaps escaped.
+_CUTTING = {"lines", "array", "sns"}
+
+
+class Shown(NamedTuple):
+    id: str
+    payload: str | None
+
+
+class Match(NamedTuple):
+    item: int  # its index in the history
+    shown: Shown
+    outcome: Outcome
+    unwrapped: Unwrapped
+    rows: range  # of its items there
+
+
+class Opener:
+    """It goes by today's settings, which need not be those of a record's intake."""
+
+    def __init__(self, rt: Runtime, pipe: str, sought: Sought) -> None:
+        self._rt, self._sought = rt, sought
+        self._source = source = rt.project.pipe(pipe).source
+        self._is_opaque = bool(source.registry or set(map(name_of, source.unwrap)) - _CUTTING)
+
+    def is_sought(self, shown: Shown) -> bool:
+        return self._sought.text in shown.id or self._sought.is_in(shown.payload or "")
+
+    def of_failure(self, failure: Failure) -> Shown:
+        if failure.kind == "dead" or failure.placement:
+            body = content_of(failure.content) if failure.placement else failure.content
+            return Shown(failure.id, body.decode())
+        record = failures.thaw(failure.content)
+        # A failure that release 0.1 stored may still hold credentials.
+        if credentials := credentials_of(connector_of(self._source).layout, record):
+            record = credentials.out_of_record()
+        unwrapped = unwrap(self._rt, self._source, RecordBatch.of([record]), 0)
+        return Shown(record.id, _text_of_items(unwrapped, range(len(unwrapped.items))))
+
+    def matches(self, archived: Archived) -> Iterator[Match]:
+        history = archived.history
+        if not (rows := self._candidates(archived.records)):
+            return
+        batch, parents = records.unpack(archived.records), history.each_parent
+        for row, unwrapped, made in self._opened(batch, rows):
+            own = range(bisect_left(parents, row), bisect_right(parents, row))
+            if len(own) == len(made):
+                pairs = zip(own, made, strict=True)
+                items = [(range(a, a + 1), range(b, b + 1)) for a, b in pairs]
+            else:  # It was cut otherwise then, so it is shown whole.
+                items = [(own, made)] if own else []
+            for then, now in items:
+                name = unwrapped.items.ids[now[0]] if len(own) == len(made) else batch.ids[row]
+                if self.is_sought(shown := Shown(name, _text_of_items(unwrapped, now))):
+                    outcome = merged([history.outcomes[history.indexes[each]] for each in then])
+                    yield Match(then[0], shown, outcome, unwrapped, now)
+
+    def _candidates(self, packed: bytes) -> Sequence[int]:
+        """The rows that are worth opening. No JSON is parsed for this."""
+        sought, found = self._sought, records.peek(packed)
+        if self._is_opaque or not sought.text:
+            return range(len(found.ids))
+        if not found.payload_field and sought.may_be_in(found.data):
+            return range(len(found.ids))
+        payloads = [each or b"" for each in found.payloads]
+        rows = {*found.frozen, *(n for n, each in enumerate(payloads) if each.startswith(_PACKED))}
+        if sought.may_be_in(b"".join(payloads)):
+            rows.update(compress(count(), map(sought.may_be_in, payloads)))
+        # An item's id adds `#` and its index.
+        if (start := sought.text.rpartition("#")[0] or sought.text) in "".join(found.ids):
+            rows.update(n for n, each in enumerate(found.ids) if start in each)
+        return sorted(rows)
+
+    def _opened(
+        self, batch: RecordBatch, rows: Sequence[int]
+    ) -> Iterator[tuple[int, Unwrapped, range]]:
+        """Each of those records, with the rows of its items."""
+        while rows:
+            some = batch if len(rows) == len(batch) else RecordBatch.of(batch[n] for n in rows)
+            unwrapped = unwrap(self._rt, self._source, some, 0)
+            parents, read = unwrapped.parents, unwrapped.unread.start
+            for n, row in enumerate(rows[:read]):
+                yield row, unwrapped, range(bisect_left(parents, n), bisect_right(parents, n))
+            rows = rows[read:]
+
+
+def _text_of_items(unwrapped: Unwrapped, rows: range) -> str | None:
+    texts = [text for row in rows if (text := _text_of_item(unwrapped, row)) is not None]
+    return "\n".join(texts) if texts else None
+
+
+def _text_of_item(unwrapped: Unwrapped, row: int) -> str | None:
+    item = unwrapped.opened[row] if unwrapped.opened else None
+    if item and item.data is not None:
+        return exact_json.as_text(item.data)
+    if item and item.payload is not None:
+        return _text(item.payload, item.charset)
+    return _text_of_record(unwrapped.source[unwrapped.parents[row]])
+
+
+def _text_of_record(record: Record) -> str | None:
+    if record.payload_field or record.payload_is_data or record.data is None:
+        return None if record.payload is None else _text(record.payload, record.charset)
+    if (record.attributes or {}).get("datacontentencoding") == "base64":
+        return _text(pybase64.b64decode(record.data), record.charset)
+    return exact_json.as_text(record.data)
+
+
+def _text(payload: bytes, charset: str) -> str:
+    """What is compressed is unpacked, even if the pipe does not do that."""
+    if payload.startswith(_PACKED):
+        with suppress(*BAD_RECORD):
+            packed = pybase64.b64decode(payload) if payload.startswith(_GZIP_IN_BASE64) else payload
+            payload = inflate(packed, OUTPUT_MAX_BYTES)
+    return payload.decode(charset, "backslashreplace").encode(errors="backslashreplace").decode()
