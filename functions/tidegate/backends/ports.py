@@ -90,6 +90,8 @@ class Put:
 class Delete:
     key: Key
     expect: Condition = Expect.ANYTHING
+    # Then the store drops the copies that it can reach of all that was ever deleted. It is slow.
+    scrubs: bool = False
 
 
 @dataclass(frozen=True, slots=True)

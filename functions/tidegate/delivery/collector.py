@@ -85,7 +85,7 @@ def _sweep(rt: Runtime, pipe: str, head: Head) -> bool:
     if not listed:
         return False
     try:
-        named = {blob.key for blob in _blobs_in_use(rt, pipe, head)}
+        named = {blob.key for blob in blobs_in_use(rt, pipe, head)}
     except ConflictError:
         return True
     unnamed = blobs.strays(listed, named, rt.now_ms())
@@ -93,7 +93,7 @@ def _sweep(rt: Runtime, pipe: str, head: Head) -> bool:
     return len(unnamed) < len(listed)
 
 
-def _blobs_in_use(rt: Runtime, pipe: str, head: Head) -> Iterator[Blob]:
+def blobs_in_use(rt: Runtime, pipe: str, head: Head) -> Iterator[Blob]:
     yield from (item.value.blob for item in inbox.items(rt, pipe))
     yield from (entry.blob for _, entry in log.entries(rt, pipe, 0, head.seq))
     for target in head.newest:

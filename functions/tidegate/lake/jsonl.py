@@ -46,13 +46,18 @@ def line_batches(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
     return batched(each_line(chunks), len)
 
 
-def batched(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+def batched(
+    items: Iterable[T],
+    size_of: Callable[[T], int],
+    most: int = BATCH_RECORDS,
+    most_bytes: int = BATCH_BYTES,
+) -> Iterator[list[T]]:
     batch: list[T] = []
     size = 0
     for item in items:
         batch.append(item)
         size += size_of(item)
-        if len(batch) >= BATCH_RECORDS or size >= BATCH_BYTES:
+        if len(batch) >= most or size >= most_bytes:
             yield batch
             batch, size = [], 0
     if batch:

@@ -111,8 +111,8 @@ class FencedLease(Generic[T]):
         self.rt.table.write(Check(self._saved.key, self._saved.version))
 
     def end(self, *writes: Write) -> None:
-        """Remove the state item, with `writes`."""
-        self.rt.table.write(Delete(self._saved.key, self._saved.version), *writes)
+        """Remove the state item, with `writes`, and leave no copy of it."""
+        self.rt.table.write(Delete(self._saved.key, self._saved.version, scrubs=True), *writes)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

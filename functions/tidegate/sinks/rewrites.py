@@ -168,7 +168,7 @@ def _place(writer: Writer, written: Written) -> Published:
     else:
         is_placed = bucket.create(published.key, content)
     if is_placed:
-        logger.info("Rewrote an object", key=published.key, size_bytes=published.size_bytes)
+        logger.info("Rewrote an object", id=written.id, size_bytes=published.size_bytes)
     elif info := bucket.head(published.key):
         if info.etag == written.etag:
             # S3 also refuses an upload that raced another, and the other may have failed.

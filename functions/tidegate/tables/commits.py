@@ -45,6 +45,7 @@ class Change:
     columns: Columns | None = None
     properties: dict[str, str] = field(default_factory=dict)
     keeps_rows: bool = False  # so that readers of the changes between snapshots pass it over
+    forgets: bool = False  # every earlier snapshot and metadata file, and what they removed
 
 
 def create(
@@ -121,11 +122,18 @@ def _next_metadata(table: Table, change: Change) -> Metadata:
                 "clean_expired_metadata"
             )
         metadata = metadata.with_columns(change.columns or ())
-    if change.added or change.removed:
+    if change.added or change.removed or (change.forgets and metadata.current):
         metadata = snapshots.with_next(
-            table, metadata, change.added, change.removed, keeps_rows=change.keeps_rows
+            table,
+            metadata,
+            change.added,
+            change.removed,
+            keeps_rows=change.keeps_rows,
+            forgets=change.forgets,
         )
     metadata = metadata.with_properties(change.properties)
+    if change.forgets:
+        return metadata.without_history()
     return metadata.without_expired(rt.project.retention.snapshots_ms, rt.now_ms())
 
 

@@ -26,14 +26,18 @@ def with_next(
     removed: Sequence[Entry],
     *,
     keeps_rows: bool,
+    forgets: bool = False,
 ) -> Metadata:
-    """A crash just after this leaves manifests that nothing names, for the sweep."""
+    """A crash just after this leaves manifests that nothing names, for the sweep.
+
+    With `forgets`, no manifest has an entry for a removed file, since its bounds hold values.
+    """
     rt, (bucket, prefix) = table.rt, table.home
     snapshot_id = rt.random.getrandbits(63)
     gone = {each.location: each for each in [*removed, *_dangling(table, removed)]}
-    rewritten = _to_rewrite(
-        table.manifests, {each.manifest.manifest_path for each in gone.values()}
-    )
+    losing = {each.manifest.manifest_path for each in gone.values()}
+    losing |= {m.manifest_path for m in table.manifests if forgets and m.deleted_files_count != 0}
+    rewritten = _to_rewrite(table.manifests, losing)
     listed: list[Manifest] = []
     objects: dict[str, bytes] = {}
 
@@ -50,7 +54,8 @@ def with_next(
         write(added=some)
     for old in _by_manifest([(each.file, each) for each in table.entries(rewritten)]):
         kept = [each for each in old if each.location not in gone]
-        write(kept=kept, removed=[each for each in old if each.location in gone])
+        if kept or not forgets:
+            write(kept=kept, removed=[e for e in old if e.location in gone and not forgets])
     listed += (each for each in table.manifests if each not in rewritten)
     key = f"{prefix}metadata/snap-{snapshot_id}-{rt.unique_name()}.avro"
     objects[key] = manifests.write_list(metadata, snapshot_id, listed)

@@ -49,6 +49,7 @@ class Database:
         )
         restrict(self._path, 0o600)  # SQLite gives its other files the same mode
         self._connection.execute(f"pragma synchronous = {'full' if durable else 'normal'}")
+        self._connection.execute("pragma secure_delete = on")
         [(version,)] = self.read("pragma user_version")
         require_known_format(version)
         if not version:
@@ -64,6 +65,11 @@ class Database:
         with self._guard(), self._connection:
             self._connection.execute("begin immediate")
             yield self._connection
+
+    def scrub(self) -> None:
+        """The log keeps earlier versions of pages, and a page may keep rows that have moved."""
+        with self._guard():
+            self._connection.executescript("vacuum; pragma wal_checkpoint(truncate);")
 
     def close(self) -> None:
         with self._guard():

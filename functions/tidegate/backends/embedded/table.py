@@ -42,6 +42,8 @@ class EmbeddedTable:
                     )
                 elif isinstance(write, Delete):
                     connection.execute(f"delete from items {_BY_KEY}", write.key)
+        if any(isinstance(write, Delete) and write.scrubs for write in writes):
+            self._database.scrub()
         return version
 
     def delete_many(self, keys: Sequence[Key]) -> None:

@@ -22,7 +22,7 @@ from tidegate.lake.iceberg.columns import (
     notes_of,
     to_json,
 )
-from tidegate.lake.periods import Unit
+from tidegate.lake.periods import FOREVER, Unit
 from tidegate.times import HOUR_MS
 
 FORMAT_VERSION = 2
@@ -176,6 +176,10 @@ class Metadata:
         for key in filter(self.json.get, _STATISTICS):
             changes[key] = [each for each in self.json[key] if each["snapshot-id"] in kept]
         return Metadata(self.json | changes)
+
+    def without_history(self) -> "Metadata":
+        """It keeps only the snapshots that a branch or a tag points at."""
+        return Metadata(self.without_expired(0, FOREVER.end_ms).json | {"metadata-log": []})
 
 
 def _lacking(columns: Columns, spec_or_order: Mapping[str, Any]) -> list[Any]:

@@ -61,17 +61,21 @@ def _merged(sources: Sources, schema: Schema, paths: list[Path], used: Field) ->
     return merged
 
 
-def _query(sources: Sources, paths: list[Path], columns: dict[str, Field]) -> str:
+def read_as(paths: list[Path], columns: dict[str, Field], *options: str) -> str:
+    """The SQL that reads these columns. One that a file lacks is null."""
     types = ", ".join(
         f"{quote_text(name)}: {{name: {quote_text(name)}, "
         f"type: {quote_text(sql_type(each, blanks=True))}, default_value: NULL}}"
         for name, each in columns.items()
     )
-    schema = f"schema = MAP {{{types}}}"
+    return read_parquet(paths, f"schema = MAP {{{types}}}", *options)
+
+
+def _query(sources: Sources, paths: list[Path], columns: dict[str, Field]) -> str:
     if not sources.partitions:
-        return f"SELECT * FROM {read_parquet(paths, schema)}"
+        return f"SELECT * FROM {read_as(paths, columns)}"
     # A file that was made of several objects has their numbers in it.
     number = f"coalesce({OBJECT_NUMBER}, try_cast(parse_filename({_FILE}) AS INTEGER))"
     return f"""
         SELECT * EXCLUDE ({_FILE}) REPLACE ({number} AS {OBJECT_NUMBER})
-        FROM {read_parquet(paths, schema, f"filename = '{_FILE}'")}"""
+        FROM {read_as(paths, columns, f"filename = '{_FILE}'")}"""

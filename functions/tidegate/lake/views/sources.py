@@ -131,7 +131,7 @@ def _spooled(
 
 def _identified(fetched: Fetched) -> Fetched:
     """Corrects an object's format where its first bytes overrule its name."""
-    if fetched.format == "parquet" and _compression(fetched.path) != "none":
+    if fetched.format == "parquet" and compression_of(fetched.path) != "none":
         _unpacked(fetched.path)
     if _mark(fetched.path) == _PARQUET and _mark(fetched.path, at_end=True) == _PARQUET:
         return fetched._replace(format="parquet")
@@ -151,13 +151,13 @@ def _mark(path: Path, *, at_end: bool = False) -> bytes:
         return file.read(len(_PARQUET))
 
 
-def _compression(path: Path) -> Compression:
+def compression_of(path: Path) -> Compression:
     start = _mark(path)
     return next((name for mark, name in _SIGNATURES.items() if start.startswith(mark)), "none")
 
 
 def _content(path: Path) -> Iterator[bytes]:
-    compression = _compression(path)
+    compression = compression_of(path)
     with path.open("rb") as file:
         try:
             chunks = CODECS[compression].read(file)
@@ -173,7 +173,7 @@ def _content(path: Path) -> Iterator[bytes]:
 
 def _unpacked(path: Path) -> Path:
     """Rewrites the file with no compression and no BOM. Returns its path."""
-    if _compression(path) != "none" or _mark(path).startswith(BOM_UTF8):
+    if compression_of(path) != "none" or _mark(path).startswith(BOM_UTF8):
         plain = path.with_suffix(".plain")
         with plain.open("wb") as file:
             file.writelines(_content(path))
