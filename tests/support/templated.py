@@ -8,9 +8,13 @@ import re
 from fnmatch import fnmatchcase
 from pkgutil import resolve_name
 
+from botocore.exceptions import ClientError
+
 from tests.support.bench import at
 from tidegate.backends.aws.resources import pascal, variable_for
 from tidegate.backends.ports import QUEUES
+from tidegate.project.values import parse_duration
+from tidegate.times import iso
 from tidegate_ops.deploy.template.document import Call
 from tidegate_ops.deploy.template.synthesis import synthesize
 
@@ -96,6 +100,7 @@ class Templated:
         self.template = synthesize(bench.rt.project, "test")
         self._running = None
         self._denied = []
+        self.answers_denials = False  # as AWS would, where by default a denial fails the test
         for service in ("dynamodb", "s3", "sqs"):
             bench.clients.store(service).meta.events.register("before-parameter-build", self._check)
         glue = bench.clients.general("glue", read_timeout_s=20)
@@ -111,6 +116,9 @@ class Templated:
         finally:
             self._running = None
             assert not self._denied, f"the role of {function} does not allow {self._denied}"
+
+    def advance(self, duration):
+        self.advance_to(iso(self.bench.clock.now_ms() + parse_duration(duration)))
 
     def advance_to(self, time):
         host, until_ms = self.bench.host, at(time)
@@ -146,6 +154,13 @@ class Templated:
             partitions = re.findall(r"'pk?': \{'S': '([^']*)'", repr(params))
             refused = denied_partitions(self.template, self._running)
             self._denied += [p for p in partitions if any(fnmatchcase(p, r) for r in refused)]
+            if self._denied and self.answers_denials:
+                self._denied = []
+                reply = {
+                    "Error": {"Code": "AccessDenied"},
+                    "ResponseMetadata": {"HTTPStatusCode": 403},
+                }
+                raise ClientError(reply, model.name)
 
     def _needs(self, service, operation, params):
         if service == "sqs":

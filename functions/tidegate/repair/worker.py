@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 from tidegate.backends.ports import ConflictError, Task
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.repair import jobs
+from tidegate.repair.erase.condition import why_unavailable
 from tidegate.repair.jobs import Job
 from tidegate.repair.replay.plan import ReplayPlan
 from tidegate.repair.turns import WORK_PREFIX, NotYetError, RefusalError, Turn
@@ -85,6 +86,8 @@ def _steps(turn: Turn) -> Steps:
             from tidegate.repair.replay.phases import replay
 
             yield from replay(turn, plan)
+        elif why := why_unavailable():
+            raise (UnavailableError if turn.state.is_final else RefusalError)(why)
         else:
             from tidegate.repair.erase.phases import erase
 

@@ -7,11 +7,12 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import closing
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tidegate.errors import UsageError
+from tidegate.errors import TidegateError, UsageError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -45,7 +46,19 @@ class Condition(msgspec.Struct, frozen=True):
     quotable: frozenset[str]  # those that cannot be a value in the wrong quotes, or in none
 
 
+def why_unavailable() -> str:
+    """Empty, unless this is a bundle that had no room for DuckDB."""
+    if find_spec("duckdb"):
+        return ""
+    return (
+        "erase needs DuckDB, which did not fit in the stack's bundle; "
+        "make room as `tidegate build` says, and deploy"
+    )
+
+
 def parse(where: str) -> Condition:
+    if why := why_unavailable():
+        raise TidegateError(why)
     import duckdb
 
     if re.search("[\0\ud800-\udfff]", where):

@@ -29,6 +29,7 @@ from tidegate.lake.views.scans import read_as
 from tidegate.repair.erase.columns import in_batches, unpacked
 from tidegate.repair.erase.erasure import Erasure
 from tidegate.repair.erase.events import in_directory
+from tidegate.repair.rights import require_deletable
 from tidegate.repair.turns import RefusalError
 from tidegate.sinks import catalog, repairs, rewrites, schemas, state
 from tidegate.sinks.rewrites import Swap, Written
@@ -60,6 +61,7 @@ def infer(erasure: Erasure) -> Steps:
     for cursor, published in _objects(erasure, plan.inferred_until, "reading the columns"):
         yield
         _note_directories(erasure, published.key)
+        plan.buckets.add(published.bucket or "")
         if not FORMATS[published.format].has_columns:
             with _copy(erasure, published) as copy:
                 for lines in copy.lines():
@@ -98,7 +100,9 @@ def survey(erasure: Erasure) -> Steps:
 
 def rewrite(erasure: Erasure) -> Steps:
     plan, writer = erasure.plan, erasure.turn.hold(erasure.plan.sink)
-    if not plan.after and _found(erasure):
+    if not plan.after and (ids := set(map(_id_of, _found(erasure)))):
+        listed = state.OBJECTS.query(erasure.rt, plan.sink)
+        require_deletable(erasure.rt, (each.value for each in listed if each.key.sort in ids))
         plan.after = "begun"
         rewrites.begin(writer, erasure.turn.report.id, b"")
     if writer.state.rewrite:

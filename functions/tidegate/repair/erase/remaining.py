@@ -38,9 +38,8 @@ class _Places:
                 elif place == "invalid":
                     prefix = f"{INVALID_PREFIX}{sink}/"
                     folder = self._rt.objects.bucket(self._erasure.sink.bucket).locate(prefix)
-                    command = "rm -r" if self._rt.is_local else "aws s3 rm --recursive"
                     text = f"{prefix}: {amount} that the condition cannot read"
-                    yield _one("unreadable records", text, f"{command} {shlex.quote(folder)}")
+                    yield _one("unreadable records", text, self._removal(folder))
                 elif place == "elsewhere":
                     text = f"{amount} of the table's earlier files, which lie outside its prefix"
                     yield _one("unreadable records", text, "aws s3 rm s3://BUCKET/KEY")
@@ -93,6 +92,7 @@ class _Places:
                 yield _one("dependants", text, self._command("rerun RUN --downstream"))
 
     def stores(self) -> Iterator[Remaining]:
+        yield from self._earlier_buckets()
         if self._rt.is_local:
             return
         # The stack's own buckets keep no versions.
@@ -103,10 +103,27 @@ class _Places:
                 f"earlier versions in s3://{bucket} under /{prefix}, /{INVALID_PREFIX} and "
                 f"/{MANIFEST_PREFIX}, if the bucket keeps versions"
             )
-            command = f"aws s3api delete-object --bucket {bucket} --key KEY --version-id VERSION"
-            yield _one("bucket versions", text, command)
+            yield _one("bucket versions", text, _version_removal(bucket))
         until_ms = self._rt.now_ms() + _RECOVERY_MS
         yield _one("point-in-time recovery", "the state table's backups", None, until_ms)
+
+    def _earlier_buckets(self) -> Iterator[Remaining]:
+        """Their objects are erased, as the catalog names them. It does not name these."""
+        for name in sorted(self._plan.buckets):
+            if name != (self._erasure.sink.bucket or ""):
+                bucket, prefix = (
+                    self._rt.objects.bucket(name or None),
+                    f"{INVALID_PREFIX}{self._plan.sink}/",
+                )
+                if any(bucket.list(prefix)):
+                    text = f"{bucket.locate(prefix)}, from an earlier `bucket`"
+                    yield _one("unreadable records", text, self._removal(bucket.locate(prefix)))
+                if name and not self._rt.is_local:
+                    text = f"earlier versions in s3://{name}, if the bucket keeps versions"
+                    yield _one("bucket versions", text, _version_removal(name))
+
+    def _removal(self, folder: str) -> str:
+        return f"{'rm -r' if self._rt.is_local else 'aws s3 rm --recursive'} {shlex.quote(folder)}"
 
     @property
     def _own(self) -> _Holder:
@@ -122,6 +139,10 @@ class _Places:
 def places(erasure: Erasure) -> list[Remaining]:
     found = _Places(erasure)
     return [*found.unreadable(), *found.other_sinks(), *found.downstream(), *found.stores()]
+
+
+def _version_removal(bucket: str) -> str:
+    return f"aws s3api delete-object --bucket {bucket} --key KEY --version-id VERSION"
 
 
 def _one(kind: Kind, place: str, command: str | None, until_ms: int = 0) -> Remaining:
