@@ -17,6 +17,7 @@ NAMES = (
     "sinks",
     "views",
     "tables",
+    "repair",
     "dags",
     "cold_start",
     "webhooks",

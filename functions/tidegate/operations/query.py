@@ -25,6 +25,7 @@ from tidegate.times import iso
 from tidegate.workflows.nodes import lake
 from tidegate.workflows.nodes.lake import Readable
 from tidegate.workflows.nodes.sql.views import fetch, sink_view, table_view
+from tidegate.workflows.nodes.steady import read_whole
 
 _MACHINE = "this machine"
 _TOO_LARGE = "read less with --from and --to, or set TMPDIR to a folder on a larger disk"
@@ -79,7 +80,7 @@ def run(
 
         with _database(Path(scratch), rt.root) as database, guard(database.interrupt):
             with explained(fetched, _MACHINE, _TOO_LARGE), with_advice(sql, names):
-                views = LazyViews(database, names, load)
+                views = LazyViews(database, names, lambda name: read_whole(lambda: load(name)))
                 statements = split(database, sql)
                 for statement in statements:
                     refuse_download(statement.query)

@@ -1,7 +1,6 @@
 """Finds and reads the objects that a node's `after` and `read` name."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
 from typing import NamedTuple
 
 from tidegate.lake.formats import FORMATS
@@ -12,7 +11,7 @@ from tidegate.project.workflows import each_node
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog, schemas
 from tidegate.sinks.state import Published
-from tidegate.workflows.nodes import keys
+from tidegate.workflows.nodes import keys, steady
 from tidegate.workflows.nodes.contract import Attempt, NodeError
 from tidegate.workflows.nodes.locations import Location, Selection, can_write
 
@@ -33,13 +32,13 @@ class Readable(NamedTuple):
 
 
 def period_objects(rt: Runtime, attempt: Attempt, sink: str) -> list[Readable]:
-    filled = {start_ms: each for start_ms, each in _periods(attempt, sink).items() if each}
+    filled = {start_ms: each for start_ms, each in periods_of(attempt, sink).items() if each}
     return readable(catalog.period_objects(rt, sink, filled))
 
 
 def period_spans(rt: Runtime, attempt: Attempt, sink: str) -> list[Period] | None:
     """The times of a table sink's rows that the attempt sees. None is all, for a keyed one."""
-    settings, starts_ms, spans = rt.project.sink(sink), _periods(attempt, sink), list[Period]()
+    settings, starts_ms, spans = rt.project.sink(sink), periods_of(attempt, sink), list[Period]()
     for start_ms in sorted(starts_ms):
         period = period_at(settings.period, rt.project.zone(settings), start_ms)
         is_next = bool(spans) and spans[-1].end_ms == period.start_ms
@@ -47,7 +46,7 @@ def period_spans(rt: Runtime, attempt: Attempt, sink: str) -> list[Period] | Non
     return None if settings.key else spans
 
 
-def _periods(attempt: Attempt, sink: str) -> Mapping[int, int]:
+def periods_of(attempt: Attempt, sink: str) -> Mapping[int, int]:
     if sink not in attempt.periods:
         raise NodeError(f"this node does not wait for sink {sink}; add {{sink: {sink}}} to `after`")
     return attempt.periods[sink]
@@ -72,7 +71,8 @@ def selected_objects(rt: Runtime, selection: Selection) -> tuple[list[Readable],
         return [Readable(bucket_name, asked, single.size_bytes, kind)], []
     prefix = asked if pattern else asked.removesuffix("/") + "/"
     objects, skipped = [], []
-    for count, (key, size_bytes, *_) in enumerate(islice(bucket.list(prefix), OBJECTS_MAX + 1)):
+    listed = steady.listing(rt, bucket_name, prefix, OBJECTS_MAX + 1)
+    for count, (key, size_bytes, *_) in enumerate(listed):
         if count == OBJECTS_MAX:
             raise NodeError(f"{selection.location} has over {OBJECTS_MAX} objects; {OUTGROWN}")
         if key.endswith("/") or (pattern and not pattern.fullmatch(key)):

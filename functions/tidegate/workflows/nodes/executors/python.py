@@ -1,6 +1,7 @@
 """The `python` node: what its context is made of, and the answers to what it asks for."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from tidegate.events import exact_json
 from tidegate.workflows.nodes.child_pool import run_in_child
@@ -25,9 +26,12 @@ def start(supervisor: Supervisor) -> Outcome:
         return exact_json.dumps(scope.nodes[name]) if name in scope.nodes else b""
 
     def open_sink(sink: str) -> bytes:
-        from tidegate.workflows.nodes.lake import period_records
+        from tidegate.workflows.nodes.lake import period_records, periods_of
+        from tidegate.workflows.nodes.steady import spooled
 
-        readings.append(period_records(supervisor.rt, attempt, sink))
+        periods_of(attempt, sink)  # so that a wrong name fails at once
+        read = partial(period_records, supervisor.rt, attempt, sink)
+        readings.append(spooled(read, supervisor.check))
         return b"%d" % (len(readings) - 1)
 
     answers = {

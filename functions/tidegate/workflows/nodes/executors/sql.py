@@ -1,6 +1,7 @@
 """The `sql` node: fetches the views' objects, has the child query them, and stores the result."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from tidegate.workflows.nodes.locations import Location, Selection
 from tidegate.workflows.nodes.sql import writes
 from tidegate.workflows.nodes.sql.literals import render_sql
 from tidegate.workflows.nodes.sql.views import View, fetch, sink_view, table_view
+from tidegate.workflows.nodes.steady import read_whole
 from tidegate.workflows.nodes.supervision import Supervisor
 
 _SKIPPED_SHOWN = 5
@@ -65,7 +67,10 @@ def _query(supervisor: Supervisor, text: str, scratch: Path, result: dict[str, A
     names = [n for n in {**attempt.periods, **attempt.node.read} if n.lower() in text.lower()]
     task = {
         "sql": text,
-        "views": [_view(supervisor, name, scratch / str(n)) for n, name in enumerate(names)],
+        "views": [
+            read_whole(partial(_view, supervisor, name, scratch / str(n)))
+            for n, name in enumerate(names)
+        ],
         "scratch": str(scratch),
         "result": result,
         "memory_bytes": _memory_bytes(supervisor),

@@ -72,6 +72,7 @@ def fetch(
 
     `too_large` is the fix for a view that does not fit on the disk. `check` may raise to stop.
     """
+    shutil.rmtree(folder, ignore_errors=True)  # of a try that found an object gone
     folder.mkdir()
     # The other half is for converting and for spilling.
     room_bytes = shutil.disk_usage(folder).free // 2
