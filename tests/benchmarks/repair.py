@@ -12,10 +12,25 @@ from tests.benchmarks.workload import write_events
 from tidegate.times import iso
 
 RECORDS, MANY = 200_000, 1_000_000
-ROUNDS = 3
 _PARTITIONS = 8
 _CITIES = ("Lisbon", "Köln", "Osaka", "São Paulo", "Leeds", "Austin")
-_WORDS = "leave it at the door ring twice gift wrap fragile call first after six please".split()
+_WORDS = [
+    "leave",
+    "it",
+    "at",
+    "the",
+    "door",
+    "ring",
+    "twice",
+    "gift",
+    "wrap",
+    "fragile",
+    "call",
+    "first",
+    "after",
+    "six",
+    "please",
+]
 
 
 def orders(amount):
@@ -55,11 +70,11 @@ def orders(amount):
 class Load:
     def __init__(self, path, amount, hide=str):
         self._path, self._expected = path, write_events(path, orders(amount), hide)
-        self.folder = path.with_suffix("")
+        self.folder, self.amount = path.with_suffix(""), amount
 
-    def intake(self, shape, archive="30d"):
+    def taken_in(self, job, shape):
         shutil.rmtree(self.folder, ignore_errors=True)
-        return self._checked(run_job("repairs", "intake", self.folder, shape, archive, self._path))
+        return self._checked(run_job("repairs", job, self.folder, shape, self._path))
 
     def replay(self, shape):
         used = self._checked(run_job("repairs", "replay", self.folder, shape))
@@ -90,13 +105,14 @@ def run(folder):
 
 
 def _archive(name, load, shape):
-    rounds = [[load.intake(shape, each) for each in ("none", "30d")] for _ in range(ROUNDS)]
-    without, with_it = (min(each["cpu_s"] for each in jobs) for jobs in zip(*rounds, strict=True))
-    yield Figure(f"CPU that archive adds, with {name}", with_it / without - 1, at_most=0.2)
+    used = load.taken_in("compare", shape)
+    added = used["with_s"] / used["without_s"] - 1
+    yield Figure(f"CPU that archive adds, with {name}", added, "times", at_most=0.2)
+    yield Figure("  the archive's size", used["archive_bytes"] / load.amount, "bytes a record")
 
 
 def _replay(name, load, shape):
-    taken, replayed = load.intake(shape), load.replay(shape)
+    taken, replayed = load.taken_in("intake", shape), load.replay(shape)
     speed = taken["cpu_s"] / replayed["cpu_s"]
     yield Figure(f"replay of {name}, against intake's speed", speed, "times", at_least=0.5)
     yield Figure("  peak memory", replayed["peak_mb"], "MB")

@@ -1,7 +1,9 @@
 """Says what the archive keeps of a batch that has been through the pipeline."""
 
-from collections import defaultdict
-from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -56,37 +58,41 @@ def _packed(batch: RecordBatch, secrets: Mapping[int, Credentials]) -> bytes:
 
 def of_items(outcomes: Outcomes) -> tuple[list[Outcome], list[int]]:
     """As a `History` has them. An outcome is made once for all the items that share it."""
-    rows = range(len(outcomes.batch))
-    sent = [_by_row(each.rows, route.sent(each)) for route, each in outcomes.outputs.items()]
-    keyed = {row: row in outcomes.dedupe_keys for row in outcomes.quarantined}
-    marks: list[Mapping[int, Hashable]] = [outcomes.filtered, outcomes.quarantined, keyed, *sent]
-    lists = [list(map(each.get, rows)) for each in marks if each] or [[None] * len(rows)]
-    keys = lists[0] if len(lists) == 1 else list(zip(*lists, strict=True))
-    examples = dict(zip(keys, rows, strict=True))
-
-    def outcome_of(row: int) -> Outcome:
-        if row in outcomes.quarantined:
-            return Outcome("quarantined", outcomes.quarantined[row], is_unkeyed=not keyed[row])
-        if row in outcomes.filtered:
-            return Outcome("filtered", outcomes.filtered[row])
-        own = (each[row] for each in sent if row in each)
-        return Outcome("accepted", "", added_up(s for each in own for s in _as_tuple(each)))
-
-    numbers = {key: n for n, key in enumerate(examples)}
-    return list(map(outcome_of, examples.values())), list(map(numbers.__getitem__, keys))
+    size = len(outcomes.batch)
+    sent = [_by_row(each.rows, route.sent(each), size) for route, each in outcomes.outputs.items()]
+    # For each item, all that its outcome depends on.
+    keys: list[Any] = sent[0] if len(sent) == 1 else list(zip(*sent, strict=True)) or [()] * size
+    for row, reason in outcomes.filtered.items():
+        keys[row] = reason
+    for row, reason in outcomes.quarantined.items():
+        keys[row] = Outcome("quarantined", reason, is_unkeyed=row not in outcomes.dedupe_keys)
+    numbers = {key: n for n, key in enumerate(dict.fromkeys(keys))}
+    return list(map(_outcome_of, numbers)), list(map(numbers.__getitem__, keys))
 
 
-def _by_row(rows: Sequence[int], sent: Sequence[Sent]) -> Mapping[int, Sent | tuple[Sent, ...]]:
-    if len(single := dict(zip(rows, sent, strict=True))) == len(rows):
-        return single
-    several: dict[int, list[Sent]] = defaultdict(list)
-    for row, each in zip(rows, sent, strict=True):
-        several[row].append(each)
-    return {row: tuple(each) for row, each in several.items()}
+def _outcome_of(key: Any) -> Outcome:
+    if isinstance(key, Outcome):
+        return key
+    if isinstance(key, str):
+        return Outcome("filtered", key)
+    return Outcome("accepted", "", (key,) if isinstance(key, Sent) else added_up(_flattened(key)))
 
 
-def _as_tuple(sent: Sent | tuple[Sent, ...]) -> tuple[Sent, ...]:
-    return (sent,) if isinstance(sent, Sent) else sent
+def _by_row(rows: Sequence[int], sent: Sequence[Sent], size: int) -> list[Any]:
+    """For each item, what it sent: one event, or a tuple of any other number."""
+    found: list[Any] = [()] * size
+    if len(set(rows)) == len(rows):
+        for row, each in zip(rows, sent, strict=True):
+            found[row] = each
+        return found
+    for row, pairs in groupby(zip(rows, sent, strict=True), itemgetter(0)):
+        found[row] = tuple(each for _, each in pairs)
+    return found
+
+
+def _flattened(nested: Any) -> Iterator[Sent]:
+    for each in nested:
+        yield from (each,) if isinstance(each, Sent) else each
 
 
 def segment_of(

@@ -2,6 +2,8 @@
 
 import json
 import sys
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from time import process_time
 
@@ -51,22 +53,46 @@ def output_of(host):
     return fingerprint([(".parquet", stream.getvalue().to_pybytes())])
 
 
-def intake(found, stop, folder, shape, archive, events):
-    host = opened(folder, shape, archive)
-    lambdas, began_s = Lambdas(host), process_time()
+def take_in(hosts, lines):
+    """Returns each one's CPU. They take turns at each batch, as the machine's speed wanders."""
+    spent = {Lambdas(host): 0.0 for host in hosts}
+
+    def on_each(step):
+        for host, lambdas in zip(hosts, spent, strict=True):
+            began_s = process_time()
+            step(host, lambdas)
+            spent[lambdas] += process_time() - began_s
+
+    def consume(line, host, lambdas):
+        # With `json`, as Lambda's runtime reads an event.
+        lambdas.call("consumer", lambda: consumer.handle(host.rt, "orders", json.loads(line)))
+
+    for second, line in enumerate(lines, 1):
+        on_each(partial(consume, line))
+        if second * SECOND_MS % BATCHING_WINDOW_MS == 0:
+            on_each(lambda _, lambdas: lambdas.pass_time(BATCHING_WINDOW_MS))
+    on_each(lambda _, lambdas: lambdas.pass_time(4 * HOUR_MS))
+    return list(spent.values())
+
+
+def compare(found, stop, folder, shape, events):
+    Path(folder).mkdir()
+    hosts = [opened(Path(folder, each), shape, each) for each in ("none", "30d")]
     with Path(events).open("rb") as lines:
-        for second, line in enumerate(lines, 1):
-            # With `json`, as Lambda's runtime reads an event.
-            lambdas.call(
-                "consumer", lambda line=line: consumer.handle(host.rt, "orders", json.loads(line))
-            )
-            if second * SECOND_MS % BATCHING_WINDOW_MS == 0:
-                lambdas.pass_time(BATCHING_WINDOW_MS)
-    lambdas.pass_time(4 * HOUR_MS)
-    found["cpu_s"] = process_time() - began_s
+        take_in([opened(Path(folder, "warm"), shape)], islice(lines, 1))  # for the imports
+        lines.seek(0)
+        found["without_s"], found["with_s"] = take_in(hosts, lines)
+    found["fingerprint"] = output_of(hosts[0])
+    assert output_of(hosts[1]) == found["fingerprint"]
+    found["archive_bytes"] = sum(o.size_bytes for o in hosts[1].rt.objects.state.list("archive/"))
+
+
+def intake(found, stop, folder, shape, events):
+    host = opened(folder, shape)
+    with Path(events).open("rb") as lines:
+        [found["cpu_s"]] = take_in([host], lines)
     stop()
     found["fingerprint"] = output_of(host)
-    found["archive_bytes"] = sum(o.size_bytes for o in host.rt.objects.state.list("archive/"))
 
 
 def replay(found, stop, folder, shape):

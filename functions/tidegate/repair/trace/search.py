@@ -121,14 +121,17 @@ class Search:
             self._add(origin, origin, each if each.content else replace(each, content=content))
 
     def _records(self, origin: Origin, alike: list[_Queued]) -> Iterator[Traced]:
-        """All that is known of one item. A redrive may have cut it into several."""
+        """All that is known of one item. A redrive or an erase may have cut it into several."""
         failed = [each for each in alike if isinstance(each, Failure)]
         failed = [each for each in failed if each.id not in self._refusals.explained]
         pieces: dict[str, list[Failure]] = {}
         for each in failed:
             pieces.setdefault(each.id if each.kind == "quarantined" else "", []).append(each)
-        if archived := [each for each in alike if isinstance(each, _Found)]:
-            history, match = min(archived, key=lambda each: each.history.seq)
+        # Of one that was seen both in the inbox and further on, the later sighting counts.
+        sightings = sorted(
+            (f for f in alike if isinstance(f, _Found)), key=lambda f: -f.history.seq
+        )
+        for history, match in {each.match.shown.id: each for each in sightings}.values():
             own = [*pieces.pop(match.shown.id, ()), *pieces.pop("", ())]
             yield self._of_archived(origin, history, match, own)
         for own in pieces.values():

@@ -78,7 +78,7 @@ class Statuses:
             is_pending = sink.first_seqs.get(file, IN_INBOX) <= seq
         where = sink.table if is_table else sent.directory
         status: Status = "pending" if is_pending else "delivered"
-        return [{"target": target, "status": status, "where": where}]
+        return [{"target": target, "status": status, "where": where or None}]
 
     def _read_unpublished(self, sink: str) -> _Unpublished:
         rt, writer = self._rt, writer_state(self._rt, sink)
