@@ -14,7 +14,10 @@ from tidegate.times import iso, parse_end_time, parse_time
 
 
 class Repair(TypedDict):
-    """One that is refused has changed nothing. `error` says why, or why it is being tried again."""
+    """One that is refused has changed nothing. `error` says why, or why it is being tried again.
+
+    `example` names a stored record on which today's stages fail, until the next job has ended.
+    """
 
     id: str
     kind: Kind
@@ -27,6 +30,7 @@ class Repair(TypedDict):
     done: int
     total: int
     error: str | None
+    example: str | None
     result: Annotated[Any, Meta(description="What the command prints with --json, once it ends.")]
 
 
@@ -82,5 +86,6 @@ def _described(report: Report) -> Repair:
         "done": report.done,
         "total": report.total,
         "error": report.refusal or report.trouble or None,
+        "example": report.example or None,
         "result": report.result if ended else None,
     }

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from tidegate.backends import stored
 from tidegate.backends.ports import ConflictError, Due, Expect, Key, Put, Task
@@ -22,6 +23,7 @@ Kind = Literal["replay", "erase"]
 
 TASK = Task("repair", "all")
 _ENDED = "repairs"
+_EXAMPLE = Key("repair", "example")
 _ENDED_KEPT_MS = 90 * DAY_MS
 _RACES_MAX = 50
 
@@ -40,6 +42,8 @@ class Report(msgspec.Struct):
     total: int = 0
     trouble: str = ""  # why the last try failed
     refusal: str = ""
+    # Of a record that fails. It may quote the record, so it is kept only until the next job ends.
+    example: str = ""
     packed_result: bytes = b""
 
     @property
@@ -91,8 +95,10 @@ def current(rt: Runtime) -> Job | None:
 def find(rt: Runtime, name: str) -> Report | None:
     if (job := current(rt)) and job.report.id == name:
         return job.report
-    found = stored.load(rt.table, _ended_key(name), Report)
-    return found.value if found else None
+    if not (found := stored.load(rt.table, _ended_key(name), Report)):
+        return None
+    owner, example = stored.load_or(rt.table, _EXAMPLE, ["", ""]).value
+    return replace(found.value, example=example if owner == name else "")
 
 
 def newest(rt: Runtime, limit: int) -> list[Report]:
@@ -102,9 +108,13 @@ def newest(rt: Runtime, limit: int) -> list[Report]:
     return [*([job.report] if job else []), *others][:limit]
 
 
-def as_ended(rt: Runtime, report: Report) -> Put:
-    report.ended_ms, report.trouble = rt.now_ms(), ""
-    return stored.put(_ended_key(report.id), report, expires_ms=report.ended_ms + _ENDED_KEPT_MS)
+def as_ended(rt: Runtime, report: Report) -> list[Put]:
+    ended = replace(report, ended_ms=rt.now_ms(), trouble="", example="")
+    expires_ms = ended.ended_ms + _ENDED_KEPT_MS
+    return [
+        stored.put(_ended_key(report.id), ended, expires_ms=expires_ms),
+        stored.put(_EXAMPLE, [report.id, report.example], expires_ms=ended.ended_ms + DAY_MS),
+    ]
 
 
 def amend(rt: Runtime, name: str, change: Callable[[Job], None], due_ms: int) -> None:
@@ -120,7 +130,7 @@ def amend(rt: Runtime, name: str, change: Callable[[Job], None], due_ms: int) ->
     raise UnavailableError(f"{name} is busy; try again")
 
 
-def refuse(rt: Runtime, name: str, reason: str) -> None:
+def refuse(rt: Runtime, name: str, reason: str, example: str = "") -> None:
     """Has the job clean up and end, if it has changed nothing yet."""
 
     def change(job: Job) -> None:
@@ -128,6 +138,7 @@ def refuse(rt: Runtime, name: str, reason: str) -> None:
             raise TidegateError(f"{name} has begun to change data, and must finish; let it end")
         if not job.report.packed_result:
             job.report.refusal = job.report.refusal or reason
+            job.report.example = example
 
     amend(rt, name, change, rt.now_ms())
     enqueue(rt, TASK)

@@ -33,7 +33,7 @@ def work(rt: Runtime, task: Task) -> None:
         with turn.guarded(), guards:
             _take(turn)
     except RefusalError as error:
-        jobs.refuse(rt, turn.report.id, str(error))
+        jobs.refuse(rt, turn.report.id, str(error), turn.report.example)
     except ConflictError:
         raise
     except Exception as error:
@@ -50,7 +50,7 @@ def _take(turn: Turn) -> None:
             if rt.remaining_ms() < _STEP_MAX_MS:
                 break
         else:
-            turn.end(jobs.as_ended(rt, turn.report))
+            turn.end(*jobs.as_ended(rt, turn.report))
             return
     except RefusalError:
         turn.check()  # what an overtaken worker has found says nothing

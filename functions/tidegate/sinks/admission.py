@@ -4,7 +4,7 @@ Each is admitted in the transaction that stores the schema, so every writer woul
 rows for it. If earlier objects must change for its records, that is done first.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -28,7 +28,7 @@ from tidegate.sinks.tables.rules import Rules
 _RAW_BYTES_A_STEP = 128 * MB
 # A file is cut where it reaches one of these. Its cells take over a minute to rewrite,
 # and what is refused is held in memory.
-_CELLS_MAX = 200_000_000
+CELLS_MAX = 200_000_000
 _REFUSED_MAX = 20_000
 _REFUSED_MAX_BYTES = 8 * MB
 
@@ -95,13 +95,27 @@ def _judge(writer: Writer, file: OpenFile, admission: Admission, rules: Rules | 
     sink = writer.settings(file)
     admission.begin_file()
     admission.seeds = schemas.seeds_of(writer.rt, [file.seeds])
-    why_misfit = fit_check(_unchecked(admission.schema, sink.columns))
+    misfits_of = line_judge(admission, rules, sink.columns)
     refused: list[Refused] = []
     done = refused_bytes = 0
     for lines in line_batches(staging_codec(sink).decompress(writer.read(file.chunks))):
         is_full = len(refused) >= _REFUSED_MAX or refused_bytes >= _REFUSED_MAX_BYTES
-        if is_full or admission.file_cells >= _CELLS_MAX or (rules and rules.is_full):
+        if is_full or admission.file_cells >= CELLS_MAX or (rules and rules.is_full):
             return Verdict(refused, cut_at=done)
+        reasons = misfits_of(lines)
+        refused += [Refused(done + n, lines[n], reasons[n]) for n in sorted(reasons)]
+        refused_bytes += sum(len(lines[n]) for n in reasons)
+        done += len(lines)
+    return Verdict(refused)
+
+
+def line_judge(
+    admission: Admission, rules: Rules | None, checked: dict[str, str]
+) -> Callable[[Sequence[bytes]], dict[int, str]]:
+    """It admits lines, and says by index why it refuses some. `checked` is intake's `columns`."""
+    why_misfit = fit_check(_unchecked(admission.schema, checked))
+
+    def misfits_of(lines: Sequence[bytes]) -> dict[int, str]:
         records, reasons = list(map(exact_json.loads, lines)), dict[int, str]()
         staged = [Line(*each) for each in records] if rules else []
         if rules:
@@ -115,10 +129,9 @@ def _judge(writer: Writer, file: OpenFile, admission: Admission, rules: Rules | 
         if rules:
             reasons = rules.without_column(fitting, admission.schema) | reasons
             reasons |= rules.uncastable(staged, admission.schema)
-        refused += [Refused(done + n, lines[n], reasons[n]) for n in sorted(reasons)]
-        refused_bytes += sum(len(lines[n]) for n in reasons)
-        done += len(lines)
-    return Verdict(refused)
+        return reasons
+
+    return misfits_of
 
 
 def _unchecked(schema: Schema, checked: dict[str, str]) -> dict[str, str]:

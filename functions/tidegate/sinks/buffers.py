@@ -114,14 +114,18 @@ def close_files(writer: Writer, files: Iterable[tuple[str, OpenFile]]) -> None:
 
 
 def make_pending(writer: Writer, file: OpenFile) -> Put:
-    """Gives the file its key. Key times rise strictly, so names sort in the order of closing."""
+    number, file.key = next_key(writer, file.directory, writer.settings(file))
+    writer.state.pending_files += 1
+    return stored.put(state.PENDING_FILES.key(writer.sink, number), file)
+
+
+def next_key(writer: Writer, directory: str, sink: Sink) -> tuple[str, str]:
+    """An object's number and key. Numbers rise strictly, so names sort in the order of closing."""
     current = writer.state
     current.last_key_ms = max(writer.rt.now_ms(), current.last_key_ms + 1)
     number = f"{current.last_key_ms:013d}"
     letters = "".join(writer.rt.random.choices(_NAME_CHARACTERS, k=state.NAME_LETTERS))
-    file.key = f"{file.directory}{number}_{letters}{_suffix(writer, writer.settings(file))}"
-    current.pending_files += 1
-    return stored.put(state.PENDING_FILES.key(writer.sink, number), file)
+    return number, f"{directory}{number}_{letters}{_suffix(writer, sink)}"
 
 
 def store_chunk(writer: Writer, data: bytes, raw_bytes: int) -> Chunk:

@@ -70,17 +70,21 @@ def follow_project(writer: Writer) -> Steps:
         return
     if sink.table:
         claim_table(writer, sink)
-    while True:
-        yield
-        if ready_schema(writer, schemas.item_of(writer.rt, writer.sink), sink.columns):
-            break
-        if current.rewrite:
-            yield from widening.finish(writer, current.rewrite)
+    yield from follow_columns(writer, sink.columns)
     if sink.table:
         from tidegate.sinks.tables.publisher import publish
 
         publish(writer, sink, {})
     current.columns = digest
+
+
+def follow_columns(writer: Writer, columns: Mapping[str, str]) -> Steps:
+    while True:
+        yield
+        if writer.state.rewrite:
+            yield from widening.finish(writer, writer.state.rewrite)
+        if ready_schema(writer, schemas.item_of(writer.rt, writer.sink), columns):
+            return
 
 
 def claim_table(writer: Writer, sink: Sink) -> None:

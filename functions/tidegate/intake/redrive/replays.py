@@ -142,6 +142,8 @@ class Replayer:
         outputs = {r: each for r, each in outcomes.outputs.items() if r.name not in failure.landed}
         outcomes = dataclasses.replace(outcomes, outputs=outputs)
         batches = [prepared, *outcomes.prepare(prepared.arrived_ms, to_dedupe=failure.needs_dedupe)]
+        for each in batches:
+            each.failures = [replace(one, landed=failure.landed) for one in each.failures]
         distinct, indexes = archiving.of_items(outcomes)
         batches[1].revival = _revival(failure, [distinct[each] for each in indexes])
         if not is_wanted:

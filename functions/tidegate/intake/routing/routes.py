@@ -28,10 +28,10 @@ from tidegate.journal.prepared import (
     partition_name,
 )
 from tidegate.lake.formats import format_of
-from tidegate.lake.iceberg.lines import step_of
+from tidegate.lake.iceberg.lines import step_of, with_time
 from tidegate.lake.paths import TABLE_PREFIX
 from tidegate.lake.periods import period_at
-from tidegate.lake.placement import Placed, Placement, Placer, for_invalid, settled
+from tidegate.lake.placement import Placed, Placement, Placer, filed, for_invalid, settled
 from tidegate.lake.seeds import Seed
 from tidegate.project.model import Project
 from tidegate.project.pipes import Target
@@ -194,8 +194,23 @@ class SinkRoute(Route):
         if groups:
             prepared.lines[self.version] = dict(groups)
         if groups and batch.type_hints:
-            hints = dict.fromkeys(map(batch.type_hints.__getitem__, outputs.rows))
-            prepared.seeds[self._sink] = list(filter(None, map(self._seed_for, hints)))
+            prepared.seeds[self._sink] = self.seeds(outputs, batch)
+
+    def seeds(self, outputs: Outputs, batch: RecordBatch) -> list[str]:
+        """The hashes of the types that these lines came with."""
+        rows = outputs.rows if batch.type_hints else ()
+        hints = dict.fromkeys(map(batch.type_hints.__getitem__, rows))
+        return list(filter(None, map(self._seed_for, hints)))
+
+    def filed(self, outputs: Outputs, minimum_ms: int) -> Outputs:
+        """As they are committed under that minimum ingest time."""
+        own = filter(None, set(outputs.placements) if minimum_ms else ())
+        moves = {old: new for old in own if (new := filed(self._settings, old, minimum_ms)) != old}
+        if moves and self._settings.table:
+            pairs = zip(outputs.placements, outputs.bodies, strict=True)
+            bodies = [with_time(body, minimum_ms) if p in moves else body for p, body in pairs]
+            outputs = outputs._replace(bodies=bodies)
+        return outputs._replace(placements=[p and moves.get(p, p) for p in outputs.placements])
 
     def _keep_seed(self, hints: TypeHints) -> str:
         tree = tree_of_content(hints, self._transform, self._settings.content)

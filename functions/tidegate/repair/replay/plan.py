@@ -5,7 +5,6 @@ from typing import Literal, TypedDict
 
 import msgspec
 
-from tidegate.backends.blobs import Blob
 from tidegate.errors import TidegateError, UsageError
 from tidegate.events import exact_json
 from tidegate.lake.periods import Period
@@ -14,19 +13,18 @@ from tidegate.sinks.catalog import writer_state
 from tidegate.sinks.watermark import calendar_clash, calendar_of
 from tidegate.times import iso
 
-# Up to "checking" the sink's own writer works on. From "switched", the sink has the new rows.
+# From "flushing" on, the replay has the place of the sink's writer.
 Phase = Literal[
     "starting",
     "reading",
     "checking",
     "flushing",
     "catching up",
-    "claiming",
+    "trying",
     "widening",
     "writing",
-    "switched",
+    "marking",
     "revising",
-    "removing",
     "settling",
 ]
 
@@ -67,11 +65,11 @@ class ReplayPlan(msgspec.Struct, tag="replay"):
     settings: str  # a digest of the sink's and its pipes'
     cursors: dict[str, Cursor]  # by pipe
     phase: Phase = "starting"
-    tally: Blob = Blob()
-    rounds: list[str] = []  # the newest only; see `rounds`
-    round_count: int = 0
+    tally: str = ""  # the name of its work file
+    restarts: int = 0
     held_seqs: dict[str, int] = {}  # see `sinks.repairs.flush`
     done: int = 0  # within the phase
+    after: str = ""  # the last group of failures that this step has settled
     # For a table: the metadata that it began with, and that which it has made since.
     base: str = ""
     staged: str = ""

@@ -15,6 +15,7 @@ from tidegate.lake.iceberg.fields import wanted_by
 from tidegate.lake.schema.fields import Schema, mapped
 from tidegate.project.sinks import Sink
 from tidegate.runtime.alerts import alert_hourly
+from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog, schemas
 from tidegate.sinks.state import Writer
 from tidegate.tables import commits
@@ -92,16 +93,25 @@ def alerting(writer: Writer) -> Iterator[None]:
         raise
 
 
+def create(rt: Runtime, name: str, sink: Sink) -> Table:
+    marks = _marks(name, sink)
+    return commits.create(rt, str(sink.table), sink.bucket, TIME_COLUMN, sink.period, marks)
+
+
+def _marks(name: str, sink: Sink) -> dict[str, str]:
+    return {SINK: name, _KEY: msgspec.json.encode(sorted(sink.key)).decode()}
+
+
 def _claimed(writer: Writer, sink: Sink, name: str) -> Table:
     rt, key = writer.rt, sorted(sink.key)
-    own = {SINK: writer.sink, _KEY: msgspec.json.encode(key).decode()}
+    own = _marks(writer.sink, sink)
     if not (table := load_own(rt, name, writer.table)):
         if writer.state.first_table == name:
             raise RefusedError(
                 f"table {name} has been dropped, and a new one would lack its rows; "
                 "register it again, or give the sink and its table new names"
             )
-        table = commits.create(rt, name, sink.bucket, TIME_COLUMN, sink.period, own)
+        table = create(rt, writer.sink, sink)
 
     def is_claimed(found: Table) -> bool:
         return own.items() <= found.metadata.properties.items()

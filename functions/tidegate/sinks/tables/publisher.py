@@ -1,12 +1,14 @@
 """Commits pending files' records to the sink's table, exactly once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from tidegate.lake.formats import staging_codec
+from tidegate.lake.iceberg.evolution import Evolved
 from tidegate.lake.iceberg.lines import start_of
 from tidegate.lake.jsonl import each_line
 from tidegate.lake.periods import FOREVER, Period, period_at
+from tidegate.lake.schema.fields import Schema
 from tidegate.observability import count
 from tidegate.project.sinks import Sink
 from tidegate.sinks import schemas
@@ -22,7 +24,7 @@ from tidegate.tables.workspace import Workspace
 def publish(writer: Writer, sink: Sink, files: Mapping[int, OpenFile]) -> None:
     """By their numbers; they have been admitted. With none, the table only gains new columns."""
     rt, current = writer.rt, writer.state
-    table, zone = destination.table_for(writer, sink), rt.project.zone(sink)
+    table = destination.table_for(writer, sink)
     times_ms: set[int] = set()
 
     def plan(work: Workspace) -> Change | None:
@@ -32,20 +34,16 @@ def publish(writer: Writer, sink: Sink, files: Mapping[int, OpenFile]) -> None:
         writer.commit()
         assert schema is not None
         columns = destination.conformed(writer, work.table, schema)
-        change = Change(columns=columns.columns)
         if not (fresh := [number for number in sorted(files) if number > done]):
-            return None if columns.columns == work.table.metadata.columns else change
-        change.properties[PLAN] = str(fresh[-1])
+            return (
+                None
+                if columns.columns == work.table.metadata.columns
+                else Change(columns=columns.columns)
+            )
         lines = (line for number in fresh for line in _lines(writer, files[number]))
-        if sink.key:
-            new = Upsert(work, change, schema, columns, sink.key).apply(list(lines))
-        else:
-            new = ((each.time_ms, bytes(each.row)) for each in map(start_of, lines))
-        period_of = partial(period_at, sink.period, zone)
-        key = destination.key_ids(work.table, columns.columns)
-        written = rows.write_rows(work, new, schema, columns.columns, period_of, fresh[-1], key)
-        times_ms.update(ms for each in written for ms in each.span or ())
-        change.added += written
+        change = change_for(work, sink, schema, columns, lines, fresh[-1])
+        change.properties[PLAN] = str(fresh[-1])
+        times_ms.update(ms for each in change.added for ms in each.span or ())
         return change
 
     # A crash just after this leaves the files pending; the retry finds their numbers in the table.
@@ -55,6 +53,26 @@ def publish(writer: Writer, sink: Sink, files: Mapping[int, OpenFile]) -> None:
         current.first_table = table.name
     touched = Period(min(times_ms), max(times_ms)) if times_ms and not sink.key else FOREVER
     current.upkeep.touch(touched, rt.now_ms(), rt.project.retention.snapshots_ms)
+
+
+def change_for(
+    work: Workspace,
+    sink: Sink,
+    schema: Schema,
+    columns: Evolved,
+    lines: Iterable[bytes],
+    number: int,
+) -> Change:
+    """Writes the files that put these staged lines in the table. See `File.number`."""
+    change = Change(columns=columns.columns)
+    if sink.key:
+        new = Upsert(work, change, schema, columns, sink.key).apply(list(lines))
+    else:
+        new = ((each.time_ms, bytes(each.row)) for each in map(start_of, lines))
+    period_of = partial(period_at, sink.period, work.rt.project.zone(sink))
+    key = destination.key_ids(work.table, columns.columns)
+    change.added += rows.write_rows(work, new, schema, columns.columns, period_of, number, key)
+    return change
 
 
 def _lines(writer: Writer, file: OpenFile) -> Iterator[bytes]:

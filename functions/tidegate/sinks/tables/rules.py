@@ -9,7 +9,7 @@ from tidegate.project.sinks import Sink
 from tidegate.times import DAY_MS, HOUR_MS
 
 # A keyed commit is held in memory: its lines, and about this much beside each.
-_MEMORY_A_CHANGE_BYTES = 1200
+MEMORY_A_CHANGE_BYTES = 1200
 # Each is at least one file to write.
 _PARTITIONS_MAX = 2000
 
@@ -39,7 +39,7 @@ class Rules:
     def judge(self, parsed: Sequence[Line], lines: Sequence[bytes]) -> dict[int, str]:
         """By index, why some are refused."""
         if self._key:
-            self._room_bytes -= sum(map(len, lines)) + len(lines) * _MEMORY_A_CHANGE_BYTES
+            self._room_bytes -= sum(map(len, lines)) + len(lines) * MEMORY_A_CHANGE_BYTES
         self._partitions.update(each.time_ms // self._partition_ms for each in parsed)
         return {n: why for n, why in enumerate(map(self._why_refused, parsed)) if why}
 

@@ -1,0 +1,135 @@
+"""What a replay's periods hold, and the reasons to refuse it."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from datetime import tzinfo
+
+from tidegate.journal.archive import parts
+from tidegate.lake.periods import FOREVER, Period
+from tidegate.repair.replay.decisions import is_within, span_needed
+from tidegate.repair.replay.plan import Replayed, ReplayPlan
+from tidegate.repair.replay.rounds import Tally
+from tidegate.repair.turns import RefusalError
+from tidegate.runtime.invocation import Runtime
+from tidegate.sinks import state
+from tidegate.sinks.state import Intakes
+from tidegate.times import SECOND_MS, compact, iso, to_datetime
+
+_NAMED_MAX = 3
+
+
+def expired_ms(rt: Runtime, plan: ReplayPlan) -> dict[str, int]:
+    return {pipe: parts.read_state(rt, pipe).value.expired_ms for pipe in plan.cursors}
+
+
+def rows_before(rt: Runtime, plan: ReplayPlan, tally: Tally) -> dict[Period, int]:
+    """Of the periods that have had records or will. Refuses unless all their rows are archived."""
+    if expired_ms(rt, plan) != tally.expired_ms:
+        raise RefusalError("a part of the archive expired while it was being read; replay again")
+    intakes = _intakes(rt, plan)
+    rows = _rows(rt, plan, sorted({*intakes, *tally.after}))
+    found = {period: _why_unarchived(rt, intakes.get(period, {}), tally) for period in rows}
+    if lacking := [period for period, why in found.items() if why and rows[period]]:
+        last, zone = lacking[-1], rt.project.zone(rt.project.sink(plan.sink))
+        more = f", as do {len(lacking) - 1:,} earlier periods" if lacking[1:] else ""
+        raise RefusalError(
+            f"the period of {_time(last.start_ms, zone)} has rows that a replay would lose{more}: "
+            f"{found[last]}; replay only later periods, with --from {_time(last.end_ms, zone)}"
+        )
+    return {p: rows[p] for p, why in found.items() if not why or p in tally.after}
+
+
+def _intakes(rt: Runtime, plan: ReplayPlan) -> dict[Period, Intakes]:
+    bounds = {"after": compact(plan.span.start_ms - SECOND_MS), "before": compact(plan.span.end_ms)}
+    # In this order, since a seal turns a mark into the other.
+    found = {each.period: each.intakes for each in state.UNSEALED.values(rt, plan.sink, **bounds)}
+    for each in state.SEALED.values(rt, plan.sink, **bounds):
+        found[each.period] = state.earliest(found.get(each.period, {}), each.known_intakes)
+    return {period: each for period, each in found.items() if is_within(plan.span, period)}
+
+
+def _rows(rt: Runtime, plan: ReplayPlan, periods: Collection[Period]) -> dict[Period, int]:
+    if table := rt.project.sink(plan.sink).table:
+        from tidegate.repair.replay.tables import rows_by_period
+        from tidegate.tables.table import load_own
+
+        return rows_by_period(load_own(rt, table), periods)
+    rows: Counter[str] = Counter()
+    after, before = map(compact, plan.span)
+    for each in state.OBJECTS.query(rt, plan.sink, after=after, before=before):
+        rows[each.key.sort.partition("#")[0]] += each.value.records
+    if rows.keys() - set(map(state.period_sort, periods)):
+        # Only if the writer has begun a period since they were listed.
+        periods = sorted({*periods, *_intakes(rt, plan)})
+    return {period: rows[state.period_sort(period)] for period in periods}
+
+
+def _why_unarchived(rt: Runtime, intakes: Intakes, tally: Tally) -> str:
+    if not intakes or "" in intakes:
+        return "some are from before the archive began, or from another tool"
+    for pipe, first_ms in intakes.items():
+        if not first_ms:
+            return f"pipe {pipe} had no `archive` when it took some of them in"
+        if pipe not in tally.expired_ms:
+            return f"pipe {pipe} gave some of them, and no longer has this sink and an `archive`"
+        if first_ms <= tally.expired_ms[pipe]:
+            return f"pipe {pipe} took the first in at {iso(first_ms)}, which has left its archive"
+    return ""
+
+
+def require_whole(rt: Runtime, plan: ReplayPlan, tally: Tally) -> None:
+    """No row may move across the span's edge."""
+    if (needed := span_needed(plan.span, tally.links)) == plan.span:
+        return
+    if needed.start_ms == FOREVER.start_ms:
+        raise RefusalError(
+            "some of these rows are in objects from before the sink's path had {dd}, and would be "
+            "stored twice; replay into a sink with a new name"
+        )
+    zone = rt.project.zone(rt.project.sink(plan.sink))
+    raise RefusalError(
+        "today's stages move rows across the range's edge, which would lose or repeat them; replay "
+        f"with --from {_time(needed.start_ms, zone)} --to {_time(needed.end_ms - SECOND_MS, zone)}"
+    )
+
+
+def result(
+    rt: Runtime, plan: ReplayPlan, tally: Tally, after: Mapping[Period, int], *, dry_run: bool
+) -> Replayed:
+    sink = rt.project.sink(plan.sink)
+    rows = {p: (tally.before.get(p, 0), after.get(p, 0)) for p in sorted({*tally.before, *after})}
+    fewer = [
+        f"{_time(period.start_ms, rt.project.zone(sink))} ({old:,} to {new:,})"
+        for period, (old, new) in rows.items()
+        if new < old
+    ]
+    reasons = []
+    if tally.failing and not sink.key:
+        reasons.append(f"today's stages fail on {tally.failing:,} of the stored records")
+    if fewer:
+        more = f" and {len(fewer) - _NAMED_MAX:,} more" if fewer[_NAMED_MAX:] else ""
+        reasons.append(f"periods would end with fewer rows: {', '.join(fewer[:_NAMED_MAX])}{more}")
+    return {
+        "sink": plan.sink,
+        "dry_run": dry_run,
+        "before": sum(tally.before.values()),
+        "after": sum(after.values()),
+        "periods": [
+            {"start": iso(period.start_ms), "end": iso(period.end_ms), "before": old, "after": new}
+            for period, (old, new) in rows.items()
+            if old or new
+        ],
+        "failing": tally.failing,
+        "needs_drop": ", and ".join(reasons) or None,
+    }
+
+
+def require_no_loss(
+    rt: Runtime, plan: ReplayPlan, tally: Tally, after: Mapping[Period, int]
+) -> None:
+    if not plan.drop and (why := result(rt, plan, tally, after, dry_run=False)["needs_drop"]):
+        raise RefusalError(f"{why}; mend the pipe, or add --drop if that is meant")
+
+
+def _time(time_ms: int, zone: tzinfo) -> str:
+    return to_datetime(time_ms, zone).isoformat().replace("+00:00", "Z")

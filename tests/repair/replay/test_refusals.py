@@ -1,0 +1,126 @@
+"""Each refusal changes nothing; `Shop.refusal` checks that."""
+
+import pytest
+
+from tests.repair.replay.shop import BY_EVENT, KEYED, LINES, PARQUET, TABLE, Shop, order
+from tests.support.flows import kafka_event
+from tidegate.errors import TidegateError
+from tidegate.handlers import consumer
+from tidegate.operations import rewrites
+
+
+@pytest.mark.parametrize("sink", [LINES, TABLE, KEYED])
+def test_a_period_with_rows_from_before_the_archive(project, sink):
+    shop = Shop(project, sink, archive="")
+    shop.land(order(1, 1))
+    shop.edit(archive="archive: 30d")
+    shop.land(order(2, 1), order(3, 2))
+    why = shop.refusal(1, 2, drop=True)
+    assert "pipe p had no `archive`" in why
+    assert "--from 2026-01-02T00:00:00Z" in why
+
+
+def test_a_period_with_a_late_row_from_a_gap_in_the_archive(project):
+    shop = Shop(project)
+    shop.land(order(1))
+    shop.edit(archive="")
+    shop.land(order(2))
+    shop.edit(archive="archive: 30d")
+    assert "had no `archive`" in shop.refusal(drop=True)
+
+
+def test_a_period_whose_first_record_has_expired(project):
+    shop = Shop(project, archive="archive: 2d")
+    shop.land(order(1))
+    shop.bench.advance("30h")
+    shop.land(order(2), order(3, 2))
+    shop.bench.advance("30h")
+    assert "has left its archive" in shop.refusal(drop=True)
+    assert shop.replay(2)["after"] == 1
+
+
+def test_a_period_that_a_pipe_fed_which_no_longer_does(project):
+    shop = Shop(project)
+    shop.land(order(1))
+    shop.bench.redeploy((shop.bench.root / "tidegate.yaml").read_text().replace("  p:", "  q:"))
+    before = shop.rows()
+    assert "pipe p gave some of them" in shop.finish(shop.start(drop=True))["error"]
+    assert shop.rows() == before
+
+
+@pytest.mark.parametrize("sink", [LINES, PARQUET, TABLE])
+def test_fewer_rows_without_drop(project, sink):
+    shop = Shop(project, sink)
+    shop.land(order(1), order(2))
+    shop.edit(step="even")
+    why = "periods would end with fewer rows: 2026-01-01T00:00:00Z (2 to 1)"
+    assert shop.refusal() == f"{why}; mend the pipe, or add --drop if that is meant"
+    assert shop.replay(dry_run=True)["needs_drop"] == why
+
+
+def test_fewer_rows_in_a_keyed_table_before_any_widening(project):
+    shop = Shop(project, KEYED)
+    shop.land(order(1), order(2))
+    shop.edit(sink=f"{KEYED}, delete_when: {{data: {{value: {{n: [2]}}}}}}", step="halved")
+    assert "(2 to 1)" in shop.refusal()
+    assert shop.replay(dry_run=True)["after"] == 1
+
+
+def test_a_stored_record_that_now_fails_though_others_make_up_for_it(project):
+    shop = Shop(project, pipe="filter: {data: {value: {n: [1]}}}")
+    shop.land(order(1), order(2))
+    shop.edit(step="fussy", pipe="")
+    assert "fail on 1 of the stored records" in shop.refusal()
+    [job] = rewrites.newest(shop.rt, 1)
+    assert "ValueError" in rewrites.status(shop.rt, job["id"])["example"]
+
+
+def test_rows_from_before_the_path_had_periods(project):
+    shop = Shop(project, "path: out/")
+    shop.land(order(1))
+    shop.edit(sink=LINES)
+    assert "stored twice" in shop.refusal(drop=True)
+
+
+def test_a_pipe_that_reads_a_credential(project):
+    shop = Shop(project, pipe="filter: {data: {headers: {token: [open-sesame]}}}")
+    event = kafka_event([order(1)])
+    event["records"]["t-0"][0]["headers"] = [{"token": list(b"open-sesame")}]
+    consumer.handle(shop.rt, "p", event)
+    shop.bench.advance("10m")
+    assert "[REDACTED]" in shop.refusal(drop=True)
+
+
+def test_an_edit_or_a_kill_before_the_switch(project):
+    shop = Shop(project, step="tenfold")
+    shop.land(order(1))
+    before = shop.everything()
+    job = shop.start()
+    shop.edit(step="right")
+    assert "has been changed" in shop.finish(job)["error"]
+    job = shop.start()
+    while rewrites.status(shop.rt, job["id"])["step"] != "writing objects":
+        assert rewrites.status(shop.rt, job["id"])["status"] == "running"
+        shop.step()
+    rewrites.kill_repair(shop.rt, job["id"])
+    assert shop.finish(job)["error"] == "it was killed"
+    assert shop.everything() == before
+    shop.land(order(2))
+    assert [row["cents"] for row in shop.rows()] == [1010, 102]
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ({"archive": ""}, "give them `archive: 30d`"),
+        ({"sink": "path: out/"}, "has no periods"),
+        ({"sink": 'path: "out/{dd}/{HH}/"', "time": BY_EVENT}, "has sealed days"),
+    ],
+)
+def test_what_is_refused_before_it_starts(project, edit, message):
+    shop = Shop(project)
+    shop.land(order(1))
+    shop.edit(**edit)
+    with pytest.raises(TidegateError, match=message):
+        shop.start()
+    assert rewrites.newest(shop.rt, 1) == []
