@@ -17,6 +17,7 @@ import pyarrow.parquet
 import zstandard
 
 _DEPTH_MAX = 8
+_SNAPPY_LENGTHS = re.compile(rb"(?s)\x00(?=(?!\x00{3})[\x00\x01]..\x00(?!\x00{3})[\x00\x01]..)")
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]{16,}={0,2}")
 
 
@@ -38,7 +39,8 @@ def _file_holds(path, needle):
     if ".sqlite" not in path.name:
         return holds(path.read_bytes(), needle)
     # Closing a file of SQLite's would drop this process's locks on it.
-    return holds(subprocess.run(["cat", path], capture_output=True, check=True).stdout, needle)
+    data = subprocess.run(["cat", path], capture_output=True, check=True).stdout
+    return needle in data or holds(_frames(data), needle)
 
 
 def holds(value, needle, depth=_DEPTH_MAX):
@@ -66,14 +68,14 @@ def _frames(data):
         is_gzip = start[0].startswith(b"\x1f")
         reader = zlib.decompressobj(31) if is_gzip else zstandard.ZstdDecompressor().decompressobj()
         with suppress(zlib.error, zstandard.ZstdError):
-            found.append(reader.decompress(data[start.start() :]))
+            found.append(reader.decompress(memoryview(data)[start.start() :]))
     return found
 
 
 def _snappy(data):
     """Hadoop's framing, wherever a block of it starts."""
     found = []
-    for start in re.finditer(rb"(?s)(?=\x00[\x00\x01]..\x00[\x00\x01]..)", data):
+    for start in _SNAPPY_LENGTHS.finditer(data):
         at = start.start() + 8
         size, packed = struct.unpack(">II", data[at - 8 : at])
         block = data[at : at + packed]

@@ -13,7 +13,7 @@ from tests.repair.erase.scenes import (
     text,
     traces,
 )
-from tests.support.flows import keys, manifest, send_kafka, target_counts
+from tests.support.flows import as_bytes, content, keys, manifest, send_kafka, target_counts
 
 FORMATS = ["", "compression: gzip", "compression: snappy", "compression: zstd", "format: parquet"]
 
@@ -41,3 +41,46 @@ def test_the_value_is_gone_from_every_file_and_the_other_rows_stay(project, sett
     sizes = {each.key: each.size_bytes for each in bench.rt.objects.bucket().list("out/")}
     assert all(sizes[each["key"]] == each["bytes"] for each in sealed["objects"])
     assert target_counts(bench) == {"routed": 7, "delivered": 7}
+
+
+def test_other_lines_stay_byte_for_byte(project):
+    bench = project(text())
+    lines = [b'{"n":1.50,"e":"\\u00e9"}', as_bytes({"email": ANN}), b'{"n":1e3,"n2":-0}', b"[1]"]
+    send_kafka(bench, lines)
+    bench.advance("2m")
+    [key] = keys(bench)
+    before = content(bench, key).splitlines(keepends=True)
+    erase(bench)
+    assert content(bench, key) == b"".join(before[:1] + before[2:])
+
+
+def test_other_rows_of_parquet_keep_what_only_its_footer_notes(project):
+    bench = project(text(f"{HOURLY}, format: parquet"))
+    send_kafka(bench, [{"email": ANN, "v": "a"}, {"n": 2, "v": 5, "w": []}, {"n": 1, "v": "6"}])
+    bench.advance("2m")
+    erase(bench)
+    bench.redeploy(text(f"{HOURLY}, format: parquet, columns: {{v: json, w: json}}"))
+    send_kafka(bench, [{"n": 3}], offset=3)
+    bench.advance("2m")
+    rows = selected(bench, "select n, v, w from s")
+    assert [tuple(each.values()) for each in rows] == [(2, 5, []), (1, "6", None), (3, None, None)]
+
+
+def test_a_value_that_is_only_in_a_directorys_name_goes_with_the_directory(project, capsys):
+    sink = 'path: "out/{yyyy}{MM}{dd}{HH}/email={$.data.value.email}", content: $.data.value.row'
+    report = """workflows:
+      w: {schedule: "0 * * * *", after: [{sink: s}], nodes: {a: {virtual: true}}}"""
+    bench = project(text(f"{sink}, format: parquet", "archive: 1d", more=report))
+    rows = [{"n": 0}, {"n": 1}, "no object"]
+    send_kafka(
+        bench, [{"email": e, "row": row} for e, row in zip((ANN, "b", "c"), rows, strict=True)]
+    )
+    bench.advance("64m")
+    capsys.readouterr()
+
+    result = erase(bench)
+
+    assert (counts(result), traces(bench)) == ((1, 1, 1, 0), [])
+    assert ANN not in "".join(capsys.readouterr())
+    assert selected(bench) == [{"n": 1}]
+    assert any(run["stale"] for run in bench.cli("runs", "w", "--json").json)

@@ -23,6 +23,10 @@ class FolderStore:
         self.durable = durable
         self.uploads = root / "uploads"
         self.state = FolderBucket(self, root / "state")
+        # A process that was killed has left its upload, with records that an erase cannot find.
+        for upload in self.uploads.glob("*"):
+            if not _is_under_way(upload):
+                upload.unlink(missing_ok=True)
 
     def bucket(self, name: str | None = None) -> "FolderBucket":
         return FolderBucket(self, _inside(self.root / "buckets", name or OWN_BUCKET))
@@ -113,7 +117,7 @@ class FolderBucket:
     def _uploaded(self, key: str, chunks: Iterable[bytes]) -> Iterator[tuple[Path, Path]]:
         """The bytes in a whole file outside the bucket, and where to move it, under the lock."""
         path = self._path(key)
-        upload = self._store.uploads / os.urandom(8).hex()
+        upload = self._store.uploads / f"{os.getpid()}-{os.urandom(8).hex()}"
         with _as_outage():
             try:
                 self._store.uploads.mkdir(parents=True, exist_ok=True)
@@ -135,6 +139,14 @@ class FolderBucket:
             os.utime(upload, ns=(self._store.clock.now_ms() * 1_000_000,) * 2)
             if self._store.durable:
                 os.fsync(file.fileno())
+
+
+def _is_under_way(upload: Path) -> bool:
+    try:
+        os.kill(int(upload.name.partition("-")[0]), 0)
+    except (ValueError, OverflowError, ProcessLookupError, PermissionError):
+        return False
+    return True
 
 
 def _inside(folder: Path, key: str) -> Path:

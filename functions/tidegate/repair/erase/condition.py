@@ -73,22 +73,21 @@ def parse(where: str) -> Condition:
     with closing(duckdb.connect(config={"enable_external_access": False, "threads": 1})) as db:
         tree = _expression(db, text)
         # Text that is more than an expression cannot be parsed both with and without brackets.
-        is_alone = _expression(db, sql)["class"] == tree["class"]
+        _expression(db, sql)
         query = "SELECT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'"
         nodes = list(_nodes(tree))
         calls = any(each["class"] == "FUNCTION" for each, _ in nodes)
         volatile = {name for (name,) in db.execute(query).fetchall()} if calls else set()
-    if not is_alone:
-        raise UsageError(f"the condition is more than an expression; {_EXAMPLE}")
     for node, _ in nodes:
         _require_steady(node, volatile)
     paths = [(path, is_first) for node, is_first in nodes if (path := _path_of(node))]
     names = frozenset(name for path, _ in paths for name in path)
+    values = {name for path, is_first in paths if not is_first for name in path}
     return Condition(
         sql,
         names,
         frozenset(path[0] for path, _ in paths if len(path) == 1),
-        names.difference(*(path for path, is_first in paths if not is_first)),
+        frozenset(filter(re.compile(r"[\w-]+").fullmatch, names - values)),
     )
 
 
@@ -120,7 +119,8 @@ def _nodes(tree: _Node) -> Iterator[tuple[_Node, bool]]:
         elif isinstance(value, dict):
             if "class" in value:
                 yield value, is_first
-            is_first |= "class" in value
+                # Of two names that are compared, either may be meant as a value.
+                is_first = value.get("right", {}).get("class") != "COLUMN_REF"
             for key, each in value.items():
                 if value.get("class") == "CONJUNCTION" and key == "children":
                     unvisited += ((child, True) for child in each)

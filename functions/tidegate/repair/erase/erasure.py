@@ -1,6 +1,6 @@
 """What all the phases of an erase share within one invocation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +12,12 @@ from tidegate.events import exact_json
 from tidegate.lake.formats import sink_memory_bytes
 from tidegate.lake.iceberg.keys import Keys
 from tidegate.lake.schema.admission import Inference
-from tidegate.lake.schema.fields import TEXT, UNUSED, Field, Schema, changes, pack, with_members
+from tidegate.lake.schema.declarations import leaf, struct_field
+from tidegate.lake.schema.fields import TEXT, Field, Schema, changes, pack, with_members
 from tidegate.lake.schema.inference import Record
 from tidegate.project.sinks import Sink
 from tidegate.repair.erase.columns import filled, unpacked
-from tidegate.repair.erase.events import Given, Reader
+from tidegate.repair.erase.events import TIME_COLUMN, Given, Reader
 from tidegate.repair.erase.matcher import Matcher, Verdict
 from tidegate.repair.erase.plan import Counts, ErasePlan, Place, Unjudged
 from tidegate.repair.turns import Turn
@@ -29,11 +30,14 @@ class Erasure:
         self.database, self.named = matcher.database, matcher.named
         self.target = f"sink:{plan.sink}"
         self.memory_bytes = sink_memory_bytes(self.rt.project.runtime)
-        self.table_columns = UNUSED  # as a view gives them
+        # As a view gives them. A table that has yet to be made will have its time.
+        times = {TIME_COLUMN: leaf("TIMESTAMPTZ")} if plan.table and plan.sink else {}
+        self.table_columns = self.named.schema(Schema(struct_field(times))).root
         # While it seeks a column among unpublished records, they are observed and none matches.
         self.is_seeking = False
         self._key_files: set[str] = set()
         self.database.execute("CREATE TEMP TABLE erased_keys (hash VARCHAR)")
+        self.load_keys(plan.key_files)
 
     @cached_property
     def sink(self) -> Sink:
@@ -89,8 +93,12 @@ class Erasure:
             if not self.turn.state.is_final:
                 plan.counts = Counts()
 
-    def judge(self, given: Sequence[Given]) -> list[Verdict]:
-        """Of records that are not published rows."""
+    def judge(self, given: Sequence[Given], *, newest_first: bool = False) -> list[Verdict]:
+        """Of records that are not published rows.
+
+        With `newest_first`, a change that removed a matching row takes its key's earlier changes
+        with it, which would otherwise bring that row back into a new table.
+        """
         owners = [n for n, each in enumerate(given) for _ in each.rows]
         rows = self.named.records([row for each in given for row in each.rows])
         verdicts: list[Verdict] = [False if each.is_readable else None for each in given]
@@ -102,12 +110,19 @@ class Erasure:
         for owner, verdict in zip(owners, self.matcher.verdicts(rows, self.schema), strict=True):
             if verdict is not False and not verdicts[owner]:
                 verdicts[owner] = verdict
-        if self._key_files:
-            keys = [(n, self.hash_of(key)) for n, each in enumerate(given) for key in each.keys]
-            erased = self.erased_among([key for _, key in keys])
-            for owner in (n for n, key in keys if key in erased):
-                verdicts[owner] = True
+        if self.is_keyed and (self._key_files or any(verdicts)):
+            self._judge_keys(given, verdicts, newest_first)
         return verdicts
+
+    def _judge_keys(self, given: Sequence[Given], verdicts: list[Verdict], follows: bool) -> None:
+        keys = [set(map(self.hash_of, each.keys)) for each in given]
+        erased, removed = self.erased_among(set().union(*keys)), set[str]()
+        for n, own in enumerate(keys):
+            if verdicts[n] and follows:
+                removed.update(map(self.hash_of, given[n].removed))
+            if not (erased.isdisjoint(own) and removed.isdisjoint(own)):
+                verdicts[n] = True
+        self.add_keys(removed - erased)
 
     def hash_of(self, key: Record) -> str:
         return self._keys.hash_of(key)
@@ -116,11 +131,19 @@ class Erasure:
     def _keys(self) -> Keys:
         return Keys(schemas.load(self.rt, self.plan.sink) or Schema(), self.sink.key)
 
-    def erase_keys(self, files: Sequence[str]) -> None:
+    def add_keys(self, hashes: Collection[str]) -> None:
+        """To the erased ones, from the next commit on."""
+        if hashes:
+            name = self.rt.unique_name()
+            self.rt.objects.state.put(self.turn.prefix + name, "\n".join([*hashes, ""]).encode())
+            self.plan.key_files.append(name)
+            self.load_keys([name])
+
+    def load_keys(self, files: Sequence[str]) -> None:
         """Each work file has a line for each hash. There may be too many for memory."""
         for name in sorted(set(files) - self._key_files):
             with self.scratch() as folder:
-                self.rt.objects.state.download(name, folder / "keys")
+                self.rt.objects.state.download(self.turn.prefix + name, folder / "keys")
                 self.database.execute(
                     "INSERT INTO erased_keys FROM read_csv(?, columns = {hash: VARCHAR}, "
                     "header = false, auto_detect = false, hive_partitioning = false)",
@@ -128,7 +151,7 @@ class Erasure:
                 )
             self._key_files.add(name)
 
-    def erased_among(self, hashes: Sequence[str]) -> set[str]:
+    def erased_among(self, hashes: Iterable[str]) -> set[str]:
         query = "FROM erased_keys WHERE hash IN (SELECT unnest(string_split(?, ' ')))"
         return {each for (each,) in self.database.execute(query, [" ".join(hashes)]).fetchall()}
 

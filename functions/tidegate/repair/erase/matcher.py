@@ -30,7 +30,7 @@ from tidegate.repair.turns import RefusalError
 # True: it matches. None: the condition cannot be evaluated for it.
 Verdict = bool | None
 
-_MISSING = re.compile(r'(?:column|column named|table|find key) "([^"]+)"', re.IGNORECASE)
+_MISSING = re.compile(r'(?:Referenced column|Referenced table|a column named|find key) "([^"]+)"')
 
 
 class MissingColumnError(RefusalError):

@@ -15,19 +15,12 @@ from tidegate.backends.ports import ConflictError, Task
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.lake.formats import sink_memory_bytes
 from tidegate.lake.paths import SINK_OBJECT
-from tidegate.repair.erase import (
-    archive,
-    failures,
-    invalid,
-    leftovers,
-    matcher,
-    objects,
-    pending,
-    remaining,
-)
+from tidegate.repair.erase import matcher, remaining
 from tidegate.repair.erase.erasure import Erasure
 from tidegate.repair.erase.matcher import MissingColumnError
 from tidegate.repair.erase.plan import Erased, ErasePlan
+from tidegate.repair.erase.published import objects
+from tidegate.repair.erase.unpublished import archive, failures, invalid, leftovers, pending
 from tidegate.repair.turns import NotYetError, RefusalError, Turn
 from tidegate.runtime.tasks import enqueue
 from tidegate.sinks import catalog, repairs, schemas
@@ -66,7 +59,7 @@ def _phases(plan: ErasePlan, *, is_dry: bool) -> Iterator[Phase]:
     of_table: dict[str, list[Phase]] = defaultdict(list)
     if plan.table:
         # Only a stack with a table has pyiceberg.
-        from tidegate.repair.erase import tables
+        from tidegate.repair.erase.published import tables
 
         of_table["survey"] = [tables.survey]
         of_table["change"] = [tables.count] if is_dry else [tables.switch, tables.purge]
@@ -74,7 +67,7 @@ def _phases(plan: ErasePlan, *, is_dry: bool) -> Iterator[Phase]:
     if not plan.sink:
         yield from (*of_table["survey"], *of_table["change"])
         return
-    unpublished = (pending.count, invalid.scrub, failures.scrub, archive.scrub)
+    unpublished = (pending.count, invalid.scrub, archive.scrub, failures.scrub)
     yield from (_await_inboxes, _infer, *map(_seeking, unpublished), _survey, *of_table["survey"])
     if is_dry:
         yield from (_infer, _survey, *of_table["change"], *unpublished, leftovers.delete_strays)
@@ -85,7 +78,7 @@ def _phases(plan: ErasePlan, *, is_dry: bool) -> Iterator[Phase]:
 
 
 def _open_table(erasure: Erasure) -> None:
-    from tidegate.repair.erase import tables
+    from tidegate.repair.erase.published import tables
 
     tables.open_files(erasure)
     if not erasure.plan.base:  # which is set while a commit may yet be lost

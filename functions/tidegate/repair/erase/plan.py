@@ -92,7 +92,7 @@ class ErasePlan(msgspec.Struct, tag="erase"):
     # Of the last try to commit to the table: the metadata that it built on, and its work file.
     base: str = ""
     commit: str = ""
-    pending_keys: list[str] = []  # work files of a dry run
+    key_files: list[str] = []  # work files with erased keys, beside those of the commit
     overwrite: Overwrite | None = None
     replaced_blob: str = ""  # of a group of failures
 

@@ -12,6 +12,7 @@ from tidegate.project.nodes import SinkView, TableView, TableWrite
 from tidegate.project.workflows import Node, dependencies_of, each_node, reachable
 from tidegate.repair.erase.erasure import Erasure
 from tidegate.repair.erase.plan import Kind, Remaining
+from tidegate.sinks import catalog
 from tidegate.times import DAY_MS, iso
 
 _RECOVERY_MS = 35 * DAY_MS
@@ -55,13 +56,19 @@ class _Places:
         """Those that share a pipe with it. For a table that nodes write, those that they read."""
         pipes = filter(None, map(self._project.pipes.get, self._pipes))
         names = {each.sink for pipe in pipes for each in pipe.to if each.sink}
-        if not self._plan.sink:
+        fed = (each for pipe in self._pipes for each in log.read_head(self._rt, pipe).value.newest)
+        names |= {each.removeprefix("sink:") for each in fed if each.startswith("sink:")}
+        if self._plan.sink:
+            writer = catalog.writer_state(self._rt, self._plan.sink)
+            names |= {writer.first_table, writer.table} - {"", self._plan.table}
+        else:
             edges = list(_edges(self._project))
             sources = reachable([self._own], lambda to: (a for a, b in edges if b == to))
             names = {name for kind, name in sources - {self._own} if kind in ("sink", "table")}
         for name in sorted(names - {self._plan.sink}):
-            kind = "sink" if name in self._project.sinks else "table"
-            yield _one("other sinks", f"{kind} {name}", self._erase(name))
+            is_known = name in self._project.sinks or name in self._project.tables
+            text = name if is_known else f"{name}, which must first be put back into the project"
+            yield _one("other sinks", text, self._erase(name))
         for pipe in self._pipes:
             for target, seq in log.read_head(self._rt, pipe).value.newest.items():
                 if log.task_of(pipe, target).kind == "sink":

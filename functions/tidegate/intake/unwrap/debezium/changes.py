@@ -51,7 +51,7 @@ def change_of(value: Part, key: Part | None) -> Change | None:
     connector = source.get("connector")
     columns = columns_of(schema, connector in MYSQL)
     # The key's columns are the row's, so one schema spells both alike.
-    key_row = _key_in(key)
+    key_row = key_in(key)
     key_row = key_row and columns.converted(key_row)
     before, after, unchanged = _images(message, columns)
     if connector == POSTGRES and operation == "delete" and before and key_row:
@@ -132,7 +132,7 @@ def _malformed(cause: str) -> BadRecordError:
     return BadRecordError(f"the change's {cause}; remove the Connect transform that alters it")
 
 
-def _key_in(key: Part | None) -> Row | None:
+def key_in(key: Part | None) -> Row | None:
     """None unless it names its columns, since a mask could not find them in text."""
     try:
         row = _opened(key)[0] if key else None

@@ -20,7 +20,7 @@ from tidegate.sinks.state import Backlog, Block, OpenFile, Steps
 
 def count(erasure: Erasure) -> Steps:
     """The writer works on, so a record that it moves just now may be missed."""
-    plan, prefix = erasure.plan, erasure.work_prefix("pending")
+    plan = erasure.plan
     erasure.turn.show("searching the pending records")
     for cursor, sized in _pending(erasure):
         yield
@@ -32,12 +32,9 @@ def count(erasure: Erasure) -> Steps:
                     g for g, verdict in zip(given, erasure.judge(given), strict=True) if verdict
                 ]
                 rows += len(found)
-                keys.update(erasure.hash_of(each.keys[0]) for each in found if each.keys)
-        if erasure.is_keyed and (keys := keys - erasure.erased_among(list(keys))):
-            name = erasure.rt.unique_name()
-            erasure.rt.objects.state.put(prefix + name, "\n".join([*keys, ""]).encode())
-            erasure.erase_keys([prefix + name])
-            plan.pending_keys.append(name)
+                puts = (each.keys[0] for each in found if len(each.keys) > len(each.removed))
+                keys.update(map(erasure.hash_of, puts))
+        erasure.add_keys(keys := keys - erasure.erased_among(keys))
         plan.counts.rows += len(keys) if erasure.is_keyed else rows
         plan.after = cursor
 

@@ -12,6 +12,7 @@ from tidegate.events.record import Record
 from tidegate.intake.arrivals import Arrival
 from tidegate.intake.outcomes import Outcomes
 from tidegate.intake.pipeline import Pipeline
+from tidegate.intake.unwrap.debezium.changes import Part, key_in
 from tidegate.project.model import Project
 from tidegate.project.pipes import Target
 from tidegate.project.sinks import Sink
@@ -77,9 +78,12 @@ class Stages:
                 event, is_empty = exact_json.loads(body), batch.lacks_payload(row)
                 own = self._reader.of_event(event, time_ms, lacks_payload=is_empty)
                 given[row], last = together([given[row], own]) if row == last else own, row
-        failed = {*outcomes.quarantined, *outcomes.put_off}
-        for row in failed:
+        routed = outcomes.passed_over.get(self._target, set())
+        for row in (*outcomes.quarantined, *outcomes.put_off):
             given[row] = UNREADABLE
-        return Opened(
-            first, outcomes, given, failed | outcomes.passed_over.get(self._target, set())
-        )
+            routed.add(row)
+        for row, item in enumerate(outcomes.unwrapped.opened):
+            if item.unwanted and item.key and not item.payload:
+                given[row] = self._reader.of_key(key_in(Part(item.key, item.key_schema)))
+                routed.add(row)
+        return Opened(first, outcomes, given, routed)

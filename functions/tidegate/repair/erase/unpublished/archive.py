@@ -20,8 +20,8 @@ from tidegate.journal.archive.parts import Part
 from tidegate.repair.erase.columns import in_batches
 from tidegate.repair.erase.erasure import Erasure
 from tidegate.repair.erase.events import UNREADABLE, Given
-from tidegate.repair.erase.failures import LEFT_OVER
-from tidegate.repair.erase.stages import Opened, Stages
+from tidegate.repair.erase.unpublished.failures import LEFT_OVER
+from tidegate.repair.erase.unpublished.stages import Opened, Stages
 from tidegate.sinks.state import Steps
 
 
@@ -34,13 +34,14 @@ class _Cut:
 
 
 def scrub(erasure: Erasure) -> Steps:
+    """The newest first; see `Erasure.judge`."""
     rt, plan = erasure.rt, erasure.plan
     for pipe, after in erasure.pipes_left():
         yield from packer.pack_all(rt, pipe)
-        listed = list(parts.parts(rt, pipe))
+        listed = list(parts.parts(rt, pipe, reverse=True))
         stages = Stages(erasure, pipe) if listed and pipe in rt.project.pipes else None
         for done, (seq, key) in enumerate((each.value.last_seq, each.key) for each in listed):
-            if seq <= int(after or 0):
+            if after and seq >= int(after):
                 continue
             erasure.turn.show(f"searching the archive of pipe {pipe}", done, len(listed))
             yield
@@ -68,9 +69,10 @@ def _scrub_part(
     cuts: dict[int, _Cut] = defaultdict(_Cut)
     erased = unjudged = 0
     for some in in_batches(_opened(erasure, pipe, stages, batches), _size):
-        verdicts = iter(erasure.judge([each for _, _, given in some for each in given]))
+        latest = [each for _, _, given in some for each in reversed(given)]
+        verdicts = iter(erasure.judge(latest, newest_first=True))
         for number, opened, given in some:
-            own = [next(verdicts) for _ in given]
+            own = [next(verdicts) for _ in given][::-1]
             erased, unjudged = erased + own.count(True), unjudged + own.count(None)
             if True in own and not erasure.only_reads:
                 _note(cuts[number], opened, own)
@@ -94,9 +96,9 @@ def _opened(
     erasure: Erasure, pipe: str, stages: Stages, batches: Sequence[Archived]
 ) -> Iterator[tuple[int, Opened, list[Given]]]:
     """An item is the sink's if it goes there today, or once went there."""
-    for number, (history, packed) in enumerate(batches):
+    for number, (history, packed) in reversed(list(enumerate(batches))):
         if history.seq > erasure.plan.held_seqs.get(pipe, history.seq):
-            return
+            continue
         is_sent = [any(s.target == erasure.target for s in each.sent) for each in history.outcomes]
         pairs = zip(history.each_parent, history.indexes, strict=True)
         sent = {parent for parent, index in pairs if is_sent[index]}
@@ -107,8 +109,9 @@ def _opened(
             for row, each in enumerate(opened.given):
                 was_sent = is_sent[history.indexes[row]] if is_aligned else parents[row] in sent
                 if was_sent and row in opened.outcomes.filtered:
-                    each = UNREADABLE
-                given.append(each if was_sent or row in opened.routed else Given())
+                    given.append(UNREADABLE)
+                else:
+                    given.append(each if was_sent or row in opened.routed else Given())
             yield number, opened, given
 
 

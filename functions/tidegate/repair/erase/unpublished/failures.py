@@ -22,7 +22,7 @@ from tidegate.lake.iceberg.lines import content_of, is_for_table
 from tidegate.repair.erase.columns import in_batches
 from tidegate.repair.erase.erasure import Erasure
 from tidegate.repair.erase.events import UNREADABLE, Given
-from tidegate.repair.erase.stages import Opened, Stages
+from tidegate.repair.erase.unpublished.stages import Opened, Stages
 from tidegate.runtime.tasks import enqueue
 from tidegate.sinks.state import Steps
 

@@ -192,8 +192,8 @@ class Files:
                 keys = (dict(zip(names, each, strict=True)) for each in some if None not in each)
                 yield "".join(f"{self._erasure.hash_of(key)}\n" for key in keys).encode()
 
-        name = self._erasure.work_prefix("keys") + self._rt.unique_name()
-        self._rt.objects.state.create(name, hashes())
+        name = self._rt.unique_name()
+        self._rt.objects.state.create(self._erasure.turn.prefix + name, hashes())
         return replace(note, keys=name)
 
     def _written(self, work: Workspace, scan: Scan, data: DataFile) -> list[File]:

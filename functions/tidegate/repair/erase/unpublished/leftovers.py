@@ -13,7 +13,7 @@ from tidegate.journal import failures, inbox, log
 from tidegate.journal.failures import Group
 from tidegate.journal.log import Entry
 from tidegate.repair.erase.erasure import Erasure
-from tidegate.repair.erase.failures import Judge
+from tidegate.repair.erase.unpublished.failures import Judge
 from tidegate.repair.turns import NotYetError
 from tidegate.sinks import state
 from tidegate.sinks.state import Steps
@@ -85,7 +85,6 @@ def _of_journal(erasure: Erasure, pipe: str) -> list[int]:
         *rt.objects.state.list(log.private_prefix(pipe)),
     ]
     try:
-        # Inbox items come first there, so one that is drained meanwhile is not missed.
         named = {
             each.key for each in collector.blobs_in_use(rt, pipe, log.read_head(rt, pipe).value)
         }

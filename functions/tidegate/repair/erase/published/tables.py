@@ -10,7 +10,7 @@ from tidegate.backends.ports import RefusedError
 from tidegate.lake.periods import STEP_MS, period_at
 from tidegate.repair.erase.erasure import Erasure
 from tidegate.repair.erase.plan import Counts
-from tidegate.repair.erase.table_files import Files
+from tidegate.repair.erase.published.table_files import Files
 from tidegate.repair.turns import RefusalError
 from tidegate.sinks import repairs
 from tidegate.sinks.state import Steps
@@ -140,8 +140,7 @@ def mark(erasure: Erasure) -> Steps:
 
 def load_keys(erasure: Erasure) -> None:
     if erasure.plan.commit:
-        erasure.erase_keys(_read(erasure).key_files)
-    erasure.erase_keys([erasure.work_prefix("pending") + e for e in erasure.plan.pending_keys])
+        erasure.load_keys(_read(erasure).key_files)
 
 
 def _prepare(erasure: Erasure, files: Files, commit: _Commit) -> None:

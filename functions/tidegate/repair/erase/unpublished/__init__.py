@@ -1,0 +1,1 @@
+"""The records that no view shows: pending, invalid, archived and failed ones, and work files."""
