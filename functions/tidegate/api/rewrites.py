@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from tidegate.api.pages import Page, Paging, by_offset, offset_of, page_of
 from tidegate.api.routes import Given, Routes, To
+from tidegate.errors import UsageError
 from tidegate.operations import rewrites
 from tidegate.operations.rewrites import Repair
 from tidegate.runtime.invocation import Runtime
@@ -46,6 +47,9 @@ def erase_from_sink(rt: Runtime, sink: str, given: Erase) -> Repair:
 @routes.post("/api/tables/{table}/erase", 202)
 def erase_from_table(rt: Runtime, table: str, given: Erase) -> Repair:
     """Start removing the table's rows that match, for good."""
+    # Where a sink has the name, the operation would take it for that.
+    if (sink := rt.project.sinks.get(table)) and sink.table != table:
+        raise UsageError(f"{table} is a sink's name; use /api/sinks/{table}/erase if you mean that")
     return rewrites.start_erase(rt, table, given.where, dry_run=given.dry_run)
 
 
