@@ -109,7 +109,11 @@ def test_kill_stops_a_job_that_its_command_has_left(bench):
     started = rewrites.start_erase(bench.rt, "s", "n = 2")
     assert "under way" in bench.cli("replay", "s", *DAY, "--yes").err
     killed = bench.cli("kill", started["id"], "--json").json
-    assert (killed["status"], killed["error"], numbers(bench)) == ("refused", "it was killed", [0, 2, 4])
+    assert (killed["status"], killed["error"], numbers(bench)) == (
+        "refused",
+        "it was killed",
+        [0, 2, 4],
+    )
     assert bench.cli("replay", "s", *DAY, "--yes").code == 0
     assert bench.cli("kill", "erase-nothing").code == 2
 
@@ -122,7 +126,9 @@ def test_trace_explains_a_replayed_record(project):
     assert bench.cli("replay", "s", *DAY, "--yes").code == 0
     [found] = bench.cli("trace", "p", "--json").json
     assert (found["outcome"], found["reason"], numbers(bench, "new/")) == ("accepted", None, [1])
-    assert found["targets"] == [{"target": "sink:s", "status": "delivered", "where": "new/20260101/"}]
+    assert found["targets"] == [
+        {"target": "sink:s", "status": "delivered", "where": "new/20260101/"}
+    ]
 
 
 def test_the_api_starts_lists_and_kills_them(bench):

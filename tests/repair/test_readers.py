@@ -10,6 +10,8 @@ from tests.support.flows import KAFKA, send_kafka
 from tidegate.backends.ports import MissingObjectError, Task
 from tidegate.operations import query, rewrites, runs
 from tidegate.repair import worker
+from tidegate.repair.jobs import TASK
+from tidegate.workflows.dependencies.late_runs import on_sealed
 from tidegate.workflows.nodes import lake
 from tidegate.workflows.nodes.locations import Location, Selection
 
@@ -21,7 +23,7 @@ def tenfold(event):
     return event
 
 def total(ctx):
-    return [{"n": sum(row["n"] for row in ctx.records("s"))}]
+    return [{"n": sum(row["n"] for row in ctx.read("s"))}]
 """
 
 
@@ -33,8 +35,8 @@ def shop(sink, transform="[]"):
     sinks:
       s: {{{sink}, content: $.data.value}}
     workflows:
-      sql: {{after: [{{sink: s}}], nodes: {{a: {{sql: "{SUM}"}}}}}}
-      python: {{after: [{{sink: s}}], nodes: {{a: {{python: "steps:total"}}}}}}
+      sql: {{after: [{{sink: s, match: previous_day}}], nodes: {{a: {{sql: "{SUM}"}}}}}}
+      python: {{after: [{{sink: s, match: previous_day}}], nodes: {{a: {{python: "steps:total"}}}}}}
     """
 
 
@@ -66,7 +68,10 @@ def overtaken(bench, start, reads):
             fetched.append(name)
             if len(fetched) == reads:
                 job = start(plain)
-                worker.work(plain, Task("repair", "all"))
+                # An erase ends only once the workflows have heard of it.
+                worker.work(plain, TASK)
+                on_sealed(plain, Task("sealed", "s"))
+                worker.work(plain, TASK)
                 assert rewrites.status(plain, job["id"])["status"] == "succeeded"
         return proceed()
 
@@ -112,5 +117,5 @@ def test_a_path_has_the_old_objects_or_the_new_at_each_step_of_a_replay(project)
         return result
 
     replay(bench.rt)
-    worker.work(intercepted(bench.rt, look), Task("repair", "all"))
+    worker.work(intercepted(bench.rt, look), TASK)
     assert (set(totals), totals == sorted(totals, reverse=True), max(most)) == ({70, 7}, True, 6)

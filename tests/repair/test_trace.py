@@ -10,6 +10,8 @@ from tests.support.api import Api, call
 from tests.support.faults import once
 from tests.support.flows import KAFKA, numbered, send_kafka, send_unordered
 from tidegate.api.pages import page_of
+from tidegate.connectors.lambda_events import wrap
+from tidegate.handlers import http
 from tidegate.journal.archive import parts
 from tidegate.operations.failures import Choice, redrive
 from tidegate.operations.traces import trace
@@ -267,6 +269,31 @@ def test_a_text_is_found_however_it_was_spelled_or_packed(make, settings):
         f"t-0-{n}" for n in reversed(range(len(payloads)))
     ]
     assert ids(bench, "zoë") == []
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body", "payload"),
+    [
+        ("application/json", b'{"to": "z\\u00f6@x"}', '{"to":"zö@x"}'),
+        ("application/x-www-form-urlencoded", b"to=z%C3%B6%40x", '{"to":"zö@x"}'),
+        ("text/plain; charset=latin-1", b"to z\xf6@x", "to zö@x"),
+        ("application/octet-stream", gzip.compress("to zö@x".encode()), "to zö@x"),
+        (
+            "application/cloudevents+json",
+            b'{"specversion":"1.0","id":"1","source":"s","type":"t","data_base64":"esO2QHg="}',
+            "zö@x",
+        ),
+    ],
+    ids=["json", "form", "latin", "gzip", "cloudevent"],
+)
+def test_a_webhooks_payload_is_its_body(project, content_type, body, payload):
+    bench = project(shop(source="{type: http}").replace("content: $.data.value, ", ""))
+    [request] = wrap(bench.rt, "p", [body])
+    request["headers"]["content-type"] = content_type
+    request["multiValueHeaders"]["content-type"] = [content_type]
+    assert http.handle(bench.rt, request)["statusCode"] == 202
+    assert [each["payload"] for each in found(bench, "zö@x")] == [payload]
+    assert ids(bench, "x-forwarded-proto") == []
 
 
 def test_avro_is_searched_as_its_json(make):

@@ -71,7 +71,9 @@ def start(rt: Runtime, target: str, plan: ReplayPlan | ErasePlan, *, dry_run: bo
             f"run `tidegate deploy --stack {rt.stack}` first"
         )
     now_ms = rt.now_ms()
-    name = f"{kind}-{compact(now_ms)}-{rt.unique_name()[:6]}"
+    # The count keeps their order while a local clock stands still.
+    earlier = sum(1 for _ in rt.table.query(_ENDED, prefix=compact(now_ms)))
+    name = f"{kind}-{compact(now_ms)}-{earlier:02x}{rt.unique_name()[:4]}"
     job = Job(Report(name, kind, target, dry_run, now_ms), plan)
     try:
         # A crash just after this leaves the job due, for the tick.

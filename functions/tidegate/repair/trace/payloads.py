@@ -1,11 +1,13 @@
 """Opens archived and failed records into the text that trace searches and shows."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import compress, count
 from typing import NamedTuple
 
+import msgspec
 import pybase64
 
 from tidegate.connectors.connector import connector_of
@@ -14,7 +16,8 @@ from tidegate.events.batches import RecordBatch
 from tidegate.events.compression import GZIP_MAGIC, inflate
 from tidegate.events.credentials import credentials_of
 from tidegate.events.errors import BAD_RECORD
-from tidegate.events.payloads import AGGREGATE_MAGIC
+from tidegate.events.layouts import field_of
+from tidegate.events.payloads import AGGREGATE_MAGIC, UTF_8, as_base64
 from tidegate.events.record import Record
 from tidegate.events.steps import OUTPUT_MAX_BYTES
 from tidegate.intake.unwrap.stage import Unwrapped, unwrap
@@ -30,6 +33,9 @@ from tidegate.runtime.invocation import Runtime
 _GZIP_IN_BASE64 = b"H4sI"
 _ZLIB = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 _PACKED = (GZIP_MAGIC, *_ZLIB, _GZIP_IN_BASE64, AGGREGATE_MAGIC)
+# In a frozen record.
+_ENCODED = re.compile(b"|".join([*map(re.escape, _PACKED), b"base64"]))
+_IN_UTF_8 = b"".join(map(msgspec.msgpack.encode, ("charset", UTF_8)))
 # What these give is in the payload's bytes, if perhaps escaped.
 _CUTTING = {"lines", "array", "sns"}
 
@@ -53,6 +59,7 @@ class Opener:
     def __init__(self, rt: Runtime, pipe: str, sought: Sought) -> None:
         self._rt, self._sought = rt, sought
         self._source = source = rt.project.pipe(pipe).source
+        self._layout = connector_of(source).layout
         self._is_opaque = bool(source.registry or set(map(name_of, source.unwrap)) - _CUTTING)
 
     def is_sought(self, shown: Shown) -> bool:
@@ -64,10 +71,12 @@ class Opener:
             return Shown(failure.id, body.decode())
         record = failures.thaw(failure.content)
         # A failure that release 0.1 stored may still hold credentials.
-        if credentials := credentials_of(connector_of(self._source).layout, record):
+        if credentials := credentials_of(self._layout, record):
             record = credentials.out_of_record()
         unwrapped = unwrap(self._rt, self._source, RecordBatch.of([record]), 0)
-        return Shown(record.id, _text_of_items(unwrapped, range(len(unwrapped.items))))
+        return Shown(
+            record.id, _text_of_items(unwrapped, range(len(unwrapped.items)), self._layout.payload)
+        )
 
     def matches(self, archived: Archived) -> Iterator[Match]:
         history = archived.history
@@ -83,7 +92,8 @@ class Opener:
                 items = [(own, made)] if own else []
             for then, now in items:
                 name = unwrapped.items.ids[now[0]] if len(own) == len(made) else batch.ids[row]
-                if self.is_sought(shown := Shown(name, _text_of_items(unwrapped, now))):
+                shown = Shown(name, _text_of_items(unwrapped, now, self._layout.payload))
+                if self.is_sought(shown):
                     outcome = merged([history.outcomes[history.indexes[each]] for each in then])
                     yield Match(then[0], shown, outcome, unwrapped, now)
 
@@ -95,7 +105,8 @@ class Opener:
         if not found.payload_field and sought.may_be_in(found.data):
             return range(len(found.ids))
         payloads = [each or b"" for each in found.payloads]
-        rows = {*found.frozen, *(n for n, each in enumerate(payloads) if each.startswith(_PACKED))}
+        rows = {n for n, each in enumerate(payloads) if each.startswith(_PACKED)}
+        rows.update(n for n, f in found.frozen.items() if sought.may_be_in(f) or _may_hide_text(f))
         if sought.may_be_in(b"".join(payloads)):
             rows.update(compress(count(), map(sought.may_be_in, payloads)))
         # An item's id adds `#` and its index.
@@ -116,26 +127,33 @@ class Opener:
             rows = rows[read:]
 
 
-def _text_of_items(unwrapped: Unwrapped, rows: range) -> str | None:
-    texts = [text for row in rows if (text := _text_of_item(unwrapped, row)) is not None]
+def _may_hide_text(frozen: bytes) -> bool:
+    return _IN_UTF_8 not in frozen or bool(_ENCODED.search(frozen))
+
+
+def _text_of_items(unwrapped: Unwrapped, rows: range, field: str) -> str | None:
+    texts = [text for row in rows if (text := _text_of_item(unwrapped, row, field)) is not None]
     return "\n".join(texts) if texts else None
 
 
-def _text_of_item(unwrapped: Unwrapped, row: int) -> str | None:
+def _text_of_item(unwrapped: Unwrapped, row: int, field: str) -> str | None:
     item = unwrapped.opened[row] if unwrapped.opened else None
     if item and item.data is not None:
         return exact_json.as_text(item.data)
     if item and item.payload is not None:
         return _text(item.payload, item.charset)
-    return _text_of_record(unwrapped.source[unwrapped.parents[row]])
+    return _text_of_record(unwrapped.source[unwrapped.parents[row]], field)
 
 
-def _text_of_record(record: Record) -> str | None:
-    if record.payload_field or record.payload_is_data or record.data is None:
-        return None if record.payload is None else _text(record.payload, record.charset)
+def _text_of_record(record: Record, field: str) -> str | None:
+    """Where its source has read the payload already, as a form is read, that counts."""
+    payload = record.payload
+    value = field_of(record.data, field) if field and not record.attributes else record.data
     if (record.attributes or {}).get("datacontentencoding") == "base64":
-        return _text(pybase64.b64decode(record.data), record.charset)
-    return exact_json.as_text(record.data)
+        payload = pybase64.b64decode(value)
+    if not (record.payload_field or value is None or value == as_base64(payload or b"")):
+        return exact_json.as_text(value)
+    return None if payload is None else _text(payload, record.charset)
 
 
 def _text(payload: bytes, charset: str) -> str:
