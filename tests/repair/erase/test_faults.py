@@ -55,10 +55,13 @@ def work_with(bench, fault, number):
     calls = []
 
     def around(name, proceed, arguments):
-        if fault != "frozen" and name.partition(".")[2] not in WRITES:
+        if fault in ("crash", "outage") and name.partition(".")[2] not in WRITES:
             return proceed()
         calls.append(name)
         if len(calls) != number:
+            return proceed()
+        if fault == "late":
+            bench.clock.move_to(bench.clock.now_ms() + 11 * MINUTE_MS)
             return proceed()
         if fault == "frozen":
             pass_the_lease(bench)
@@ -84,7 +87,7 @@ def test_it_goes_on_after_crash_upon_crash_and_counts_each_row_once(project, sce
 
 
 @pytest.mark.skipif(not IS_THOROUGH, reason="set ERASE_FAULTS=all")
-@pytest.mark.parametrize("fault", ["crash", "outage", "frozen"])
+@pytest.mark.parametrize("fault", ["crash", "outage", "late", "frozen"])
 @pytest.mark.parametrize("scene", SCENES)
 def test_a_fault_at_any_call(project, scene, fault):
     sink, expected = SCENES[scene]

@@ -7,15 +7,18 @@ from tests.repair.erase.scenes import (
     HOURLY,
     IS_ANN,
     counts,
+    ended,
     erase,
     people,
     selected,
     text,
     traces,
 )
+from tests.support.bench import at
 from tests.support.faults import Crash, once, raising
 from tests.support.flows import KAFKA, rows, send_kafka, stats, target_counts
 from tidegate.journal.archive import parts, records
+from tidegate.operations import rewrites
 
 LINES = KAFKA.replace("}", ", unwrap: lines}")
 BY_TIME = f"{HOURLY}, time: $.data.value.at"
@@ -24,6 +27,12 @@ AT = "2026-01-01T00:00:00Z"
 
 def lines(*values):
     return "\n".join(map(json.dumps, values)).encode()
+
+
+def replay(bench):
+    found = ended(bench, rewrites.start_replay(bench.rt, "s", at(AT), at(AT)))
+    assert found["status"] == "succeeded", found["error"]
+    return found["result"]
 
 
 def archived(bench):
@@ -66,6 +75,8 @@ def test_an_item_goes_whatever_became_of_it_and_its_neighbours_stay(project):
     bench.cli("redrive", "p")
     bench.advance("2m")
     assert [row["n"] for row in selected(bench)] == [0, 2, 4]
+    bench.redeploy(text(HOURLY, "archive: 1d", source=LINES))
+    assert (replay(bench)["after"], traces(bench)) == (3, [])
 
 
 def test_a_record_that_cannot_be_read_is_named_and_goes_once_the_pipe_is_mended(project):
@@ -83,6 +94,8 @@ def test_a_record_that_cannot_be_read_is_named_and_goes_once_the_pipe_is_mended(
     result = erase(bench)
     assert (counts(result), result["remaining"], traces(bench)) == ((0, 0, 1, 1), [], [])
     assert stats(bench)["quarantined"] == len(bench.cli("failures", "p", "--json").json) == 2
+    bench.advance("1h")
+    assert replay(bench)["after"] == 3
     bench.cli("redrive", "p")
     bench.advance("2m")
     assert [row["n"] for row in selected(bench)] == [0, 1, 3]

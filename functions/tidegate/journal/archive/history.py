@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Literal, NamedTuple, Self
 
 import msgspec
@@ -49,6 +50,8 @@ class History(msgspec.Struct, frozen=True, omit_defaults=True):
     rows: list[int] = []
     min_ingest_ms: dict[str, int] = {}  # by sink, where a seal had passed `time_ms`
     seq: int = 0  # of its journal entry
+    # For each item, if an erase has cut any into those that it opens into: its place in the room.
+    pieces: list[int] = []
     # By an item's row and then by target: the entry of the redrive that last sent it there.
     revived_seqs: dict[int, dict[str, int]] = {}
 
@@ -64,6 +67,12 @@ class History(msgspec.Struct, frozen=True, omit_defaults=True):
     def each_row(self) -> Sequence[int]:
         return self.rows or range(len(self.indexes))
 
+    @property
+    def offsets(self) -> list[int]:
+        """Each item's place in the order of intake, from the batch's."""
+        pieces = self.pieces or repeat(0)
+        return [row * ITEM_ROOM + piece for row, piece in zip(self.each_row, pieces, strict=False)]
+
     def with_items(self, items: Sequence[Outcome]) -> Self:
         """It keeps no outcome that no item has, since a directory's name may be personal."""
         numbers = {each: n for n, each in enumerate(dict.fromkeys(items))}
@@ -73,6 +82,10 @@ class History(msgspec.Struct, frozen=True, omit_defaults=True):
         """Of the item that has this place in the order of intake, or that opened into it."""
         row, rows = (order - int(self.batch)) // ITEM_ROOM, self.each_row
         index = bisect_right(rows, row) - 1
+        while index > 0 and self.pieces and rows[index - 1] == row:
+            if self.pieces[index] <= (order - int(self.batch)) % ITEM_ROOM:
+                break
+            index -= 1
         return index if index >= 0 and rows[index] == row else None
 
 
@@ -92,6 +105,8 @@ class Revival(msgspec.Struct, frozen=True, array_like=True):
     target: str  # for which it was invalid; empty if it was quarantined
     items: list[Outcome]  # that it opened into
     seq: int = 0  # of its journal entry
+    # For each item, if an erase has cut any into those that it opens into: its place in the room.
+    pieces: list[int] = []
 
 
 def added_up(sent: Iterable[Sent]) -> tuple[Sent, ...]:

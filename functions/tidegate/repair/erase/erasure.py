@@ -37,7 +37,7 @@ class Erasure:
         self.is_seeking = False
         self._key_files: set[str] = set()
         self.database.execute("CREATE TEMP TABLE erased_keys (hash VARCHAR)")
-        self.load_keys(plan.key_files)
+        self.load_keys([f"keys-{number}" for number in range(plan.key_files)])
 
     @cached_property
     def sink(self) -> Sink:
@@ -134,9 +134,9 @@ class Erasure:
     def add_keys(self, hashes: Collection[str]) -> None:
         """To the erased ones, from the next commit on."""
         if hashes:
-            name = self.rt.unique_name()
+            name = f"keys-{self.plan.key_files}"
             self.rt.objects.state.put(self.turn.prefix + name, "\n".join([*hashes, ""]).encode())
-            self.plan.key_files.append(name)
+            self.plan.key_files += 1
             self.load_keys([name])
 
     def load_keys(self, files: Sequence[str]) -> None:

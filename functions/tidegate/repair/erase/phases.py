@@ -1,8 +1,7 @@
 """An erase's phases, in order.
 
 All that is published is searched before anything changes, and first without holding the sink's
-writer. Each phase can be taken up from the plan's `after`, and none yields after its last change
-of the counts unless `after` has moved past it.
+writer. A phase goes on from the plan's `after`, which is always stored with the counts up to it.
 """
 
 import re

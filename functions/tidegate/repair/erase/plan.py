@@ -92,7 +92,7 @@ class ErasePlan(msgspec.Struct, tag="erase"):
     # Of the last try to commit to the table: the metadata that it built on, and its work file.
     base: str = ""
     commit: str = ""
-    key_files: list[str] = []  # work files with erased keys, beside those of the commit
+    key_files: int = 0  # work files of erased keys, beside those that the commit names
     overwrite: Overwrite | None = None
     replaced_blob: str = ""  # of a group of failures
 

@@ -21,7 +21,7 @@ from tidegate.intake.redrive.redacted import Watcher, why_unfit
 from tidegate.intake.routing.routes import Outputs, SinkRoute
 from tidegate.intake.unwrap.stage import unwrap
 from tidegate.journal.archive import records
-from tidegate.journal.archive.history import ITEM_ROOM, History, Outcome, Sent, merged
+from tidegate.journal.archive.history import History, Outcome, Sent, merged
 from tidegate.journal.prepared import Failure
 from tidegate.repair.replay import decisions
 from tidegate.repair.replay.decisions import Decision, Today, is_within
@@ -273,15 +273,15 @@ def aligned(
 
     If a record opens into more items than it did, its last archived one stands for the rest.
     """
-    archived, rows = history.each_parent, history.each_row
+    archived = history.each_parent
     if not first_record and list(parents) == list(archived):
-        return range(len(parents)), [row * ITEM_ROOM for row in history.rows]
-    owners, offsets = list[int](), list[int]()
+        return range(len(parents)), history.offsets if history.rows else []
+    owners, offsets, own_offsets = list[int](), list[int](), history.offsets
     for parent, own in groupby(parents):
         first, end = (bisect_left(archived, first_record + parent + n) for n in (0, 1))
         for item, _ in enumerate(own, first):
             owners.append(owner := min(item, end - 1))
-            offsets.append(rows[owner] * ITEM_ROOM + item - owner)
+            offsets.append(own_offsets[owner] + item - owner)
     return owners, offsets
 
 

@@ -15,7 +15,7 @@ from tidegate.events.batches import RecordBatch
 from tidegate.events.columns import picked
 from tidegate.events.record import Record
 from tidegate.journal.archive import packer, parts, records
-from tidegate.journal.archive.history import Archived, History, Outcome
+from tidegate.journal.archive.history import ITEM_ROOM, Archived, History, Outcome
 from tidegate.journal.archive.parts import Part
 from tidegate.repair.erase.columns import in_batches
 from tidegate.repair.erase.erasure import Erasure
@@ -133,12 +133,12 @@ def _without(archived: Archived, cut: _Cut) -> Archived:
     history, batch = archived.history, records.unpack(archived.records)
     sources: list[int] = []  # for each new record, the old one's row
     whole: dict[int, Record] = {}
-    items: list[tuple[int, int, Outcome]] = []  # each with its record and its row at intake
-    outcomes = history.items
+    items: list[tuple[int, int, Outcome]] = []  # each with its record and its offset
+    outcomes, offsets = history.items, history.offsets
     for parent in range(len(batch)):
         own = range(*(bisect_left(history.each_parent, parent + n) for n in (0, 1)))
         if parent not in cut.left:
-            items += ((len(sources), history.each_row[n], outcomes[n]) for n in own)
+            items += ((len(sources), offsets[n], outcomes[n]) for n in own)
             whole |= {len(sources): batch.records[parent]} if parent in batch.records else {}
             sources.append(parent)
             continue
@@ -146,9 +146,9 @@ def _without(archived: Archived, cut: _Cut) -> Archived:
             # As in a replay, the last archived item stands for any more that there are today.
             owner = own[min(index, len(own) - 1)]
             outcome = outcomes[owner] if cut.sizes[parent] == len(own) else _vague(outcomes[owner])
-            if items and items[-1][1] == history.each_row[owner]:
+            if items and items[-1][1] >= offsets[owner]:
                 outcome = replace(outcome, sent=())
-            items.append((len(sources), history.each_row[owner], outcome))
+            items.append((len(sources), offsets[owner] + own.start + index - owner, outcome))
             whole[len(sources)] = replace(record, partition=batch.partitions[parent])
             sources.append(parent)
     return Archived(_with_items(history, items), records.pack(_picked(batch, sources, whole), {}))
@@ -162,12 +162,13 @@ def _vague(outcome: Outcome) -> Outcome:
 
 
 def _with_items(history: History, items: Sequence[tuple[int, int, Outcome]]) -> History:
-    parents, rows = [each[0] for each in items], [each[1] for each in items]
-    plain = list(range(len(items)))
+    parents, rows = [each[0] for each in items], [each[1] // ITEM_ROOM for each in items]
+    plain, pieces = list(range(len(items))), [each[1] % ITEM_ROOM for each in items]
     return replace(
         history.with_items([each[2] for each in items]),
         parents=[] if parents == plain else parents,
-        rows=[] if rows == plain else rows,
+        rows=[] if rows == plain and not any(pieces) else rows,
+        pieces=pieces if any(pieces) else [],
     )
 
 
