@@ -17,14 +17,16 @@ from tidegate.runtime import repair_lock
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.leases import Lease
 from tidegate.runtime.tasks import enqueue
-from tidegate.times import DAY_MS, compact
+from tidegate.times import DAY_MS
 
 Kind = Literal["replay", "erase"]
 
 TASK = Task("repair", "all")
 _ENDED = "repairs"
+_LAST = Key("repair", "last")
 _EXAMPLE = Key("repair", "example")
 _ENDED_KEPT_MS = 90 * DAY_MS
+_ID_DIGITS = 12
 _RACES_MAX = 50
 
 
@@ -63,6 +65,11 @@ class Job(msgspec.Struct):
     is_final: bool = False  # it has begun to change data, so it can only go on
 
 
+class _Last(msgspec.Struct, frozen=True):
+    number: int = 0
+    token: str = ""  # by which its caller knows a write whose answer was lost
+
+
 def start(rt: Runtime, target: str, plan: ReplayPlan | ErasePlan, *, dry_run: bool) -> Report:
     kind: Kind = "replay" if isinstance(plan, ReplayPlan) else "erase"
     if not rt.can_repair:
@@ -70,16 +77,15 @@ def start(rt: Runtime, target: str, plan: ReplayPlan | ErasePlan, *, dry_run: bo
             f"stack {rt.stack} runs an earlier release of Tidegate, which cannot {kind}; "
             f"run `tidegate deploy --stack {rt.stack}` first"
         )
-    now_ms = rt.now_ms()
-    # The count keeps their order while a local clock stands still.
-    earlier = sum(1 for _ in rt.table.query(_ENDED, prefix=compact(now_ms)))
-    name = f"{kind}-{compact(now_ms)}-{earlier:02x}{rt.unique_name()[:4]}"
-    job = Job(Report(name, kind, target, dry_run, now_ms), plan)
+    now_ms, last = rt.now_ms(), stored.load_or(rt.table, _LAST, _Last())
+    own = _Last(last.value.number + 1, rt.unique_name())
+    job = Job(Report(f"{kind}-{own.number:04d}", kind, target, dry_run, now_ms), plan)
+    lock = stored.put(repair_lock.KEY, job, Expect.ABSENT, Due(now_ms, TASK))
     try:
         # A crash just after this leaves the job due, for the tick.
-        rt.table.write(stored.put(repair_lock.KEY, job, Expect.ABSENT, Due(now_ms, TASK)))
+        rt.table.write(lock, stored.swap(last, own))
     except ConflictError:
-        if not find(rt, name):
+        if stored.load_or(rt.table, _LAST, _Last()).value != own:
             other = current(rt)
             raise TidegateError(
                 f"{other.report.id if other else 'another repair'} is under way, and one runs at a "
@@ -97,7 +103,8 @@ def current(rt: Runtime) -> Job | None:
 def find(rt: Runtime, name: str) -> Report | None:
     if (job := current(rt)) and job.report.id == name:
         return job.report
-    if not (found := stored.load(rt.table, _ended_key(name), Report)):
+    found = stored.load(rt.table, _ended_key(name), Report)
+    if not found or found.value.id != name:
         return None
     owner, example = stored.load_or(rt.table, _EXAMPLE, ["", ""]).value
     return replace(found.value, example=example if owner == name else "")
@@ -147,4 +154,4 @@ def refuse(rt: Runtime, name: str, reason: str, example: str = "") -> None:
 
 
 def _ended_key(name: str) -> Key:
-    return Key(_ENDED, name.partition("-")[2] or "-")
+    return Key(_ENDED, name.partition("-")[2][:_ID_DIGITS].zfill(_ID_DIGITS))

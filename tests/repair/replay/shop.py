@@ -114,13 +114,13 @@ class Shop:
 
         self.work(intercepted(self.rt.lasting(5 * MINUTE_MS), around))
 
-    def finish(self, job):
-        def status():
-            return rewrites.status(self.rt, job["id"])
+    def status(self, job):
+        return rewrites.status(self.rt, job["id"])["status"]
 
+    def finish(self, job):
         until_ms = self.bench.clock.now_ms() + DAY_MS
-        self.bench.host.advance_to(until_ms, lambda: status()["status"] != "running")
-        return status()
+        self.bench.host.advance_to(until_ms, lambda: self.status(job) != "running")
+        return rewrites.status(self.rt, job["id"])
 
     def replay(self, first=1, last=None, **options):
         job = self.finish(self.start(first, last, **options))

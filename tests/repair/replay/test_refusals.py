@@ -100,7 +100,7 @@ def test_an_edit_or_a_kill_before_the_switch(project):
     assert "has been changed" in shop.finish(job)["error"]
     job = shop.start()
     while rewrites.status(shop.rt, job["id"])["step"] != "writing objects":
-        assert rewrites.status(shop.rt, job["id"])["status"] == "running"
+        assert shop.status(job) == "running"
         shop.step()
     rewrites.kill_repair(shop.rt, job["id"])
     assert shop.finish(job)["error"] == "it was killed"
