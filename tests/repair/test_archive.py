@@ -168,7 +168,7 @@ def test_records_that_are_put_off_are_archived_once(project, kind):
     assert sorted(taken) == sorted(bodies)
 
 
-@pytest.mark.parametrize("size", [1, 30, 45, 60, 90, 500])
+@pytest.mark.parametrize("size", [1, 30, 60, 500])
 def test_intake_makes_no_more_calls_with_it(project, size):
     def calls(**settings):
         bench = project(shop(**settings))

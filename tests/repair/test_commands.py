@@ -84,13 +84,13 @@ def test_erase_prints_the_fields_that_are_promised(bench):
 
 
 def test_a_refusal_exits_with_1_and_is_not_asked_about(bench, answer):
-    bench.redeploy(shop("filter: {data: {value: {n: [1]}}}"))
+    bench.redeploy(shop("transform: [{python: 'steps:fails'}]"))
     answer("y\n")
     for more in ([], ["--yes"]):
         refused = bench.cli("replay", "s", *DAY, "--json", *more)
         assert (refused.code, refused.out, "--drop" in refused.err) == (1, "", True)
-        assert "[y/N]" not in refused.err
-    assert (bench.cli("replay", "s", *DAY, "--drop").code, numbers(bench)) == (0, [1])
+        assert "[y/N]" not in refused.err and "record t-0-0" in refused.err
+    assert (bench.cli("replay", "s", *DAY, "--drop").code, numbers(bench)) == (0, [])
 
 
 def test_a_date_is_the_sinks_own_day(project):

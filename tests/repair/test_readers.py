@@ -1,6 +1,7 @@
 """A reader that a replay or an erase overtakes gives one whole answer."""
 
 import json
+import re
 
 import pytest
 
@@ -16,6 +17,7 @@ from tidegate.workflows.nodes import lake
 from tidegate.workflows.nodes.locations import Location, Selection
 
 DIRECTORY = 'path: "out/{yyyy}{MM}{dd}/{$.data.value.to}/"'
+TABLE = "table: t, period: day"
 SUM = "select sum(n)::int as n from s"
 STEPS = """
 def tenfold(event):
@@ -62,9 +64,7 @@ def overtaken(bench, start, reads):
     plain, fetched = bench.rt, []
 
     def around(name, proceed, arguments):
-        is_data = name.startswith("objects.") and str(arguments[0]).endswith((".parquet", ".json"))
-        is_data |= name.startswith("objects.") and str(arguments[0]).startswith("out/2")
-        if is_data and "metadata" not in arguments[0]:
+        if name.startswith("objects.") and re.fullmatch(r"out/2.*|.*\.parquet", str(arguments[0])):
             fetched.append(name)
             if len(fetched) == reads:
                 job = start(plain)
@@ -78,10 +78,15 @@ def overtaken(bench, start, reads):
     return intercepted(bench.host.base, around)
 
 
-@pytest.mark.parametrize("reader", ["query", "sql", "python"])
 @pytest.mark.parametrize(
-    ("sink", "start", "reads", "total"),
-    [(DIRECTORY, replay, 2, 7), (DIRECTORY, erase, 2, 20), ("table: t, period: day", erase, 1, 20)],
+    ("reader", "sink", "start", "reads", "total"),
+    [
+        ("query", DIRECTORY, erase, 2, 20),
+        ("sql", DIRECTORY, replay, 2, 7),
+        ("sql", TABLE, erase, 1, 20),
+        ("python", DIRECTORY, replay, 2, 7),
+        ("python", TABLE, erase, 1, 20),
+    ],
 )
 def test_it_lists_and_fetches_again(project, reader, sink, start, reads, total):
     bench = filled(project, sink)

@@ -26,16 +26,25 @@ def print_repairs(found: Sequence[Repair]) -> None:
 
 def print_repair(project: Project, repair: Repair) -> None:
     say(f"{repair['id']}, of {repair['target']}: {_status(repair)}")
-    say(_note(repair))
+    if note := _note(repair):
+        say(note)
     if repair["result"]:
         print_result(project, repair)
+    elif repair["example"]:
+        say(example_of(repair))
 
 
 def print_result(project: Project, repair: Repair) -> None:
     if repair["kind"] == "replay":
         _print_replayed(project, repair["result"])
+        if repair["example"]:
+            say(example_of(repair))
     else:
         _print_erased(repair, repair["result"])
+
+
+def example_of(repair: Repair) -> str:
+    return f"One that fails is {repair['example']}"
 
 
 def _print_replayed(project: Project, found: Replayed) -> None:

@@ -114,7 +114,8 @@ def _carry_out(session: Session, started: "Repair") -> "Repair":
     )
     found = follow_repair(session, name)
     if found["status"] == "refused":
-        raise TidegateError(f"nothing was changed: {found['error']}")
+        example = f"\n{repair_views.example_of(found)}" if found["example"] else ""
+        raise TidegateError(f"nothing was changed: {found['error']}{example}")
     if found["status"] == "running":
         why = f": {found['error']}" if found["error"] else ""
         raise TidegateError(
