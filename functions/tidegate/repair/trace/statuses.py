@@ -36,6 +36,7 @@ class TracedTarget(TypedDict):
 
 class _Unpublished(NamedTuple):
     appended_seq: int
+    unappended: set[int]  # the later entries that have lines for the sink
     # By directory and period: the first entry with lines in an open or a pending file.
     first_seqs: dict[tuple[str, Period | None], int]
     table: str
@@ -52,7 +53,6 @@ class Statuses:
     def __init__(self, rt: Runtime, pipe: str, holdings: Holdings) -> None:
         self._rt, self._pipe, self._holdings = rt, pipe, holdings
         self._unpublished = cache(self._read_unpublished)
-        self._entry = cache(lambda seq: stored.load(rt.table, log.entry_key(pipe, seq), log.Entry))
         self._unsent = cache(self._read_unsent)
         self._deliveries = cache(self._read_deliveries)
 
@@ -64,24 +64,20 @@ class Statuses:
         if not target.startswith("sink:"):
             ends = self._pushes(sent, origin)
             return [{"target": target, "status": end, "where": at or None} for end, at in ends]
-        sink = self._unpublished(target.removeprefix("sink:"))
-        is_table = sent.directory == TABLE_PREFIX
-        if seq > sink.appended_seq:
-            # A replay gives a sink what no entry had for it.
-            entry = self._entry(seq)
-            is_pending = seq == IN_INBOX or bool(entry and target in entry.value.segments)
-            # The writer has just taken it, if it was for the sink and the entry is gone.
-            if not (is_pending or entry) and seq <= self._holdings.head.newest.get(target, 0):
-                sink = self._read_unpublished(target.removeprefix("sink:"))
-        if seq <= sink.appended_seq:
-            file = (sent.directory, None if is_table else sent.period)
-            is_pending = sink.first_seqs.get(file, IN_INBOX) <= seq
+        sink, is_table = self._unpublished(target), sent.directory == TABLE_PREFIX
+        first_seq = sink.first_seqs.get((sent.directory, None if is_table else sent.period))
+        is_in_file = first_seq is not None and first_seq <= seq <= sink.appended_seq
+        is_pending = is_in_file or seq in sink.unappended or seq == IN_INBOX
         where = sink.table if is_table else sent.directory
         status: Status = "pending" if is_pending else "delivered"
         return [{"target": target, "status": status, "where": where or None}]
 
-    def _read_unpublished(self, sink: str) -> _Unpublished:
-        rt, writer = self._rt, writer_state(self._rt, sink)
+    def _read_unpublished(self, target: str) -> _Unpublished:
+        """A replay may have given the sink what no entry had for it."""
+        rt, sink = self._rt, target.removeprefix("sink:")
+        entries = log.entries(rt, self._pipe, 0, self._holdings.head.newest.get(target, 0))
+        seqs = [seq for seq, entry in entries if target in entry.segments]
+        writer = writer_state(rt, sink)
         first_seqs: dict[tuple[str, Period | None], int] = {}
         for file in (*state.OPEN_FILES.values(rt, sink), *state.PENDING_FILES.values(rt, sink)):
             if file.records.get(self._pipe):
@@ -89,7 +85,9 @@ class Statuses:
                 first_seqs[key] = min(seq, first_seqs.get(key, seq))
         today = rt.project.sinks.get(sink)
         appended_seq = writer.backlogs.get(self._pipe, state.Backlog()).appended_seq
-        return _Unpublished(appended_seq, first_seqs, (today and today.table) or writer.table)
+        unappended = {seq for seq in seqs if seq > appended_seq}
+        table = (today and today.table) or writer.table
+        return _Unpublished(appended_seq, unappended, first_seqs, table)
 
     def _pushes(self, sent: Sent, origin: Origin) -> list[tuple[Status, str]]:
         """A redriven event takes back a dead letter. One that left no note was delivered."""
