@@ -1,4 +1,4 @@
-"""The commands of the README, the tutorial and the recipes, run as they are printed."""
+"""The commands of the README, the tutorial, the repair page and the recipes, run as they are printed."""
 
 import json
 import os
@@ -14,6 +14,7 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from tests.intake.registries.server import RegistryServer
+from tests.repair.search import places_of
 from tests.support.flows import kafka_event
 from tests.support.outside import REPOSITORY, free_port
 from tests.support.processes import run, sealed_environment
@@ -66,6 +67,12 @@ def test_the_tutorial(tmp_path):
     printed = follow((REPOSITORY / "docs" / "tutorial.md").read_text("utf-8"), tmp_path)
     assert "it is open until 2026-03-02T10:02:00Z" in printed
     assert re.search(r'\{"id": ?"[^"]+"\}', printed)
+
+
+def test_the_repair_page(tmp_path):
+    follow((REPOSITORY / "docs" / "repair.md").read_text("utf-8"), tmp_path)
+    assert not places_of("ann@example.com", tmp_path / "shop" / ".tidegate")
+    assert places_of("bob@example.com", tmp_path / "shop" / ".tidegate")
 
 
 @pytest.mark.parametrize("name", [name for name in RECIPES if name != AVRO])
