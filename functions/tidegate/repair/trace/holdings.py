@@ -75,17 +75,21 @@ class Holdings:
         for each in revivals:
             self._revivals[each.batch].append(each)
 
-    def batches_of(self, part: Stored[Part]) -> list[Archived]:
+    def batches_of(self, part: Stored[Part], is_wanted: Callable[[bytes], bool]) -> list[Archived]:
+        """Each webhook is a batch, so histories are read only if some records are wanted."""
         rt, value = self._rt, part.value
         try:
-            pairs = zip(parts.read_histories(rt, value), parts.read_records(rt, value), strict=True)
+            wanted = [
+                pair for pair in enumerate(parts.read_records(rt, value)) if is_wanted(pair[1])
+            ]
+            histories = parts.read_histories(rt, value) if wanted else []
         except MissingObjectError:
             again = stored.load(rt.table, part.key, Part)
             if again and again.version == part.version:
                 raise
-            return self.batches_of(again) if again else []
+            return self.batches_of(again, is_wanted) if again else []
         known_seq = max(value.last_seq, value.revived_seq)
-        return [self._revived(Archived(*pair), known_seq) for pair in pairs]
+        return [self._revived(Archived(histories[n], each), known_seq) for n, each in wanted]
 
     def _revived(self, archived: Archived, known_seq: int) -> Archived:
         new = [r for r in self._revivals.get(archived.history.batch, ()) if r.seq > known_seq]

@@ -78,6 +78,9 @@ class Opener:
             record.id, _text_of_items(unwrapped, range(len(unwrapped.items)), self._layout.payload)
         )
 
+    def may_match(self, packed: bytes) -> bool:
+        return bool(self._is_opaque or not self._sought.text or self._candidates(packed))
+
     def matches(self, archived: Archived) -> Iterator[Match]:
         history = archived.history
         if not (rows := self._candidates(archived.records)):

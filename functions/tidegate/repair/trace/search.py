@@ -96,7 +96,7 @@ class Search:
             heapq.heappush(self._queue, (*rank, queued))
 
     def _open_part(self, part: Stored[Part]) -> None:
-        self._add_batches(self._holdings.batches_of(part))
+        self._add_batches(self._holdings.batches_of(part, self._opener.may_match))
 
     def _add_batches(self, batches: list[Archived]) -> None:
         for each in batches:
