@@ -104,7 +104,7 @@ def _at_one_moment(
 
 
 @contextmanager
-def uploading(rt: Runtime, sink: str, generation: int) -> Iterator[list[Upload]]:
+def uploading(rt: Runtime, sink: str, own: WriterState) -> Iterator[list[Upload]]:
     """For a writer, which notes each object before it creates it, and commits within this.
 
     A key that is taken stops an overtaken writer's upload, unless a repair has freed it since.
@@ -115,7 +115,10 @@ def uploading(rt: Runtime, sink: str, generation: int) -> Iterator[list[Upload]]
         yield uploads
     except Exception:
         with suppress(UnavailableError):
-            is_repaired = uploads and writer_state(rt, sink).generation != generation
+            # A repair's own worker may have been overtaken by the next, in the same generation.
+            is_repaired = uploads and (
+                own.repair or writer_state(rt, sink).generation != own.generation
+            )
             for each in uploads if is_repaired else ():
                 # In this order, as one transaction turns the first item into the second.
                 if not (rt.table.get(each.planned) or state.OBJECTS.get(rt, sink, each.id)):

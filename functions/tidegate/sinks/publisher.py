@@ -54,7 +54,7 @@ def publish_pending(writer: Writer) -> Steps:
             if oldest and not ready:
                 admission.admit(writer, oldest)
             else:
-                with catalog.uploading(writer.rt, writer.sink, current.generation) as uploads:
+                with catalog.uploading(writer.rt, writer.sink, current) as uploads:
                     _publish_oldest(writer, ready, uploads)
 
 

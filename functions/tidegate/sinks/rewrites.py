@@ -101,7 +101,7 @@ def _conclude(writer: Writer, rewrite: Rewrite) -> Steps:
         rewrite.to_delete = []
         if not (swaps := _next_swaps(writer)):
             break
-        with catalog.uploading(writer.rt, writer.sink, writer.state.generation) as uploads:
+        with catalog.uploading(writer.rt, writer.sink, writer.state) as uploads:
             is_switching = rewrite.phase == "switching"
             writes = _switch(writer, rewrite, swaps, uploads) if is_switching else []
             # A crash just after this leaves the work files, for the sweep.

@@ -12,6 +12,7 @@ import pytest
 from tests.repair.erase.scenes import ANN, IS_ANN, counts, ended, people, selected, text, traces
 from tests.support.faults import WRITES, Crash, intercepted
 from tests.support.flows import manifest, send_kafka, target_counts
+from tidegate.backends.ports import ConflictError
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.operations import rewrites
 from tidegate.repair import jobs, worker
@@ -24,6 +25,7 @@ SCENES = {
     "parquet": ('path: "out/{yyyy}{MM}{dd}{HH}", format: parquet', (3, 3, 4, 1)),
     "table": ("table: t, period: hour, key: n", (3, 3, 4, 1)),
 }
+_WORK_PLACES = ("buckets/data/.tmp/", "buckets/data/_tables/", "state/archive/")
 IS_THOROUGH = os.environ.get("ERASE_FAULTS") == "all"
 
 
@@ -86,6 +88,24 @@ def test_it_goes_on_after_crash_upon_crash_and_counts_each_row_once(project, sce
     require_erased(bench, started, expected)
 
 
+def test_a_worker_that_wakes_does_not_put_back_an_object_that_has_gone(project):
+    bench = project(text())
+    send_kafka(bench, people(ANN))
+    started = rewrites.start_erase(bench.rt, "s", IS_ANN)
+
+    def around(name, proceed, arguments):
+        if name != "objects.create":
+            return proceed()
+        key, content = arguments[0], list(arguments[1])
+        pass_the_lease(bench)
+        assert ended(bench, started)["result"]["rows"] == 1
+        return bench.rt.objects.bucket().create(key, content)
+
+    with pytest.raises(ConflictError):
+        worker.work(intercepted(bench.rt, around), jobs.TASK)
+    assert traces(bench) == []
+
+
 @pytest.mark.skipif(not IS_THOROUGH, reason="set ERASE_FAULTS=all")
 @pytest.mark.parametrize("fault", ["crash", "outage", "late", "frozen"])
 @pytest.mark.parametrize("scene", SCENES)
@@ -94,6 +114,11 @@ def test_a_fault_at_any_call(project, scene, fault):
     for number in range(1, 1000):
         bench, started = begun(project, sink)
         is_reached = work_with(bench, fault, number)
+        if fault == "frozen" and (left := traces(bench)):
+            # What a worker wrote on waking, and could not commit, is for the sweeps.
+            assert all(each.startswith(_WORK_PLACES) for each in left), (number, left)
+            bench.advance("15d" if scene == "table" else "2d")
+            print(number, left)
         try:
             require_erased(bench, started, expected)
         except AssertionError as error:
