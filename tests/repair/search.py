@@ -29,10 +29,14 @@ def places_of(value, folder):
         if needle in name.encode() or (path.is_file() and _file_holds(path, needle)):
             found.append(name)
         if path.suffix == ".sqlite":
-            with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
-                rows = database.execute("select * from items").fetchall()
-            found += [f"item {row[0]} {row[1]}" for row in rows if holds(row, needle)]
+            found += items_with(needle, path)
     return found
+
+
+def items_with(needle, path):
+    with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
+        rows = database.execute("select * from items").fetchall()
+    return [f"item {row[0]} {row[1]}" for row in rows if holds(row, needle)]
 
 
 def _file_holds(path, needle):

@@ -78,7 +78,13 @@ class Driver:
         if self._inbound:
             message = self._inbound.pop(self.random.randrange(len(self._inbound)))
             self._inbound = [m for m in self._inbound if m != message or self.random.random() < 0.3]
-            self.start_task(lambda rt: _raise_bugs(dispatch(rt, {"1": message.body})))
+            self.work_on(message.body)
+
+    def work_on(self, body):
+        self.start_task(self.task_of(body))
+
+    def task_of(self, body):
+        return lambda rt: _raise_bugs(dispatch(rt, {"1": body}))
 
     def start_task(self, job):
         self.workers.start(job)
