@@ -16,6 +16,7 @@ def as_staged(event):
         raise ValueError("it is odd")
     if stages["loses_times"] and row["kind"] == "vague":
         del row["at"], row["paid"]
+    del row["pad"]
     cents = row["cents"]
     amount = {"whole": cents, "quarters": cents / 4, "text": f"{cents}c"}[stages["amount"]]
     return event | {"data": row | {"amount": amount, "stages": stages["number"]}}

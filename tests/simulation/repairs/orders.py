@@ -14,6 +14,7 @@ class Orders:
         self._random, self._clock = random, clock
         self._names = (f"person-{n}@example.com" for n in count())
         self._people = [next(self._names) for _ in range(4)]
+        self._pad_chance = random.choice([0, 0.1, 0.4])
         self.made = []  # by `n`
         self.acknowledged = set()
         self.in_flight = Counter()  # how many deliveries have each
@@ -34,7 +35,9 @@ class Orders:
             "paid": iso(at_ms - random.choice([0, 0, 0, 45]) * MINUTE_MS),
         }
         self.made.append(order)
-        return order
+        # A pad makes each blob that it is in too large for its item. The transform drops it.
+        is_padded = random.random() < self._pad_chance
+        return order | {"pad": "-".join(random.randbytes(7).hex() for _ in range(700 * is_padded))}
 
     def value(self, order):
         self.handed_out.append(order["n"])
