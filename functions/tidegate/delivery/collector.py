@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tidegate.backends import blobs, stored
 from tidegate.backends.blobs import Blob
 from tidegate.backends.ports import ConflictError, Due, Task
-from tidegate.journal import inbox, log
+from tidegate.journal import failures, inbox, log
 from tidegate.journal.archive import packer
 from tidegate.journal.cursors import parked_batches, read_cursor
 from tidegate.journal.log import Head
@@ -44,7 +44,8 @@ def collect(rt: Runtime, task: Task) -> None:
     if head.due is None or (is_needed and head.due.at_ms > now_ms):
         return
     if value.sweep_ms is not None and value.sweep_ms <= now_ms:
-        value.sweep_ms = now_ms + blobs.STRAY_AFTER_MS if _sweep(rt, pipe, value) else None
+        again = _sweep(rt, pipe, value) | failures.sweep(rt, pipe)
+        value.sweep_ms = now_ms + blobs.STRAY_AFTER_MS if again else None
     due_ms = now_ms + (TICK_MS if lagging else _NEEDED_RECHECK_MS) if is_needed else value.sweep_ms
     if due_ms != head.due.at_ms:
         # If intake has got in first, the head is still due, and the tick brings us back.

@@ -94,6 +94,15 @@ def expire(rt: Runtime, task: Task) -> None:
             blobs.discard(rt.objects.state, [group.value.blob])
 
 
+def sweep(rt: Runtime, pipe: str) -> bool:
+    """Remove the blobs that crashes and lost races have left. True if younger ones remain."""
+    listed = list(rt.objects.state.list(f"failed/{pipe}/"))
+    named = {each.value.blob.key for each in groups(rt, pipe)} if listed else set()
+    if old := blobs.strays(listed, named, rt.now_ms()):
+        rt.objects.state.delete(old)
+    return sum(each.key not in named for each in listed) > len(old)
+
+
 def alert_of_misfit(rt: Runtime, sink: str, reason: str) -> None:
     alert_hourly(
         rt,

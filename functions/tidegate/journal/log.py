@@ -13,7 +13,7 @@ import msgspec
 
 from tidegate.backends import blobs, stored
 from tidegate.backends.blobs import STRAY_AFTER_MS, WORK_PREFIX, Blob
-from tidegate.backends.ports import Bucket, ConflictError, Due, Key, Task, Write
+from tidegate.backends.ports import Bucket, ConflictError, Due, Key, MissingObjectError, Task, Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
 from tidegate.lake.periods import Period
@@ -152,7 +152,10 @@ def read_segment(rt: Runtime, entry: Entry, target: str, kind: type[T]) -> T:
 
 
 def read_range(rt: Runtime, entry: Entry, segment: Segment) -> bytes:
-    return blobs.fetch(bucket_of(rt, entry.blob.key), entry.blob, segment.start, segment.length)
+    data = blobs.fetch(bucket_of(rt, entry.blob.key), entry.blob, segment.start, segment.length)
+    if not data[0]:  # in place of its format; only a reader that was overtaken gets here
+        raise MissingObjectError("an erase has cleared this part of the journal")
+    return data
 
 
 def append(

@@ -8,7 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from tidegate.backends import stored
-from tidegate.backends.ports import ConflictError, Due, Expect, Key, Put, Task
+from tidegate.backends.blobs import STRAY_AFTER_MS
+from tidegate.backends.ports import Check, ConflictError, Delete, Due, Expect, Key, Put, Task
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.lake.codecs import CODECS
 from tidegate.repair.erase.plan import ErasePlan
@@ -22,6 +23,7 @@ from tidegate.times import DAY_MS
 Kind = Literal["replay", "erase"]
 
 TASK = Task("repair", "all")
+WORK_PREFIX = "repairs/"
 _ENDED = "repairs"
 _LAST = Key("repair", "last")
 _EXAMPLE = Key("repair", "example")
@@ -120,10 +122,21 @@ def newest(rt: Runtime, limit: int) -> list[Report]:
 def as_ended(rt: Runtime, report: Report) -> list[Put]:
     ended = replace(report, ended_ms=rt.now_ms(), trouble="", example="")
     expires_ms = ended.ended_ms + _ENDED_KEPT_MS
+    due = Due(ended.ended_ms + STRAY_AFTER_MS, TASK)
     return [
         stored.put(_ended_key(report.id), ended, expires_ms=expires_ms),
-        stored.put(_EXAMPLE, [report.id, report.example], expires_ms=ended.ended_ms + DAY_MS),
+        stored.put(_EXAMPLE, [report.id, report.example], due=due),
     ]
+
+
+def sweep(rt: Runtime) -> None:
+    """A day after the last job: removes its example, and what overtaken workers have written."""
+    found = stored.load(rt.table, _EXAMPLE, list[str])
+    if found and found.due and found.due.at_ms <= rt.now_ms():
+        listed = [each.key for each in rt.objects.state.list(WORK_PREFIX)]
+        rt.table.write(Check(repair_lock.KEY, Expect.ABSENT))  # so none of them is in use
+        rt.objects.state.delete(listed)
+        rt.table.write(Delete(found.key, found.version))
 
 
 def amend(rt: Runtime, name: str, change: Callable[[Job], None], due_ms: int) -> None:

@@ -9,7 +9,7 @@ from tidegate.backends.ports import Task
 from tidegate.errors import TidegateError
 from tidegate.journal import inbox
 from tidegate.lake.codecs import CODECS
-from tidegate.repair.jobs import TASK, Job
+from tidegate.repair.jobs import TASK, WORK_PREFIX, Job
 from tidegate.runtime import repair_lock
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.leases import FencedLease
@@ -17,7 +17,6 @@ from tidegate.runtime.tasks import enqueue
 from tidegate.sinks.state import Writer
 from tidegate.times import SECOND_MS
 
-WORK_PREFIX = "repairs/"
 # An inbox item's time is its poster's, and that of an ordered one may run a little ahead.
 _SKEW_MS = 2 * SECOND_MS
 

@@ -6,9 +6,9 @@ from tidegate.backends.ports import ConflictError, Task
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.repair import jobs
 from tidegate.repair.erase.condition import why_unavailable
-from tidegate.repair.jobs import Job
+from tidegate.repair.jobs import WORK_PREFIX, Job
 from tidegate.repair.replay.plan import ReplayPlan
-from tidegate.repair.turns import WORK_PREFIX, NotYetError, RefusalError, Turn
+from tidegate.repair.turns import NotYetError, RefusalError, Turn
 from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import TICK_MS
@@ -24,6 +24,7 @@ _TROUBLE_MAX_CHARACTERS = 1000
 
 def work(rt: Runtime, task: Task) -> None:
     if not (job := jobs.current(rt)):
+        jobs.sweep(rt)
         return
     guards = ExitStack()
     turn = Turn(rt, job, guards)
