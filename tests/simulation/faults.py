@@ -38,6 +38,7 @@ class Workers:
         self._running = {}  # each worker, and the time that it is frozen until
         self.next_calls = {}  # the name of the call that each worker has last stopped at
         self.struck = set()  # the writes that a fault has followed, each with its kind
+        self.spared = set()  # the workers that no fault strikes
         self._stale_index = []
         self._base = intercepted(host.base, self._around)
 
@@ -137,4 +138,4 @@ class Workers:
         return iter(self._stale_index)
 
     def _strikes(self, chance):
-        return chance and self._random.random() < chance
+        return chance and getcurrent() not in self.spared and self._random.random() < chance

@@ -5,6 +5,7 @@ fate is the stages that made its row, or a reason why it has none. What the sink
 """
 
 from collections import defaultdict
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ class Model:
         self.sink, self._orders, self._deployed = sink, orders.made, deployed
         self.is_keyed = sink.kind == "keyed"
         self.rows = {}  # by key, as last seen
-        self.redriven = set()  # the stages of each redrive so far
+        self._redrives = []  # the stages of each that is under way
         self._fates = defaultdict(set)
         self._hours = {}  # by processing time, an order's hour is known only once it is seen
         self._newest = {}  # the greatest `n` that each key has had
@@ -47,10 +48,22 @@ class Model:
         assert hour == self._hour(order["n"], stages), f"row {order['n']} is in a wrong period"
         return Row(order["n"], stages, hour)
 
-    def offer(self, numbers, stages):
+    def offer(self, numbers, stages, acknowledged):
+        """A repeat is dropped, unless the first delivery may have had no `dedupe` key."""
         for n in numbers:
-            if self._orders[n]["pipe"] in PIPES[self.sink.name]:
+            pipe = self._orders[n]["pipe"]
+            is_new = n not in acknowledged or (pipe == "queue" and FAILED in self._fates.get(n, ()))
+            if is_new and pipe in PIPES[self.sink.name]:
                 self._fates[n].add(self._fate(n, stages))
+
+    @contextmanager
+    def redriving(self, stages):
+        self._redrives.append(stages)
+        try:
+            yield
+        finally:
+            self._fates.update({n: self._possible(n) for n in self._fates})
+            self._redrives.remove(stages)
 
     def see(self, rows, erasing=None):
         """A step that is no replay's switch. Returns the rows that the erase of a person took."""
@@ -75,7 +88,9 @@ class Model:
             self._fates[n] = new if n in covered else new | old
         after = self._by_key(rows)
         for key, old in self.rows.items():
-            is_kept = key in after or (self._is_deleted(old) if self.is_keyed else old.hour in hours)
+            is_kept = key in after or (
+                self._is_deleted(old) if self.is_keyed else old.hour in hours
+            )
             assert is_kept, f"a replay has lost {old}"
         self._take(after, rows)
         self._require(
@@ -133,7 +148,9 @@ class Model:
         new = self._fate(n, stages)
         had, gets = (isinstance(each, Stages) for each in (old, new))
         hour_was, hour_is = self._hour(n, old if had else stages), self._hour(n, stages)
-        sides = [(hour_was in hours, hour_is in hours)] if hour_is else [(True, True), (False, False)]
+        sides = (
+            [(hour_was in hours, hour_is in hours)] if hour_is else [(True, True), (False, False)]
+        )
         for was_within, is_within in sides:
             is_cleared = had and was_within and not self.is_keyed
             if n in self._unarchived:
@@ -154,7 +171,7 @@ class Model:
 
     def _possible(self, n):
         fates = self._fates.get(n, set())
-        redriven = self.redriven if FAILED in fates else ()
+        redriven = self._redrives if FAILED in fates else ()
         return fates | {each for each in redriven if self._fate(n, each) == each}
 
     def _hour(self, n, stages):
@@ -169,7 +186,8 @@ class Model:
     def _by_key(self, rows):
         found = {}
         for row in rows:
-            assert (key := self._key(row.n)) not in found, f"{self.sink.name} repeats {row}"
+            key = self._key(row.n)
+            assert key not in found, f"{self.sink.name} repeats {row}"
             found[key] = row
         return found
 

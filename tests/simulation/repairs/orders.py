@@ -60,7 +60,7 @@ class Orders:
 
 
 class Tracked:
-    """A source. `on_offer(numbers)` is told of unacknowledged orders as a consumer begins."""
+    """A source. `on_offer(numbers)` is told of its orders as each consumer begins."""
 
     def __init__(self, source, orders, on_offer):
         self._source, self._orders, self._on_offer = source, orders, on_offer
@@ -77,7 +77,7 @@ class Tracked:
         refused = getattr(self._source, "refused", [])
 
         def tracked(rt):
-            self._on_offer(numbers - orders.acknowledged)
+            self._on_offer(numbers)
             earlier = len(refused)
             try:
                 invoke(rt)

@@ -9,6 +9,7 @@ from tests.simulation.driver import Driver, running
 from tests.simulation.faults import Odds, Workers
 from tests.simulation.repairs import promises
 from tests.simulation.repairs.orders import Orders, Tracked
+from tests.simulation.repairs.stalls import Stalls
 from tests.simulation.repairs.watcher import Job, Watcher
 from tests.simulation.repairs.world import BEGINS, KINDS, PIPES, Sink, Stages, project_for
 from tests.simulation.sources import MessageQueue, Topic
@@ -23,10 +24,6 @@ from tidegate.sinks import catalog
 from tidegate.times import HOUR_MS, MINUTE_MS, SECOND_MS
 
 STEPS = 1200
-# By its task, the chance that a worker stalls with what it has just read.
-_STALLS = {"sink": 0.04, "repair": 0.01, "inbox": 0.1, "journal": 0.1}
-_STALLED_MAX = 4
-_READS = ("objects.get", "objects.stream", "objects.download")
 
 
 def simulate(seed, sabotage=None):
@@ -65,9 +62,12 @@ class Repairs(Driver):
         ]
         self.watcher = Watcher(rt, self._sinks, self.orders, self._deployed)
         layers = [sabotage(rt)] if sabotage else []
-        for around in [*layers, self.watcher.around, self._stalling]:
+        self._stalls = Stalls(self)
+        for around in [*layers, self.watcher.around, self._stalls.around]:
             self.host.base = intercepted(self.host.base, around)
-        self._tasks, self._stalled, self._unfinished = {}, {}, []
+        self.is_healing = False
+        self.tasks = {}  # the kind that each worker has
+        self._unfinished = []  # the sinks that a person has yet to be erased from
         # A job makes hundreds of calls, and must still get to its end.
         drawn = Odds.drawn(random)
         odds = replace(drawn, freeze=drawn.freeze / 20, outage=drawn.outage / 3)
@@ -94,13 +94,14 @@ class Repairs(Driver):
             self._operate: 8,
             lambda: start(self._kill): 0.15,
             self._land_some: 0.15,
-            self._wake_some: 0.3,
+            self._stalls.wake_one: 0.5,
             lambda: start(self._list_objects): 1,
             lambda: promises.check_view(self, self.random.choice(list(PIPES))): 0.1,
         }
         self.play(moves, STEPS)
 
     def heal(self):
+        self.is_healing = True
         self.end_faults()
         self.drain_sources()
         self._finish_job()
@@ -125,7 +126,7 @@ class Repairs(Driver):
         is_short = self.random.random() < 0.3
 
         def invocation(rt):
-            self._tasks[getcurrent()] = kind
+            self.tasks[getcurrent()] = kind
             job(rt.lasting(5 * MINUTE_MS + SECOND_MS) if is_short else rt)
 
         self.workers.start(invocation)
@@ -136,7 +137,7 @@ class Repairs(Driver):
 
     def _on_offer(self, numbers):
         for model in self.watcher.models.values():
-            model.offer(numbers, self.stages)
+            model.offer(numbers, self.stages, self.orders.acknowledged)
 
     def _deploy(self, stages):
         self._deployed.append(stages)
@@ -152,10 +153,10 @@ class Repairs(Driver):
             self.advance(self.random.choice([6, 30]) * MINUTE_MS)
 
     def _redrive(self, rt, pipe=None):
-        for model in self.watcher.models.values():
-            model.redriven.add(self.stages)
-        if redrive(rt, pipe or self.random.choice(list(rt.project.pipes)), Choice())["redriven"]:
-            self.watcher.reached["failures are redriven"] += 1
+        main, copy = self.watcher.models.values()
+        with main.redriving(self.stages), copy.redriving(self.stages):
+            found = redrive(rt, pipe or self.random.choice(list(rt.project.pipes)), Choice())
+        self.watcher.reached.update(["failures are redriven"] * bool(found["redriven"]))
 
     def _operate(self):
         """Starts a job, or helps the one that is under way past a lost message or a dead worker."""
@@ -165,7 +166,7 @@ class Repairs(Driver):
                     self._deploy(self.stages.edited(self.random))
                 self.workers.start(lambda rt: self._ask(rt, self._some_job()))
             return
-        if working := [each for each in self.workers.awake if self._tasks.get(each) == "repair"]:
+        if working := [each for each in self.workers.awake if self.tasks.get(each) == "repair"]:
             for _ in range(40):
                 if working[0] in self.workers.awake:
                     self.step(working[0])
@@ -222,27 +223,3 @@ class Repairs(Driver):
         assert len(found) == len(set(found)), "a view has both sides of a replay"
         is_one_job = len(self.watcher.ended) == jobs_before
         assert not is_one_job or before & set(model.rows) <= set(found), "a view lacks rows"
-
-    def _stalling(self, name, proceed, arguments):
-        """A worker stalls with records in hand, and wakes once a job has ended without it."""
-        if name not in _READS and name != "table.query":
-            return proceed()
-        result = iter(list(proceed())) if name in ("objects.stream", "table.query") else proceed()
-        worker, chance = getcurrent(), _STALLS.get(self._tasks.get(getcurrent()), 0)
-        if name == "table.query" and not arguments[0].startswith(("journal#", "inbox#")):
-            return result
-        if self._may_stall and self.random.random() < chance / (4 if name == "table.query" else 1):
-            self._stalled[worker] = len(self.watcher.ended)
-            self.workers.freeze(worker, 20 * 60)
-            self.workers.pause()
-            if self._stalled.pop(worker) < len(self.watcher.ended):
-                self.watcher.reached[f"a stale {self._tasks[worker]} worker outlasts a job"] += 1
-        return result
-
-    @property
-    def _may_stall(self):
-        return len(self._stalled) < _STALLED_MAX and self.workers.odds != Odds()
-
-    def _wake_some(self):
-        if stale := [each for each, n in self._stalled.items() if n < len(self.watcher.ended)]:
-            self.workers.freeze(self.random.choice(stale), 0)

@@ -13,6 +13,7 @@ from tests.simulation.repairs import traces
 from tests.simulation.repairs.model import Model
 from tests.simulation.repairs.readers import Directory, Table, hour_of
 from tests.support.faults import WRITES
+from tidegate.backends.ports import Check
 from tidegate.operations import rewrites
 from tidegate.repair import jobs
 from tidegate.runtime import repair_lock
@@ -35,6 +36,7 @@ class Job:
     is_at_rest: bool = False  # no source will name its person again
     id: str = ""
     stored: frozenset = frozenset()  # the orders that were acknowledged when it began
+    late_from: int = 0  # in `Traces.late`
     counts: tuple | None = None  # each hour's rows before and after a replay's switch
     erased: list = field(default_factory=list)
     revisions: dict = field(default_factory=dict)  # of each sealed hour, as the job changed it
@@ -56,6 +58,7 @@ class Watcher(Watching):
         self.traces = traces.Traces(rt, orders)
         self.asked = {}  # by worker
         self.job, self.ended = None, []
+        self._holder = None  # the worker that last stored the job
         self.revisions = {name: {} for name in self.models}  # by hour: the number, and its rows
 
     def on_call(self, name, arguments, result):
@@ -63,7 +66,7 @@ class Watcher(Watching):
         if method not in WRITES or port == "queue" or result is False:
             return
         if name == "table.write":
-            keys = [each.key for each in arguments]
+            keys = [each.key for each in arguments if not isinstance(each, Check)]
             self._look(sink for sink in self.models if (f"sink#{sink}", "-") in keys)
             if repair_lock.KEY in keys:
                 self._on_job()
@@ -75,6 +78,8 @@ class Watcher(Watching):
 
     def _on_object(self, key, method):
         top, sink, *_ = key.split("/")
+        if method != "delete" and getcurrent().parent and getcurrent() is not self._holder:
+            self.traces.note_late(key)
         if top == "out":
             self._look([sink])
         elif top == "_manifests":
@@ -117,9 +122,10 @@ class Watcher(Watching):
             self.revisions[sink][hour] = manifest["revision"], set(rows)
 
     def _on_job(self):
-        current = jobs.current(self._rt)
+        current, self._holder = jobs.current(self._rt), getcurrent()
         if current and not self.job:
             self.job = job = self.asked.pop(getcurrent())
+            job.late_from = len(self.traces.late)
             job.id, job.stored = current.report.id, frozenset(self._orders.acknowledged)
         elif current:
             # An erase hides the text of an error that is not one of ours.
@@ -132,7 +138,8 @@ class Watcher(Watching):
 
     def _on_end(self, job, report):
         if report["status"] == "refused":
-            assert (why := _REFUSALS.search(report["error"])), f"a false refusal: {report['error']}"
+            why = _REFUSALS.search(report["error"])
+            assert why, f"a false refusal: {report['error']}"
             assert not (job.counts or job.erased), f"a refused job has changed rows: {job}"
             self.reached[f"{job.kind} is refused: {why[0][:24]}"] += 1
             return
