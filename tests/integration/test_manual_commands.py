@@ -1,4 +1,4 @@
-"""The commands of the README, the tutorial, the repair page and the recipes, run as they are printed."""
+"""The commands of the README and of the manual, run as they are printed."""
 
 import json
 import os
