@@ -1,10 +1,11 @@
 """An erase under crashes, outages and workers that wake up after another has finished.
 
-Each scene meets a few faults. `ERASE_FAULTS=all` puts one of each kind at every call in turn.
+`ERASE_FAULTS=all` puts a fault of each kind at every call in turn, which takes half an hour.
 """
 
 import os
 from contextlib import suppress
+from itertools import product
 from random import Random
 
 import pytest
@@ -26,7 +27,9 @@ SCENES = {
     "table": ("table: t, period: hour, key: n", (3, 3, 4, 1)),
 }
 _WORK_PLACES = ("buckets/data/.tmp/", "buckets/data/_tables/", "state/archive/")
-IS_THOROUGH = os.environ.get("ERASE_FAULTS") == "all"
+_CASES = [("parquet", "frozen", [100])]
+if os.environ.get("ERASE_FAULTS") == "all":
+    _CASES = list(product(SCENES, ["crash", "outage", "late", "frozen"], [range(1, 1000)]))
 
 
 def begun(project, sink):
@@ -106,24 +109,18 @@ def test_a_worker_that_wakes_does_not_put_back_an_object_that_has_gone(project):
     assert traces(bench) == []
 
 
-@pytest.mark.skipif(not IS_THOROUGH, reason="set ERASE_FAULTS=all")
-@pytest.mark.parametrize("fault", ["crash", "outage", "late", "frozen"])
-@pytest.mark.parametrize("scene", SCENES)
-def test_a_fault_at_any_call(project, scene, fault):
+@pytest.mark.parametrize(("scene", "fault", "numbers"), _CASES)
+def test_a_fault_at_one_call(project, scene, fault, numbers):
     sink, expected = SCENES[scene]
-    for number in range(1, 1000):
+    for number in numbers:
+        print(f"at call {number}")
         bench, started = begun(project, sink)
         is_reached = work_with(bench, fault, number)
         if fault == "frozen" and (left := traces(bench)):
             # What a worker wrote on waking, and could not commit, is for the sweeps.
-            assert all(each.startswith(_WORK_PLACES) for each in left), (number, left)
+            assert all(each.startswith(_WORK_PLACES) for each in left)
             bench.advance("15d" if scene == "table" else "2d")
-            print(number, left)
-        try:
-            require_erased(bench, started, expected)
-        except AssertionError as error:
-            raise AssertionError(f"at call {number}") from error
+        require_erased(bench, started, expected)
         bench.close()
         if not is_reached:
             break
-    print(f"{number - 1} calls")

@@ -86,9 +86,10 @@ class Erasure:
         """What has been found is void if a column's type has changed since."""
         plan, schema = self.plan, self.schema
         self.matcher.require_bound(schema)
-        schema = replace(schema, rest=" ".join([schema.rest, *self.directories]))
-        if not plan.surveyed or _differ(unpacked(plan.surveyed), schema):
-            plan.surveyed, plan.surveyed_until = pack(schema), ""
+        is_alike = plan.surveyed and plan.surveyed_directories == self.directories
+        if not is_alike or any(changes(unpacked(plan.surveyed), schema)):
+            plan.surveyed, plan.surveyed_directories = pack(schema), self.directories
+            plan.surveyed_until = ""
             plan.survey += 1
             if not self.turn.state.is_final:
                 plan.counts = Counts()
@@ -169,7 +170,3 @@ class Erasure:
     def scratch(self) -> Iterator[Path]:
         with TemporaryDirectory(dir=self.matcher.folder) as folder:
             yield Path(folder)
-
-
-def _differ(old: Schema, new: Schema) -> bool:
-    return old.rest != new.rest or any(changes(replace(old, rest=""), replace(new, rest="")))

@@ -80,6 +80,7 @@ class ErasePlan(msgspec.Struct, tag="erase"):
     unpublished: bytes = b""
     surveyed: bytes = b""
     directories: list[str] = []  # the names that only `name=value` directories have
+    surveyed_directories: list[str] = []
     buckets: set[str] = set()  # that hold any of the objects; empty text for the lake
     survey: int = 0  # rises when the types change, which voids what has been found
     inferred_until: str = ""
