@@ -116,7 +116,7 @@ def test_a_fault_at_one_call(project, scene, fault, numbers):
         print(f"at call {number}")
         bench, started = begun(project, sink)
         is_reached = work_with(bench, fault, number)
-        if fault == "frozen" and (left := traces(bench)):
+        if is_reached and fault == "frozen" and (left := traces(bench)):
             # What a worker wrote on waking, and could not commit, is for the sweeps.
             assert all(each.startswith(_WORK_PLACES) for each in left)
             bench.advance("15d" if scene == "table" else "2d")
