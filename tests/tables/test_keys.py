@@ -204,6 +204,12 @@ def test_an_unchanged_column_keeps_its_value_also_under_a_new_key(project):
     assert "Column body is null" in topic.bench.services.alerts[0][1]
 
 
+def test_an_unchanged_column_that_no_change_has_carried_holds_nothing_up(project):
+    topic = Topic(project, "key: id", DEBEZIUM)
+    update = of_postgres(1, "u", after={"id": 1, "body": "__debezium_unavailable_value"})
+    assert topic.land(update) == [{"id": 1}]
+
+
 def test_a_second_snapshot_of_postgres_replaces_rows_and_a_repeat_of_the_first_does_not(project):
     topic = Topic(project, "key: id", DEBEZIUM)
     first = of_postgres(1, "r", after={"id": 1, "v": "loaded"})

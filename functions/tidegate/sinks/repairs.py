@@ -9,7 +9,7 @@ from tidegate.backends import stored
 from tidegate.backends.ports import Put
 from tidegate.journal import log
 from tidegate.lake.periods import Period
-from tidegate.sinks import buffers, publisher, seals, state
+from tidegate.sinks import buffers, publisher, schemas, seals, state
 from tidegate.sinks.state import Intakes, Steps, Unsealed, Writer
 from tidegate.sinks.writer import take_up
 
@@ -62,3 +62,7 @@ def revise(writer: Writer) -> Steps:
     for each in state.UNSEALED.values(writer.rt, writer.sink):
         if each.is_repaired:
             yield from seals.seal_period(writer, each.period)
+    # The values that did not fit a declared type may be gone, so the writer tries it again.
+    if (item := schemas.item_of(writer.rt, writer.sink)) and item.refused:
+        writer.state.columns = ""
+        writer.commit(schemas.put(writer.sink, replace(item, refused={})))

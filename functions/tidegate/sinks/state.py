@@ -232,6 +232,7 @@ class WriterState(msgspec.Struct, rename=_STORED_AS):
     repair: str = ""  # the id of the replay or erase that has taken the writer's place
     switch: Switch | None = None
     generation: int = 0  # rises as a repair begins, and as a switch ends
+    earlier_names: list[str] = []  # of the sinks whose table it has taken over
 
     def is_sealed(self, period: Period | None) -> bool:
         until_ms = self.sealed_until_ms

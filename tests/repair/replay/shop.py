@@ -35,6 +35,10 @@ def halved(event):
     event["data"]["value"]["cents"] /= 2
     return event
 
+def worded(event):
+    event["data"]["value"]["cents"] = "N/A"
+    return event
+
 def even(event):
     return None if event["data"]["value"]["n"] % 2 else event
 
@@ -87,6 +91,13 @@ class Shop:
     def edit(self, **changes):
         self._settings |= changes
         self.bench.redeploy(text(**self._settings))
+
+    def rename(self, **changes):
+        """Until the next edit, its sink is `z`."""
+        self._settings |= changes
+        named = text(**self._settings).replace("sink: s}", "sink: z}").replace("{s: ", "{z: ")
+        self.bench.redeploy(named)
+        self.bench.advance("10m")
 
     def send(self, *orders):
         send_kafka(self.bench, orders, offset=next(self._offsets))

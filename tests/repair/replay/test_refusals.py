@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.repair.replay.shop import BY_EVENT, KEYED, LINES, PARQUET, TABLE, Shop, order
+from tests.repair.replay.shop import BY_EVENT, KEYED, LINES, PARQUET, TABLE, Shop, order, text
 from tests.support.flows import kafka_event
 from tidegate.errors import TidegateError
 from tidegate.handlers import consumer
@@ -80,6 +80,35 @@ def test_rows_from_before_the_path_had_periods(project):
     shop.land(order(1))
     shop.edit(sink=LINES)
     assert "stored twice" in shop.refusal(drop=True)
+
+
+def test_a_table_with_rows_from_before_the_archive_under_the_sinks_old_name(project):
+    shop = Shop(project, TABLE, archive="")
+    shop.land(order(1))
+    shop.rename(archive="archive: 30d")
+    shop.land(order(2))
+    assert "had no `archive`" in shop.finish(shop.start(sink="z", drop=True))["error"]
+
+
+def test_directories_that_hold_the_same_records_under_the_sinks_old_name(project):
+    shop = Shop(project)
+    shop.land(order(1))
+    shop.rename()
+    assert "sink s has stored records in the same" in shop.refusal(sink="z", drop=True)
+    shop.rename(sink=LINES.replace("out/", "new/"))
+    shop.replay(sink="z")
+    assert shop.rows() == shop.rows("new/") == [order(1)]
+
+
+def test_rows_with_no_archived_record_though_others_make_up_for_them(project):
+    stages = "{split: {path: $.data.value}}, {python"
+    shop = Shop(project, step="even")
+    edited = text(step="even").replace("{python", stages)
+    shop.bench.redeploy(edited)
+    shop.land([order(2), order(4)], [order(1)])
+    shop.finish(rewrites.start_erase(shop.rt, "s", "n = 2"))
+    shop.bench.redeploy(edited.replace("even", "right"))
+    assert "1 of the stored rows would be lost" in shop.refusal()
 
 
 def test_a_pipe_that_reads_a_credential(project):

@@ -153,3 +153,23 @@ def test_items_keep_their_places_when_a_record_opens_into_several(project):
     shop.edit(step="right")
     shop.replay()
     assert shop.rows() == [order(1, cents=1), order(2, cents=2)]
+
+
+@pytest.mark.parametrize("sink", [PARQUET, TABLE])
+def test_a_type_that_the_wrong_rows_did_not_fit_is_taken_once_they_are_mended(project, sink):
+    shop = Shop(project, sink, "worded")
+    shop.land(order(1))
+    shop.edit(step="right", sink=f"{sink}, columns: {{cents: bigint}}")
+    shop.replay()
+    shop.bench.advance("1m")
+    assert shop.rows() == [order(1)]
+
+
+def test_a_renamed_sink_replays_what_its_table_got_under_the_old_name(project):
+    shop = Shop(project, TABLE, "a_day_late")
+    shop.land(order(1))
+    shop.rename(step="right")
+    assert "--from 2026-01-01T00:00:00Z" in shop.finish(shop.start(2, sink="z"))["error"]
+    shop.replay(1, 2, sink="z", drop=True)
+    assert shop.days() == {1: 1}
+    assert shop.counts() == {"accepted": 1, "routed": 1, "delivered": 1}

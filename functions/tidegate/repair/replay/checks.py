@@ -8,10 +8,10 @@ from tidegate.journal.archive import parts
 from tidegate.lake.periods import FOREVER, Period
 from tidegate.repair.replay.decisions import is_within, span_needed
 from tidegate.repair.replay.plan import Replayed, ReplayPlan
-from tidegate.repair.replay.rounds import Tally
+from tidegate.repair.replay.rounds import Staging, Tally
 from tidegate.repair.turns import RefusalError
 from tidegate.runtime.invocation import Runtime
-from tidegate.sinks import state
+from tidegate.sinks import catalog, state
 from tidegate.sinks.state import Intakes
 from tidegate.times import SECOND_MS, compact, iso, to_datetime
 
@@ -41,10 +41,13 @@ def rows_before(rt: Runtime, plan: ReplayPlan, tally: Tally) -> dict[Period, int
 
 def _intakes(rt: Runtime, plan: ReplayPlan) -> dict[Period, Intakes]:
     bounds = {"after": compact(plan.span.start_ms - SECOND_MS), "before": compact(plan.span.end_ms)}
-    # In this order, since a seal turns a mark into the other.
-    found = {each.period: each.intakes for each in state.UNSEALED.values(rt, plan.sink, **bounds)}
-    for each in state.SEALED.values(rt, plan.sink, **bounds):
-        found[each.period] = state.earliest(found.get(each.period, {}), each.known_intakes)
+    found: dict[Period, Intakes] = {}
+    for name in (plan.sink, *catalog.writer_state(rt, plan.sink).earlier_names):
+        # In this order, since a seal turns a mark into the other.
+        marked = [(e.period, e.intakes) for e in state.UNSEALED.values(rt, name, **bounds)]
+        sealed = [(e.period, e.known_intakes) for e in state.SEALED.values(rt, name, **bounds)]
+        for period, intakes in (*marked, *sealed):
+            found[period] = state.earliest(found.get(period, {}), intakes)
     return {period: each for period, each in found.items() if is_within(plan.span, period)}
 
 
@@ -93,6 +96,30 @@ def require_whole(rt: Runtime, plan: ReplayPlan, tally: Tally) -> None:
     )
 
 
+def require_own_directories(rt: Runtime, plan: ReplayPlan, staging: Staging) -> None:
+    """A sink that has left the project may have stored the same records at the same path."""
+    sink = rt.project.sink(plan.sink)
+    retired = sorted(staging.tally.sinks - rt.project.sinks.keys())
+    if sink.table or not retired:
+        return
+    written = {each.directory for each in staging.pieces()}
+    above = {parent for each in written for parent in _with_parents(each)}
+    for name in retired:
+        for each in catalog.all_objects(rt, name):
+            own = _with_parents(each.key)
+            is_among = each.bucket == sink.bucket and (own[-1] in above or written & set(own))
+            if is_among and rt.objects.bucket(each.bucket).head(each.key):
+                raise RefusalError(
+                    f"sink {name} has stored records in the same directories, where they would be "
+                    f"twice; give sink {plan.sink} another path, or put {name} back and replay that"
+                )
+
+
+def _with_parents(key: str) -> list[str]:
+    """Its directory comes last."""
+    return ["", *(key[: n + 1] for n, character in enumerate(key) if character == "/")]
+
+
 def result(
     rt: Runtime, plan: ReplayPlan, tally: Tally, after: Mapping[Period, int], *, dry_run: bool
 ) -> Replayed:
@@ -106,6 +133,12 @@ def result(
     reasons = []
     if tally.failing and not sink.key:
         reasons.append(f"today's stages fail on {tally.failing:,} of the stored records")
+    unarchived = sum(max(old - tally.archived.get(p, 0), 0) for p, (old, _) in rows.items())
+    if unarchived and not sink.key:
+        reasons.append(
+            f"{unarchived:,} of the stored rows would be lost, as another tool wrote them or an "
+            "erase took their records"
+        )
     if fewer:
         more = f" and {len(fewer) - _NAMED_MAX:,} more" if fewer[_NAMED_MAX:] else ""
         reasons.append(f"periods would end with fewer rows: {', '.join(fewer[:_NAMED_MAX])}{more}")

@@ -107,6 +107,7 @@ class _Replay:
         rt, plan, tally = self._rt, self._plan, self._tally
         self._turn.report.example = tally.example
         checks.require_whole(rt, plan, tally)
+        checks.require_own_directories(rt, plan, self._staging)
         if self._turn.report.dry_run and self._sink.key:
             yield from self._count_keyed()
         elif not (self._turn.report.dry_run or self._sink.key):

@@ -78,10 +78,12 @@ class Tally(msgspec.Struct):
     rounds: list[Round] = []
     items: int = 0  # that have been read
     before: dict[Period, int] = {}  # rows; only periods that may be replayed
+    archived: dict[Period, int] = {}  # the rows that the archived items had
     after: dict[Period, int] = {}  # staged lines
     keyed_after: dict[Period, int] = {}  # the rows that those leave in a keyed table
     intakes: dict[Period, Intakes] = {}
     links: set[Period] = set()  # see `decisions.span_needed`
+    sinks: set[str] = set()  # all that the archived items went to
     failing: int = 0
     example: str = ""  # of those that fail
 

@@ -30,6 +30,7 @@ from tidegate.repair.replay.plan import ReplayPlan
 from tidegate.repair.replay.rounds import Landed, OpenRound, Tally
 from tidegate.repair.turns import RefusalError
 from tidegate.runtime.invocation import Runtime
+from tidegate.sinks.catalog import writer_state
 from tidegate.times import iso
 
 # Past this, a repeat among quarantined records is found only when they claim their keys.
@@ -44,6 +45,7 @@ class Stages:
         self._rt, self._span, self._name, self._tally = rt, plan.span, pipe, tally
         self._pipe, self._sink, self._trial = rt.project.pipe(pipe), plan.sink, trial
         self._settings, self._target = rt.project.sink(plan.sink), f"sink:{plan.sink}"
+        self._earlier = {f"sink:{each}" for each in writer_state(rt, plan.sink).earlier_names}
         self._watcher = Watcher()
         self._pipeline = Pipeline(rt, pipe, self._watcher.watched, only=self._target)
         self._claims: dict[str, Claim] = {}
@@ -146,7 +148,16 @@ class Stages:
 
     def _decision(self, old: Outcome, today: Today) -> Decision:
         is_keyed = bool(self._settings.key)
-        return decisions.decide(old, today, self._target, self._span, is_keyed=is_keyed)
+        made = decisions.decide(self._own(old), today, self._target, self._span, is_keyed=is_keyed)
+        return made if made.is_taken else made._replace(outcome=old)
+
+    def _own(self, old: Outcome) -> Outcome:
+        """The rows that it gave the table under the sink's earlier names are the sink's."""
+        sent = (
+            replace(s, target=self._target) if s.target in self._earlier and not s.invalid else s
+            for s in old.sent
+        )
+        return replace(old, sent=tuple(sent))
 
     def _chosen(self, part: "_Part", decided: Sequence[Decision]) -> list[bool]:
         """For each output, whether it is staged."""
@@ -187,6 +198,7 @@ class Stages:
         olds = part.old[part.items.start : part.items.stop]
         has_failures = False
         for (old, decision), amount in Counter(zip(olds, decided, strict=True)).items():
+            self._count_rows(self._own(old), amount)
             self._tally.links |= decisions.links_of(decision.linked)
             self._tally.failing += amount * decision.is_failing
             for name, each in decisions.counts_between(old, decision.outcome, self._target).items():
@@ -196,6 +208,14 @@ class Stages:
         if has_failures:
             for item, rows, decision in zip(part.items, part.rows_by_item(), decided, strict=True):
                 self._note_failures(part, item, rows, decision, into)
+
+    def _count_rows(self, old: Outcome, items: int) -> None:
+        rows = self._tally.archived
+        for each in old.sent:
+            if each.target.startswith("sink:"):
+                self._tally.sinks.add(each.target.removeprefix("sink:"))
+            if each.target == self._target and each.period and is_within(self._span, each.period):
+                rows[each.period] = rows.get(each.period, 0) + each.events * items
 
     def _note_failures(
         self, part: "_Part", item: int, rows: Sequence[int], decision: Decision, into: OpenRound

@@ -146,6 +146,7 @@ def _take_over(writer: Writer, holder: str, name: str) -> None:
     )
     if has_backlog or old.open_files or old.pending_files or old.rewrite:
         raise UnavailableError(f"sink {holder} is still writing its last records to table {name}")
+    writer.state.earlier_names = sorted({*old.earlier_names, holder} - {writer.sink})
     if item := schemas.item_of(rt, holder):
         schema = schemas.fetch(rt, item.blob)
         # The numbers of the two sinks' files cannot be compared.

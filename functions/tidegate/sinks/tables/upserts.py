@@ -154,7 +154,11 @@ class Upsert:
             )
             if (holder := next((each for each in holders if each is not None), None)) is None:
                 self._alert_of_lost(column)
-            record[column] = holder.get(column) if holder else None
+            # Not null, since the schema lacks a column that no change has carried yet.
+            if holder and holder.get(column) is not None:
+                record[column] = holder[column]
+            else:
+                record.pop(column, None)
         return start.time_ms, exact_json.encode(record)
 
     def _alert_of_restart(self) -> None:
