@@ -74,7 +74,7 @@ class Month(Shop):
 
     def outcome(self):
         lake = self.rt.objects.bucket().locate("")
-        query = "SELECT * REPLACE (regexp_extract(filename, '[0-9/]{10,}') AS filename) FROM"
+        query = "SELECT * REPLACE (regexp_extract(filename, '/[0-9/]{10,}/') AS filename) FROM"
         return [
             *(
                 duckdb.sql(
