@@ -62,16 +62,19 @@ def _commit(
         [item.key for item in items],
         [item.value.blob.key for item in items if item.value.blob.key],
     )
-    packed = None
+    packed, packed_seq = None, 0
     for _ in range(log.RACES_MAX):
         head = log.read_head(rt, pipe)
         if packed is None or packed.min_ingest_ms != head.value.min_ingest_ms:
             packed = entries.pack(rt, pipe, batches, head.value.min_ingest_ms)
+            packed_seq = head.value.seq
         try:
             version = entries.commit(rt, pipe, head, packed, stored.swap(drained, named))
         except ConflictError:
-            # Raises if it was another drainer that won, and not intake or a seal.
-            rt.table.write(Check(drained.key, drained.version))
+            # If so, it was a drainer that won, and not intake or a seal.
+            if inbox.read_drained(rt, pipe).version != drained.version:
+                entries.take_back(rt, pipe, packed, packed_seq)
+                raise
         else:
             return Stored(drained.key, named, version)
     raise log.too_busy(pipe)

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tidegate.backends import snapshots, stored
-from tidegate.backends.ports import Write
+from tidegate.backends import blobs, snapshots, stored
+from tidegate.backends.ports import Put, Write
 from tidegate.backends.stored import Stored
 from tidegate.errors import UnavailableError
 from tidegate.intake import archiving
@@ -40,7 +40,7 @@ class Packed:
     min_ingest_ms: Mapping[str, int]
     counts: dict[str, int]
     entry: Entry | None
-    writes: list[Write]
+    failed: list[Put]
     misfits: dict[str, str]  # by sink: why its schema refused one of the records
 
 
@@ -76,11 +76,11 @@ def pack(
     blob = log.stow(rt, pipe, b"".join(contents), archived=archive.length if archive else 0)
     entry = Entry(blob, segments, archive) if contents else None
     failed = [failure for prepared in batches for failure in prepared.failures]
-    writes: list[Write] = [failures.keep(rt, pipe, failed)] if failed else []
+    puts = [failures.keep(rt, pipe, failed)] if failed else []
     counts = total(*(prepared.counts for prepared in batches))
     refused = (each for each in failed if each.reason.startswith(MISFIT_PREFIX) and each.target)
     reasons = {log.task_of(pipe, each.target).name: each.reason for each in refused}
-    return Packed(packed_ms, dict(min_ingest_ms), counts, entry, writes, reasons)
+    return Packed(packed_ms, dict(min_ingest_ms), counts, entry, puts, reasons)
 
 
 def commit(rt: Runtime, pipe: str, head: Stored[Head], packed: Packed, *writes: Write) -> str:
@@ -91,13 +91,28 @@ def commit(rt: Runtime, pipe: str, head: Stored[Head], packed: Packed, *writes: 
     # A redrive moves records between these counts, and leaves their sum.
     if sum(packed.counts.get(outcome, 0) for outcome in OUTCOMES) > 0:
         head.value.received_ms = max(head.value.received_ms, rt.now_ms())
-    version = log.append(rt, pipe, head, packed.entry, [*packed.writes, *writes])
+    version = log.append(rt, pipe, head, packed.entry, [*packed.failed, *writes])
     if packed.entry:
         enqueue(rt, *(log.task_of(pipe, target) for target in packed.entry.segments))
     _report(rt, pipe, packed.counts)
     for sink, reason in packed.misfits.items():
         alert_of_misfit(rt, sink, reason)
     return version
+
+
+def take_back(rt: Runtime, pipe: str, packed: Packed, after_seq: int) -> None:
+    """Deletes the blobs of a commit that can no longer be made, unless it has been.
+
+    Drainers race all the time, and an erase can remove such a copy only when it is a day old.
+    `after_seq` is the head's from before the first try.
+    """
+    if packed.entry and packed.entry.blob.key:
+        later = log.entries(rt, pipe, after_seq, log.read_head(rt, pipe).value.seq)
+        if all(entry.blob != packed.entry.blob for _, entry in later):
+            log.delete_blobs(rt, [packed.entry.blob.key])
+    for group in packed.failed:
+        if not rt.table.get(group.key):
+            blobs.discard(rt.objects.state, [stored.decode(group.body, failures.Group).blob])
 
 
 def _report(rt: Runtime, pipe: str, counts: Mapping[str, int]) -> None:
