@@ -14,7 +14,7 @@ from tidegate.operations import deployed
 from tidegate.operations.rewrites import start_replay
 from tidegate.workflows.runs.creation import start_event_run
 from tidegate_ops.deploy.deployer import first_plan, fit_to_stack
-from tidegate_ops.deploy.repairs import earlier_places
+from tidegate_ops.deploy.removals import earlier_places
 from tidegate_ops.deploy.template.places import Place
 from tidegate_ops.project_file import load_project
 

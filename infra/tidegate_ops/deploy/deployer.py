@@ -22,7 +22,7 @@ from tidegate.project.model import Project
 from tidegate.sinks.catalog import writer_state
 from tidegate.sinks.watermark import calendar_clash, calendar_of
 from tidegate.workflows.dependencies.lineage import Caution, cautions
-from tidegate_ops.deploy import removals, repairs, usage
+from tidegate_ops.deploy import removals, usage
 from tidegate_ops.deploy.bundle import BUILD_FOLDER, Bundle, write_zip
 from tidegate_ops.deploy.mapping_rules import new_origins, refuse_stuck_mappings
 from tidegate_ops.deploy.names import cloudformation_name
@@ -80,11 +80,11 @@ def fit_to_stack(clients: Clients, root: Path, plan: Plan, discard: Collection[s
             if clash := calendar_clash(writer_state(found.rt, sink), calendar_of(changed, sink)):
                 raise TidegateError(f"sink {sink}: {clash}")
         refuse_stuck_mappings(found.rt.project, plan.project, plan.stack)
-        repairs.refuse_removal(found.rt, plan.project)
+        removals.refuse_repaired(found.rt, plan.project)
         held = removals.held_in(found)
         refuse_table_changes(found.rt, plan.project, held)
         before, after = removals.parts_of(found.rt.project, found.outputs), set(plan.added)
-        lost = removals.losses(held, {*after, repairs.PART})
+        lost = removals.losses(held, {*after, removals.REPAIR})
         removals.refuse_losses(lost, discard, before)
         plan = replace(
             plan,
@@ -101,7 +101,7 @@ def fit_to_stack(clients: Clients, root: Path, plan: Plan, discard: Collection[s
     secrets = dict(_secret_arns(clients, plan))
     facts = Facts(root, WallClock().now_ms(), history, secrets, plan.previous, _ZIP)
     if found:
-        earlier = repairs.earlier_places(found.rt, plan.project, history.places)
+        earlier = removals.earlier_places(found.rt, plan.project, history.places)
         facts = replace(facts, earlier_places=earlier)
     if needs_database(filter(None, (plan.project, plan.previous))):
         facts = replace(facts, makes_database=makes_database(clients, plan.project, plan.stack))

@@ -13,13 +13,15 @@ from tidegate.errors import TidegateError, UnavailableError
 from tidegate.journal.log import read_head
 from tidegate.operations.pipes import set_enabled
 from tidegate.project.model import Project
-from tidegate_ops.deploy import removals, repairs, stacks, tables
+from tidegate.runtime.invocation import Runtime
+from tidegate_ops.deploy import removals, stacks, tables
 from tidegate_ops.deploy.existence import Store, exists
 from tidegate_ops.deploy.names import cloudformation_name
 from tidegate_ops.deploy.stacks import Described, Found, Resource
 from tidegate_ops.deploy.usage import secret_names
 
 _KINDS = {"StateTable": "table", "LakeBucket": "bucket", "StateBucket": "bucket"}
+_ARCHIVE = "archive/"
 _PIPES_QUEUES = ("SourceQueue", "FailureQueue")
 # For a request that found its pipe enabled a moment before.
 _SETTLE_S = 5
@@ -94,10 +96,17 @@ def plan_destroy(
     for store, is_in_lake in tables.in_other_databases(clients, found):
         if store not in stores:
             (stores if is_in_lake else spared).append(store)
-    archive = repairs.archive_of(found.rt) if table and state else None
+    archive = _archive_of(found.rt) if table and state else None
     plan = Plan(stack, found, "StateTable" in retained, stores, discard, spared, archive)
     plan.refuse_losses()
     return plan
+
+
+def _archive_of(rt: Runtime) -> str | None:
+    """Where it lies, if the stack has one. A pipe's parts outlast the pipe and its `archive`."""
+    state = rt.objects.state
+    has_archived = any(read_head(rt, pipe).value.archived_seq for pipe in rt.project.pipes)
+    return state.locate(_ARCHIVE) if has_archived or any(state.list(_ARCHIVE)) else None
 
 
 def _own_stack(clients: Clients, project: Project, name: str) -> Described:

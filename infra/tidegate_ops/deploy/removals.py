@@ -8,9 +8,15 @@ from tidegate.errors import TidegateError, UsageError
 from tidegate.journal import watchlist
 from tidegate.operations.pending import holdings
 from tidegate.project.model import Project
-from tidegate_ops.deploy import repairs
+from tidegate.repair import jobs
+from tidegate.runtime.invocation import Runtime
+from tidegate.sinks.state import OBJECTS
 from tidegate_ops.deploy.stacks import Found
 from tidegate_ops.deploy.template.consumers import failure_queue_id
+from tidegate_ops.deploy.template.places import Place, Places, place_of
+
+# What `destroy --discard` calls the replay or erase that is under way.
+REPAIR = "repair"
 
 _QUEUE_COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
 
@@ -23,7 +29,10 @@ def parts_of(project: Project, outputs: Collection[str]) -> set[str]:
 
 def held_in(stack: Found) -> dict[str, str]:
     """What each part of the deployed project holds, in the table or in a queue of the stack's."""
-    return holdings(stack.rt) | queued_in(stack) | repairs.under_way(stack.rt)
+    held = holdings(stack.rt) | queued_in(stack)
+    if job := jobs.current(stack.rt):
+        held[REPAIR] = f"the unfinished {job.report.id}, of {job.report.target}"
+    return held
 
 
 def queued_in(stack: Found) -> dict[str, str]:
@@ -69,6 +78,42 @@ def refuse_losses(
             + f"{advice}, or add "
             + " ".join(f"--discard {part}" for part in refused)
         )
+
+
+def refuse_repaired(rt: Runtime, project: Project) -> None:
+    """No flag overrides it: a repair that cannot end would stop every redrive, for good."""
+    report = job.report if (job := jobs.current(rt)) else None
+    if report and not _parts_named(rt.project, report.target) <= _parts_named(
+        project, report.target
+    ):
+        raise TidegateError(
+            f"this deployment would remove {report.target}, while {report.id} is under way on it; "
+            f"wait until `tidegate repairs --stack {rt.stack}` shows that it has ended"
+        )
+
+
+def _parts_named(project: Project, target: str) -> set[str]:
+    """A table also goes by the last part of its name."""
+    tables = {f"table:{name}" for name in project.tables if target in (name, name.split(".")[-1])}
+    return tables | ({f"sink:{target}"} if target in project.sinks else set())
+
+
+def earlier_places(rt: Runtime, project: Project, noted: Places) -> Places:
+    """Where the sinks of `project` wrote before. `noted` are those of the deployed template."""
+    earlier = {}
+    for name, sink in project.sinks.items():
+        places = {each for each in noted.get(name, ()) if _has_objects(rt, name, each)}
+        # It takes records until the deployment ends, so it stays even if it is empty now.
+        if (deployed := rt.project.sinks.get(name)) and not deployed.table:
+            places.add(place_of(deployed))
+        if left := places - {place_of(sink)}:
+            earlier[name] = sorted(left, key=str)
+    return earlier
+
+
+def _has_objects(rt: Runtime, sink: str, place: Place) -> bool:
+    """The oldest come first, so it reads them all only once: when it finds none."""
+    return any(place.holds(each.value.bucket, each.value.key) for each in OBJECTS.query(rt, sink))
 
 
 def _queues(project: Project) -> dict[str, str]:

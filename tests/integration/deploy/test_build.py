@@ -124,6 +124,10 @@ def test_duckdb_is_left_out_if_only_erase_needs_it_and_it_does_not_fit(root):
     printed = run_cli("-C", root, "build", "--json")
     assert "duckdb" not in json.loads(printed.out)["packages"]
     assert "the stack will refuse `erase`" in printed.err
+    code = "from tidegate.repair.erase.condition import parse; parse('true')"
+    bundle = json.loads(printed.out)["path"]
+    refused = run([lambda_python(), "-S", "-B", "-c", code], cwd=bundle, check=False)
+    assert "DuckDB, which did not fit" in refused.stderr
 
 
 def test_a_bundle_over_lambda_s_limit_names_its_largest_parts(root):

@@ -6,6 +6,7 @@ The tests share one stack, and each goes on from where the last left it.
 import gzip
 import json
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -85,6 +86,10 @@ def in_files(mart):
     )
 
 
+def next_template(mart):
+    return Path(mart.cli("deploy", "--dry-run")["template"]).read_text()
+
+
 def test_trace_finds_a_stored_and_a_quarantined_record(mart):
     found = mart.cli("trace", "p", USERS[0])
     assert sorted(each["outcome"] for each in found) == ["accepted", "quarantined"]
@@ -95,6 +100,7 @@ def test_a_replay_mends_both_sinks_and_empties_an_earlier_path(mart):
     (mart.root / "jobs.py").write_text(CODE.replace("10", "100"))
     (mart.root / "tidegate.yaml").write_text(PROJECT.replace("first/", "second/"))
     mart.cli("deploy")
+    assert "users-bucket/first/*" in next_template(mart)
     today = datetime.now(UTC).date()
     for sink in ("files", "log"):
         result = mart.cli("replay", sink, "--from", today - timedelta(1), "--to", today, "--yes")
@@ -102,6 +108,7 @@ def test_a_replay_mends_both_sinks_and_empties_an_earlier_path(mart):
     mended = [(user, 100 * n) for n, user in enumerate(USERS, 1)]
     assert in_files(mart) == [("second", *each) for each in mended]
     assert mart.rows(f"{OWN}.log", "user", "cents") == mended
+    assert "first/" not in next_template(mart)
 
 
 def test_after_an_erase_no_store_holds_the_value(mart):

@@ -11,7 +11,8 @@ from tests.support.outside import REPOSITORY
 from tests.support.processes import run
 from tests.support.root_files import EVERYTHING, EXAMPLE
 from tidegate_ops.deploy.template.document import Call
-from tidegate_ops.deploy.template.stack import FUNCTION
+from tidegate_ops.deploy.template.places import Place
+from tidegate_ops.deploy.template.stack import FUNCTION, Facts
 from tidegate_ops.deploy.template.synthesis import synthesize
 from tidegate_ops.project_file import load_project
 
@@ -27,6 +28,15 @@ def test_a_template_with_every_source_target_and_node_is_clean(sam, scratch):
     root = shutil.copytree(EVERYTHING, scratch / "everything")
     run([TIDEGATE, "-C", root, "synth", "--stack", "prod"])
     assert "is a valid SAM Template" in sam("validate", "--lint", cwd=root).stdout
+
+
+def test_a_template_with_earlier_and_odd_paths_is_clean(sam, scratch):
+    places = [Place("old-lake", "a*/b?/${yyyy}/"), Place(None, "/")]
+    facts = Facts(earlier_places={"lake": places})
+    (scratch / "template.yaml").write_text(
+        synthesize(load_project(EXAMPLE), "dev", facts=facts).text("")
+    )
+    assert "is a valid SAM Template" in sam("validate", "--lint", cwd=scratch).stdout
 
 
 @pytest.fixture(scope="module")
