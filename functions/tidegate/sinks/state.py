@@ -319,6 +319,8 @@ TIMERS = Collection("timer", Timer)
 UNSEALED = Collection("unsealed", Unsealed)
 SEALED = Collection("sealed", Sealed)
 OBJECTS = Collection("object", Published)
+# The periods of which an erase has removed rows, and perhaps not their archived records.
+UNFOUND = Collection("unfound", str)
 SEAL_EVENTS = Collection("notice", SealEvent)
 
 

@@ -159,3 +159,12 @@ def test_a_blob_that_a_crash_left_is_named_while_it_is_young_and_removed_later(p
     assert [each.split("/")[2:4] for each in traces(bench)] == [[".tmp", "pipes"]]
     bench.clock.move_to(bench.clock.now_ms() + 25 * 3600_000)
     assert (erase(bench)["remaining"], traces(bench)) == ([], [])
+
+
+def test_records_that_the_erase_of_another_sink_has_taken_are_not_said_to_remain(project):
+    other = f"o: {{{HOURLY.replace('out/', 'o/')}}}"
+    bench = project(text(pipe="archive: 1d", to="{sink: o}", sinks=other))
+    send_kafka(bench, people(ANN, "bob"))
+    bench.advance("10m")
+    erase(bench)
+    assert [each["kind"] for each in erase(bench, target="o")["remaining"]] == ["other sinks"]

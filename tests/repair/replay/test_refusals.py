@@ -111,6 +111,21 @@ def test_rows_with_no_archived_record_though_others_make_up_for_them(project):
     assert "1 of the stored rows would be lost" in shop.refusal()
 
 
+@pytest.mark.parametrize(("sink", "step"), [(LINES, "right"), (TABLE, "right"), (LINES, "fussy")])
+def test_a_row_that_was_erased_while_the_stages_no_longer_gave_it(project, sink, step):
+    shop = Shop(project, sink, "tenfold")
+    shop.land(order(1), order(2))
+    shop.edit(step=step)
+    erased = shop.finish(rewrites.start_erase(shop.rt, "s", "cents = 1010"))["result"]
+    assert (erased["rows"], erased["archived"]) == (1, 0)
+    assert "the archive" in erased["remaining"][0]["place"]
+    shop.edit(step="right")
+    assert "would come back" in shop.refusal(drop=True)
+    assert not shop.finish(rewrites.start_erase(shop.rt, "s", "n = 1"))["result"]["remaining"]
+    shop.replay()
+    assert shop.rows() == [order(2)]
+
+
 def test_a_pipe_that_reads_a_credential(project):
     shop = Shop(project, pipe="filter: {data: {headers: {token: [open-sesame]}}}")
     event = kafka_event([order(1)])

@@ -19,7 +19,14 @@ from tidegate.repair.erase.erasure import Erasure
 from tidegate.repair.erase.matcher import MissingColumnError
 from tidegate.repair.erase.plan import Erased, ErasePlan
 from tidegate.repair.erase.published import objects
-from tidegate.repair.erase.unpublished import archive, failures, invalid, leftovers, pending
+from tidegate.repair.erase.unpublished import (
+    archive,
+    failures,
+    invalid,
+    leftovers,
+    pending,
+    unfound,
+)
 from tidegate.repair.turns import NotYetError, RefusalError, Turn
 from tidegate.runtime.tasks import enqueue
 from tidegate.sinks import catalog, repairs, schemas
@@ -72,7 +79,7 @@ def _phases(plan: ErasePlan, *, is_dry: bool) -> Iterator[Phase]:
         yield from (_infer, _survey, *of_table["change"], *unpublished, leftovers.delete_strays)
         return
     yield from (_flush, _infer, _survey, objects.rewrite, *of_table["change"], *of_table["mark"])
-    yield from (_revise, leftovers.delete_work_files, _let_go, *unpublished[1:])
+    yield from (_revise, leftovers.delete_work_files, _let_go, *unpublished[1:], unfound.mark)
     yield from (leftovers.blank_journals, leftovers.delete_strays, _await_seal_events)
 
 

@@ -56,6 +56,14 @@ class Unjudged(msgspec.Struct, array_like=True):
 Place = Literal["archive", "failures", "invalid", "strays", "table", "elsewhere"]
 
 
+class Sought(msgspec.Struct, array_like=True):
+    """The archived records of a period that has lost rows."""
+
+    rows: int = 0  # that they gave it
+    has_matched: bool = False
+    has_unjudged: bool = False
+
+
 class Overwrite(msgspec.Struct, frozen=True):
     """An object of invalid records, and the work file that is to take its place."""
 
@@ -73,6 +81,7 @@ class ErasePlan(msgspec.Struct, tag="erase"):
     after: str = ""  # where the phase goes on
     counts: Counts = msgspec.field(default_factory=Counts)
     unjudged: dict[Place, dict[str, Unjudged]] = {}  # then by pipe, if it has one
+    periods: dict[str, Sought] = {}
 
     # Packed schemas of the columns that the condition names: those of the published rows, those
     # that only other records have, and those by which the rows were surveyed.

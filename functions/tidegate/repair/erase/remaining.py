@@ -12,6 +12,7 @@ from tidegate.project.nodes import SinkView, TableView, TableWrite
 from tidegate.project.workflows import Node, dependencies_of, each_node, reachable
 from tidegate.repair.erase.erasure import Erasure
 from tidegate.repair.erase.plan import Kind, Remaining
+from tidegate.repair.erase.unpublished import unfound
 from tidegate.sinks import catalog
 from tidegate.times import DAY_MS, iso
 
@@ -30,6 +31,12 @@ class _Places:
     def unreadable(self) -> Iterator[Remaining]:
         again, sink = self._erase(self._target), self._plan.sink
         unread = "that today's stages or the condition cannot read"
+        if unfound.is_any_left(self._erasure):
+            text = (
+                "the archive: the records of some of these rows do not match, as the pipe now "
+                "makes other rows of them; erase again by a column that has not changed"
+            )
+            yield _one("unreadable records", text, again)
         for place, by_pipe in self._plan.unjudged.items():
             for pipe, left in by_pipe.items():
                 amount, date = f"{left.amount:,}", iso(left.until_ms)

@@ -39,10 +39,14 @@ def rows_before(rt: Runtime, plan: ReplayPlan, tally: Tally) -> dict[Period, int
     return {p: rows[p] for p, why in found.items() if not why or p in tally.after}
 
 
+def _names(rt: Runtime, plan: ReplayPlan) -> list[str]:
+    return [plan.sink, *catalog.writer_state(rt, plan.sink).earlier_names]
+
+
 def _intakes(rt: Runtime, plan: ReplayPlan) -> dict[Period, Intakes]:
     bounds = {"after": compact(plan.span.start_ms - SECOND_MS), "before": compact(plan.span.end_ms)}
     found: dict[Period, Intakes] = {}
-    for name in (plan.sink, *catalog.writer_state(rt, plan.sink).earlier_names):
+    for name in _names(rt, plan):
         # In this order, since a seal turns a mark into the other.
         marked = [(e.period, e.intakes) for e in state.UNSEALED.values(rt, name, **bounds)]
         sealed = [(e.period, e.known_intakes) for e in state.SEALED.values(rt, name, **bounds)]
@@ -94,6 +98,19 @@ def require_whole(rt: Runtime, plan: ReplayPlan, tally: Tally) -> None:
         "today's stages move rows across the range's edge, which would lose or repeat them; replay "
         f"with --from {_time(needed.start_ms, zone)} --to {_time(needed.end_ms - SECOND_MS, zone)}"
     )
+
+
+def require_none_erased(rt: Runtime, plan: ReplayPlan, tally: Tally) -> None:
+    """Once nothing is pending, since a period then lacks only the rows that were taken from it."""
+    zone = rt.project.zone(rt.project.sink(plan.sink))
+    marked = {each for name in _names(rt, plan) for each in state.UNFOUND.values(rt, name)}
+    for period, rows in sorted(tally.archived.items()):
+        if state.period_sort(period) in marked and rows > tally.before.get(period, 0):
+            raise RefusalError(
+                f"rows were erased from the period of {_time(period.start_ms, zone)}, and would "
+                "come back, as that erase did not find their archived records; erase again, "
+                "by what today's stages make of them"
+            )
 
 
 def require_own_directories(rt: Runtime, plan: ReplayPlan, staging: Staging) -> None:

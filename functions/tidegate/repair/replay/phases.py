@@ -123,6 +123,7 @@ class _Replay:
         yield
         tally.before = checks.rows_before(rt, plan, tally)
         checks.require_whole(rt, plan, tally)
+        checks.require_none_erased(rt, plan, tally)
         rights.require_deletable(rt, catalog.objects_between(rt, plan.sink, *plan.span))
         if not self._sink.key:
             self._require_no_loss()

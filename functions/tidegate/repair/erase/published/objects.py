@@ -94,6 +94,10 @@ def rewrite(erasure: Erasure) -> Steps:
         yield from rewrites.carry_out(writer, writer.state.rewrite, _Rewrite(erasure))
 
 
+def changed_periods(erasure: Erasure) -> set[str]:
+    return {_id_of(each).partition("#")[0] for each in _found(erasure)}
+
+
 class _Rewrite:
     def __init__(self, erasure: Erasure) -> None:
         self._erasure, self._writer = erasure, erasure.turn.hold(erasure.plan.sink)

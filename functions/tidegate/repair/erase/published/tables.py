@@ -7,7 +7,7 @@ import msgspec
 from tidegate.backends import stored
 from tidegate.backends.blobs import STRAY_AFTER_MS
 from tidegate.backends.ports import RefusedError
-from tidegate.lake.periods import STEP_MS, period_at
+from tidegate.lake.periods import STEP_MS, Period, period_at
 from tidegate.repair.erase.erasure import Erasure
 from tidegate.repair.erase.plan import Counts
 from tidegate.repair.erase.published.table_files import Files
@@ -129,13 +129,17 @@ def purge(erasure: Erasure) -> Steps:
 def mark(erasure: Erasure) -> Steps:
     """Gives each period that has lost rows its next revision."""
     plan, writer = erasure.plan, erasure.turn.hold(erasure.plan.sink)
-    unit, zone = erasure.sink.period, erasure.rt.project.zone(erasure.sink)
-    steps = _read(erasure).steps if plan.commit else []
-    periods = sorted({period_at(unit, zone, each * STEP_MS) for each in steps})
+    periods = changed_periods(erasure)
     for start in range(int(plan.after or 0), len(periods), _WRITES_A_COMMIT):
         yield
         some, plan.after = periods[start:][:_WRITES_A_COMMIT], str(start + _WRITES_A_COMMIT)
         writer.commit(*(repairs.mark(writer, each, (), {}) for each in some))
+
+
+def changed_periods(erasure: Erasure) -> list[Period]:
+    unit, zone = erasure.sink.period, erasure.rt.project.zone(erasure.sink)
+    steps = _read(erasure).steps if erasure.plan.commit else []
+    return sorted({period_at(unit, zone, each * STEP_MS) for each in steps})
 
 
 def load_keys(erasure: Erasure) -> None:

@@ -20,6 +20,7 @@ from tidegate.journal.archive.parts import Part
 from tidegate.repair.erase.columns import in_batches
 from tidegate.repair.erase.erasure import Erasure
 from tidegate.repair.erase.events import UNREADABLE, Given
+from tidegate.repair.erase.unpublished import unfound
 from tidegate.repair.erase.unpublished.failures import LEFT_OVER
 from tidegate.repair.erase.unpublished.stages import Opened, Stages
 from tidegate.sinks.state import Steps
@@ -35,7 +36,7 @@ class _Cut:
 
 def scrub(erasure: Erasure) -> Steps:
     """The newest first; see `Erasure.judge`."""
-    rt, plan = erasure.rt, erasure.plan
+    rt, plan, lost = erasure.rt, erasure.plan, unfound.periods_that_lost_rows(erasure)
     for pipe, after in erasure.pipes_left():
         yield from packer.pack_all(rt, pipe)
         listed = list(parts.parts(rt, pipe, reverse=True))
@@ -47,7 +48,7 @@ def scrub(erasure: Erasure) -> Steps:
             yield
             # A redrive's outcome may have been added since it was listed.
             part = stored.load(rt.table, key, Part)
-            writes = _scrub_part(erasure, pipe, stages, part) if part else []
+            writes = _scrub_part(erasure, pipe, stages, part, lost) if part else []
             plan.after = f"{pipe} {seq}"
             # A crash just after this leaves the blobs that it replaced, for the sweep below.
             erasure.turn.commit(*writes)
@@ -57,7 +58,7 @@ def scrub(erasure: Erasure) -> Steps:
 
 
 def _scrub_part(
-    erasure: Erasure, pipe: str, stages: Stages | None, part: Stored[Part]
+    erasure: Erasure, pipe: str, stages: Stages | None, part: Stored[Part], lost: set[str]
 ) -> list[Write]:
     rt, plan = erasure.rt, erasure.plan
     histories = parts.read_histories(rt, part.value)
@@ -74,6 +75,7 @@ def _scrub_part(
         for number, opened, given in some:
             own = [next(verdicts) for _ in given][::-1]
             erased, unjudged = erased + own.count(True), unjudged + own.count(None)
+            unfound.note(erasure, lost, histories[number], opened.parents, own)
             if True in own and not erasure.only_reads:
                 _note(cuts[number], opened, own)
     plan.counts.archived += erased
