@@ -66,13 +66,16 @@ def test_fewer_rows_in_a_keyed_table_before_any_widening(project):
     assert shop.replay(dry_run=True)["after"] == 1
 
 
-def test_a_stored_record_that_now_fails_though_others_make_up_for_it(project):
+@pytest.mark.parametrize(
+    ("step", "why"), [("fussy", "ValueError"), ("timeless", "$.data.value.at")]
+)
+def test_a_stored_record_that_now_fails_though_others_make_up_for_it(project, step, why):
     shop = Shop(project, pipe="filter: {data: {value: {n: [1]}}}")
     shop.land(order(1), order(2))
-    shop.edit(step="fussy", pipe="")
+    shop.edit(step=step, pipe="")
     assert "fail on 1 of the stored records" in shop.refusal()
     [job] = rewrites.newest(shop.rt, 1)
-    assert "ValueError" in rewrites.status(shop.rt, job["id"])["example"]
+    assert why in rewrites.status(shop.rt, job["id"])["example"]
 
 
 def test_rows_from_before_the_path_had_periods(project):

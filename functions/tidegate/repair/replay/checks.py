@@ -31,9 +31,9 @@ def rows_before(rt: Runtime, plan: ReplayPlan, tally: Tally) -> dict[Period, int
     found = {period: _why_unarchived(rt, intakes.get(period, {}), tally) for period in rows}
     if lacking := [period for period, why in found.items() if why and rows[period]]:
         last, zone = lacking[-1], rt.project.zone(rt.project.sink(plan.sink))
-        more = f", as do {len(lacking) - 1:,} earlier periods" if lacking[1:] else ""
+        more = f", with {len(lacking) - 1:,} more before it," if lacking[1:] else ""
         raise RefusalError(
-            f"the period of {_time(last.start_ms, zone)} has rows that a replay would lose{more}: "
+            f"the period of {_time(last.start_ms, zone)}{more} has rows that a replay would lose: "
             f"{found[last]}; replay only later periods, with --from {_time(last.end_ms, zone)}"
         )
     return {p: rows[p] for p, why in found.items() if not why or p in tally.after}
@@ -147,9 +147,12 @@ def result(
         for period, (old, new) in rows.items()
         if new < old
     ]
+    # The archive notes a line as sent before the sink's writer has judged it.
+    unstored = sum(max(n - tally.before.get(p, 0), 0) for p, n in tally.archived.items())
+    failing = tally.failing + max(tally.misfits - unstored * (not sink.key), 0)
     reasons = []
-    if tally.failing and not sink.key:
-        reasons.append(f"today's stages fail on {tally.failing:,} of the stored records")
+    if failing and not sink.key:
+        reasons.append(f"today's stages fail on {failing:,} of the stored records")
     unarchived = sum(max(old - tally.archived.get(p, 0), 0) for p, (old, _) in rows.items())
     if unarchived and not sink.key:
         reasons.append(
@@ -169,7 +172,7 @@ def result(
             for period, (old, new) in rows.items()
             if old or new
         ],
-        "failing": tally.failing,
+        "failing": failing,
         "needs_drop": ", and ".join(reasons) or None,
     }
 

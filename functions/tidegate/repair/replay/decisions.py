@@ -25,6 +25,7 @@ class Decision(NamedTuple):
     linked: frozenset[Period] = frozenset()
     is_failing: bool = False  # it had rows, and today's stages fail on it
     renews_failures: bool = False  # today's failures for the sink take the place of its old ones
+    misfits: int = 0  # of its rows, those that are now invalid
 
 
 def is_within(span: Period, period: Period | None) -> bool:
@@ -37,15 +38,16 @@ def decide(old: Outcome, today: Today, target: str, span: Period, *, is_keyed: b
     if old.kind == "duplicate" or (old.kind == "quarantined" and today.error and not had):
         return Decision(old)
     was, now = _rows(had), _rows(gets)
-    was_invalid, is_invalid = (any(each.invalid for each in sent) for sent in (had, gets))
-    is_moved = was - now and (now - was or is_invalid or today.error)
-    is_revived = now - was and (was_invalid or old.kind == "quarantined" or old.is_unkeyed)
+    invalid_then, invalid_now = (sum(e.events for e in sent if e.invalid) for sent in (had, gets))
+    is_moved = was - now and (now - was or invalid_now or today.error)
+    is_revived = now - was and (invalid_then or old.kind == "quarantined" or old.is_unkeyed)
     linked = frozenset(was | now if is_moved or is_revived else ())
     was_within, is_now_within = (any(is_within(span, p) for p in each) for each in (was, now))
     is_failing = was_within and bool(today.error) and bool(was - now)
+    misfits = was_within * max(min(invalid_now - invalid_then, was.total() - now.total()), 0)
     # A keyed table keeps the row of a change that is not applied again.
     if not (is_now_within or (was_within and not is_keyed)):
-        return Decision(old, linked=linked, is_failing=is_failing)
+        return Decision(old, linked=linked, is_failing=is_failing, misfits=misfits)
     sent = added_up(
         [
             *(each for each in old.sent if each.target != target),
@@ -54,8 +56,8 @@ def decide(old: Outcome, today: Today, target: str, span: Period, *, is_keyed: b
             *([Sent(target, invalid=today.error)] if is_failing else []),
         ]
     )
-    renews_failures = was_invalid or is_invalid or is_failing
-    return Decision(_with_sent(old, today, sent), True, linked, is_failing, renews_failures)
+    renews = bool(invalid_then or invalid_now or is_failing)
+    return Decision(_with_sent(old, today, sent), True, linked, is_failing, renews, misfits)
 
 
 def _rows(sent: Iterable[Sent]) -> Counter[Period]:

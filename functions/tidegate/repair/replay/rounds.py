@@ -85,6 +85,7 @@ class Tally(msgspec.Struct):
     links: set[Period] = set()  # see `decisions.span_needed`
     sinks: set[str] = set()  # all that the archived items went to
     failing: int = 0
+    misfits: int = 0  # rows that the sink would no longer take
     example: str = ""  # of those that fail
 
 

@@ -1,13 +1,10 @@
 """Runs a pipe's archived batches through today's stages, and stages what they give the sink."""
 
-import dataclasses
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import compress, groupby
-
-from msgspec.structs import replace
+from itertools import compress
 
 from tidegate.connectors.connector import connector_of, load
 from tidegate.errors import UnavailableError
@@ -24,14 +21,14 @@ from tidegate.journal.archive import records
 from tidegate.journal.archive.history import History, Outcome, Sent, merged
 from tidegate.journal.prepared import Failure
 from tidegate.repair.replay import decisions
+from tidegate.repair.replay.alignment import Aligned, align, require_known_repeats
 from tidegate.repair.replay.decisions import Decision, Today, is_within
 from tidegate.repair.replay.fitting import Trial
+from tidegate.repair.replay.notes import Notes
 from tidegate.repair.replay.plan import ReplayPlan
-from tidegate.repair.replay.rounds import Landed, OpenRound, Tally
+from tidegate.repair.replay.rounds import OpenRound, Tally
 from tidegate.repair.turns import RefusalError
 from tidegate.runtime.invocation import Runtime
-from tidegate.sinks.catalog import writer_state
-from tidegate.times import iso
 
 # Past this, a repeat among quarantined records is found only when they claim their keys.
 _CLAIMS_KEPT_MAX = 200_000
@@ -45,7 +42,7 @@ class Stages:
         self._rt, self._span, self._name, self._tally = rt, plan.span, pipe, tally
         self._pipe, self._sink, self._trial = rt.project.pipe(pipe), plan.sink, trial
         self._settings, self._target = rt.project.sink(plan.sink), f"sink:{plan.sink}"
-        self._earlier = {f"sink:{each}" for each in writer_state(rt, plan.sink).earlier_names}
+        self._notes = Notes(rt, plan, pipe, tally)
         self._watcher = Watcher()
         self._pipeline = Pipeline(rt, pipe, self._watcher.watched, only=self._target)
         self._claims: dict[str, Claim] = {}
@@ -58,14 +55,14 @@ class Stages:
         while done < len(batch):
             rest = RecordBatch.of(batch[done:]) if done else batch
             unwrapped = unwrap(self._rt, self._pipe.source, rest, 0)
-            owners, offsets = aligned(history, unwrapped.parents, done)
+            owners, offsets = align(history, unwrapped.parents, done)
             arrival = Arrival(history.time_ms, int(history.batch), False, history.batch, offsets)
             outcomes = self._pipeline.run_items(unwrapped, arrival)
             self._require_judged(outcomes)
             end = bisect_left(history.each_parent, done := done + unwrapped.unread.start)
             items = range(owners[0], end)
-            _require_known_repeats(history, old, owners, items)
-            part = _Part(history, old, outcomes, owners, items)
+            require_known_repeats(history, old, owners, items)
+            part = Aligned(history, old, outcomes, owners, items)
             new[items.start : end] = self._stage(part, into)
         return history if new == old else history.with_items(new)
 
@@ -86,7 +83,7 @@ class Stages:
                 "[REDACTED]; take that out of the pipe while you replay"
             )
 
-    def _stage(self, part: "_Part", into: OpenRound) -> list[Outcome]:
+    def _stage(self, part: Aligned, into: OpenRound) -> list[Outcome]:
         """Returns the archived items' next outcomes."""
         outcomes, history = part.outcomes, part.history
         candidates: dict[int, Candidate] = {}
@@ -104,10 +101,10 @@ class Stages:
             into.seeds += (each for each in seeds if each not in into.seeds)
             taken = set(compress(part.outputs.rows, chosen)) if candidates else ()
             into.edits.candidates += (each for row, each in candidates.items() if row in taken)
-        self._note(part, decided, into)
+        self._notes.add(part, decided, into)
         return [each.outcome for each in decided]
 
-    def _drop_repeats(self, part: "_Part") -> dict[int, Candidate]:
+    def _drop_repeats(self, part: Aligned) -> dict[int, Candidate]:
         """Of the items that had no key at intake. Returns the others, by row."""
         outcomes, time_ms = part.outcomes, part.history.time_ms
         if not any(each.is_unkeyed for each in part.history.outcomes):
@@ -127,7 +124,7 @@ class Stages:
         part.outputs = part.outputs.where([r not in outcomes.filtered for r in part.outputs.rows])
         return candidates
 
-    def _decide_all(self, part: "_Part") -> list[Decision]:
+    def _decide_all(self, part: Aligned) -> list[Decision]:
         """For each archived item."""
         distinct, indexes = archiving.of_items(part.outcomes)
         found = [Today(each, each.reason * (each.kind == "quarantined")) for each in distinct]
@@ -148,18 +145,12 @@ class Stages:
 
     def _decision(self, old: Outcome, today: Today) -> Decision:
         is_keyed = bool(self._settings.key)
-        made = decisions.decide(self._own(old), today, self._target, self._span, is_keyed=is_keyed)
+        made = decisions.decide(
+            self._notes.own(old), today, self._target, self._span, is_keyed=is_keyed
+        )
         return made if made.is_taken else made._replace(outcome=old)
 
-    def _own(self, old: Outcome) -> Outcome:
-        """The rows that it gave the table under the sink's earlier names are the sink's."""
-        sent = (
-            replace(s, target=self._target) if s.target in self._earlier and not s.invalid else s
-            for s in old.sent
-        )
-        return replace(old, sent=tuple(sent))
-
-    def _chosen(self, part: "_Part", decided: Sequence[Decision]) -> list[bool]:
+    def _chosen(self, part: Aligned, decided: Sequence[Decision]) -> list[bool]:
         """For each output, whether it is staged."""
         if not (route := part.route):
             return []
@@ -170,7 +161,7 @@ class Stages:
             for each, row in zip(sent, part.outputs.rows, strict=True)
         ]
 
-    def _refuse_misfits(self, part: "_Part", chosen: Sequence[bool], seeds: list[str]) -> bool:
+    def _refuse_misfits(self, part: Aligned, chosen: Sequence[bool], seeds: list[str]) -> bool:
         outputs = part.outputs
         indexes = list(compress(range(len(chosen)), chosen))
         lines = list(compress(outputs.bodies, chosen))
@@ -192,131 +183,3 @@ class Stages:
             return
         for each, line in zip(sent, outputs.bodies, strict=True):
             into.lines[each].append(line)
-
-    def _note(self, part: "_Part", decided: Sequence[Decision], into: OpenRound) -> None:
-        """What the decisions mean for the counts and the failures."""
-        olds = part.old[part.items.start : part.items.stop]
-        has_failures = False
-        for (old, decision), amount in Counter(zip(olds, decided, strict=True)).items():
-            self._count_rows(self._own(old), amount)
-            self._tally.links |= decisions.links_of(decision.linked)
-            self._tally.failing += amount * decision.is_failing
-            for name, each in decisions.counts_between(old, decision.outcome, self._target).items():
-                into.counts[name] += amount * each
-            may_land = old.kind == "quarantined" or old.is_unkeyed
-            has_failures |= decision.renews_failures or decision.is_failing or may_land
-        if has_failures:
-            for item, rows, decision in zip(part.items, part.rows_by_item(), decided, strict=True):
-                self._note_failures(part, item, rows, decision, into)
-
-    def _count_rows(self, old: Outcome, items: int) -> None:
-        rows = self._tally.archived
-        for each in old.sent:
-            if each.target.startswith("sink:"):
-                self._tally.sinks.add(each.target.removeprefix("sink:"))
-            if each.target == self._target and each.period and is_within(self._span, each.period):
-                rows[each.period] = rows.get(each.period, 0) + each.events * items
-
-    def _note_failures(
-        self, part: "_Part", item: int, rows: Sequence[int], decision: Decision, into: OpenRound
-    ) -> None:
-        outcomes, history, edits, old = part.outcomes, part.history, into.edits, part.old[item]
-        failing = [row for row in rows if row in outcomes.quarantined]
-        if decision.is_failing and not self._tally.example:
-            self._tally.example = (
-                f"record {outcomes.batch.ids[failing[0]]} of pipe {self._name}, taken in at "
-                f"{iso(history.time_ms)}: {outcomes.quarantined[failing[0]]}"
-            )
-        may_land = decision.is_taken and (old.kind == "quarantined" or old.is_unkeyed)
-        for row in (each for each in rows if may_land and each not in failing):
-            # A whole record's failure has the order of its first item.
-            wanted = part.others_of(rows if old.kind == "quarantined" else [row])
-            order = str(outcomes.arrival.order_of(row))
-            edits.landed.append(Landed(history.batch, order, sorted(wanted)))
-        if decision.renews_failures:
-            edits.renewed.append((history.batch, history.each_row[item]))
-            failed = rows if decision.is_failing else [row for row in rows if row not in failing]
-            edits.failures += (each for row in failed for each in self._failures(part, row))
-        if may_land or decision.renews_failures:
-            times_ms = [*edits.intake_ms, history.time_ms]
-            edits.intake_ms = [min(times_ms), max(times_ms)]
-
-    def _failures(self, part: "_Part", row: int) -> Iterator[Failure]:
-        """Other targets have had the record, so whatever fails is invalid for this sink alone."""
-        if row in part.outcomes.quarantined or any(part.outputs.of_row(row).invalid):
-            first, *rest = part.outcomes.failures(row)
-            for each in (first, *rest):
-                yield replace(each, kind="invalid", target=self._target, content=first.content)
-
-
-@dataclasses.dataclass
-class _Part:
-    """As many of a batch's records as open at once. A row is that of one of today's items."""
-
-    history: History
-    old: list[Outcome]  # of the whole batch's archived items
-    outcomes: Outcomes
-    owners: Sequence[int]  # by row, the archived item that it stands for
-    items: range  # the archived items of these records
-
-    @property
-    def is_aligned(self) -> bool:
-        return self.owners == self.items
-
-    @property
-    def route(self) -> SinkRoute | None:
-        return next((each for each in self.outcomes.outputs if isinstance(each, SinkRoute)), None)
-
-    @property
-    def outputs(self) -> Outputs:
-        return next(iter(self.outcomes.outputs.values()), Outputs([], [], [], [], []))
-
-    @outputs.setter
-    def outputs(self, outputs: Outputs) -> None:
-        self.outcomes.outputs = dict.fromkeys(self.outcomes.outputs, outputs)
-
-    def old_of(self, row: int) -> Outcome:
-        return self.old[self.owners[row]]
-
-    def rows_by_item(self) -> list[list[int]]:
-        found = {k: list(v) for k, v in groupby(range(len(self.owners)), self.owners.__getitem__)}
-        return [found.get(item, []) for item in self.items]
-
-    def others_of(self, rows: Sequence[int]) -> set[str]:
-        return {name for name, own in self.outcomes.passed_over.items() if not own.isdisjoint(rows)}
-
-
-def aligned(
-    history: History, parents: Sequence[int], first_record: int
-) -> tuple[Sequence[int], list[int]]:
-    """For each of today's items: the archived one that it stands for, and its order's offset.
-
-    If a record opens into more items than it did, its last archived one stands for the rest.
-    """
-    archived = history.each_parent
-    if not first_record and list(parents) == list(archived):
-        return range(len(parents)), history.offsets if history.rows else []
-    owners, offsets, own_offsets = list[int](), list[int](), history.offsets
-    for parent, own in groupby(parents):
-        first, end = (bisect_left(archived, first_record + parent + n) for n in (0, 1))
-        for item, _ in enumerate(own, first):
-            owners.append(owner := min(item, end - 1))
-            offsets.append(own_offsets[owner] + item - owner)
-    return owners, offsets
-
-
-def _require_known_repeats(
-    history: History, old: list[Outcome], owners: Sequence[int], items: range
-) -> None:
-    """If a record opens into other items than it did, only its outcome as a whole carries over."""
-    if owners == items or all(each.kind != "duplicate" for each in history.outcomes):
-        return
-    parents = history.each_parent
-    today = Counter(parents[item] for item in owners)
-    for parent, own in groupby(items, parents.__getitem__):
-        repeats = [old[item].kind == "duplicate" for item in own]
-        if today[parent] != len(repeats) and any(repeats) and not all(repeats):
-            raise RefusalError(
-                f"a record taken in at {iso(history.time_ms)} opens into other items than it did, "
-                "and some of those were duplicates; put the pipe's `unwrap` back to replay"
-            )
