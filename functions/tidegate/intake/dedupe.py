@@ -2,6 +2,7 @@
 a claim made before that would drop the redelivery of a record that a crash had lost."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
@@ -13,6 +14,8 @@ from tidegate.times import DAY_MS
 
 # A claim outlives its window by this, for records that waited out an outage in the inbox.
 _KEPT_LONGER_MS = 7 * DAY_MS
+# These still fit in one write unit.
+_HOLDERS_MAX = 16
 
 
 class Candidate(NamedTuple):
@@ -25,12 +28,25 @@ class Candidate(NamedTuple):
 class Claim(msgspec.Struct, frozen=True, array_like=True):
     inbox_id: str
     time_ms: int
+    earlier: tuple[tuple[str, int], ...] = ()  # of the same key, if the pipe has an archive
+
+    @property
+    def holders(self) -> dict[str, int]:
+        return {self.inbox_id: self.time_ms, **dict(self.earlier)}
 
 
 def is_repeat(candidate: Candidate, claim: Claim | None) -> bool:
-    if claim is None or claim.inbox_id == candidate.id:
-        return False
-    return abs(candidate.time_ms - claim.time_ms) < candidate.window_ms
+    holders = claim.holders if claim else {}
+    return candidate.id not in holders and any(
+        abs(candidate.time_ms - time_ms) < candidate.window_ms for time_ms in holders.values()
+    )
+
+
+def _joined(held: Claim | None, candidate: Candidate, most: int) -> Claim:
+    """Keeps the newest `most` of the key's holders."""
+    holders = {candidate.id: candidate.time_ms} | (held.holders if held else {})
+    newest, *earlier = sorted(holders.items(), key=itemgetter(1))[::-1][:most]
+    return Claim(*newest, tuple(earlier))
 
 
 def claim(rt: Runtime, pipe: str, candidates: Sequence[Candidate]) -> list[bool]:
@@ -50,14 +66,15 @@ def judge(rt: Runtime, pipe: str, candidates: Sequence[Candidate]) -> tuple[list
     claims = {key: stored.decode(item.body, Claim) for key, item in items.items()}
     settings = rt.project.pipes.get(pipe)
     # A replay judges a quarantined record by the claims of its time.
-    longer_ms = max(_KEPT_LONGER_MS, (settings and settings.archive_ms) or 0)
+    archive_ms = (settings and settings.archive_ms) or 0
+    longer_ms, most = max(_KEPT_LONGER_MS, archive_ms), _HOLDERS_MAX if archive_ms else 1
     writes: dict[Key, Put] = {}
     repeats: list[bool] = []
     for key, candidate in zip(keys, candidates, strict=True):
         held = claims.get(key)
         repeats.append(is_repeat(candidate, held))
-        if candidate.key and not repeats[-1] and (held is None or held.time_ms < candidate.time_ms):
-            claims[key] = Claim(candidate.id, candidate.time_ms)
+        if candidate.key and not repeats[-1] and (new := _joined(held, candidate, most)) != held:
+            claims[key] = new
             expect = items[key].version if key in items else Expect.ABSENT
             expires_ms = rt.now_ms() + candidate.window_ms + longer_ms
             writes[key] = stored.put(key, claims[key], expect, expires_ms=expires_ms)

@@ -83,6 +83,17 @@ def test_a_record_that_had_no_key_goes_through_dedupe_as_of_its_intake(project):
     assert shop.rows() == [order(1, id=1), order(2)]
 
 
+def test_a_later_use_of_a_key_does_not_hide_the_one_that_a_record_repeats(project):
+    shop = Shop(project, pipe="dedupe: {key: $.data.value.id}")
+    shop.land(order(1), order(1, id=1), order(2))
+    shop.bench.advance("2d")
+    shop.land(order(1, 2, id=1), order(2, 2, id=2))
+    shop.edit(pipe=DEDUPE)
+    for _ in range(2):
+        shop.replay(1)
+        assert shop.rows("out/2026-01-01/") == [order(1, id=1), order(2)]
+
+
 def test_a_record_whose_key_a_replay_claimed_still_reaches_the_other_targets(project):
     shop = Shop(project, pipe="dedupe: {key: $.data.value.id}", more=OTHER)
     shop.land(order(1))
