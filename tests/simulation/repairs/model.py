@@ -55,6 +55,8 @@ class Model:
             is_new = n not in acknowledged or (pipe == "queue" and FAILED in self._fates.get(n, ()))
             if is_new and pipe in PIPES[self.sink.name]:
                 self._fates[n].add(self._fate(n, stages))
+                # The writer goes by the `columns` of its own time.
+                self._fates[n] |= {FAILED} if self._may_misfit(n) else set()
 
     @contextmanager
     def redriving(self, stages):
@@ -167,7 +169,11 @@ class Model:
         if stages.filters and order["kind"] == "test":
             return FILTERED
         is_invalid = stages.loses_times and order["kind"] == "vague" and self.sink.by_event_time
+        is_invalid |= stages.is_strict and self._may_misfit(n)
         return FAILED if is_invalid or (stages.is_fussy and order["kind"] == "odd") else stages
+
+    def _may_misfit(self, n):
+        return self._orders[n]["kind"] == "wordy" and self.sink.kind != "lines"
 
     def _possible(self, n):
         fates = self._fates.get(n, set())

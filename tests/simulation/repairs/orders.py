@@ -6,7 +6,7 @@ from itertools import count
 
 from tidegate.times import MINUTE_MS, iso
 
-_KINDS = {"plain": 5, "test": 1.5, "odd": 1.5, "vague": 1.5, "gone": 0.7}
+_KINDS = {"plain": 5, "test": 1.5, "odd": 1.5, "vague": 1.5, "wordy": 1, "gone": 0.7}
 
 
 class Orders:
@@ -34,6 +34,7 @@ class Orders:
             "at": iso(at_ms),
             "paid": iso(at_ms - random.choice([0, 0, 0, 45]) * MINUTE_MS),
         }
+        order |= {"size": "large"} if order["kind"] == "wordy" else {}
         self.made.append(order)
         # A pad makes each blob that it is in too large for its item. The transform drops it.
         is_padded = random.random() < self._pad_chance

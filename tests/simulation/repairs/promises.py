@@ -17,8 +17,9 @@ from tidegate.times import HOUR_MS
 
 
 def check_view(simulation, sink):
+    """Not while `columns` may be too narrow for a stored row."""
     simulation.watcher.check()
-    if rows := simulation.watcher.models[sink].rows.values():
+    if (rows := simulation.watcher.models[sink].rows.values()) and not simulation.stages.is_strict:
         found = viewed(simulation.bench, f'select n, stages from "{sink}"')
         assert _pairs(found) == sorted((row.n, row.stages.number) for row in rows), "a wrong view"
 
@@ -31,6 +32,7 @@ def check_all(simulation):
         model.check_whole()
         state = catalog.writer_state(rt, name)
         assert not (state.repair or state.switch or state.rewrite), f"{name} is still held"
+        watcher.reached.update("the writer refuses a line" for _ in state.invalid)
         assert not rewrites.SWAPS.values(rt, name), "swaps are left"
         if not model.sink.is_table:
             _check_objects(simulation, name)

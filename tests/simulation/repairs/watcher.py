@@ -21,8 +21,10 @@ from tidegate.runtime import repair_lock
 # Any other refusal is false.
 _REFUSALS = re.compile(
     r"it was killed|has been changed|fewer rows|stages fail on|across the range's edge"
-    r"|20 times in a row: (\S+ (failed|timed out)|its function runs out)|no column"
+    r"|20 times in a row: (\S+ (failed|timed out)|its function runs out)|has the column"
 )
+# Its own, and the archive's as it is packed.
+_DRY_PLACES = re.compile(r"\W*(repair|archive|settings|\]$)")
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Job:
     is_at_rest: bool = False  # no source will name its person again
     id: str = ""
     stored: frozenset = frozenset()  # the orders that were acknowledged when it began
+    had_rows: bool = False
     late_from: int = 0  # in `Traces.late`
     counts: tuple | None = None  # each hour's rows before and after a replay's switch
     erased: list = field(default_factory=list)
@@ -65,6 +68,9 @@ class Watcher(Watching):
         port, _, method = name.partition(".")
         if method not in WRITES or port == "queue" or result is False:
             return
+        if self.job and self.job.is_dry and getcurrent() is self._holder and getcurrent().parent:
+            place = arguments[-1].key.partition if name == "table.write" else arguments[0]
+            assert _DRY_PLACES.match(str(place)), f"a dry run has written {place}"
         if name == "table.write":
             keys = [each.key for each in arguments if not isinstance(each, Check)]
             self._look(sink for sink in self.models if (f"sink#{sink}", "-") in keys)
@@ -125,7 +131,7 @@ class Watcher(Watching):
         current, self._holder = jobs.current(self._rt), getcurrent()
         if current and not self.job:
             self.job = job = self.asked.pop(getcurrent())
-            job.late_from = len(self.traces.late)
+            job.had_rows, job.late_from = bool(self.models[job.sink].rows), len(self.traces.late)
             job.id, job.stored = current.report.id, frozenset(self._orders.acknowledged)
         elif current:
             # An erase hides the text of an error that is not one of ours.
@@ -140,6 +146,7 @@ class Watcher(Watching):
         if report["status"] == "refused":
             why = _REFUSALS.search(report["error"])
             assert why, f"a false refusal: {report['error']}"
+            assert why[0] != "has the column" or not job.had_rows, report["error"]
             assert not (job.counts or job.erased), f"a refused job has changed rows: {job}"
             self.reached[f"{job.kind} is refused: {why[0][:24]}"] += 1
             return

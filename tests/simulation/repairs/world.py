@@ -18,6 +18,7 @@ _EDITS = {
     "is_fussy": (False, True),
     "loses_times": (False, True),
     "lacks_key": (False, False, True),
+    "is_strict": (False, True),
     "time": ("at", "paid"),
     "amount": ("whole", "quarters", "quarters", "text"),
 }
@@ -31,6 +32,7 @@ class Stages(NamedTuple):
     is_fussy: bool = False  # an `odd` order is quarantined
     loses_times: bool = False  # a `vague` order is invalid
     lacks_key: bool = False  # the queue's `dedupe` quarantines all
+    is_strict: bool = False  # `columns` has no room for the size of a `wordy` order
     time: str = "at"
     amount: str = "whole"
 
@@ -70,6 +72,7 @@ class Sink(NamedTuple):
             "content": "$.data",
             "time": f"$.data.{stages.time}" if self.by_event_time else "processing",
             "roll": {"window": "5m"},
+            "columns": {"size": "bigint"} if stages.is_strict and self.kind != "lines" else {},
         }
 
 
