@@ -105,7 +105,7 @@ class Model:
         """Once it has ended. `unreadable` are the orders that it has said it could not judge."""
         for n in self._numbers_of(who):
             old = self._possible(n)
-            left = {FILTERED, FAILED} if n in unreadable else set()
+            left = {FILTERED, FAILED} if n in unreadable and old != {ERASED} else set()
             self._fates[n] = {ERASED} | left | (set() if n in stored else old)
             self._newest.pop(self._key(n), None)
         kept = [row for row in self.rows.values() if row.stages not in self._fates[row.n]]

@@ -115,6 +115,9 @@ class Repairs(Driver):
     def replay_everything(self):
         """It shows what the archives have come to hold."""
         for sink in PIPES:
+            for who in sorted(self.watcher.unjudged[sink]):  # as `remaining` has said
+                self._ask(self.host.rt, Job(sink, False, [self.stages], who))
+                self._finish_job()
             self._ask(self.host.rt, Job(sink, False, [self.stages], hours=self._hours, drops=True))
             self._finish_job()
             assert self.watcher.ended[-1].counts, "the last replay was refused"

@@ -21,7 +21,8 @@ from tidegate.runtime import repair_lock
 # Any other refusal is false.
 _REFUSALS = re.compile(
     r"it was killed|has been changed|fewer rows|stages fail on|across the range's edge"
-    r"|20 times in a row: (\S+ (failed|timed out)|its function runs out)|has the column"
+    r"|20 times in a row: (\S+ (failed|timed out)|its function runs out)"
+    r"|has the column|would come back"
 )
 # Its own, and the archive's as it is packed.
 _DRY_PLACES = re.compile(r"\W*(repair|archive|settings|\]$)")
@@ -61,6 +62,7 @@ class Watcher(Watching):
         self.traces = traces.Traces(rt, orders)
         self.asked = {}  # by worker
         self.job, self.ended = None, []
+        self.unjudged = {name: set() for name in self.models}  # the people to erase again
         self._holder = None  # the worker that last stored the job
         self.revisions = {name: {} for name in self.models}  # by hour: the number, and its rows
 
@@ -147,6 +149,7 @@ class Watcher(Watching):
             why = _REFUSALS.search(report["error"])
             assert why, f"a false refusal: {report['error']}"
             assert why[0] != "has the column" or not job.had_rows, report["error"]
+            assert why[0] != "would come back" or self.unjudged[job.sink], report["error"]
             assert not (job.counts or job.erased), f"a refused job has changed rows: {job}"
             self.reached[f"{job.kind} is refused: {why[0][:24]}"] += 1
             return
@@ -177,6 +180,8 @@ class Watcher(Watching):
             if any(re.match(f"the (archive|failures) of pipe {order['pipe']}", p) for p in places)
         }
         model.erase(job.who, job.stored | {row.n for row in job.erased}, unreadable)
+        self.unjudged[job.sink].discard(job.who)
+        self.unjudged[job.sink].update([job.who] * bool(unreadable))
         for other in self.models.values():
             if other is not model:
                 other.unarchive(job.who)
