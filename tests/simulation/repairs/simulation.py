@@ -84,7 +84,7 @@ class Repairs(Driver):
         moves = {
             self.work: 60,
             self.receive: 14,
-            self.produce: 2.5,
+            self.produce: 2,
             self.deliver: 3,
             lambda: self.pass_time(SECOND_MS, [1, 5, 20]): 4,
             lambda: self.pass_time(MINUTE_MS, [1, 3]): 1.5,
@@ -148,10 +148,13 @@ class Repairs(Driver):
         for job in filter(None, [self.watcher.job, *self.watcher.asked.values()]):
             job.stages.append(stages)
 
-    def _land_some(self):
-        for _ in range(self.random.randint(3, 8)):
+    def _take_in_some(self):
+        for _ in range(self.random.randint(2, 6)):
             self.produce()
         self.drain_sources()
+
+    def _land_some(self):
+        self._take_in_some()
         if not self.watcher.job:
             self.advance(self.random.choice([6, 30]) * MINUTE_MS)
 
@@ -165,9 +168,7 @@ class Repairs(Driver):
         """Starts a job, or helps the one that is under way past a lost message or a dead worker."""
         if not (job := jobs.current(self.host.rt)):
             if self.random.random() < 0.25:
-                if self.random.random() < 0.4:
-                    self._deploy(self.stages.edited(self.random))
-                self.workers.start(lambda rt: self._ask(rt, self._some_job()))
+                self._start_job()
             return
         if working := [each for each in self.workers.awake if self.tasks.get(each) == "repair"]:
             for _ in range(40):
@@ -178,6 +179,13 @@ class Repairs(Driver):
         if (lease := job.lease or writer.lease) and self.random.random() < 0.5:
             self.clock.move_to(max(lease.until_ms, self.clock.now_ms()))
         self.work_on(as_message(jobs.TASK, 0).body)
+
+    def _start_job(self):
+        """Often just after an edit, and with records of the earlier stages still pending."""
+        if self.random.random() < 0.45:
+            self._take_in_some()
+            self._deploy(self.stages.edited(self.random))
+        self.workers.start(lambda rt: self._ask(rt, self._some_job()))
 
     def _some_job(self):
         random, orders = self.random, self.orders

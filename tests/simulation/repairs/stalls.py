@@ -28,7 +28,8 @@ class Stalls:
         return proceed()
 
     def wake_one(self):
-        ended = len(self._simulation.watcher.ended)
+        """Now and then, in the midst of the job that has overtaken it."""
+        ended = self._ended + (self._random.random() < 0.3)
         if stale := [worker for worker, before in self._stalled.items() if before < ended]:
             self._simulation.workers.freeze(self._random.choice(stale), 0)
 
@@ -48,11 +49,11 @@ class Stalls:
 
     def _after_read(self, result):
         simulation, worker = self._simulation, getcurrent()
-        task, workers, ended = simulation.tasks.get(worker), simulation.workers, self._ended
+        task, workers = simulation.tasks.get(worker), simulation.workers
         chance = _IN_AN_UPLOAD if task and worker in self._uploading else _CHANCES.get(task, 0)
         may_stall = len(self._stalled) < _STALLED_MAX and not simulation.is_healing
         if chance and may_stall and self._random.random() < chance:
-            self._stalled[worker] = ended
+            self._stalled[worker] = self._ended
             workers.freeze(worker, _STALL_MINUTES)
             workers.pause()
             if self._stalled.pop(worker) < self._ended:
