@@ -6,7 +6,7 @@ from tests.simulation.repairs.simulation import simulate
 _SEEDS_TO_CATCH = 20
 
 
-@pytest.mark.parametrize("seed", [1, 2])  # the two directories, and the two tables
+@pytest.mark.parametrize("seed", [17, 2])  # the two directories, and the two tables
 def test_the_promises_hold(seed):
     simulate(seed)
 
