@@ -13,6 +13,7 @@ from tests.tables.judge import scanned_files, table_rows
 from tidegate.backends.ports import Task
 from tidegate.errors import UnavailableError
 from tidegate.handlers import consumer
+from tidegate.lake.iceberg.changes import KeyChange, Stamp, fold, version_on
 from tidegate.sinks import writer
 
 DEBEZIUM = KAFKA.replace("}", ", unwrap: debezium}")
@@ -345,3 +346,9 @@ def test_records_that_wait_for_a_commit_are_judged_again_under_a_new_tables_key(
     bench.advance("3m")
     assert table_rows(bench, "u") == [{"id": 3, "sku": "a"}]
     assert target_counts(bench) == {"routed": 3, "delivered": 2, "invalid": 1}
+
+
+def test_a_row_that_moves_to_a_vacated_key_takes_no_value_from_the_row_that_was_there():
+    delete = KeyChange(Stamp(version_on("lsn", "1"), "1"), None, "new")
+    move = KeyChange(Stamp(version_on("lsn", "2"), "2"), "new", "old", ["large"])
+    assert fold([delete, move], {}, None).rows["new"].carried == {"large": ("old",)}

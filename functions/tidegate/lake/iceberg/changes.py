@@ -148,10 +148,13 @@ def fold(
         if removes and takes(removes, stamp):
             rows.pop(removes, None)
             stamps |= {} if stamp.version else {tombstone_of(removes): stamp}
+        was_vacated = puts in stamps and puts not in rows
         if puts and takes(puts, stamp):
             moved = removes or removed_at.get(stamp.version)
             moved = moved and _unless_reused(moved, stamps.get(moved) or stored.get(moved), stamp)
-            carried = {column: origins(column, moved, puts) for column in unchanged}
+            # A row that moves to a vacated key has nothing to do with the row that was there.
+            own = None if moved and was_vacated else puts
+            carried = {column: origins(column, moved, own) for column in unchanged}
             rows[puts] = last_rows[puts] = Row(index, carried)
     rows = {key: row for key, row in rows.items() if stamps[key].outranks(truncated)}
     return Folded(stamps, rows, truncated, has_log_restarted)
