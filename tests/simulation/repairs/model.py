@@ -34,6 +34,10 @@ class Model:
         self._newest = {}  # the greatest `n` that each key has had
         self._unarchived = set()  # by an erase in the other sink, perhaps
 
+    @property
+    def has_unarchived(self):
+        return any(row.n in self._unarchived for row in self.rows.values())
+
     def row_of(self, stored, hour):
         """It checks each value."""
         order, stages = self._orders[stored["n"]], self._deployed[stored["stages"]]

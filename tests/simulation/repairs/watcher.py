@@ -22,7 +22,7 @@ from tidegate.runtime import repair_lock
 _REFUSALS = re.compile(
     r"it was killed|has been changed|fewer rows|stages fail on|across the range's edge"
     r"|20 times in a row: (\S+ (failed|timed out)|its function runs out)"
-    r"|has the column|would come back"
+    r"|has the column|would come back|took their records"
 )
 # Its own, and the archive's as it is packed.
 _DRY_PLACES = re.compile(r"\W*(repair|archive|settings|\]$)")
@@ -150,6 +150,7 @@ class Watcher(Watching):
             assert why, f"a false refusal: {report['error']}"
             assert why[0] != "has the column" or not job.had_rows, report["error"]
             assert why[0] != "would come back" or self.unjudged[job.sink], report["error"]
+            assert why[0] != "took their records" or self.models[job.sink].has_unarchived, job
             assert not (job.counts or job.erased), f"a refused job has changed rows: {job}"
             self.reached[f"{job.kind} is refused: {why[0][:24]}"] += 1
             return
