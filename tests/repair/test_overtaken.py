@@ -6,7 +6,7 @@ import pytest
 
 from tests.repair.erase.scenes import ANN, HOURLY, erase, text, traces
 from tests.repair.replay.shop import Shop, order
-from tests.support.faults import once
+from tests.support.faults import Crash, once, raising
 from tests.support.flows import send_kafka, send_unordered
 from tidegate.backends.ports import ConflictError, Task
 from tidegate.delivery.collector import collect
@@ -29,7 +29,8 @@ def test_the_work_files_of_a_killed_replays_worker_are_swept(project):
     assert not list(shop.rt.objects.state.list("repairs/"))
 
 
-def test_the_failures_that_an_overtaken_drainer_stores_after_an_erase_are_swept(project):
+@pytest.mark.parametrize("dies", [False, True])
+def test_the_failures_that_an_overtaken_drainer_stores_after_an_erase_go_again(project, dies):
     bench = project(text(f"{HOURLY}, time: $.data.value.at"))
     send_unordered(bench, [{"email": ANN, "pad": Random(1).randbytes(5000).hex()}])
 
@@ -37,9 +38,10 @@ def test_the_failures_that_an_overtaken_drainer_stores_after_an_erase_are_swept(
         bench.advance("10m")
         assert (erase(bench)["failures"], traces(bench)) == (1, [])
 
-    with pytest.raises(ConflictError):
-        drain(once(bench.rt, "objects.put", before=overtake), Task("inbox", "p"))
-    assert any(each.startswith("state/failed/") for each in traces(bench))
+    rt = once(bench.rt, "objects.put", before=overtake)
+    with pytest.raises(Crash if dies else ConflictError):
+        drain(once(rt, "table.write", before=raising(Crash)) if dies else rt, Task("inbox", "p"))
+    assert any(each.startswith("state/failed/") for each in traces(bench)) == dies
     bench.advance("49h")
     assert traces(bench) == []
 
