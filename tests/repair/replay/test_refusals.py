@@ -114,6 +114,20 @@ def test_rows_with_no_archived_record_though_others_make_up_for_them(project):
     assert "1 of the stored rows would be lost" in shop.refusal()
 
 
+@pytest.mark.parametrize("sink", [LINES, TABLE])
+def test_erased_rows_of_which_only_some_had_their_records_found(project, sink):
+    shop = Shop(project, sink, "tenfold")
+    shop.land(order(1), order(2), order(3))
+    shop.edit(step="right")
+    erased = shop.finish(rewrites.start_erase(shop.rt, "s", "cents = 1010 or n = 2"))["result"]
+    assert (erased["rows"], erased["archived"]) == (2, 1)
+    assert "the archive" in erased["remaining"][0]["place"]
+    assert "would come back" in shop.refusal()
+    shop.finish(rewrites.start_erase(shop.rt, "s", "n = 1"))
+    shop.replay()
+    assert shop.rows() == [order(3)]
+
+
 @pytest.mark.parametrize(("sink", "step"), [(LINES, "right"), (TABLE, "right"), (LINES, "fussy")])
 def test_a_row_that_was_erased_while_the_stages_no_longer_gave_it(project, sink, step):
     shop = Shop(project, sink, "tenfold")

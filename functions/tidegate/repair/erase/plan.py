@@ -60,7 +60,7 @@ class Sought(msgspec.Struct, array_like=True):
     """The archived records of a period that has lost rows."""
 
     rows: int = 0  # that they gave it
-    has_matched: bool = False
+    matched: int = 0  # of those rows
     has_unjudged: bool = False
 
 

@@ -52,22 +52,33 @@ def note(
     ]
     if not any(sent):
         return
-    by_record, periods = defaultdict[int, set[Verdict]](set), erasure.plan.periods
-    for parent, verdict in zip(parents, verdicts, strict=True):
-        by_record[parent].add(verdict)
-    for parent, index in zip(history.each_parent, history.indexes, strict=True):
-        for period, rows in sent[index] if parent in by_record else ():
+    # If records open into other items today, each is judged as a whole.
+    is_aligned = list(parents) == list(history.each_parent)
+    found, periods = defaultdict[int, set[Verdict]](set), erasure.plan.periods
+    for number, verdict in enumerate(verdicts):
+        found[number if is_aligned else parents[number]].add(verdict)
+    for number, index in enumerate(history.indexes):
+        own = found.get(number if is_aligned else history.each_parent[number], set())
+        for period, rows in sent[index] if own else ():
             if period in periods or len(periods) < _PERIODS_MAX:
-                own = periods.setdefault(period, Sought())
-                own.rows += rows
-                own.has_matched |= True in by_record[parent]
-                own.has_unjudged |= None in by_record[parent]
+                sought = periods.setdefault(period, Sought())
+                sought.rows += rows
+                sought.matched += rows * (True in own)
+                sought.has_unjudged |= None in own
+
+
+def _suspects(erasure: Erasure) -> dict[str, Sought]:
+    """Those with no match; or all, if more rows were erased than the matching records gave."""
+    plan = erasure.plan
+    matched = sum(each.matched for each in plan.periods.values())
+    is_short = matched < plan.counts.rows and not erasure.turn.report.dry_run
+    return {p: e for p, e in plan.periods.items() if is_short or e.has_unjudged or not e.matched}
 
 
 def is_any_left(erasure: Erasure) -> bool:
-    """Whether a period lost rows whose records are all in the archive, and none of them matches."""
-    plan, removed = erasure.plan, not erasure.turn.report.dry_run
-    left = {p: e.rows for p, e in plan.periods.items() if not (e.has_matched or e.has_unjudged)}
+    """Whether the records that stay in the archive gave a period more rows than it now has."""
+    removed = not erasure.turn.report.dry_run
+    left = {p: e.rows - e.matched for p, e in _suspects(erasure).items() if not e.has_unjudged}
     # Or an earlier erase, of another sink, has taken them already.
     return bool(left) and any(left[p] >= rows + removed for p, rows in _rows(erasure, left))
 
@@ -89,10 +100,7 @@ def _rows(erasure: Erasure, periods: Collection[str]) -> Iterator[tuple[str, int
 
 def mark(erasure: Erasure) -> Steps:
     """For a replay, which must not bring those rows back."""
-    plan = erasure.plan
-    periods = sorted(
-        p for p, each in plan.periods.items() if each.has_unjudged or not each.has_matched
-    )
+    plan, periods = erasure.plan, sorted(_suspects(erasure))
     while some := [each for each in periods if each > plan.after][:_MARKS_A_COMMIT]:
         yield
         plan.after = some[-1]
