@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
 
+from tidegate.events.batches import RecordBatch
 from tidegate.events.layouts import CHANGE, Layout
 from tidegate.project.source_types.payloads import name_of
 from tidegate.project.sources import Address, Source
@@ -94,3 +95,10 @@ def is_mapped(source: Source) -> bool:
 def fields_below(parent: str, names: str) -> str:
     """For a `Layout`: the names, each with `parent` and a dot before it."""
     return "".join(f" {parent}.{name} " for name in names.split())
+
+
+def read_again(source: Source, kept: RecordBatch) -> RecordBatch:
+    """Failed or archived records, as today's settings read them. An item that was cut out stays."""
+    if not (part := connector_of(source).read_again):
+        return kept
+    return RecordBatch.of(each if each.opened else load(part)(source, each) for each in kept)

@@ -23,9 +23,8 @@ class Group(msgspec.Struct, frozen=True):
 
     count: int
     blob: Blob
-    archived_ms: tuple[int, int] = (0, 0)  # the first and last intake of those that are archived
     has_lines: bool = False  # that a sink's writer has refused
-    received_ms: tuple[int, int] | None = None  # the first and last intake of them all
+    received_ms: tuple[int, int] | None = None  # the first and last intake of its failures
 
 
 def keep(
@@ -36,12 +35,9 @@ def keep(
     blob = blobs.stow(
         rt.objects.state, f"failed/{pipe}/{name}", stored.encode(_without_repeats(failed))
     )
-    times_ms = [each.time_ms for each in failed if each.batch] or [0]
-    group = Group(
-        len(failed), blob, (min(times_ms), max(times_ms)), any(each.placement for each in failed)
-    )
-    received_ms = [each.origin.time_ms if each.origin else each.time_ms for each in failed]
-    group = replace(group, received_ms=(min(received_ms), max(received_ms)))
+    times_ms = [each.origin.time_ms if each.origin else each.time_ms for each in failed]
+    has_lines = any(each.placement for each in failed)
+    group = Group(len(failed), blob, has_lines, (min(times_ms), max(times_ms)))
     if over:
         return stored.swap(over, group, over.due)
     due = Due(now_ms + rt.project.retention.failed_ms, Task("failures", pipe))

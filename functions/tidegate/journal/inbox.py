@@ -5,7 +5,7 @@ Writers do not contend here, as they would on the journal's head.
 
 import heapq
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -64,6 +64,11 @@ def post(rt: Runtime, pipe: str, item: InboxItem, ordered_ms: int | None = None)
     sort = f"{ordered_ms or now_ms:013d}#{time.monotonic_ns():020d}#{rt.unique_name()}"
     due = Due(now_ms + TICK_MS, Task("inbox", pipe))
     return stored.put(Key(_shard(pipe, shard), sort), item, due=due)
+
+
+def post_counts(rt: Runtime, pipe: str, counts: Mapping[str, int]) -> Put:
+    """The write that adds to the pipe's counts, without a race for its head."""
+    return post(rt, pipe, enclose(rt, pipe, [PreparedBatch(rt.now_ms(), dict(counts))]))
 
 
 def items(rt: Runtime, pipe: str, limit: int | None = None) -> Iterator[Stored[InboxItem]]:

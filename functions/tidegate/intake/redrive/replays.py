@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from tidegate.backends import stored
-from tidegate.connectors.connector import connector_of, load
+from tidegate.connectors.connector import read_again
 from tidegate.errors import Retry
 from tidegate.events import exact_json
 from tidegate.events.batches import RecordBatch
@@ -80,11 +80,9 @@ class Replayer:
         self._run = lru_cache(maxsize=1)(self._run_pipeline)
 
     def _run_pipeline(self, frozen: bytes, arrival: Arrival) -> Outcomes:
-        record, source = failures.thaw(frozen), self._pipe.source
-        if (read_again := connector_of(source).read_again) and not record.opened:
-            record = load(read_again)(source, record)
+        batch = read_again(self._pipe.source, RecordBatch.of([failures.thaw(frozen)]))
         self._watcher.read.clear()
-        return self._pipeline.run(RecordBatch.of([record]), 0, arrival)
+        return self._pipeline.run(batch, 0, arrival)
 
     def replay_part(
         self, failed: Sequence[Failure], is_chosen: Callable[[Failure], bool]

@@ -11,7 +11,7 @@ from tidegate.journal import failures, inbox
 from tidegate.journal.archive import parts
 from tidegate.journal.archive.history import ITEM_ROOM, History
 from tidegate.journal.failures import Group
-from tidegate.journal.prepared import Failure, PreparedBatch
+from tidegate.journal.prepared import Failure
 from tidegate.lake.iceberg.lines import is_for_table, step_of
 from tidegate.repair.replay.plan import ReplayPlan
 from tidegate.repair.replay.rounds import Edits, Staging
@@ -73,7 +73,8 @@ class Settling:
             return None
 
         def may_have_any(group: Group) -> bool:
-            return group.archived_ms[0] <= last_ms and first_ms <= group.archived_ms[1]
+            own = group.received_ms
+            return own is not None and own[0] <= last_ms and first_ms <= own[1]
 
         yield from self._change_failures(edits.pipe, may_have_any, change)
 
@@ -115,7 +116,7 @@ class Settling:
             if kept != old:
                 gone = Delete(group.key, group.version)
                 self._commit(pipe, counts, [failures.keep(rt, pipe, kept, group) if kept else gone])
-                # A crash just before this leaves a stray blob, for the bucket's lifecycle rule.
+                # A crash just before this leaves a stray blob, for the sweep.
                 blobs.discard(rt.objects.state, [group.value.blob])
 
     def _commit(self, pipe: str, counts: Mapping[str, int], writes: Sequence[Write]) -> None:
@@ -124,8 +125,7 @@ class Settling:
         if counts:
             more = counts.get(f"routed {target}", 0) - counts.get(f"invalid {target}", 0)
             delivered[pipe] = delivered.get(pipe, 0) + more
-            item = inbox.enclose(rt, pipe, [PreparedBatch(rt.now_ms(), dict(counts))])
-            writes = [*writes, inbox.post(rt, pipe, item)]
+            writes = [*writes, inbox.post_counts(rt, pipe, counts)]
         self._turn.commit(*writes)
         if counts:
             enqueue(rt, Task("inbox", pipe))

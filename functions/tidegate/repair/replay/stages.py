@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import compress
 
-from tidegate.connectors.connector import connector_of, load
+from tidegate.connectors.connector import read_again
 from tidegate.errors import UnavailableError
 from tidegate.events.batches import RecordBatch
 from tidegate.intake import archiving, dedupe
@@ -18,7 +18,7 @@ from tidegate.intake.redrive.redacted import Watcher, why_unfit
 from tidegate.intake.routing.routes import Outputs, SinkRoute
 from tidegate.intake.unwrap.stage import unwrap
 from tidegate.journal.archive import records
-from tidegate.journal.archive.history import History, Outcome, Sent, merged
+from tidegate.journal.archive.history import REPEATED, History, Outcome, Sent, merged
 from tidegate.journal.prepared import Failure
 from tidegate.repair.replay import decisions
 from tidegate.repair.replay.alignment import Aligned, align, require_known_repeats
@@ -50,7 +50,7 @@ class Stages:
 
     def replay(self, history: History, packed: bytes, into: OpenRound) -> History:
         """Returns the history as it will be."""
-        old, batch = history.items, self._read(packed)
+        old, batch = history.items, read_again(self._pipe.source, records.unpack(packed))
         new, done = old.copy(), 0
         while done < len(batch):
             rest = RecordBatch.of(batch[done:]) if done else batch
@@ -65,12 +65,6 @@ class Stages:
             part = Aligned(history, old, outcomes, owners, items)
             new[items.start : end] = self._stage(part, into)
         return history if new == old else history.with_items(new)
-
-    def _read(self, packed: bytes) -> RecordBatch:
-        batch, source = records.unpack(packed), self._pipe.source
-        if not (read_again := connector_of(source).read_again):
-            return batch
-        return RecordBatch.of(r if r.opened else load(read_again)(source, r) for r in batch)
 
     def _require_judged(self, outcomes: Outcomes) -> None:
         if outcomes.put_off:
@@ -117,7 +111,7 @@ class Stages:
         repeats, _ = dedupe.judge(self._rt, self._name, list(candidates.values()))
         for (row, each), is_repeat in zip(list(candidates.items()), repeats, strict=True):
             if is_repeat or dedupe.is_repeat(each, self._claims.get(each.key)):
-                outcomes.filtered[row] = "its dedupe key was seen within the window"
+                outcomes.filtered[row] = REPEATED.reason
                 del candidates[row]
             elif len(self._claims) < _CLAIMS_KEPT_MAX:
                 self._claims[each.key] = Claim(each.id, each.time_ms)

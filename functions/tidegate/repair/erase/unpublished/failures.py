@@ -17,7 +17,7 @@ from tidegate.events.patterns import compile_pattern
 from tidegate.intake.arrivals import arrival_of
 from tidegate.journal import failures, inbox
 from tidegate.journal.failures import Group
-from tidegate.journal.prepared import Failure, PreparedBatch
+from tidegate.journal.prepared import Failure
 from tidegate.lake.iceberg.lines import content_of, is_for_table
 from tidegate.repair.erase.columns import in_batches
 from tidegate.repair.erase.erasure import Erasure
@@ -70,8 +70,7 @@ def _replace(erasure: Erasure, pipe: str, group: Stored[Group], judged: Judged) 
         failures.keep(rt, pipe, kept, over=group) if kept else Delete(group.key, group.version)
     ]
     if counts := +judged.counts:
-        item = inbox.enclose(rt, pipe, [PreparedBatch(rt.now_ms(), dict(counts))])
-        writes.append(inbox.post(rt, pipe, item))
+        writes.append(inbox.post_counts(rt, pipe, counts))
     erasure.plan.replaced_blob = group.value.blob.key
     # A crash just after this leaves the old blob, which the plan names.
     erasure.turn.commit(*writes)

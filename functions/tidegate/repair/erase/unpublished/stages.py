@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tidegate.connectors.connector import connector_of, load
+from tidegate.connectors.connector import read_again
 from tidegate.errors import Retry, UnavailableError
 from tidegate.events import exact_json
 from tidegate.events.batches import RecordBatch
@@ -56,9 +56,7 @@ class Stages:
         self._reader = erasure.reader(name)
 
     def run(self, batch: RecordBatch, time_ms: int) -> Iterator[Opened]:
-        source, first = self._pipe.source, 0
-        if read_again := connector_of(source).read_again:
-            batch = RecordBatch.of(r if r.opened else load(read_again)(source, r) for r in batch)
+        batch, first = read_again(self._pipe.source, batch), 0
         while first < len(batch):
             rest = RecordBatch.of(batch[first:]) if first else batch
             # Or a record that is put off would hold up the rest of its partition.
