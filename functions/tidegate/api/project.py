@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tidegate.api import pipes, rewrites, workflows
+from tidegate.api import backfills, pipes, rewrites, run_repairs, workflows
 from tidegate.api.openapi import describe
 from tidegate.api.pages import Page, Paging, by_id, page_of
 from tidegate.api.routes import Routes
@@ -28,4 +28,11 @@ def list_parts(rt: Runtime, given: Paging) -> Page[overview.Part]:
     return page_of(rt, by_id(overview.parts(rt, given.cursor)), given.limit)
 
 
-ALL_ROUTES = (*routes, *pipes.routes, *rewrites.routes, *workflows.routes)
+ALL_ROUTES = (
+    *routes,
+    *pipes.routes,
+    *rewrites.routes,
+    *workflows.routes,
+    *run_repairs.routes,
+    *backfills.routes,
+)

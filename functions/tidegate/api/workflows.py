@@ -1,17 +1,17 @@
-"""The routes of workflows, and of their runs and backfills."""
+"""The routes of workflows, and of their runs."""
 
 from typing import Annotated, Any, TypedDict
 
 import msgspec
 from msgspec import Meta
 
-from tidegate.api.pages import Page, Paging, by_offset, offset_of, page_of
-from tidegate.api.routes import From, Given, Routes, To
+from tidegate.api.pages import Page, Paging, by_offset, page_of
+from tidegate.api.routes import Given, Routes
 from tidegate.errors import UsageError
 from tidegate.events import exact_json
-from tidegate.operations import backfills, repairs, runs, workflows
+from tidegate.operations import runs, workflows
 from tidegate.runtime.invocation import Runtime
-from tidegate.times import parse_end_time, parse_time
+from tidegate.times import parse_time
 
 routes = Routes()
 
@@ -19,8 +19,6 @@ Nodes = Annotated[tuple[str, ...], Meta(description="Only these nodes. By defaul
 Params = Annotated[dict[str, str], Meta(description="These override the workflow's.")]
 # Raw, so that its numbers keep their digits.
 AnyJson = Annotated[msgspec.Raw, Meta(description="Any JSON value.")]
-Downstream = Annotated[bool, Meta(description="The dependants too.")]
-Reverse = Annotated[bool, Meta(description="Newest first.")]
 
 
 class Freeze(Given, frozen=True):
@@ -46,36 +44,6 @@ class Show(Given, frozen=True):
     large_values: Annotated[
         bool, Meta(description='If false, a large input or output is `{"omitted": true}`.')
     ] = True
-
-
-class Rerun(Given, frozen=True):
-    node: Annotated[str, Meta(description="Only this node.")] | None = None
-    downstream: Annotated[bool, Meta(description="The node's descendants too.")] = False
-
-
-class SetSuccess(Given, frozen=True):
-    node: str
-
-
-class BackfillPreview(Page[backfills.PlannedRun]):
-    total: int
-
-
-class Preview(Paging, frozen=True, kw_only=True):
-    start: From = msgspec.field(name="from")
-    to: To
-    nodes: Nodes = ()
-    downstream: Downstream = False
-    reverse: Reverse = False
-
-
-class StartBackfill(Given, frozen=True):
-    start: From = msgspec.field(name="from")
-    to: To
-    nodes: Nodes = ()
-    downstream: Downstream = False
-    reverse: Reverse = False
-    parallel: Annotated[int, Meta(description="How many runs at a time.")] = 1
 
 
 routes.get("/api/workflows/{workflow}", name="get_workflow")(workflows.workflow_graph)
@@ -157,67 +125,3 @@ def list_attempts(rt: Runtime, run: str, node: str, given: Paging) -> Page[runs.
     """The node's attempts, newest first, each with its log."""
     attempts = runs.node_logs(rt, run, node)["attempts"]
     return page_of(rt, by_offset(attempts[::-1], given), given.limit)
-
-
-@routes.post("/api/runs/{run}/rerun", 202)
-def rerun(rt: Runtime, run: str, given: Rerun) -> runs.Run:
-    """Run the run's nodes again."""
-    return repairs.rerun(rt, run, node=given.node, downstream=given.downstream)
-
-
-routes.post("/api/runs/{run}/kill")(repairs.kill_run)
-
-
-@routes.post("/api/runs/{run}/freeze")
-def freeze_run(rt: Runtime, run: str, given: Freeze) -> runs.Run:
-    """Freeze the run or a node of it, also before it is due."""
-    return repairs.set_run_frozen(rt, run, True, node=given.node)
-
-
-@routes.post("/api/runs/{run}/unfreeze")
-def unfreeze_run(rt: Runtime, run: str, given: Freeze) -> runs.Run:
-    """Lift a freeze of the run or a node of it."""
-    return repairs.set_run_frozen(rt, run, False, node=given.node)
-
-
-@routes.post("/api/runs/{run}/set-success")
-def set_success(rt: Runtime, run: str, given: SetSuccess) -> runs.Run:
-    """Count a node as succeeded, so that its descendants go on."""
-    return repairs.set_success(rt, run, given.node)
-
-
-@routes.get("/api/workflows/{workflow}/backfills/preview")
-def preview_backfill(rt: Runtime, workflow: str, given: Preview) -> BackfillPreview:
-    """The runs that a backfill would make, in their order, with their parameters."""
-    planned = backfills.preview_backfill(rt, _request(rt, workflow, given))
-    return {**page_of(rt, by_offset(planned, given), given.limit), "total": len(planned)}
-
-
-@routes.post("/api/workflows/{workflow}/backfills", 202)
-def start_backfill(
-    rt: Runtime, workflow: str, given: StartBackfill, key: str | None
-) -> backfills.Backfill:
-    """Start a backfill. It answers once the backfill is recorded."""
-    request = _request(rt, workflow, given, given.parallel)
-    return backfills.start_backfill(rt, request, idempotency_key=key)
-
-
-@routes.get("/api/backfills")
-def list_backfills(rt: Runtime, given: Paging) -> Page[backfills.Backfill]:
-    """The backfills of every workflow, newest first."""
-    found = backfills.list_backfills(rt, limit=offset_of(given) + given.limit + 1)
-    return page_of(rt, by_offset(found, given), given.limit)
-
-
-routes.get("/api/backfills/{backfill}", name="get_backfill")(backfills.backfill_progress)
-routes.post("/api/backfills/{backfill}/kill")(backfills.kill_backfill)
-
-
-def _request(
-    rt: Runtime, workflow: str, given: Preview | StartBackfill, parallel: int = 1
-) -> backfills.Request:
-    zone = rt.project.zone()
-    from_ms, to_ms = parse_time(given.start, zone), parse_end_time(given.to, zone)
-    return backfills.Request(
-        workflow, from_ms, to_ms, given.nodes, given.downstream, parallel, given.reverse
-    )

@@ -43,6 +43,8 @@ class Dependency(Model):
     """Which upstream times to wait for. A sink takes `interval` (its default) or `previous_day`."""
     shift_ms: Duration = Field(0, alias="shift")
     """Moves the window of `match` later."""
+    lookback_ms: Duration = Field(0, alias="lookback")
+    """For a sink: its view also holds the periods this far before the window."""
 
 
 class NodeRetry(Model):
@@ -103,9 +105,11 @@ class Node(Model):
     """Runs a referenceable workflow, with this node's `params` over its own."""
 
     read: dict[str, str | SinkView | TableView] = {}
-    """For `sql`: more views, each of an object path, a whole sink or a table."""
+    """For `sql`, `python` and `shell`: more views, of object paths, whole sinks or tables."""
     write: str | TableWrite | None = None
     """For `sql`: the directory in which to store the rows as Parquet, or a table."""
+    expect: Annotated[list[str], BeforeValidator(as_list)] = []
+    """For `sql`: conditions on each of its rows, or on all of them, that must hold."""
     require: Literal["all", "any"] = "all"
     """For `merge`: how many of its parents must end as it says."""
 
@@ -152,7 +156,9 @@ class Workflow(Model):
     deadline_ms: Duration | None = Field(None, alias="deadline")
     """Alert when a run has not ended this long after its scheduled time."""
     referenceable: bool = False
-    """It runs only through a `subflow` node."""
+    """It runs only through a `subflow` node, or as another workflow's `on_failure`."""
+    on_failure: Name | None = None
+    """A referenceable workflow that runs once for each failure of a run of this one."""
     on_late: Literal["mark", "rerun"] = "mark"
     """What becomes of a run and its dependants when a period that it used gets late data."""
 
