@@ -134,5 +134,6 @@ def _reopen(run: Run) -> None:
             run.set_external(index, External.UNKNOWN)
     if run.ended:
         run.status = Status.NOT_RUN if run.started_ms is None else Status.RUNNING
+        run.paused_ms = run.paused_ms or run.ended_ms
     run.ended_ms, run.late_run_ms, run.killed, run.repaired = None, None, False, True
     run.outbox = (run.outbox | Outbox.NOTIFY) & ~Outbox.FAILURE_ALERT

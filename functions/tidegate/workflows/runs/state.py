@@ -185,6 +185,10 @@ class Run(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     reads_other_periods: bool = False
     late_sinks: tuple[str, ...] = ()  # whose late records ask for its late run, and set its wait
     late_run_ms: int | None = None  # when its late run is to be made, while that is held back
+    paused_ms: int | None = None  # since when it has waited for a repair
+    waited_ms: int = 0  # how long it had waited for repairs before that
+    # Nodes that `rerun --latest` found gone. They keep their indexes, which name stored items.
+    retired: tuple[str, ...] = ()
 
     @property
     def ended(self) -> bool:
@@ -203,6 +207,22 @@ class Run(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     def rank(self) -> int:
         """Orders the runs for one time, with the newest highest. A repair makes a run newest."""
         return max(self.serial, self.repair_serial)
+
+    def took_ms(self, now_ms: int) -> int | None:
+        """From its start to its end, or to now, less the time that it waited for repairs."""
+        if self.started_ms is None:
+            return None
+        until_ms = self.paused_ms or self.ended_ms or now_ms
+        return max(0, until_ms - self.started_ms - self.waited_ms)
+
+    def track_pause(self, now_ms: int) -> None:
+        """Notes that it has begun to wait for a repair, or has stopped waiting."""
+        if self.started_ms is None:
+            self.paused_ms, self.waited_ms = None, 0
+        elif self.stuck:
+            self.paused_ms = self.paused_ms or now_ms
+        elif self.paused_ms and not self.ended:
+            self.paused_ms, self.waited_ms = None, self.waited_ms + now_ms - self.paused_ms
 
     def replaces(self, other: "Run") -> bool:
         """Whether this run of the same time is newer, and ran the whole workflow."""

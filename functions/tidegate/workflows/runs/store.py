@@ -130,6 +130,7 @@ def commit(rt: Runtime, loaded: LoadedRun, due_ms: int | None, *, force: bool = 
     run = loaded.run
     if run.ended:
         leave_pool(run)
+    run.track_pause(rt.now_ms())
     writes = _writes_for(loaded, due_ms)
     assert isinstance(writes[0], Put)
     body = writes[0].body
