@@ -141,6 +141,7 @@ def _alert_if_failing(rt: Runtime, pipe: str) -> None:
     if is_lasting and not is_blocked:
         alert_hourly(
             rt,
+            "source_failing",
             f"Pipe {pipe} cannot read its source",
             f"Since {iso(attempts.failing_since_ms)}: {attempts.error}. "
             "Its sinks seal nothing until it reads again, or is disabled.",

@@ -19,7 +19,7 @@ from tidegate.journal.prepared import UNORDERED, Item, partition_name
 from tidegate.journal.target_reader import TargetReader
 from tidegate.observability import count, logger
 from tidegate.project.pipes import Batch as Limits
-from tidegate.runtime.alerts import alert_hourly
+from tidegate.runtime.alerts import alert, alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 from tidegate.times import MINUTE_MS
@@ -225,7 +225,9 @@ class _Worker:
     def _block(self, batch: Batch) -> None:
         self.cursor.blocked = batch
         self.fenced.commit()
-        self.rt.services.alert(
+        alert(
+            self.rt,
+            "pipe_blocked",
             f"Pipe {self.pipe} is blocked",
             f"A batch for {self.name} has failed for the last time. `tidegate stats` says why; "
             f"`tidegate resume {self.pipe}` tries it again, and with --skip dead-letters it.",
@@ -245,6 +247,7 @@ class _Worker:
         count(DeadLettered=batch.count)
         alert_hourly(
             self.rt,
+            "dead_letters",
             f"Pipe {self.pipe} has dead letters",
             f"`tidegate failures {self.pipe}` gives their reasons, and `redrive` replays them.",
         )

@@ -122,6 +122,7 @@ def _report(rt: Runtime, pipe: str, counts: Mapping[str, int]) -> None:
     if outcomes["quarantined"]:
         alert_hourly(
             rt,
+            "records_quarantined",
             f"Pipe {pipe} has quarantined records",
             f"`tidegate failures {pipe}` gives their reasons, and `redrive` replays them.",
         )

@@ -102,6 +102,7 @@ def sweep(rt: Runtime, pipe: str) -> bool:
 def alert_of_misfit(rt: Runtime, sink: str, reason: str) -> None:
     alert_hourly(
         rt,
+        "records_invalid",
         f"Sink {sink} has records that do not fit its schema",
         f"They are invalid, and kept for `tidegate redrive`. One reason is {reason}.",
     )

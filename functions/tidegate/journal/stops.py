@@ -3,6 +3,7 @@
 from tidegate.errors import UnavailableError
 from tidegate.journal import log
 from tidegate.journal.log import Head
+from tidegate.runtime.alerts import alert
 from tidegate.runtime.invocation import Runtime
 
 
@@ -31,5 +32,5 @@ def block(
     head = log.read_head(rt, pipe).value
     if head.epoch == epoch and not head.blocked:
         log.amend_head(rt, pipe, change)
-        rt.services.alert(f"Pipe {pipe} is blocked", advice)
+        alert(rt, "pipe_blocked", f"Pipe {pipe} is blocked", advice)
     return PipeStoppedError(reason)

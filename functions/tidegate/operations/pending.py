@@ -8,6 +8,7 @@ from tidegate.backends.ports import Due, Task
 from tidegate.journal import failures, watchlist
 from tidegate.operations.pipes import pending_events
 from tidegate.operations.workflows import unfinished_runs
+from tidegate.runtime.alerts import alert
 from tidegate.runtime.invocation import INVOCATION_MAX_MS, Runtime
 from tidegate.sinks.catalog import writer_state
 from tidegate.times import DAY_MS
@@ -72,7 +73,7 @@ def watch(rt: Runtime, task: Task) -> None:
     if alerted:
         # A crash just after this repeats the alert.
         lines = [f"{part} holds {held}." for part, held in sorted(alerted.items())]
-        rt.services.alert("Data is stranded", "\n".join([*lines, advice_for(rt, alerted)]))
+        alert(rt, "data_stranded", "Data is stranded", "\n".join([*lines, advice_for(rt, alerted)]))
     for part in alerted:
         parts[part].alert_ms = now_ms + _ALERT_EVERY_MS
     # A sink that can publish leaves the list only once it is empty, as it may yet get stuck.

@@ -72,7 +72,12 @@ def _count_try(turn: Turn) -> None:
         why = report.trouble or "its function runs out of time or memory; raise runtime.sink_memory"
         if job.is_final:
             message = f"It is tried each minute, and {report.target} waits for it: {why}."
-            alert_hourly(turn.rt, f"The {report.kind} of {report.target} cannot finish", message)
+            alert_hourly(
+                turn.rt,
+                "repair_failing",
+                f"The {report.kind} of {report.target} cannot finish",
+                message,
+            )
         elif not report.packed_result:
             report.refusal = report.refusal or f"it failed {_TRIES_MAX} times in a row: {why}"
     turn.commit()

@@ -1,6 +1,7 @@
-"""Alerts about things that can happen many times a second."""
+"""Every alert is raised here."""
 
 from contextlib import suppress
+from typing import Literal
 
 from tidegate.backends import stored
 from tidegate.backends.ports import ConflictError, Key
@@ -8,8 +9,33 @@ from tidegate.errors import UnavailableError
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import HOUR_MS
 
+# Users route by these, so they do not change.
+Kind = Literal[
+    "run_failed",
+    "deadline_missed",
+    "pipe_blocked",
+    "source_failing",
+    "records_quarantined",
+    "records_invalid",
+    "records_lost",
+    "dead_letters",
+    "data_at_risk",
+    "data_stranded",
+    "sink_failing",
+    "sink_gap",
+    "seal_overdue",
+    "widening_failed",
+    "upkeep_failing",
+    "repair_failing",
+]
 
-def alert_hourly(rt: Runtime, subject: str, message: str) -> None:
+
+def alert(rt: Runtime, kind: Kind, subject: str, message: str, *, occasion: str = "") -> None:
+    """Tell the project's `alerts`. Calls with one subject and `occasion` are about one event."""
+    rt.services.alert(subject, message)
+
+
+def alert_hourly(rt: Runtime, kind: Kind, subject: str, message: str) -> None:
     """Send an alert, unless one with this subject went out within the hour. It never raises."""
     now_ms = rt.now_ms()
     with suppress(ConflictError, UnavailableError):
@@ -20,4 +46,4 @@ def alert_hourly(rt: Runtime, subject: str, message: str) -> None:
             rt.table.write(
                 stored.put(quiet_until.key, until_ms, quiet_until.version, expires_ms=until_ms)
             )
-            rt.services.alert(subject, message)
+            alert(rt, kind, subject, message)

@@ -150,6 +150,7 @@ def _upload_or_divert(
     old, new = (each.bucket or "the stack's own bucket" for each in (sink, today))
     alert_hourly(
         rt,
+        "sink_failing",
         f"Sink {writer.sink} cannot write to its earlier bucket",
         f"Records that were taken in for {old} are published in {new} instead. None is lost; "
         f"copy the objects over if they are needed in {old}.",

@@ -72,7 +72,7 @@ def advance(writer: Writer, calendar: Calendar) -> int | None:
         writer.come_back_at(due_ms)
         return None
     if clash := calendar_clash(current, calendar):
-        alert_hourly(rt, f"Sink {writer.sink} cannot seal", clash)
+        alert_hourly(rt, "seal_overdue", f"Sink {writer.sink} cannot seal", clash)
         writer.come_back_at(now_ms + HOUR_MS)
         return None
     current.calendar = calendar.name
@@ -105,4 +105,4 @@ def _alert_if_overdue(writer: Writer, due_ms: int, reasons: list[str]) -> None:
     # A clock that has jumped makes a seal look overdue before anything has held it back.
     if reasons and writer.rt.now_ms() >= due_ms + OVERDUE_AFTER_MS:
         message = f"It was due at {iso(due_ms)}: {'; '.join(reasons)}."
-        alert_hourly(writer.rt, f"Sink {writer.sink} has an overdue seal", message)
+        alert_hourly(writer.rt, "seal_overdue", f"Sink {writer.sink} has an overdue seal", message)

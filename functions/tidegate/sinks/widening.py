@@ -121,6 +121,7 @@ class Widening:
         sink = self._writer.sink
         alert_hourly(
             self._writer.rt,
+            "widening_failed",
             f"Sink {sink} cannot read one of its table's files",
             f"A wider type needs a rewrite of {why}. Every column keeps its type. Once the file "
             "can be read, take any new line out of `columns`, deploy, and put it back.",
@@ -169,6 +170,7 @@ class Widening:
         sink, sql_type = self._writer.sink, schema.declared[key]
         alert_hourly(
             self._writer.rt,
+            "widening_failed",
             f"Sink {sink} cannot give column {key} its declared type",
             f"{holder} holds a value that does not fit {sql_type}, and a stored value is never "
             "rounded. The column keeps its type, and queries of that value fail. Give it a type "
@@ -190,6 +192,7 @@ class Widening:
         if self._plan.cause != "retry":
             alert_hourly(
                 self._writer.rt,
+                "widening_failed",
                 f"Sink {sink} cannot read one of its objects",
                 f"{entry.value.key} may need a wider type, but {error}. Until it can be read, no "
                 "column of it widens by itself. If `columns` widens one, it is tried each day.",

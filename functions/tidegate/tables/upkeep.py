@@ -106,4 +106,4 @@ class Upkeep:
                 message = (
                     f"{error}. No row is lost, but queries grow slower. It is tried each hour."
                 )
-                alert_hourly(rt, f"Table {name} cannot be tidied", message)
+                alert_hourly(rt, "upkeep_failing", f"Table {name} cannot be tidied", message)

@@ -95,7 +95,12 @@ def _steps(worker: FencedLease[State], name: str) -> Iterator[None]:
     try:
         table = load_own(rt, name)
     except RefusedError as error:
-        alert_hourly(rt, f"Table {name} cannot be tidied", f"{error}. It is tried each day.")
+        alert_hourly(
+            rt,
+            "upkeep_failing",
+            f"Table {name} cannot be tidied",
+            f"{error}. It is tried each day.",
+        )
         state.schedule.retry_ms = rt.now_ms() + DAY_MS
         return
     if not table or SINK in table.metadata.properties:

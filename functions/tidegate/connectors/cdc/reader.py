@@ -71,7 +71,7 @@ class BinlogReader(Reader[CdcSource]):
         self._identity = self._server.identity()
         is_new = not (self._bookmark and self._bookmark.server)
         if is_new and (problem := self._server.retention_problem()):
-            alert_hourly(rt, f"Pipe {self._pipe} may lose changes", problem)
+            alert_hourly(rt, "data_at_risk", f"Pipe {self._pipe} may lose changes", problem)
         head = read_head(rt, self._pipe).value
         start = self._first_position(head)
         start_ms = start_time_ms(source.start, rt.project.zone()) or 0

@@ -16,6 +16,7 @@ from tidegate.journal.log import read_head
 from tidegate.journal.stops import PipeStoppedError, block
 from tidegate.project.source_types.brokers import KafkaSource
 from tidegate.project.sources import start_time_ms
+from tidegate.runtime.alerts import alert
 from tidegate.runtime.invocation import Runtime
 
 _LOSSES_SHOWN_MAX = 10
@@ -144,7 +145,7 @@ class PipeOffsets:
             "their records are lost; the pipe goes on with what is left. Raise the topic's "
             "retention, and have the records produced again"
         )
-        self._rt.services.alert(f"Pipe {self._pipe} has lost records", message)
+        alert(self._rt, "records_lost", f"Pipe {self._pipe} has lost records", message)
         self._losses = {}
 
     def _block(self, cause: str) -> PipeStoppedError:

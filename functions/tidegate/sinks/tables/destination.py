@@ -89,7 +89,7 @@ def alerting(writer: Writer) -> Iterator[None]:
         yield
     except RefusedError as error:
         subject = f"Sink {writer.sink} cannot write its table"
-        alert_hourly(writer.rt, subject, f"Its records wait: {error}.")
+        alert_hourly(writer.rt, "sink_failing", subject, f"Its records wait: {error}.")
         raise
 
 

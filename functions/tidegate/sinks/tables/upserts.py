@@ -164,6 +164,7 @@ class Upsert:
     def _alert_of_restart(self) -> None:
         alert_hourly(
             self._work.rt,
+            "data_at_risk",
             f"Table {self._work.table.name} ignores changes whose positions have fallen",
             "They are newer by the database's clock, so another server has probably taken over. "
             "Give the sink `version: $.data.sourceTimestamp`, and read its topic again from then.",
@@ -172,6 +173,7 @@ class Upsert:
     def _alert_of_lost(self, column: str) -> None:
         alert_hourly(
             self._work.rt,
+            "data_at_risk",
             f"Table {self._work.table.name} lacks a value that a change did not carry",
             f"Column {column[:200]} is null in a row that the table did not hold before. Give the "
             "source table REPLICA IDENTITY FULL, and take an incremental snapshot of it.",

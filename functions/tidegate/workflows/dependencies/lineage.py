@@ -61,7 +61,9 @@ def reconcile(rt: Runtime) -> None:
         return  # another tick or command was first
     for gap in lineage.gaps:
         if gap not in before.value.gaps and _readers(rt, gap) and lacks(rt, lineage, gap, ALL_TIME):
-            alert_hourly(rt, f"Sink {gap.sink} has a gap", "; ".join(_caution(rt, gap)[1:]))
+            alert_hourly(
+                rt, "sink_gap", f"Sink {gap.sink} has a gap", "; ".join(_caution(rt, gap)[1:])
+            )
 
 
 def gaps_in(rt: Runtime, workflow: str, sink: str, window: Period) -> list[Gap]:

@@ -1,7 +1,7 @@
 """Sends the notifications in a run's outbox. Each is safe to repeat."""
 
 from tidegate.observability import count, logger
-from tidegate.runtime.alerts import alert_hourly
+from tidegate.runtime.alerts import Kind, alert, alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import HOUR_MS, compact, iso
 from tidegate.workflows.definition.graph import CHILD_RUN_KINDS, Graph
@@ -50,24 +50,27 @@ def _alert(rt: Runtime, run: Run, graph: Graph, outbox: Outbox) -> None:
     if Outbox.FAILURE_ALERT in outbox:
         logger.info("A run failed")
         count(RunsFailed=1)
-        _send(rt, run, "failed", f"{_failure(run, graph)}. {advice}")
+        _send(rt, run, "run_failed", f"{_failure(run, graph)}. {advice}")
     if Outbox.DEADLINE_ALERT in outbox:
         count(DeadlinesMissed=1)
         due = iso(run.scheduled_ms + (graph.workflow.deadline_ms or 0))
-        _send(rt, run, "missed its deadline", f"It had not ended by {due}. {advice}")
+        _send(rt, run, "deadline_missed", f"It had not ended by {due}. {advice}")
 
 
-def _send(rt: Runtime, run: Run, happened: str, message: str) -> None:
+def _send(rt: Runtime, run: Run, kind: Kind, message: str) -> None:
     """Runs that come in floods share one alert an hour."""
+    happened = "failed" if kind == "run_failed" else "missed its deadline"
     if run.kind == "event":
-        alert_hourly(rt, f"An event run of {run.workflow} {happened}", message)
+        alert_hourly(rt, kind, f"An event run of {run.workflow} {happened}", message)
     elif run.backfill:
         backfill = ID_PREFIX + run.backfill
-        alert_hourly(rt, f"A run of {run.workflow} in {backfill} {happened}", message)
+        alert_hourly(rt, kind, f"A run of {run.workflow} in {backfill} {happened}", message)
     elif run.kind == "scheduled" and run.created_ms - run.scheduled_ms > HOUR_MS:
-        alert_hourly(rt, f"A run of {run.workflow} that was catching up {happened}", message)
+        alert_hourly(rt, kind, f"A run of {run.workflow} that was catching up {happened}", message)
     else:
-        rt.services.alert(f"Run {run.id} {happened}", message)
+        # A run that is repaired may fail again, but it has only one deadline.
+        occasion = f"{run.repair_serial}#{run.ended_ms}" if kind == "run_failed" else "deadline"
+        alert(rt, kind, f"Run {run.id} {happened}", message, occasion=occasion)
 
 
 def _failure(run: Run, graph: Graph) -> str:

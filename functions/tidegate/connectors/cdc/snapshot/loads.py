@@ -76,7 +76,7 @@ class Snapshot:
             self._unchecked = deque(tables)
             if doubts:
                 subject = f"The snapshot of pipe {self._pipe} may lack tables"
-                alert_hourly(self._rt, subject, ". ".join(doubts))
+                alert_hourly(self._rt, "data_at_risk", subject, ". ".join(doubts))
         self._tables, self._due = deque(tables), self._server.end()
 
     def checkpoint(self) -> Plan:
