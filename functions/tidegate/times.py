@@ -47,9 +47,9 @@ def to_ms(moment: datetime) -> int:
     return (moment - _EPOCH) // _MILLISECOND
 
 
-def iso(time_ms: int) -> str:
-    """`2026-11-01T05:00:00Z`: how commands print a time."""
-    return to_datetime(time_ms).isoformat(timespec="seconds").replace("+00:00", "Z")
+def iso(time_ms: int, zone: tzinfo = UTC) -> str:
+    """`2026-11-01T05:00:00Z`: how commands print a time. In another zone it ends in the offset."""
+    return to_datetime(time_ms, zone).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def iso_exact(time_ms: int) -> str:

@@ -15,7 +15,8 @@ from tidegate.project.workflows import SLOTS_MAX
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 from tidegate.times import SECOND_MS, iso
-from tidegate.workflows.definition.parameters import expand
+from tidegate.workflows.definition.variables import workflow_scope
+from tidegate.workflows.definition.windows import interval_at
 from tidegate.workflows.dependencies import waiting_dependants
 from tidegate.workflows.runs.creation import history_from, require_startable
 from tidegate.workflows.runs.idempotency import backfill_marker, started_by
@@ -77,6 +78,7 @@ def preview_backfill(rt: Runtime, request: Request) -> list[PlannedRun]:
     for time_ms, span in planned_runs(_spans(rt, request), reverse=request.reverse):
         workflow = rt.project.workflow(span.workflow)
         zone = span.history.era_at(time_ms).schedule.zone
+        scope = workflow_scope(workflow.params, time_ms, zone, interval_at(span.history, time_ms))
         previews.append(
             {
                 "id": None,
@@ -85,7 +87,7 @@ def preview_backfill(rt: Runtime, request: Request) -> list[PlannedRun]:
                 "scheduled_time": iso(time_ms),
                 "status": "not_run",
                 "stale": False,
-                "params": {n: expand(text, time_ms, zone) for n, text in workflow.params.items()},
+                "params": scope.params,
                 "nodes": list(span.chosen or workflow.nodes),
             }
         )

@@ -6,7 +6,11 @@ import pytest
 
 from tests.support.bench import at
 from tests.support.checking import assert_marked, findings
-from tidegate.workflows.definition.parameters import expand
+from tidegate.workflows.definition.variables import workflow_scope
+
+
+def expand(text):
+    return workflow_scope({"p": text}, at("2026-03-09T14:45:10Z"), UTC, None).params["p"]
 
 
 def findings_for(root, text, *, on_node=False):
@@ -46,7 +50,7 @@ def test_the_advice_for_a_mistaken_format_gives_what_was_meant(tmp_path, text, m
     assert findings_for(tmp_path, text, on_node=True) == [found]
     advised = re.search(r"\$[\[{][^\]}]*[\]}]", found.partition("; ")[2])[0]
     assert findings_for(tmp_path, advised) == []
-    assert expand(advised, at("2026-03-09T14:45:10Z"), UTC) == meant
+    assert expand(advised) == meant
 
 
 @pytest.mark.parametrize(
@@ -57,7 +61,7 @@ def test_a_format_that_can_be_meant_passes(tmp_path, text):
 
 
 def test_a_stored_run_keeps_the_value_that_it_had():
-    assert expand("$[hh24:mm:ss]", at("2026-03-09T14:45:10Z"), UTC) == "14:03:10"
+    assert expand("$[hh24:mm:ss]") == "14:03:10"
 
 
 def test_expressions_that_mislead_or_stand_outside_a_parameter(tmp_path):

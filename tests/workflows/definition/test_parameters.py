@@ -6,13 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tidegate.times import parse_time, zone_named
-from tidegate.workflows.definition.parameters import ExpressionError, expand
+from tidegate.workflows.definition.parameters import ExpressionError
+from tidegate.workflows.definition.variables import workflow_scope
 
 NEW_YORK = zone_named("America/New_York")
 
 
 def value(text, time="2025-11-01 02:30:45", zone=NEW_YORK):
-    return expand(text, parse_time(time, zone), zone)
+    return workflow_scope({"p": text}, parse_time(time, zone), zone, None).params["p"]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def value(text, time="2025-11-01 02:30:45", zone=NEW_YORK):
         ("$[add_months(yyyy-mm-dd, 12*2)-1]", "2027-10-31"),
         ("$[hh+12/24] $[hh24+12/24]", "02 14"),
         ("t_$bizdate_x", "t_20251031_x"),
-        ("$${yyyy} ${dd_table} $[0] $bizdates 01", "${yyyy} ${dd_table} $[0] $bizdates 01"),
+        ("$${yyyy} $[0] $bizdates 01", "${yyyy} $[0] $bizdates 01"),
     ],
 )
 def test_values(text, expected):

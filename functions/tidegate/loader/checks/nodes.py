@@ -9,6 +9,7 @@ from typing import Any
 from tidegate.events.paths import compile_path
 from tidegate.loader.checks.findings import Finding, Findings, from_error, suggest
 from tidegate.loader.checks.table_writes import check_table_writes
+from tidegate.loader.checks.workflows.times import without_interval
 from tidegate.loader.checks.writes import check_writes
 from tidegate.project.model import Project
 from tidegate.project.node_kinds import KINDS
@@ -17,7 +18,7 @@ from tidegate.project.values import HEADER_NAME, LAMBDA_ARN, KeyPath
 from tidegate.project.workflows import Node, ancestors_of, kinds_of, parents_of
 from tidegate.workflows.definition import parameters, variables
 from tidegate.workflows.definition.parameters import ESCAPE_OR_TIME, ExpressionError, meant_by
-from tidegate.workflows.definition.variables import VARIABLE, Reference, Scope
+from tidegate.workflows.definition.variables import INTERVAL_ENDS, VARIABLE, Reference, Scope
 from tidegate.workflows.nodes import locations
 from tidegate.workflows.nodes.contract import CODE_TIMEOUT_MAX_MS
 from tidegate.workflows.nodes.shell.script import prepare_script
@@ -42,8 +43,11 @@ class _Visible:
     params: frozenset[str]
     ancestors: Mapping[str, Node] = field(default_factory=dict)
     in_loop: bool = False
+    unscheduled: str | None = None  # this workflow, or one that calls it, if that has no schedule
 
     def holds(self, reference: Reference) -> bool:
+        if reference.source == "interval":
+            return reference.name in INTERVAL_ENDS
         if reference.source in ("item", "index"):
             return self.in_loop
         named = {"param": self.params, "workflow": self.workflow_params, "nodes": self.ancestors}
@@ -51,16 +55,21 @@ class _Visible:
 
 
 def check_nodes(project: Project) -> Findings:
+    unscheduled = without_interval(project)
     for name, workflow in project.workflows.items():
         key_path = ("workflows", name)
-        for param, text in workflow.params.items():
-            yield from _check_times(text, (*key_path, "params", param))
-            for reference in variables.references(text, in_param=True):
-                yield _not_a_time(reference, (*key_path, "params", param))
         # A parameter that every caller passes needs no default.
         passed = [set(node.params) for node in project.callers_of(name)]
         declared = frozenset(workflow.params).union(set.intersection(*passed) if passed else ())
-        yield from _check_graph(workflow.nodes, key_path, _Visible(project, declared, declared))
+        visible = _Visible(project, declared, declared, unscheduled=unscheduled.get(name))
+        for param, text in workflow.params.items():
+            yield from _check_times(text, (*key_path, "params", param))
+            for reference in variables.references(text, in_param=True):
+                if reference.source == "interval":
+                    yield from _check_references([reference], (*key_path, "params", param), visible)
+                else:
+                    yield _not_a_time(reference, (*key_path, "params", param))
+        yield from _check_graph(workflow.nodes, key_path, visible)
     yield from check_writes(project)
     yield from check_table_writes(project)
 
@@ -113,6 +122,13 @@ def _check_references(
         if not visible.holds(reference):
             error = variables.undeclared(reference)
             yield Finding(key_path, error.problem, error.fix)
+        elif reference.source == "interval" and (lacking := visible.unscheduled):
+            calls = "" if lacking == key_path[1] else ", which calls this one,"
+            problem = (
+                f"{reference.text} has no value, since workflow {lacking}{calls} has no schedule"
+            )
+            fix = f"give {lacking} a `schedule`, or take the time from a parameter"
+            yield Finding(key_path, problem, fix)
         elif reference.as_identifier and not in_sql:
             yield Finding(key_path, f"{reference.text} is not in SQL", "remove |ident")
         elif _is_path_of_table(reference, visible):

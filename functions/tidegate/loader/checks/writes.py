@@ -83,6 +83,8 @@ def _spelled(text: str, params: Mapping[str, str], owner: NodePath) -> str:
         if re.fullmatch(TIME_EXPRESSION, found[0]) and found[0][2:-1] not in params:
             return found[0]
         reference = parse_reference(found[0])
+        if reference.source == "interval":
+            return found[0]
         name = f"workflow.{reference.name}" if reference.source == "workflow" else reference.name
         if reference.source in ("param", "workflow"):
             # A value cannot add a directory.

@@ -51,13 +51,6 @@ class ExpressionError(UsageError, ValueError):
         self.fix = fix
 
 
-def expand(text: str, scheduled_ms: int, zone: tzinfo) -> str:
-    """Expands a workflow's parameter. For a node's, see `variables.render_params`."""
-    return ESCAPE_OR_TIME.sub(
-        lambda found: "${" if found[0] == "$${" else evaluate(found[0], scheduled_ms, zone), text
-    )
-
-
 def evaluate(expression: str, scheduled_ms: int, zone: tzinfo) -> str:
     """The value of one match of `TIME_EXPRESSION`."""
     expression = _NAMED.get(expression, expression)

@@ -15,11 +15,14 @@ from urllib.parse import quote
 from tidegate.events import exact_json, paths
 from tidegate.events.exact_json import as_text
 from tidegate.lake.paths import encode_value
+from tidegate.times import iso
 from tidegate.workflows.definition import parameters
 from tidegate.workflows.definition.parameters import TIME_EXPRESSION, ExpressionError
 from tidegate.workflows.definition.redaction import Secrets
+from tidegate.workflows.definition.windows import Window
 
-Source = Literal["param", "workflow", "input", "nodes", "item", "index", "unknown"]
+Source = Literal["param", "workflow", "input", "nodes", "item", "index", "interval", "unknown"]
+INTERVAL_ENDS = ("start", "end")
 
 # `$${`, or anything in `${...}` that does not hold another.
 VARIABLE = re.compile(r"\$\$\{|\$\{(?:[^{}$\n]|\$(?!\{))*+\}")
@@ -32,6 +35,7 @@ _FORMS: dict[Source, re.Pattern[str]] = {
     "nodes": re.compile(rf"nodes\.(?P<name>[\w-]+){_PATH}"),
     "item": re.compile(rf"loop\.item{_PATH}"),
     "index": re.compile(r"loop\.index"),
+    "interval": re.compile(r"interval\.(?P<name>.*)"),
     "param": re.compile(r"(?P<name>[\w-]+)"),
 }
 
@@ -58,6 +62,7 @@ class Scope:
     read_input: Callable[[], Any] = lambda: None
     nodes: Mapping[str, Any] = field(default_factory=dict)  # each ancestor's output, or None
     loop: Loop | None = None
+    interval: Mapping[str, str] = field(default_factory=dict)  # empty with no schedule
     # It gains the secrets in each output as that is read, and those that the node is given.
     secrets: Secrets = field(default_factory=Secrets)
 
@@ -74,7 +79,12 @@ class Scope:
             return self.read_input()
         if reference.source in ("item", "index") and self.loop:
             return self.loop.item if reference.source == "item" else self.loop.position
-        named = {"param": self.params, "workflow": self.workflow_params, "nodes": self.nodes}
+        named = {
+            "param": self.params,
+            "workflow": self.workflow_params,
+            "nodes": self.nodes,
+            "interval": self.interval,
+        }
         try:
             return named[reference.source][reference.name]
         except KeyError:
@@ -91,6 +101,15 @@ def undeclared(reference: Reference) -> ExpressionError:
         )
     if reference.source in ("item", "index"):
         return ExpressionError(f"{text} is outside any loop", "use it in the nodes of a `foreach`")
+    if reference.source == "interval" and name in INTERVAL_ENDS:
+        return ExpressionError(
+            f"{text} has no value in a workflow with no schedule",
+            "add a `schedule`, or take the time from a parameter",
+        )
+    if reference.source == "interval":
+        return ExpressionError(
+            f"{text} is not a variable", "use ${interval.start} or ${interval.end}, as they are"
+        )
     if meant := parameters.meant_by(text):
         return ExpressionError(
             f"{text} is not declared, and a time expression works only in a parameter",
@@ -100,7 +119,8 @@ def undeclared(reference: Reference) -> ExpressionError:
         return ExpressionError(
             f"{text} is not a variable",
             "use ${NAME}, ${workflow.NAME}, ${workflow.triggerMessage}, ${nodes.NODE}, "
-            "${loop.item} or ${loop.index}, or write $${ for a literal ${",
+            "${loop.item}, ${loop.index}, ${interval.start} or ${interval.end}, "
+            "or write $${ for a literal ${",
         )
     whose = "the workflow's `params`" if reference.source == "workflow" else "`params`"
     return ExpressionError(
@@ -147,7 +167,7 @@ def render_tree(value: Any, scope: Scope) -> Any:
 def render_params(
     params: Mapping[str, str], scope: Scope, scheduled_ms: int, zone: tzinfo
 ) -> dict[str, Any]:
-    """A node's parameters: times and variables in one pass, so that no value is read twice."""
+    """Parameters' values: times and variables in one pass, so that no value is read twice."""
 
     def replace(found: re.Match[str]) -> str:
         if found.lastgroup:
@@ -161,6 +181,16 @@ def render_params(
         return _TIME_OR_VARIABLE.sub(replace, text)
 
     return {name: render(text) for name, text in params.items()}
+
+
+def workflow_scope(
+    params: Mapping[str, str], scheduled_ms: int, zone: tzinfo, interval: Window | None
+) -> Scope:
+    """What follows from a run's time alone: its interval, and its workflow's parameters."""
+    # A window's first millisecond is the one after the previous scheduled time.
+    times_ms = (interval.first_ms - 1, interval.last_ms) if interval else ()
+    ends = {end: iso(at_ms, zone) for end, at_ms in zip(INTERVAL_ENDS, times_ms, strict=False)}
+    return Scope(render_params(params, Scope(interval=ends), scheduled_ms, zone), interval=ends)
 
 
 def render_url(text: str, scope: Scope) -> str:

@@ -23,6 +23,7 @@ from tidegate.workflows.dependencies.late_runs import (
 from tidegate.workflows.dependencies.lineage import ALL_TIME
 from tidegate.workflows.dependencies.waiters import await_notification, register_reader
 from tidegate.workflows.runs.control import Control, current_control
+from tidegate.workflows.runs.scopes import interval_of
 from tidegate.workflows.runs.spans import Backfill, Span, load_backfill
 from tidegate.workflows.runs.state import External, Run, Status, as_ranges
 from tidegate.workflows.runs.store import counted_runs, graph_of
@@ -252,7 +253,7 @@ class _Lookup:
 
 def _window(run: Run, graph: Graph, wait: Dependency) -> Window:
     assert wait.match is not None
-    interval = Window(*run.interval) if run.interval else graph.schedule
+    interval = interval_of(run, graph)
     return run_window(wait.match, wait.shift_ms, run.scheduled_ms, graph.zone, interval)
 
 

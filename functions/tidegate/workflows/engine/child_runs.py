@@ -25,7 +25,7 @@ from tidegate.workflows.runs import attempts, repairs, slots
 from tidegate.workflows.runs.attempts import Record, record_key, write_record
 from tidegate.workflows.runs.creation import create, new_run
 from tidegate.workflows.runs.ids import child_stem, loop_partition, parse_id, run_id
-from tidegate.workflows.runs.scopes import is_by_hand, outputs_of, view_of
+from tidegate.workflows.runs.scopes import interval_of, is_by_hand, outputs_of, view_of
 from tidegate.workflows.runs.state import NO_SLOT, AttemptId, Caller, NodeState, Pool, Run, Status
 from tidegate.workflows.runs.store import amend, creation_writes, graph_of, load_run
 from tidegate.workflows.runs.values import IN_ATTEMPT_MAX_BYTES, store_json
@@ -150,6 +150,7 @@ def _make_subflow(
     stem = child_stem(run.id, caller.node, caller.attempt)
     child = new_run(rt, name, keep_definition(rt, name), run.scheduled_ms, "subflow", stem)
     _inherit(child, run, caller)
+    child.interval = interval_of(run, graph_of(rt, run))
     data = exact_json.dumps(params)
     child.params = store_json(rt, child.id, "params", data)
     if writes := attempts.given_secrets_writes(rt, child, secrets.found_in(data)):
@@ -175,7 +176,7 @@ def _make_loop(
         if parse_id(child.id).sort not in made:
             _inherit(child, run, caller)
             child.nodes = [NodeState() for _ in settings.nodes]
-            child.loop_path = (*run.loop_path, name)
+            child.loop_path, child.interval = (*run.loop_path, name), run.interval
             child.params = run.params if is_by_hand(run) else None
             child.pool = Pool(loop_partition(stem), settings.parallel, suffix)
             data = exact_json.dumps([item, index])

@@ -8,9 +8,9 @@ from typing import Any
 from tidegate.errors import TidegateError
 from tidegate.runtime.invocation import Runtime
 from tidegate.workflows.definition.graph import WHOLE, Graph
-from tidegate.workflows.definition.parameters import expand
 from tidegate.workflows.definition.redaction import Secrets
-from tidegate.workflows.definition.variables import Loop, Scope, render_params
+from tidegate.workflows.definition.variables import Loop, Scope, render_params, workflow_scope
+from tidegate.workflows.definition.windows import Window, interval_at
 from tidegate.workflows.runs.attempts import given_secrets, has_result, results, secrets_of
 from tidegate.workflows.runs.state import Run, Status
 from tidegate.workflows.runs.store import graph_of, load_run, runs_of_same_time
@@ -20,10 +20,22 @@ Periods = dict[str, dict[int, int]]  # by sink and the period's start, its revis
 View = tuple[Scope, Periods]
 
 
+def interval_of(run: Run, graph: Graph) -> Window | None:
+    """What `match: interval` and `${interval.*}` mean. None if no schedule led to the run."""
+    if run.interval:
+        return Window(*run.interval)
+    return interval_at(graph.schedule, run.scheduled_ms) if graph.schedule else None
+
+
 def params_of(rt: Runtime, run: Run, graph: Graph) -> dict[str, Any]:
-    given = read_json(rt, run.params) or {}
-    declared = graph.workflow.params.items()
-    return {name: expand(text, run.scheduled_ms, graph.zone) for name, text in declared} | given
+    return _scope_of(rt, run, graph).params
+
+
+def _scope_of(rt: Runtime, run: Run, graph: Graph) -> Scope:
+    own = workflow_scope(
+        graph.workflow.params, run.scheduled_ms, graph.zone, interval_of(run, graph)
+    )
+    return replace(own, workflow_params=own.params | (read_json(rt, run.params) or {}))
 
 
 def view_of(rt: Runtime, run: Run, graph: Graph, index: int, secrets: Secrets) -> View:
@@ -40,7 +52,7 @@ def view_of(rt: Runtime, run: Run, graph: Graph, index: int, secrets: Secrets) -
         outer = replace(outer, loop=Loop(*read_json(rt, run.item)))
     else:
         read_input = cache(lambda: read_json(rt, run.input))
-        outer = Scope(params_of(rt, run, graph), read_input=read_input, secrets=secrets)
+        outer = replace(_scope_of(rt, run, graph), read_input=read_input, secrets=secrets)
         periods = periods_of(run, graph, index)
     scope = replace(outer, nodes=_Outputs(rt, run, graph, index, outer))
     params = graph.nodes[index].params

@@ -176,6 +176,7 @@ class Run(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     outbox: int = 0
     to_stop: list[AttemptId] = []  # they no longer count, and their jobs or child runs go on
     # What `match: interval` means, where an edit may have made it differ from the schedule's own.
+    # A child run has its caller's.
     interval: tuple[int, int] | None = None
     # It is part of a backfill with `--downstream`, so dependants wait for it while it moves.
     leads: bool = False

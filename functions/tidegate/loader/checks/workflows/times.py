@@ -10,7 +10,7 @@ from datetime import UTC, datetime, tzinfo
 from tidegate.loader.checks.findings import Finding, Findings
 from tidegate.project.model import Project
 from tidegate.project.values import KeyPath, within
-from tidegate.project.workflows import Node, each_node
+from tidegate.project.workflows import Node, each_node, reachable
 from tidegate.workflows.definition.parameters import (
     ESCAPE_OR_TIME,
     TIME_EXPRESSION,
@@ -48,6 +48,23 @@ def check_time_expressions(project: Project, name: str) -> Findings:
             problem = f"{expression} is a time expression, which works only in a parameter"
             param = f'{{day: "{meant_by(expression) or expression}"}}'
             yield Finding((*key_path, key), problem, f"add params: {param} and write ${{day}} here")
+
+
+def without_interval(project: Project) -> dict[str, str]:
+    """The workflows that may run with no schedule behind them, each with the one that lacks it."""
+
+    def called_by(name: str) -> list[str]:
+        workflow = project.workflows[name]
+        called = (workflow.on_failure, *(node.subflow for _, node in each_node(workflow.nodes)))
+        return [each for each in called if each in referenceable]
+
+    referenceable = {name for name, each in project.workflows.items() if each.referenceable}
+    return {
+        name: first
+        for first, workflow in project.workflows.items()
+        if workflow.schedule is None and not workflow.referenceable
+        for name in (first, *reachable([first], called_by))
+    }
 
 
 def _expressions(pattern: re.Pattern[str], text: str) -> list[str]:
