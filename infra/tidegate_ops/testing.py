@@ -11,6 +11,7 @@ from tidegate.backends.clocks import ManualClock
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
 from tidegate.operations import backfills, pipes, runs
+from tidegate.operations.logs import node_logs
 from tidegate.operations.runs import Run, RunDetail
 from tidegate.project.values import parse_duration
 from tidegate.runtime.services import LocalServices
@@ -155,7 +156,7 @@ class Client:
 
     def logs(self, run_id: str, node: str) -> str:
         """The logs of all the node's attempts."""
-        attempts = runs.node_logs(self._host.rt, run_id, node)["attempts"]
+        attempts = node_logs(self._host.rt, run_id, node)["attempts"]
         return "".join(attempt["log"] for attempt in attempts)
 
     def why(self, run_id: str) -> str:

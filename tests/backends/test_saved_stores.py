@@ -14,6 +14,7 @@ from tests.backends.saved.work import NO_ORDER, NO_TIME, SAVED_AT, order, post, 
 from tests.support.flows import keys, manifest, stats, target_counts
 from tests.support.runs import Work
 from tidegate.operations import backfills, failures, repairs, runs
+from tidegate.operations.logs import node_logs
 
 FETCH = "fetch@20260101T001000Z"
 FIRST_HOUR = [*(order(n, "00:05") for n in (*range(10), 50, NO_ORDER)), order(53, "00:59")]
@@ -82,7 +83,7 @@ def test_it_opens_as_it_was_left(bench):
         "idle": "skipped",
         "load": "not_run",
     }
-    assert "it broke" in str(runs.node_logs(bench.rt, FETCH, "pull"))
+    assert "it broke" in str(node_logs(bench.rt, FETCH, "pull"))
     assert (stats(bench, "orders")["received"], stats(bench, "orders")["quarantined"]) == (33, 1)
     lake = {"routed": 32, "delivered": 10, "invalid": 1, "pending": 21}
     assert target_counts(bench, 0, "orders") == lake

@@ -26,6 +26,7 @@ KEY_LENGTH_MAX = 200
 # Lambda's limit on a response, less its other fields. The body is one JSON string within it.
 _RESPONSE_MAX_BYTES = 6 * MB - KB
 _HEADERS = {"Content-Type": "application/json", "Cache-Control": "no-store"}
+_LISTS = ("nodes", "status")
 _STATUSES = (
     (NotFoundError, 404),
     (UsageError, 400),
@@ -117,11 +118,11 @@ def _given(route: Route, request: Request) -> Given:
 
 
 def _query(request: Request) -> dict[str, Any]:
-    """`nodes` is the only list. It may be repeated, or split by commas, which no name holds."""
+    """A list may be repeated, or split by commas, which no name holds."""
     query = dict(request.to_original_event().get("queryStringParameters") or {})
     if every := request.query_params:
         query |= {name: ",".join(every.getlist(name)) for name in every}
-    return {name: text.split(",") if name == "nodes" else text for name, text in query.items()}
+    return {name: text.split(",") if name in _LISTS else text for name, text in query.items()}
 
 
 def _body(value: object) -> str:

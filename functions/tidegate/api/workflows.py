@@ -6,10 +6,10 @@ import msgspec
 from msgspec import Meta
 
 from tidegate.api.pages import Page, Paging, by_offset, page_of
-from tidegate.api.routes import Given, Routes
+from tidegate.api.routes import From, Given, Routes, To
 from tidegate.errors import UsageError
 from tidegate.events import exact_json
-from tidegate.operations import runs, workflows
+from tidegate.operations import logs, runs, workflows
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import parse_time
 
@@ -27,6 +27,9 @@ class Freeze(Given, frozen=True):
 
 class RunPaging(Paging, frozen=True):
     with_nodes: Annotated[bool, Meta(description="Add each node's status, as `nodes`.")] = False
+    status: Annotated[tuple[str, ...], Meta(description="Only runs with one of these.")] = ()
+    start: From | None = msgspec.field(default=None, name="from")
+    to: To | None = None
 
 
 class Start(Given, frozen=True):
@@ -79,10 +82,16 @@ def unfreeze_workflow(rt: Runtime, workflow: str, given: Freeze) -> workflows.Wo
 
 @routes.get("/api/workflows/{workflow}/runs")
 def list_runs(rt: Runtime, workflow: str, given: RunPaging) -> Page[runs.ListedRun]:
-    """The workflow's runs, newest first."""
-    limit, cursor = given.limit, given.cursor or None
+    """The workflow's runs, newest first. `from` and `to` bound their scheduled times."""
+    wanted = runs.run_filter(rt, given.status, given.start, given.to)
     page = runs.page_of_runs(
-        rt, workflow, limit=limit, cursor=cursor, newest_first=True, with_nodes=given.with_nodes
+        rt,
+        workflow,
+        wanted,
+        limit=given.limit,
+        cursor=given.cursor or None,
+        newest_first=True,
+        with_nodes=given.with_nodes,
     )
     return {"items": page["runs"], "next": page["next"]}
 
@@ -121,7 +130,7 @@ def get_output(rt: Runtime, run: str, node: str) -> Output:
 
 
 @routes.get("/api/runs/{run}/nodes/{node}/logs")
-def list_attempts(rt: Runtime, run: str, node: str, given: Paging) -> Page[runs.Attempt]:
+def list_attempts(rt: Runtime, run: str, node: str, given: Paging) -> Page[logs.Attempt]:
     """The node's attempts, newest first, each with its log."""
-    attempts = runs.node_logs(rt, run, node)["attempts"]
+    attempts = logs.node_logs(rt, run, node)["attempts"]
     return page_of(rt, by_offset(attempts[::-1], given), given.limit)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 # when it is first used, as in `operations.runs.why(...)`.
 __all__ = [
     "backfills",
+    "logs",
     "query",
     "repairs",
     "rewrites",
@@ -20,6 +21,7 @@ __all__ = [
 if TYPE_CHECKING:
     from tidegate.operations import (
         backfills,
+        logs,
         query,
         repairs,
         rewrites,

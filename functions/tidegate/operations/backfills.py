@@ -123,7 +123,7 @@ def backfill_progress(rt: Runtime, backfill_id: str) -> BackfillProgress:
 
 def backfill_runs(rt: Runtime, backfill_id: str) -> list[Run]:
     """Oldest first."""
-    return summaries(list(backfill.runs_of(rt, find_backfill(rt, backfill_id).value)))
+    return summaries(rt, list(backfill.runs_of(rt, find_backfill(rt, backfill_id).value)))
 
 
 def list_backfills(rt: Runtime, *, limit: int = 50) -> list[Backfill]:

@@ -116,7 +116,7 @@ def _repair(
 
     if (run := amend(rt, run_id, apply)) is None:
         raise NotFoundError(f"{run_id} is past its retention; backfill its time instead")
-    return runs.summary(run)
+    return runs.summary(rt, run)
 
 
 def _require_top_level(run: Run) -> None:

@@ -1,8 +1,9 @@
 """Starts, lists and inspects runs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, NotRequired, TypedDict, cast
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
 
 from tidegate.backends import stored
 from tidegate.backends.blobs import Blob
@@ -10,7 +11,7 @@ from tidegate.backends.ports import MissingObjectError
 from tidegate.errors import UsageError
 from tidegate.events import exact_json
 from tidegate.runtime.invocation import Runtime
-from tidegate.times import SECOND_MS, iso
+from tidegate.times import SECOND_MS, compact, iso, parse_end_time, parse_time
 from tidegate.workflows.definition.graph import CHILD_RUN_KINDS, Graph
 from tidegate.workflows.definition.redaction import Secrets
 from tidegate.workflows.definition.versions import resolved
@@ -18,10 +19,10 @@ from tidegate.workflows.engine import explanations
 from tidegate.workflows.engine.child_runs import children_of
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES
 from tidegate.workflows.runs import attempts, creation
-from tidegate.workflows.runs.attempts import Record, read_log, record_key
-from tidegate.workflows.runs.ids import Kind, is_run_id, parse_id, runs_partition
+from tidegate.workflows.runs.attempts import Record
+from tidegate.workflows.runs.ids import PAST_THE_END, Kind, is_run_id, parse_id, runs_partition
 from tidegate.workflows.runs.scopes import outputs_of, params_of
-from tidegate.workflows.runs.state import Cause, NodeState, Status
+from tidegate.workflows.runs.state import Cause, Status
 from tidegate.workflows.runs.state import Run as StoredRun
 from tidegate.workflows.runs.store import graph_of
 from tidegate.workflows.runs.values import read_json
@@ -33,8 +34,6 @@ StatusWord = Literal[
 ]
 
 PAGE_MAX = 1000
-_QUOTED_CHILDREN_MAX = 20
-_QUOTED_MAX_CHARS = 256 * 1024
 
 
 class Run(TypedDict):
@@ -46,6 +45,7 @@ class Run(TypedDict):
     stale: bool
     started: str | None
     ended: str | None
+    took_ms: int | None
 
 
 class ListedRun(Run):
@@ -96,19 +96,16 @@ class Why(Run):
     reasons: list[Reason]
 
 
-class Attempt(TypedDict):
-    attempt: int
-    status: str
-    started: str | None
-    ended: str | None
-    error: str | None
-    log: str
+class RunFilter(NamedTuple):
+    statuses: frozenset[Status] = frozenset()  # none means any
+    from_ms: int | None = None  # of the scheduled time; both ends are included
+    to_ms: int | None = None
+
+    def has_status(self, run: StoredRun) -> bool:
+        return not self.statuses or run.status in self.statuses
 
 
-class NodeLogs(TypedDict):
-    id: str
-    node: str
-    attempts: list[Attempt]
+_EVERY_RUN = RunFilter()
 
 
 def start_run(
@@ -141,47 +138,72 @@ def start_run(
     return run_summary(rt, run_id)
 
 
-def list_runs(rt: Runtime, workflow: str) -> list[Run]:
-    """All of the workflow's runs, oldest first."""
-    return summaries(_stored_runs(rt, workflow))
+def run_filter(
+    rt: Runtime, statuses: Iterable[str], start: str | None, end: str | None
+) -> RunFilter:
+    """Reads the statuses and times as a person types them."""
+    zone = rt.project.zone()
+    from_ms = None if start is None else parse_time(start, zone)
+    to_ms = None if end is None else parse_end_time(end, zone)
+    if from_ms is not None and to_ms is not None and to_ms < from_ms:
+        raise UsageError(f"the range ends at {iso(to_ms)}, before it starts; swap `from` and `to`")
+    words = (word for each in statuses for word in each.split(","))
+    return RunFilter(frozenset(map(_status_named, words)), from_ms, to_ms)
+
+
+def list_runs(rt: Runtime, workflow: str, wanted: RunFilter = _EVERY_RUN) -> list[Run]:
+    """All of the workflow's runs that are wanted, oldest first."""
+    return summaries(rt, filter(wanted.has_status, _runs_in_range(rt, workflow, wanted)))
 
 
 def page_of_runs(
     rt: Runtime,
     workflow: str,
+    wanted: RunFilter = _EVERY_RUN,
     *,
     limit: int = 100,
     cursor: str | None = None,
     newest_first: bool = False,
     with_nodes: bool = False,
 ) -> RunPage:
-    """Pass `next` as the cursor to go on. `with_nodes` adds the status of each run's nodes."""
+    """Pass `next` as the cursor to go on. `with_nodes` adds the status of each run's nodes.
+
+    At most `PAGE_MAX` runs are looked at, so a page of a rare status may be short or empty.
+    """
     if not 1 <= limit <= PAGE_MAX:
         raise UsageError(f"a page holds 1 to {PAGE_MAX:,} runs; change the limit")
     if cursor is not None and not is_run_id(cursor):
         raise UsageError("that is not a cursor; pass the `next` of the page before")
-    bound = {"before" if newest_first else "after": parse_id(cursor).sort} if cursor else {}
-    runs = _stored_runs(rt, workflow, reverse=newest_first, limit=limit + 1, **bound)
-    page = cast(list[ListedRun], summaries(runs[:limit]))
+    looks_max = PAGE_MAX if wanted.statuses else limit
+    found = _runs_in_range(rt, workflow, wanted, cursor, reverse=newest_first, limit=looks_max + 1)
+    runs: list[StoredRun] = []
+    last = following = None
+    for looks, run in enumerate(found):
+        if last and (len(runs) == limit or looks == looks_max or rt.remaining_ms() <= 0):
+            following = last
+            break
+        last = run.id
+        if wanted.has_status(run):
+            runs.append(run)
+    page = cast(list[ListedRun], summaries(rt, runs))
     if with_nodes:
-        statuses = {run.id: _statuses(rt, run) for run in runs[:limit]}
+        statuses = {run.id: _statuses(rt, run) for run in runs}
         for each in page:
             each["nodes"] = statuses[each["id"]]
-    following = runs[limit - 1].id if len(runs) > limit else None
     return {"runs": page[::-1] if newest_first else page, "next": following}
 
 
 def run_summary(rt: Runtime, run_id: str) -> Run:
-    return summary(find_run(rt, run_id)[0])
+    return summary(rt, find_run(rt, run_id)[0])
 
 
-def summaries(runs: Sequence[StoredRun]) -> list[Run]:
+def summaries(rt: Runtime, runs: Iterable[StoredRun]) -> list[Run]:
     """Oldest first. Runs of the same time are in the order in which they were made."""
     ordered = sorted(runs, key=lambda run: (run.scheduled_ms, run.serial, run.id))
-    return [summary(run) for run in ordered]
+    return [summary(rt, run) for run in ordered]
 
 
-def summary(run: StoredRun) -> Run:
+def summary(rt: Runtime, run: StoredRun) -> Run:
     return {
         "id": run.id,
         "workflow": run.workflow,
@@ -189,8 +211,9 @@ def summary(run: StoredRun) -> Run:
         "scheduled_time": iso(run.scheduled_ms),
         "status": word_of(run.status),
         "stale": run.stale,
-        "started": _time(run.started_ms),
-        "ended": _time(run.ended_ms),
+        "started": time_or_none(run.started_ms),
+        "ended": time_or_none(run.ended_ms),
+        "took_ms": run.took_ms(rt.now_ms()),
     }
 
 
@@ -226,8 +249,8 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> RunDetai
         nodes[name] = {
             "status": word_of(state.status),
             "attempts": state.attempt,
-            "started": _time(state.started_ms),
-            "ended": _time(state.ended_ms),
+            "started": time_or_none(state.started_ms),
+            "ended": time_or_none(state.ended_ms),
             "output": output(record) if record and has_output else None,
             "error": explanations.error_of(state, record) if state.ended_ms else None,
             "kind": graph.kinds[index],
@@ -237,7 +260,7 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> RunDetai
         if graph.kinds[index] in CHILD_RUN_KINDS:
             nodes[name]["runs"] = [c.id for c in children_of(rt, run, graph, index, state.attempt)]
     return {
-        **summary(run),
+        **summary(rt, run),
         "params": Secrets(attempts.given_secrets(rt, run)).mask(params_of(rt, run, graph)),
         "input": value(run.input),
         "nodes": nodes,
@@ -254,73 +277,49 @@ def node_output(rt: Runtime, run_id: str, node: str) -> Any:
     return secrets.mask(output)
 
 
-def node_logs(rt: Runtime, run_id: str, node: str) -> NodeLogs:
-    """Each attempt of a node, oldest first, with its log."""
-    run, _ = find_run(rt, run_id)
-    graph = graph_of(rt, run)
-    index = graph.find(node)
-    records = attempts.all_records(rt, run.id, index)
-    found = []
-    for number in range(1, run.nodes[index].attempt + 1):
-        record, key = records.get(number), record_key(run.id, index, number)
-        log = read_log(rt, key) if record and record.log_chunks else ""
-        if graph.kinds[index] in CHILD_RUN_KINDS:
-            log = _childrens_log(rt, children_of(rt, run, graph, index, number))
-        found.append(_attempt(run.nodes[index], number, record, log))
-    return {"id": run.id, "node": node, "attempts": found}
-
-
 def why(rt: Runtime, run_id: str) -> Why:
     """What the run waits for, or why it failed."""
     run, _ = find_run(rt, run_id)
-    return {**summary(run), "reasons": [_reason(each) for each in explanations.explain(rt, run)]}
+    return {
+        **summary(rt, run),
+        "reasons": [_reason(each) for each in explanations.explain(rt, run)],
+    }
 
 
-def _stored_runs(rt: Runtime, workflow: str, **bounds: Any) -> list[StoredRun]:
-    found = list(stored.load_all(rt.table, runs_partition(workflow), StoredRun, **bounds))
-    if not found:
+def _status_named(text: str) -> Status:
+    if (name := re.sub("[- ]", "_", text.strip().upper())) not in Status.__members__:
+        words = ", ".join(status.word for status in Status if status is not Status.SKIPPED)
+        raise UsageError(f"{text[:100]!r} is not a run's status; use one of {words}")
+    return Status[name]
+
+
+def _runs_in_range(
+    rt: Runtime,
+    workflow: str,
+    wanted: RunFilter,
+    cursor: str | None = None,
+    *,
+    reverse: bool = False,
+    limit: int | None = None,
+) -> Iterator[StoredRun]:
+    """A run's key starts with its scheduled time, so no run outside the range is read."""
+    after = "" if wanted.from_ms is None else compact(wanted.from_ms - SECOND_MS) + PAST_THE_END
+    before = ("" if wanted.to_ms is None else compact(wanted.to_ms)) + PAST_THE_END
+    if cursor and reverse:
+        before = min(before, parse_id(cursor).sort)
+    elif cursor:
+        after = max(after, parse_id(cursor).sort)
+    partition, item = runs_partition(workflow), None
+    bounds = {"after": after or None, "before": before, "reverse": reverse, "limit": limit}
+    for item in stored.load_all(rt.table, partition, StoredRun, **bounds):
+        yield item.value
+    if item is None and not any(rt.table.query(partition, limit=1)):
         rt.project.workflow(workflow)  # refuses an unknown name
-    return [each.value for each in found]
-
-
-def _childrens_log(rt: Runtime, children: Iterable[StoredRun]) -> str:
-    """A line for each child run, and the last logs of the nodes of the first few."""
-    parts = []
-    for number, child in enumerate(children):
-        parts.append(f"{child.id} {child.status.word}\n")
-        is_quoted = number < _QUOTED_CHILDREN_MAX
-        for index, name in enumerate(graph_of(rt, child).names if is_quoted else ()):
-            if sum(map(len, parts)) < _QUOTED_MAX_CHARS:
-                log = read_log(rt, record_key(child.id, index, child.nodes[index].attempt))
-                parts += [f"  {name}: {line}\n" for line in log.splitlines()]
-    return "".join(parts)
 
 
 def _statuses(rt: Runtime, run: StoredRun) -> dict[str, StatusWord]:
     names = graph_of(rt, run).names
     return {name: word_of(state.status) for name, state in zip(names, run.nodes, strict=True)}
-
-
-def _attempt(state: NodeState, number: int, record: Record | None, log: str) -> Attempt:
-    is_latest = number == state.attempt and state.started_ms > 0
-    started_ms = record.started_ms if record else state.started_ms if is_latest else None
-    if record and record.phase in ("succeeded", "failed"):
-        status, ended_ms, error = str(record.phase), record.at_ms, record.error or None
-    elif is_latest:
-        error = explanations.error_of(state, None)
-        status, ended_ms = "failed" if error else state.status.word, state.ended_ms
-    elif record:
-        status, ended_ms, error = "failed", 0, "it was lost or killed"
-    else:
-        status, ended_ms, error = "replaced", 0, None  # it needed no worker, so it left no record
-    return {
-        "attempt": number,
-        "status": status,
-        "started": _time(started_ms),
-        "ended": _time(ended_ms),
-        "error": error,
-        "log": log,
-    }
 
 
 def _periods(run: StoredRun) -> dict[str, dict[str, int]]:
@@ -336,10 +335,10 @@ def _reason(reason: explanations.Reason) -> Reason:
         "text": reason.text,
         **cast(_About, reason.about),
         "needs": reason.needs,
-        "until": _time(reason.until_ms),
+        "until": time_or_none(reason.until_ms),
         "because": [_reason(each) for each in reason.because],
     }
 
 
-def _time(time_ms: int | None) -> str | None:
+def time_or_none(time_ms: int | None) -> str | None:
     return iso(time_ms) if time_ms else None

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 
 from tidegate.events import exact_json
+from tidegate.times import MINUTE_MS, SECOND_MS
 from tidegate_ops.cli.output import print_table, say
 
 # Every command imports this module, and most start without the engine.
 if TYPE_CHECKING:
-    from tidegate.operations.runs import NodeLogs, Reason, Run, RunDetail, RunNode
+    from tidegate.operations.logs import NodeLogs
+    from tidegate.operations.runs import Reason, Run, RunDetail, RunNode
 
 _STYLES = {
     "succeeded": "green",
@@ -27,16 +29,25 @@ _PREVIEW_CHARS = 60
 
 def print_runs(runs: Sequence[Run]) -> None:
     rows = [
-        (run["id"], run["kind"], run["scheduled_time"], _status(run), run["started"], run["ended"])
+        (
+            run["id"],
+            run["kind"],
+            run["scheduled_time"],
+            _status(run),
+            run["started"],
+            run["ended"],
+            _took(run),
+        )
         for run in runs
     ]
-    print_table(["Run", "Kind", "Scheduled", "Status", "Started", "Ended"], rows)
+    print_table(["Run", "Kind", "Scheduled", "Status", "Started", "Ended", "Took"], rows)
 
 
 def print_run(run: RunDetail) -> None:
     say(f"{run['id']}: {_status(run).plain}")
     started = f", started {run['started']}" if run["started"] else ""
-    say(f"{run['kind'].capitalize()} run for {run['scheduled_time']}{started}")
+    took = f", took {_took(run)}{'' if run['ended'] else ' so far'}" if run["started"] else ""
+    say(f"{run['kind'].capitalize()} run for {run['scheduled_time']}{started}{took}")
     for name, value in run["params"].items():
         say(f"  {name} = {_preview(value)}")
     if run["input"] is not None:
@@ -134,6 +145,15 @@ def _parents_first(parents: Mapping[str, Sequence[str]]) -> list[str]:
 def _status(subject: Run | RunNode) -> Text:
     stale = " (stale)" if subject.get("stale") else ""
     return Text(subject["status"] + stale, style=_STYLES.get(subject["status"], "dim"))
+
+
+def _took(run: Run) -> str | None:
+    if (took_ms := run["took_ms"]) is None:
+        return None
+    if took_ms < MINUTE_MS:
+        return f"{took_ms // 100 / 10:g}s"
+    minutes, seconds = divmod(took_ms // SECOND_MS, 60)
+    return f"{minutes}m {seconds}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60}m"
 
 
 def _short(time: str | None, run_started: str | None) -> str | None:

@@ -4,6 +4,7 @@ import pytest
 
 from tidegate.errors import UsageError
 from tidegate.operations import repairs, runs, workflows
+from tidegate.operations.logs import node_logs
 
 LOOP = """
     w:
@@ -80,9 +81,7 @@ def test_a_failed_item_fails_the_loop_after_the_others_have_run(desk):
     assert [d.status(child) for child in loop["runs"]] == ["succeeded", "failed", "succeeded"]
     assert loop["error"] == f"1 of 3 items failed; see {loop['runs'][1]}"
     assert "node a failed" in d.why(run)
-    assert (
-        f"{loop['runs'][1]} failed\n  a: /" in runs.node_logs(d.rt, run, "l")["attempts"][0]["log"]
-    )
+    assert f"{loop['runs'][1]} failed\n  a: /" in node_logs(d.rt, run, "l")["attempts"][0]["log"]
     assert d.alerts == [f"Run {run} failed"]
 
 

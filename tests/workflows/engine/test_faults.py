@@ -9,6 +9,7 @@ from tests.support.faults import WRITES, Crash, intercepted, once, raising
 from tidegate.backends.ports import QUEUES
 from tidegate.errors import UnavailableError
 from tidegate.operations import backfills, runs, workflows
+from tidegate.operations.logs import node_logs
 from tidegate.times import MINUTE_MS
 
 
@@ -29,7 +30,7 @@ def test_input_that_kills_its_worker_ends_as_a_failure(desk, settings, attempts)
     node = d.show(run)["nodes"]["a"]
     assert (d.status(run), node["attempts"]) == ("failed", attempts)
     assert node["error"] == "its worker died or ran out of time"
-    assert {each["status"] for each in runs.node_logs(d.rt, run, "a")["attempts"]} == {"failed"}
+    assert {each["status"] for each in node_logs(d.rt, run, "a")["attempts"]} == {"failed"}
 
 
 def test_a_worker_that_overruns_its_lease_is_overtaken(any_desk):

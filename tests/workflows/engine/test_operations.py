@@ -5,6 +5,7 @@ import pytest
 from tests.support.bench import at
 from tidegate.errors import NotFoundError, TidegateError, UsageError
 from tidegate.operations import repairs, runs, workflows
+from tidegate.operations.logs import node_logs
 from tidegate.workflows.runs.creation import start_event_run
 
 ONE = "w: {max_active: 1, nodes: {a: {work: a}}}"
@@ -99,7 +100,7 @@ def test_logs_and_then_runs_are_removed_after_their_retention(any_desk):
     run = d.run(input_value="x" * 5000)
 
     def log():
-        return runs.node_logs(d.rt, run, "a")["attempts"][0]["log"]
+        return node_logs(d.rt, run, "a")["attempts"][0]["log"]
 
     d.advance("23h")
     assert log().splitlines()[:-1] == [str(n) for n in range(1, 100_001)]

@@ -1,6 +1,7 @@
 import pytest
 
 from tidegate.operations import repairs, runs
+from tidegate.operations.logs import node_logs
 
 FIRST = "w@20260101T000000Z"
 
@@ -69,7 +70,7 @@ def test_each_attempt_keeps_its_own_log(desk):
         """
     )
     run = d.run(params={"dir": str(d.root)})
-    attempts = runs.node_logs(d.rt, run, "a")["attempts"]
+    attempts = node_logs(d.rt, run, "a")["attempts"]
     assert [(each["status"], each["log"]) for each in attempts] == [
         ("failed", "try\n"),
         ("succeeded", "try\ndone\n"),

@@ -60,10 +60,25 @@ def run(
 
 
 @commands.with_session
-def runs(session: Session, workflow: WorkflowName) -> None:
+def runs(
+    session: Session,
+    workflow: WorkflowName,
+    status: Annotated[
+        list[str] | None,
+        typer.Option("--status", metavar="STATUS", help="Such as failed; repeatable."),
+    ] = None,
+    first: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Scheduled then or later.")
+    ] = None,
+    last: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="Included; a date wholly.")
+    ] = None,
+) -> None:
     """List a workflow's runs, oldest first."""
-    found = operations.runs.list_runs(session.rt, workflow)
-    session.answer(found, run_views.print_runs if found else f"{workflow} has no runs")
+    wanted = operations.runs.run_filter(session.rt, status or (), first, last)
+    found = operations.runs.list_runs(session.rt, workflow, wanted)
+    none = f"{workflow} has no {'such ' if status or first or last else ''}runs"
+    session.answer(found, run_views.print_runs if found else none)
 
 
 @commands.with_session
@@ -75,7 +90,7 @@ def show(session: Session, run_id: RunId) -> None:
 @commands.with_session
 def logs(session: Session, run_id: RunId, node: NodeArgument) -> None:
     """Print the log of each attempt of a node."""
-    session.answer(operations.runs.node_logs(session.rt, run_id, node), run_views.print_logs)
+    session.answer(operations.logs.node_logs(session.rt, run_id, node), run_views.print_logs)
 
 
 @commands.with_session
