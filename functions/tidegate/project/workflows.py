@@ -138,7 +138,7 @@ class Workflow(Model):
     nodes: dict[Name, Node]
     """At most 400, counting nested ones."""
     schedule: str | None = None
-    """Cron: five fields, or six with seconds first."""
+    """Cron: five fields, six with seconds first, or a name such as `@daily`."""
     timezone: Zone | None = None
     """The zone of its schedule and parameters; by default the project's."""
     start: TimeText | None = None

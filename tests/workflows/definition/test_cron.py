@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.bench import at
-from tidegate.times import DAY_MS, iso, zone_named
+from tidegate.times import DAY_MS, iso, to_datetime, zone_named
 from tidegate.workflows.definition.cron import Schedule
 
 NEW_YORK = zone_named("America/New_York")
@@ -92,10 +92,60 @@ def test_meaning_decides_equality():
     assert not Schedule("0 2,3 * * 1", UTC).at_most_daily
 
 
-@pytest.mark.parametrize("text", ["", "@daily", "* * * *", "61 * * * *", "0 0 30 2 *", "? * * * *"])
+@pytest.mark.parametrize("text", ["", "daily", "* * * *", "61 * * * *", "0 0 30 2 *", "? * * * *"])
 def test_a_bad_schedule_is_refused_with_a_fix(text):
     with pytest.raises(ValueError, match="; "):
         Schedule(text, UTC)
+
+
+@pytest.mark.parametrize(
+    ("name", "cron"),
+    [
+        ("@hourly", "0 * * * *"),
+        ("@DAILY", "0 0 * * *"),
+        (" @Midnight\n", "0 0 * * *"),
+        ("@weekly", "0 0 * * 0"),
+        ("@monthly", "0 0 1 * *"),
+        ("@yearly", "0 0 1 1 *"),
+        ("@annually", "0 0 1 1 *"),
+    ],
+)
+def test_a_name_means_what_crontab_says(name, cron):
+    assert Schedule(name, NEW_YORK) == Schedule(cron, NEW_YORK)
+
+
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        ("@once", "tidegate run"),
+        ("@Reboot", "tidegate run"),
+        ("@every 5m", "write a step"),
+        ("@dayly", "@hourly, @daily"),
+        ("@daily 0 2 * *", "alone"),
+    ],
+)
+def test_another_name_is_refused_with_what_to_do(text, fix):
+    with pytest.raises(ValueError, match=f"is not a schedule; .*{fix}"):
+        Schedule(text, UTC)
+
+
+@pytest.mark.parametrize(
+    ("field", "days"),
+    [
+        ("FRI-SUN", "Fri Sat Sun"),
+        ("5-7", "Fri Sat Sun"),
+        ("5-0", "Fri Sat Sun"),
+        ("mon-sun", "Mon Tue Wed Thu Fri Sat Sun"),
+        ("MON-SUN/2", "Mon Wed Fri Sun"),
+        ("TUE-SUN/2", "Tue Thu Sat"),
+        ("TUE,6-SUN", "Tue Sat Sun"),
+        ("SUN-SUN", "Sun"),
+        ("SUN-TUE", "Mon Tue Sun"),
+    ],
+)
+def test_a_range_of_weekdays_may_end_on_sunday(field, days):
+    week = between(Schedule(f"0 9 * * {field}", UTC), at("2026-06-01"), at("2026-06-08"))
+    assert [f"{to_datetime(each):%a}" for each in week] == days.split()
 
 
 FIELD = st.lists(st.sampled_from([*"*?L/,-#W²", "1", "5", "30", "mon"]), min_size=1, max_size=3)

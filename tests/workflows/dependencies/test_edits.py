@@ -15,7 +15,7 @@ from tidegate.project.model import Project
 from tidegate.times import MINUTE_MS
 from tidegate.workflows.definition.timetable import fires
 from tidegate.workflows.definition.windows import interval_at
-from tidegate.workflows.runs.control import Control, revised
+from tidegate.workflows.runs.control import Control, load_control, revised
 from tidegate.workflows.triggers import scheduler
 
 TWO, FIVE, HOURLY = "0 2 * * *", "0 5 * * *", "0 * * * *"
@@ -61,6 +61,17 @@ def test_the_first_window_starts_at_the_old_schedules_last_time(desk, old, new, 
     edit(d, new, more)
     d.advance("42h")
     assert windows(d) == expected
+
+
+def test_a_name_for_the_same_schedule_is_no_edit_and_implies_a_match(desk):
+    d = desk(flow(HOURLY), top=lake(), now="2026-01-02T09:30Z")
+    d.advance("1h")
+    follower = f'v: {{schedule: "{HOURLY}", after: [{{workflow: w}}], nodes: {{b: {{work: b}}}}}}'
+    d.redeploy(f"{flow('@hourly')}\n{follower}")
+    d.advance("1h")
+    assert windows(d) == [("02T09", 1), ("02T10", 1)]
+    assert load_control(d.rt, "w").value.edits == ()
+    assert d.work.names == ["a", "a", "b"]
 
 
 def test_from_daily_to_hourly_and_back(desk):

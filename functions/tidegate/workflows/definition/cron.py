@@ -4,6 +4,7 @@ cronsim walks the wall clock. Which instants a wall time means is decided here, 
 because cronsim applies them neither to six fields nor alike in both directions.
 """
 
+import re
 from collections.abc import Hashable, Iterable
 from datetime import UTC, datetime, timedelta, tzinfo
 
@@ -18,8 +19,27 @@ _YEARS = range(1900, 2300)
 _SOME_WALL_TIME = datetime(2000, 1, 1)
 _FORM = (
     "write minute, hour, day of month, month and day of week, as in '30 2 * * *', "
-    "or six fields with seconds first"
+    "or six fields with seconds first, or a name such as '@daily'"
 )
+_NAMED = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * SUN",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_BY_HAND = "remove `schedule`, and start the workflow with `tidegate run`"
+# What to do in place of the names that other schedulers have.
+_NOT_OURS = {
+    "@once": _BY_HAND,
+    "@reboot": _BY_HAND,
+    "@continuous": "remove `schedule` and let a pipe start it, or write '* * * * *'",
+    "@quarterly": "write '0 0 1 */3 *'",
+    "@every": "write a step, as in '*/15 * * * *' for every 15 minutes",
+}
+_RANGE_TO_SUNDAY = re.compile(rf"\b(0*[1-7]|{'|'.join(WEEKDAYS[1:])})-(?:SUN|0+)\b")
 
 
 class Schedule:
@@ -99,7 +119,10 @@ class Schedule:
 def _six_fields(text: str) -> list[str]:
     if len(text) > _TEXT_MAX_CHARS:
         raise ValueError(f"the schedule is over {_TEXT_MAX_CHARS} characters; use ranges or steps")
-    fields = text.upper().split()
+    fields = _NAMED.get(text.strip().lower(), text).upper().split()
+    if fields and fields[0].startswith("@"):
+        names = "write @hourly, @daily, @weekly, @monthly or @yearly alone, or five cron fields"
+        raise ValueError(f"{text!r} is not a schedule; {_NOT_OURS.get(fields[0].lower(), names)}")
     if len(fields) not in (5, 6):
         raise ValueError(f"{text!r} is not a schedule (it needs five or six fields); {_FORM}")
     *time_of_day, day, month, weekday = ["0", *fields][-6:]
@@ -107,6 +130,7 @@ def _six_fields(text: str) -> list[str]:
     weekday = {"?": "*", "L": "SAT"}.get(weekday, weekday)
     for number, name in enumerate(WEEKDAYS):
         weekday = weekday.replace(f"{name}L", f"{number}L")  # cronsim takes only the number here
+    weekday = _RANGE_TO_SUNDAY.sub(r"\1-7", weekday)  # cronsim's ranges only rise
     return [*time_of_day, "*" if day == "?" else day, month, weekday]
 
 
