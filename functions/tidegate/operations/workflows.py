@@ -24,6 +24,7 @@ class Wait(TypedDict, total=False):
     sink: str
     match: str
     shift: str
+    lookback: str
 
 
 class WorkflowNode(TypedDict):

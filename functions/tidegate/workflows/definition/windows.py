@@ -1,15 +1,20 @@
 """Which upstream times, or which periods of a sink, an external dependency means."""
 
-from datetime import tzinfo
+from datetime import timedelta, tzinfo
 from typing import NamedTuple
 
+from tidegate.lake.periods import Period, Unit, period_at, period_unit, periods_between
 from tidegate.project.model import Project
+from tidegate.project.sinks import Sink
 from tidegate.project.workflows import Dependency, Match, Workflow
+from tidegate.times import DAY_MS, to_datetime, to_ms
 from tidegate.workflows.definition.cron import Schedule
 from tidegate.workflows.definition.timetable import Times, midnight_ms, schedule_of
 
 # These wait for one upstream time, and the others for all those in a range.
 SINGLE = ("nearest", "previous")
+# Every run looks up each of its periods, and keeps their revisions in its one item.
+LOOKBACK_MAX_MS: dict[Unit, int] = {"hour": 100 * DAY_MS, "day": 400 * DAY_MS}
 
 
 class Window(NamedTuple):
@@ -62,6 +67,31 @@ def run_window(
     else:
         return Window(0, time_ms + shift_ms - (match == "previous"))
     return Window(first_ms + shift_ms, last_ms + shift_ms)
+
+
+def periods_in(
+    window: Window, wait: Dependency, sink: Sink, zone: tzinfo, day_zone: tzinfo | None
+) -> list[Period]:
+    """The periods that end in the window, so that each has one run, and those of the lookback.
+
+    `zone` is the sink's. `day_zone` is the workflow's, if its windows are whole days.
+    """
+    unit = period_unit(sink)
+    assert unit is not None
+    # An interval holds its end, and a day its start.
+    start_ms = window.first_ms - (wait.match == "interval")
+    end_ms = window.last_ms + (wait.match != "interval")
+    own_ms = period_at(unit, zone, start_ms).start_ms
+    first_ms = _earlier(own_ms, wait.lookback_ms, zone if unit == "day" else day_zone)
+    return [each for each in periods_between(sink, zone, first_ms, end_ms) if each.end_ms <= end_ms]
+
+
+def _earlier(time_ms: int, duration_ms: int, day_zone: tzinfo | None) -> int:
+    """With a zone, whole days move the calendar, so a clock change adds or drops no period."""
+    days, rest_ms = divmod(duration_ms, DAY_MS)
+    if day_zone is None or not days:
+        return time_ms - duration_ms
+    return to_ms(to_datetime(time_ms, day_zone) - timedelta(days=days)) - rest_ms
 
 
 def narrowed(match: Match, window: Window, upstream: Times) -> Window | None:

@@ -12,6 +12,7 @@ from tidegate.backends.ports import ConflictError, Key
 from tidegate.journal import log
 from tidegate.lake.periods import Period
 from tidegate.project.model import Project
+from tidegate.project.workflows import dependencies_of
 from tidegate.runtime.alerts import alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import TICK_MS
@@ -191,8 +192,11 @@ def _readers(rt: Runtime, gap: Gap) -> list[str]:
 
 
 def _still_matters(rt: Runtime, gap: Gap) -> bool:
-    nodes = (n for name in _readers(rt, gap) for n in rt.project.workflows[name].nodes.values())
-    is_recent = gap.end_ms > rt.now_ms() - _RECENT_MS
+    readers = [rt.project.workflows[name] for name in _readers(rt, gap)]
+    nodes = (node for each in readers for node in each.nodes.values())
+    waits = (wait for each in readers for wait in dependencies_of(each) if wait.sink == gap.sink)
+    lookback_ms = max((wait.lookback_ms for wait in waits), default=0)
+    is_recent = gap.end_ms > rt.now_ms() - _RECENT_MS - lookback_ms
     is_whole = any(gap.sink in renames.whole_sinks(rt.project, node) for node in nodes)
     return is_recent or is_whole or renames.is_keyed(rt.project, gap.sink)
 

@@ -6,14 +6,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from tidegate.backends.ports import ConflictError
-from tidegate.lake.periods import Period, period_unit, periods_between
+from tidegate.lake.periods import Period, period_unit
 from tidegate.project.workflows import Dependency
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
 from tidegate.times import compact
 from tidegate.workflows.definition.graph import WHOLE, Graph
 from tidegate.workflows.definition.renames import Gap, is_keyed, whole_sinks
-from tidegate.workflows.definition.windows import SINGLE, Window, narrowed, run_window
+from tidegate.workflows.definition.windows import SINGLE, Window, narrowed, periods_in, run_window
 from tidegate.workflows.dependencies import lineage
 from tidegate.workflows.dependencies.late_runs import (
     decide_late_run,
@@ -89,12 +89,9 @@ def awaited_periods(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> li
     sink = rt.project.sinks.get(wait.sink)
     if sink is None or period_unit(sink) is None:
         return None
-    # A run takes the periods that end in its window, so that each period has exactly one run.
-    first_ms, last_ms = _window(run, graph, wait)
-    if wait.match != "interval":
-        first_ms, last_ms = first_ms + 1, last_ms + 1
-    periods = periods_between(sink, rt.project.zone(sink), first_ms - 1, last_ms)
-    return [each for each in periods if first_ms <= each.end_ms <= last_ms]
+    by_days = wait.match == "previous_day" or (graph.schedule and graph.schedule.at_most_daily)
+    window, day_zone = _window(run, graph, wait), graph.zone if by_days else None
+    return periods_in(window, wait, sink, rt.project.zone(sink), day_zone)
 
 
 def gaps_for(rt: Runtime, run: Run, graph: Graph, node: int) -> list[Gap]:

@@ -7,7 +7,7 @@ from tidegate.loader.checks.findings import Finding, Findings, suggest
 from tidegate.project.model import Project
 from tidegate.project.values import KeyPath, spell_duration
 from tidegate.project.workflows import Dependency, Match, Workflow, each_node
-from tidegate.workflows.definition.windows import match_of
+from tidegate.workflows.definition.windows import LOOKBACK_MAX_MS, match_of
 
 _RUNS: dict[Match, str] = {
     "day": "every run of {} scheduled on the same local day",
@@ -54,6 +54,8 @@ def check_waits(project: Project, name: str) -> Findings:
             yield from _check_sink_wait(project, workflow, wait.sink, wait.match, key_path)
         else:
             yield from _check_workflow_wait(project, workflow, wait, key_path)
+        if wait.lookback_ms:
+            yield from _check_lookback(project, wait, (*key_path, "lookback"))
 
 
 def describe_waits(project: Project) -> list[str]:
@@ -64,7 +66,9 @@ def describe_waits(project: Project) -> list[str]:
             match = match_of(project, workflow, wait) or "nearest"
             if wait.sink:
                 unit = period_unit(project.sink(wait.sink))
-                what = f"the {unit}s of sink {wait.sink} {_PERIODS[match]} to be sealed"
+                back = spell_duration(wait.lookback_ms)
+                more = f", and those of a lookback of {back}," if wait.lookback_ms else ""
+                what = f"the {unit}s of sink {wait.sink} {_PERIODS[match]}{more} to be sealed"
             else:
                 what = (f"node {wait.node} in " if wait.node else "") + _RUNS[match]
                 what = what.format(wait.workflow)
@@ -89,6 +93,20 @@ def _check_sink_wait(
     elif match != "previous_day" and workflow.schedule is None:
         problem = "without a schedule there is no interval of periods to wait for"
         yield Finding(key_path, problem, "add a schedule, or match: previous_day")
+
+
+def _check_lookback(project: Project, wait: Dependency, key_path: KeyPath) -> Findings:
+    sink = project.sinks.get(wait.sink or "")
+    if wait.sink is None:
+        fix = "remove it; `match` and `shift` choose the runs of a workflow"
+        yield Finding(key_path, "lookback applies only to a sink", fix)
+    elif sink and sink.key:
+        problem = f"sink {wait.sink} has a key, so its view already holds all its rows"
+        yield Finding(key_path, problem, "remove lookback")
+    elif sink and (unit := period_unit(sink)) and wait.lookback_ms > LOOKBACK_MAX_MS[unit]:
+        most = spell_duration(LOOKBACK_MAX_MS[unit])
+        fix = f"shorten it, or `read` the whole sink as {{sink: {wait.sink}, periods: all}}"
+        yield Finding(key_path, f"the lookback is over {most}, the most for a sink of {unit}s", fix)
 
 
 def _check_workflow_wait(
