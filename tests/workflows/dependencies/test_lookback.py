@@ -1,9 +1,11 @@
 """`lookback` on a sink."""
 
+from textwrap import dedent
+
 import pytest
 
 from tests.support.bench import at
-from tests.support.checking import assert_marked, load
+from tests.support.checking import assert_marked, findings, load
 from tests.support.flows import KAFKA
 from tests.workflows.dependencies import test_renames as renames
 from tests.workflows.dependencies.test_late_runs import HOURLY, lake, send, stale
@@ -142,3 +144,20 @@ def test_what_check_refuses(tmp_path):
                 after: [{{workflow: u, lookback: 1d}}]  #! applies only to a sink
         """,
     )
+
+
+@pytest.mark.parametrize(
+    ("cron", "wait", "sql", "warns"),
+    [
+        ("5 * * * *", "", "from s where t < ${interval.end}", True),
+        ("*/30 * * * *", "", "from s where t between 1 and '${interval.end}'", True),
+        ("0 2 * * *", ", match: previous_day", "from s where t < ${interval.end}", True),
+        ("0 2 * * *", "", "from s where t < ${interval.end}", False),
+        ("5 * * * *", ", shift: 1h", "from s where t < ${interval.end}", False),
+        ("5 * * * *", "", "select ${interval.end} as made from s", False),
+    ],
+)
+def test_check_warns_of_an_interval_that_the_view_does_not_reach(tmp_path, cron, wait, sql, warns):
+    workflow = flow(f"sink: s, lookback: 1h{wait}", cron, f'{{sql: "{sql}"}}')
+    found = findings(tmp_path, f"name: x\n{dedent(lake())}\nworkflows: {{{workflow}}}")
+    assert ["warning: the view of s holds whole hours" in each for each in found] == [True] * warns

@@ -1,13 +1,22 @@
 """Checks external dependencies, and describes what each one waits for."""
 
+import re
 from collections.abc import Iterator
+from itertools import islice
 
 from tidegate.lake.periods import period_unit
 from tidegate.loader.checks.findings import Finding, Findings, suggest
 from tidegate.project.model import Project
 from tidegate.project.values import KeyPath, spell_duration
 from tidegate.project.workflows import Dependency, Match, Workflow, each_node
-from tidegate.workflows.definition.windows import LOOKBACK_MAX_MS, match_of
+from tidegate.workflows.definition.timetable import NEVER_MS, fires
+from tidegate.workflows.definition.windows import (
+    LOOKBACK_MAX_MS,
+    match_of,
+    own_schedule,
+    periods_in,
+    run_window,
+)
 
 _RUNS: dict[Match, str] = {
     "day": "every run of {} scheduled on the same local day",
@@ -20,6 +29,9 @@ _PERIODS: dict[Match, str] = {
     "interval": "from its previous scheduled time up to its own",
     "previous_day": "of the day before",
 }
+_UP_TO_END = re.compile(r"(?i)(?:<=?|\band)\s*(?:timestamptz\s*)?'?\$\{ *interval\.end")
+_SAMPLE_FROM_MS = 1_767_225_600_000  # 2026
+_SAMPLED_TIMES = 3
 
 
 def each_wait(name: str, workflow: Workflow) -> Iterator[tuple[KeyPath, str | None, Dependency]]:
@@ -51,7 +63,8 @@ def check_waits(project: Project, name: str) -> Findings:
             fix = "write {workflow: W}, {workflow: W, node: N} or {sink: S}"
             yield Finding(key_path, "this dependency does not name one thing", fix)
         elif wait.sink:
-            yield from _check_sink_wait(project, workflow, wait.sink, wait.match, key_path)
+            found = list(_check_sink_wait(project, workflow, wait.sink, wait.match, key_path))
+            yield from found or _check_view_reaches_end(project, workflow, wait, key_path)
         else:
             yield from _check_workflow_wait(project, workflow, wait, key_path)
         if wait.lookback_ms:
@@ -93,6 +106,34 @@ def _check_sink_wait(
     elif match != "previous_day" and workflow.schedule is None:
         problem = "without a schedule there is no interval of periods to wait for"
         yield Finding(key_path, problem, "add a schedule, or match: previous_day")
+
+
+def _check_view_reaches_end(
+    project: Project, workflow: Workflow, wait: Dependency, key_path: KeyPath
+) -> Findings:
+    """A row that is in one run's interval, but in the next run's periods, is counted by neither."""
+    sink = project.sink(wait.sink or "")
+    texts = (node.sql for _, node in each_node(workflow.nodes) if isinstance(node.sql, str))
+    if sink.key or not any(_UP_TO_END.search(each) and str(wait.sink) in each for each in texts):
+        return
+    try:
+        schedule = own_schedule(project, workflow)
+    except ValueError:
+        return  # it is reported elsewhere
+    if schedule is None:
+        return
+    own = wait.model_copy(update={"match": wait.match or "interval", "lookback_ms": 0})
+    for time_ms in islice(fires(schedule, _SAMPLE_FROM_MS, NEVER_MS), _SAMPLED_TIMES):
+        window = run_window(own.match or "interval", own.shift_ms, time_ms, schedule.zone, schedule)
+        periods = periods_in(window, own, sink, project.zone(sink), None)
+        if not periods or periods[-1].end_ms < time_ms:
+            problem = (
+                f"the view of {wait.sink} holds whole {period_unit(sink)}s, and ends before "
+                "${interval.end}, so SQL that keeps only the interval's rows loses some"
+            )
+            fix = "schedule it where a period ends, and start it later with a node's `delay`"
+            yield Finding(key_path, problem, fix, warning=True)
+            return
 
 
 def _check_lookback(project: Project, wait: Dependency, key_path: KeyPath) -> Findings:
