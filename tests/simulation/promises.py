@@ -11,6 +11,8 @@ from tests.support.flows import content, keys, manifest, rows
 from tidegate.operations import backfills, pipes, runs, workflows
 from tidegate.times import HOUR_MS, MINUTE_MS, compact
 from tidegate.workflows.dependencies.waiters import readers_from
+from tidegate.workflows.runs.state import Status
+from tidegate.workflows.runs.store import load_run
 
 _PARENTS = {"left": ["first"], "right": ["first"], "last": ["left", "right"]}
 
@@ -20,6 +22,9 @@ class Watcher:
         self._simulation = simulation
         self._published = {}
         self._manifests = {}
+        self._failed = set()
+        # By run: how often it has ended as failed, and how often a backfill's kill may be why.
+        self.failures, self.killed_backfills = Counter(), Counter()
 
     def on_write(self, name, arguments):
         if not name.startswith("objects."):
@@ -34,6 +39,23 @@ class Watcher:
                 before = self._manifests.get(key, now)
                 assert now == before or now["revision"] > before["revision"], f"{key} went back"
                 self._manifests[key] = now
+
+    def around_call(self, name, proceed, arguments):
+        """Unlike `on_write`, it also sees the work that is done with no faults."""
+        result = proceed()
+        if name == "table.write":
+            self._count_failures(arguments)
+        return result
+
+    def _count_failures(self, writes):
+        for key in (each.key for each in writes if each.key.partition == "runs#load"):
+            run = load_run(self._simulation.bench.rt, f"load@{key.sort}")
+            if not run or run.status is not Status.FAILED:
+                self._failed.discard(key)
+            elif key not in self._failed:
+                self._failed.add(key)
+                self.failures[run.id] += 1
+                self.killed_backfills[run.id] += bool(run.killed and run.backfill)
 
     def on_call(self, name, payload):
         """No node starts before its time, its parents, its periods and its upstream run."""
@@ -61,6 +83,7 @@ def check_all(simulation):
     _check_pushes(simulation)
     _check_counts(simulation)
     _check_runs(simulation)
+    _check_handlers(simulation)
     _check_windows(simulation)
 
 
@@ -170,6 +193,16 @@ def _check_runs(simulation):
         _check_newest_is_fresh(simulation, time)
 
 
+def _check_handlers(simulation):
+    rt, watcher = simulation.host.rt, simulation.watcher
+    shown = [runs.show_run(rt, run["id"]) for run in runs.list_runs(rt, "tell")]
+    assert all(run["status"] == "succeeded" for run in shown), "a handler is stuck"
+    handled = Counter(run["input"]["run"] for run in shown)
+    assert handled <= watcher.failures, f"handled too often: {handled - watcher.failures}"
+    unhandled = watcher.failures - watcher.killed_backfills - handled
+    assert not unhandled, f"not handled: {unhandled}"
+
+
 def _check_windows(simulation):
     """However its schedule was edited, `digest` reads each hour once, and its windows abut."""
     rt = simulation.host.rt
@@ -195,7 +228,7 @@ def _check_windows(simulation):
 
 def _check_results(run):
     """Only the current attempt's result counts."""
-    nodes = run["nodes"]
+    nodes = {name: node for name, node in run["nodes"].items() if name != "extra"}
     for name, node in nodes.items():
         parents = {parent: nodes[parent]["output"] for parent in _PARENTS.get(name, [])}
         assert node["output"] == {"attempt": node["attempts"], "saw": parents}, (run["id"], name)

@@ -16,6 +16,7 @@ from tests.simulation.world import (
     project_for,
 )
 from tests.support.bench import at
+from tests.support.faults import intercepted
 from tidegate.handlers import tick
 from tidegate.operations import backfills, repairs, runs, workflows
 from tidegate.operations.failures import Choice, redrive
@@ -41,6 +42,7 @@ class Simulation(Driver):
         self.variant = Variant.drawn(random)
         super().__init__(seed, folder, random, self._some_project(), BEGINS)
         self.watcher = promises.Watcher(self)
+        self.host.base = intercepted(self.host.base, self.watcher.around_call)
         self.workers = Workers(self.host, random, Odds.drawn(random), self.watcher.on_write)
         self.functions = Functions(random, self.workers.pause, self.watcher.on_call)
         self.functions.failure_chance = random.choice([0, 0.2, 0.6])
@@ -113,7 +115,10 @@ class Simulation(Driver):
     def _kill_backfill(self, rt):
         """At any stage: before its runs are made, while they wait, or while they run."""
         if started := backfills.list_backfills(rt):
-            repairs.kill(rt, self.random.choice(started)["id"])
+            backfill = self.random.choice(started)["id"]
+            repairs.kill(rt, backfill)
+            if self.random.random() < 0.4:
+                backfills.resume_backfill(rt, backfill)
 
     def _operate(self, rt):
         """An operator, racing the workers."""
@@ -125,12 +130,16 @@ class Simulation(Driver):
         elif choice == "backfill" and random.random() < 0.5:
             first, last = at(HOURS[0]), min(rt.now_ms(), at(HOURS[1]))
             downstream, parallel = random.random() < 0.7, random.choice([1, 2])
-            request = backfills.Request("load", first, last, (), downstream, parallel)
+            request = backfills.Request(
+                "load", first, last, (), downstream, parallel, missing=random.random() < 0.3
+            )
             started = backfills.start_backfill(rt, request)
             if random.random() < 0.3:
                 repairs.kill(rt, started["id"])
         elif known and choice == "kill":
-            repairs.kill(rt, random.choice(known)["id"])
+            node = random.choice([None, None, "first", "right"])
+            repairs.kill(rt, random.choice(known)["id"], node=node)
         elif known:
             node = random.choice(["first", "left", "last"])
-            repairs.rerun(rt, random.choice(known)["id"], node=node, downstream=True)
+            run, latest = random.choice(known)["id"], random.random() < 0.5
+            repairs.rerun(rt, run, node=node, downstream=True, latest=latest)

@@ -61,6 +61,8 @@ def project_for(variant, schedule, root, state):
     of_queue = (
         f"sns, {{array: $.{'wrong' if state == 'mistaken' else 'orders'}}}" if of_topic else ""
     )
+    # An edit of the graph, which moves every other node's index in the file.
+    extra = "extra: {virtual: true}" if SCHEDULES.index(schedule) % 2 else ""
     text = f"""
 name: shop
 runtime: {{env: {{SIMULATED_STATE: {state}}}}}
@@ -85,12 +87,18 @@ workflows:
     end: {HOURS[-1]}
     after: [{{sink: lake}}]
     on_late: rerun
+    on_failure: tell
     max_active: 2
     nodes:
+      {extra}
       first: {{lambda: "{FUNCTION}first", retry: {{times: 1, interval: 30s}}}}
       left: {{lambda: "{FUNCTION}left", after: [first]}}
       right: {{lambda: "{FUNCTION}right", after: [first], delay: 5m}}
       last: {{lambda: "{FUNCTION}last", after: [left, right]}}
+  tell:
+    referenceable: true
+    nodes:
+      done: {{virtual: true}}
   report:
     schedule: "0 * * * *"
     start: {HOURS[0]}

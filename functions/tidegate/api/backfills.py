@@ -16,6 +16,8 @@ routes = Routes()
 
 Downstream = Annotated[bool, Meta(description="The dependants too.")]
 Reverse = Annotated[bool, Meta(description="Newest first.")]
+Missing = Annotated[bool, Meta(description="Leave out the times that have a good result.")]
+Parallel = Annotated[int, Meta(description="How many runs at a time.")]
 
 
 class BackfillPreview(Page[backfills.PlannedRun]):
@@ -28,6 +30,7 @@ class Preview(Paging, frozen=True, kw_only=True):
     nodes: Nodes = ()
     downstream: Downstream = False
     reverse: Reverse = False
+    missing: Missing = False
 
 
 class StartBackfill(Given, frozen=True):
@@ -36,14 +39,18 @@ class StartBackfill(Given, frozen=True):
     nodes: Nodes = ()
     downstream: Downstream = False
     reverse: Reverse = False
-    parallel: Annotated[int, Meta(description="How many runs at a time.")] = 1
+    missing: Missing = False
+    parallel: Parallel = 1
+
+
+class Resume(Given, frozen=True):
+    parallel: Parallel | None = None
 
 
 @routes.get("/api/workflows/{workflow}/backfills/preview")
 def preview_backfill(rt: Runtime, workflow: str, given: Preview) -> BackfillPreview:
     """The runs that a backfill would make, in their order, with their parameters."""
-    planned = backfills.preview_backfill(rt, _request(rt, workflow, given))
-    return {**page_of(rt, by_offset(planned, given), given.limit), "total": len(planned)}
+    return _page(rt, backfills.preview_backfill(rt, _request(rt, workflow, given)), given)
 
 
 @routes.post("/api/workflows/{workflow}/backfills", 202)
@@ -66,11 +73,35 @@ routes.get("/api/backfills/{backfill}", name="get_backfill")(backfills.backfill_
 routes.post("/api/backfills/{backfill}/kill")(backfills.kill_backfill)
 
 
+@routes.get("/api/backfills/{backfill}/resume/preview")
+def preview_resume(rt: Runtime, backfill: str, given: Paging) -> BackfillPreview:
+    """The runs that resuming the backfill would make."""
+    return _page(rt, backfills.preview_resume(rt, backfill), given)
+
+
+@routes.post("/api/backfills/{backfill}/resume", 202)
+def resume_backfill(rt: Runtime, backfill: str, given: Resume) -> backfills.Backfill:
+    """Start a backfill of what this one left undone. If it is still going, that is the answer."""
+    return backfills.resume_backfill(rt, backfill, parallel=given.parallel)
+
+
+def _page(rt: Runtime, planned: list[backfills.PlannedRun], given: Paging) -> BackfillPreview:
+    total = sum(not each["left_out"] for each in planned)
+    return {**page_of(rt, by_offset(planned, given), given.limit), "total": total}
+
+
 def _request(
     rt: Runtime, workflow: str, given: Preview | StartBackfill, parallel: int = 1
 ) -> backfills.Request:
     zone = rt.project.zone()
     from_ms, to_ms = parse_time(given.start, zone), parse_end_time(given.to, zone)
     return backfills.Request(
-        workflow, from_ms, to_ms, given.nodes, given.downstream, parallel, given.reverse
+        workflow,
+        from_ms,
+        to_ms,
+        given.nodes,
+        given.downstream,
+        parallel,
+        given.reverse,
+        given.missing,
     )

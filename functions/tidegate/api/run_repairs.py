@@ -15,6 +15,11 @@ routes = Routes()
 class Rerun(Given, frozen=True):
     node: Annotated[str, Meta(description="Only this node.")] | None = None
     downstream: Annotated[bool, Meta(description="The node's descendants too.")] = False
+    latest: Annotated[bool, Meta(description="Take today's graph and inline code.")] = False
+
+
+class Kill(Given, frozen=True):
+    node: Annotated[str, Meta(description="Fail only this node.")] | None = None
 
 
 class SetSuccess(Given, frozen=True):
@@ -22,12 +27,15 @@ class SetSuccess(Given, frozen=True):
 
 
 @routes.post("/api/runs/{run}/rerun", 202)
-def rerun(rt: Runtime, run: str, given: Rerun) -> runs.Run:
+def rerun(rt: Runtime, run: str, given: Rerun) -> repairs.Rerun:
     """Run the run's nodes again."""
-    return repairs.rerun(rt, run, node=given.node, downstream=given.downstream)
+    return repairs.rerun(rt, run, node=given.node, downstream=given.downstream, latest=given.latest)
 
 
-routes.post("/api/runs/{run}/kill")(repairs.kill_run)
+@routes.post("/api/runs/{run}/kill")
+def kill_run(rt: Runtime, run: str, given: Kill) -> runs.Run:
+    """End the run, or one node of it, as failed, and stop its work."""
+    return repairs.kill_run(rt, run, node=given.node)
 
 
 @routes.post("/api/runs/{run}/freeze")

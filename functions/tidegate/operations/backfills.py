@@ -1,4 +1,4 @@
-"""Previews, starts, follows and kills backfills."""
+"""Previews, starts, follows, kills and resumes backfills."""
 
 import re
 from collections import Counter
@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypedDict, final
 
+from msgspec import structs
+
 from tidegate.backends import stored
-from tidegate.backends.ports import ConflictError, Task
+from tidegate.backends.ports import ConflictError, Key, Task
 from tidegate.backends.stored import Stored
-from tidegate.errors import NotFoundError, UnavailableError, UsageError
+from tidegate.errors import NotFoundError, TidegateError, UnavailableError, UsageError
 from tidegate.operations.runs import Run, summaries
 from tidegate.project.workflows import SLOTS_MAX
 from tidegate.runtime.invocation import Runtime
@@ -19,15 +21,17 @@ from tidegate.workflows.definition.variables import workflow_scope
 from tidegate.workflows.definition.windows import interval_at
 from tidegate.workflows.dependencies import waiting_dependants
 from tidegate.workflows.runs.creation import history_from, require_startable
-from tidegate.workflows.runs.idempotency import backfill_marker, started_by
+from tidegate.workflows.runs.idempotency import backfill_marker, resume_marker, started_by
 from tidegate.workflows.runs.spans import ID_PREFIX, PARTITION, Span, load_backfill
 from tidegate.workflows.runs.spans import Backfill as StoredBackfill
 from tidegate.workflows.runs.state import Status
-from tidegate.workflows.triggers import backfill
+from tidegate.workflows.triggers import backfill, backfill_missing
 from tidegate.workflows.triggers.backfill_plan import plan_spans, planned_runs
 
 # How long the caller helps with a kill before it is left to a worker.
 _KILLING_MS = 15 * SECOND_MS
+# The times that are left out are kept in the backfill's one item.
+_LEFT_MAX = 20_000
 
 _Range = TypedDict("_Range", {"from": str, "to": str})
 
@@ -41,6 +45,7 @@ class Backfill(_Range):
     created: str
     total: int
     killed: bool
+    resumes: str | None
 
 
 @final
@@ -58,6 +63,8 @@ class PlannedRun(TypedDict):
     stale: bool
     params: dict[str, str]
     nodes: list[str]
+    result: str | None  # the run that has given this time a good result, or is on its way to one
+    left_out: bool
 
 
 @dataclass(frozen=True)
@@ -69,13 +76,25 @@ class Request:
     downstream: bool = False
     parallel: int = 1
     reverse: bool = False
+    missing: bool = False
+    resumes: StoredBackfill | None = None
 
 
 def preview_backfill(rt: Runtime, request: Request) -> list[PlannedRun]:
-    """The runs that the backfill would make, in their order, each with its parameters."""
+    """The runs that the backfill would make, in their order, among the times that need none."""
     require_startable(rt, request.workflow)
+    every = _every_time(rt, request)
+    results = backfill_missing.results_of(rt, every, request.resumes)
+    needed = backfill_missing.leave_out(rt.project, every, results) if request.missing else every
+    with_result = {span.workflow: span.left for span in needed}
+    # A dependant that is left to its own waiting run is not listed.
+    listed = [
+        structs.replace(span, left=span.left - with_result[span.workflow])
+        for span in waiting_dependants.leave_out(rt, needed)
+    ]
     previews: list[PlannedRun] = []
-    for time_ms, span in planned_runs(_spans(rt, request), reverse=request.reverse):
+    for time_ms, span in planned_runs(listed, reverse=request.reverse):
+        result = results.get((span.workflow, time_ms))
         workflow = rt.project.workflow(span.workflow)
         zone = span.history.era_at(time_ms).schedule.zone
         scope = workflow_scope(workflow.params, time_ms, zone, interval_at(span.history, time_ms))
@@ -89,6 +108,8 @@ def preview_backfill(rt: Runtime, request: Request) -> list[PlannedRun]:
                 "stale": False,
                 "params": scope.params,
                 "nodes": list(span.chosen or workflow.nodes),
+                "result": result.run_id if result else None,
+                "left_out": time_ms in with_result[span.workflow],
             }
         )
     return previews
@@ -98,17 +119,21 @@ def start_backfill(
     rt: Runtime, request: Request, *, idempotency_key: str | None = None
 ) -> Backfill:
     """A key that was used before gives the backfill that it started."""
-    require_startable(rt, request.workflow)
-    marker = backfill_marker(request.workflow, idempotency_key)
-    started = started_by(rt, marker) or backfill.start(
-        rt,
-        _spans(rt, request),
-        parallel=request.parallel,
-        reverse=request.reverse,
-        downstream=request.downstream,
-        marker=marker,
-    )
-    return _described(find_backfill(rt, started).value)
+    return _start(rt, request, backfill_marker(request.workflow, idempotency_key))
+
+
+def resume_backfill(rt: Runtime, backfill_id: str, *, parallel: int | None = None) -> Backfill:
+    """Start a backfill of what this one left undone. If it is still going, that is the answer."""
+    found = _last_of(rt, backfill_id)
+    if found.killed:
+        _finish_killing(rt, found)
+    elif not backfill_progress(rt, found.id)["ended"]:
+        return _described(found)
+    return _start(rt, _remainder(found, parallel), resume_marker(found.id))
+
+
+def preview_resume(rt: Runtime, backfill_id: str) -> list[PlannedRun]:
+    return preview_backfill(rt, _remainder(_last_of(rt, backfill_id), None))
 
 
 def backfill_progress(rt: Runtime, backfill_id: str) -> BackfillProgress:
@@ -136,13 +161,7 @@ def kill_backfill(rt: Runtime, backfill_id: str) -> BackfillProgress:
     """Kill the backfill's runs, and make no more."""
     found = find_backfill(rt, backfill_id)
     backfill.kill(rt, found.value)
-    task = Task("backfill", found.value.id)
-    briefly = replace(rt, deadline_ms=min(rt.deadline_ms, rt.now_ms() + _KILLING_MS))
-    try:
-        backfill.advance(briefly, task)
-    except (ConflictError, UnavailableError):
-        # It is killed all the same, and stays due until a worker has ended its runs.
-        enqueue(rt, task)
+    _kill_runs(rt, found.value)
     return backfill_progress(rt, backfill_id)
 
 
@@ -155,10 +174,78 @@ def find_backfill(rt: Runtime, backfill_id: str) -> Stored[StoredBackfill]:
     return found
 
 
+def _kill_runs(rt: Runtime, killed: StoredBackfill) -> None:
+    task = Task("backfill", killed.id)
+    briefly = replace(rt, deadline_ms=min(rt.deadline_ms, rt.now_ms() + _KILLING_MS))
+    try:
+        backfill.advance(briefly, task)
+    except (ConflictError, UnavailableError):
+        # It is killed all the same, and stays due until a worker has ended its runs.
+        enqueue(rt, task)
+
+
+def _finish_killing(rt: Runtime, killed: StoredBackfill) -> None:
+    """A run that is about to be killed must not pass for one on its way to a result."""
+    _kill_runs(rt, killed)
+    if find_backfill(rt, killed.id).due:
+        raise TidegateError(f"the runs of {killed.id} are still being killed; try again shortly")
+
+
+def _last_of(rt: Runtime, backfill_id: str) -> StoredBackfill:
+    """The backfill itself, or the last of those that have resumed it."""
+    found = find_backfill(rt, backfill_id).value
+    while following := started_by(rt, resume_marker(found.id)):
+        found = find_backfill(rt, following).value
+    return found
+
+
+def _remainder(found: StoredBackfill, parallel: int | None) -> Request:
+    root = found.spans[0]
+    return Request(
+        root.workflow,
+        root.first_ms,
+        root.last_ms,
+        root.chosen or (),
+        found.downstream or len(found.spans) > 1,
+        found.parallel if parallel is None else parallel,
+        found.reverse,
+        missing=True,
+        resumes=found,
+    )
+
+
+def _start(rt: Runtime, request: Request, marker: Key | None) -> Backfill:
+    require_startable(rt, request.workflow)
+    started = started_by(rt, marker) or backfill.start(
+        rt,
+        _spans(rt, request),
+        parallel=request.parallel,
+        reverse=request.reverse,
+        downstream=request.downstream,
+        resumes=request.resumes.id if request.resumes else None,
+        marker=marker,
+    )
+    return _described(find_backfill(rt, started).value)
+
+
 def _spans(rt: Runtime, request: Request) -> list[Span]:
+    spans = _every_time(rt, request)
+    if request.missing:
+        results = backfill_missing.results_of(rt, spans, request.resumes)
+        spans = backfill_missing.leave_out(rt.project, spans, results)
+    spans = waiting_dependants.leave_out(rt, spans)
+    if sum(len(span.left) for span in spans) > _LEFT_MAX:
+        raise UsageError(
+            f"more than {_LEFT_MAX:,} of those times have a result or a waiting run; "
+            "backfill shorter ranges"
+        )
+    return spans
+
+
+def _every_time(rt: Runtime, request: Request) -> list[Span]:
     if not 1 <= request.parallel <= SLOTS_MAX:
         raise UsageError(f"a backfill runs 1 to {SLOTS_MAX:,} at a time; change `parallel`")
-    spans = plan_spans(
+    return plan_spans(
         rt.project,
         lambda workflow: history_from(rt, workflow, request.from_ms),
         request.workflow,
@@ -168,7 +255,6 @@ def _spans(rt: Runtime, request: Request) -> list[Span]:
         downstream=request.downstream,
         now_ms=rt.now_ms(),
     )
-    return waiting_dependants.leave_out(rt, spans)
 
 
 def _described(found: StoredBackfill) -> Backfill:
@@ -184,4 +270,5 @@ def _described(found: StoredBackfill) -> Backfill:
         "created": iso(found.created_ms),
         "total": found.total,
         "killed": found.killed,
+        "resumes": found.resumes,
     }

@@ -8,13 +8,15 @@ from msgspec.structs import replace
 from tidegate.errors import NotFoundError, TidegateError, UsageError
 from tidegate.operations import backfills, runs, workflows
 from tidegate.runtime.invocation import Runtime
+from tidegate.workflows.definition import versions
 from tidegate.workflows.definition.graph import Graph
 from tidegate.workflows.dependencies import lineage
 from tidegate.workflows.runs import repairs, rules
 from tidegate.workflows.runs.control import Control, amend_control, load_control
 from tidegate.workflows.runs.creation import next_serial
+from tidegate.workflows.runs.latest import take_graph
 from tidegate.workflows.runs.spans import ID_PREFIX
-from tidegate.workflows.runs.state import Freezes, Run
+from tidegate.workflows.runs.state import Freezes, Run, Status
 from tidegate.workflows.runs.store import amend, graph_of
 from tidegate.workflows.triggers.upcoming import find_run
 
@@ -25,6 +27,11 @@ _PRESETS_MAX = 1000
 class AcceptedGaps(TypedDict):
     sink: str
     accepted: list[str]
+
+
+class Rerun(runs.Run):
+    nodes: list[str]  # those that were started afresh
+    outdated: list[str]  # edited nodes that will run as they were, or keep an earlier result
 
 
 # What any repair gives. The others are final, so that a test for `status` tells mypy it is a run.
@@ -55,32 +62,71 @@ def set_run_frozen(rt: Runtime, run_id: str, frozen: bool, *, node: str | None =
     return _repair(rt, run_id, change, as_newest=run.ended)
 
 
-def kill(rt: Runtime, target: str) -> runs.Run | backfills.BackfillProgress:
+def kill(
+    rt: Runtime, target: str, *, node: str | None = None
+) -> runs.Run | backfills.BackfillProgress:
     """`target` is a run's id, or a backfill's."""
     if target.startswith(ID_PREFIX) and "@" not in target:
+        if node is not None:
+            raise UsageError(f"{target} is not a run, so it has no nodes; name one of its runs")
         return backfills.kill_backfill(rt, target)
-    return kill_run(rt, target)
+    return kill_run(rt, target, node=node)
 
 
-def kill_run(rt: Runtime, run_id: str) -> runs.Run:
-    """End the run as failed, and stop its work."""
+def kill_run(rt: Runtime, run_id: str, *, node: str | None = None) -> runs.Run:
+    """End the run, or one node of it, as failed, and stop its work."""
 
     def change(run: Run, graph: Graph) -> None:
-        if not repairs.kill(run, graph, rt.now_ms()) and not run.killed:
+        if node is not None:
+            repairs.kill_node(run, graph, node, rt.now_ms())
+        elif not repairs.kill(run, graph, rt.now_ms()) and not run.killed:
             raise TidegateError(f"{run.id} has already {run.status.word}; there is nothing to kill")
 
     return _repair(rt, run_id, change, as_newest=False)
 
 
 def rerun(
-    rt: Runtime, run_id: str, *, node: str | None = None, downstream: bool = False
-) -> runs.Run:
+    rt: Runtime,
+    run_id: str,
+    *,
+    node: str | None = None,
+    downstream: bool = False,
+    latest: bool = False,
+) -> Rerun:
+    """With `latest` the run takes today's graph, and no `node` means those that need it."""
+    again: list[str] = []
+    outdated: list[str] = []
+
     def change(run: Run, graph: Graph) -> None:
         _require_top_level(run)
-        named = graph.order if node is None else [repairs.included_index(run, graph, node)]
-        repairs.rerun(run, graph, named, downstream=downstream)
+        named, edited = graph.order, versions.edited_since(rt.project, run.workflow, graph.workflow)
+        if latest:
+            graph, named = _take_latest(rt, run, graph)
+        if node is not None:
+            _require_node(rt, run, graph, node)
+            named = [repairs.included_index(run, graph, node)]
+        reset = repairs.rerun(run, graph, named, downstream=downstream)
+        again[:] = (graph.names[index] for index in graph.order if index in reset)
+        states = ((index, run.nodes[index]) for index in graph.order)
+        old = (
+            i for i, s in states if (s.status is Status.SUCCEEDED if latest else not s.started_ms)
+        )
+        outdated[:] = (graph.names[index] for index in old if graph.names[index] in edited)
 
-    return _repair(rt, run_id, change, as_newest=True)
+    summary = _repair(rt, run_id, change, as_newest=True)
+    return {**summary, "nodes": again, "outdated": outdated}
+
+
+def _take_latest(rt: Runtime, run: Run, then: Graph) -> tuple[Graph, list[int]]:
+    if run.workflow not in rt.project.workflows:
+        raise TidegateError(
+            f"the project no longer has workflow {run.workflow}; rerun it without --latest, "
+            "or backfill its time under the workflow's new name"
+        )
+    digest, gone = versions.keep_latest(rt, run.workflow, then.workflow)
+    today = versions.graph(rt, digest, (), run.chosen, gone)
+    wanted = take_graph(run, then, today, digest, gone)
+    return today, [index for index in today.order if index in wanted]
 
 
 def set_success(rt: Runtime, run_id: str, node: str) -> runs.Run:
@@ -117,6 +163,12 @@ def _repair(
     if (run := amend(rt, run_id, apply)) is None:
         raise NotFoundError(f"{run_id} is past its retention; backfill its time instead")
     return runs.summary(rt, run)
+
+
+def _require_node(rt: Runtime, run: Run, graph: Graph, node: str) -> None:
+    today = rt.project.workflows.get(run.workflow)
+    if today and node in today.nodes and (node not in graph.index or node in run.retired):
+        raise TidegateError(f"node {node} was added after {run.id} was made; add --latest")
 
 
 def _require_top_level(run: Run) -> None:

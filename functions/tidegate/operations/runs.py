@@ -244,6 +244,8 @@ def show_run(rt: Runtime, run_id: str, *, large_values: bool = True) -> RunDetai
 
     nodes: dict[str, RunNode] = {}
     for index, name in enumerate(graph.names):
+        if name in run.retired:
+            continue
         state, record = run.nodes[index], records.get(index)
         has_output = state.status is Status.SUCCEEDED and state.cause is Cause.RESULT
         nodes[name] = {
@@ -318,8 +320,8 @@ def _runs_in_range(
 
 
 def _statuses(rt: Runtime, run: StoredRun) -> dict[str, StatusWord]:
-    names = graph_of(rt, run).names
-    return {name: word_of(state.status) for name, state in zip(names, run.nodes, strict=True)}
+    states = zip(graph_of(rt, run).names, run.nodes, strict=True)
+    return {name: word_of(state.status) for name, state in states if name not in run.retired}
 
 
 def _periods(run: StoredRun) -> dict[str, dict[str, int]]:

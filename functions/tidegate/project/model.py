@@ -78,6 +78,11 @@ class Project(Model):
         of_sinks = {sink.table: name for name, sink in self.sinks.items() if sink.table}
         return dict.fromkeys(of_nodes) | of_sinks
 
+    @cached_property
+    def failure_handlers(self) -> set[str]:
+        """The workflows that an `on_failure` names."""
+        return {each.on_failure for each in self.workflows.values() if each.on_failure}
+
     def callers_of(self, workflow: str) -> list[Node]:
         """The `subflow` nodes that run this workflow."""
         nodes = (node for each in self.workflows.values() for _, node in each_node(each.nodes))

@@ -6,6 +6,7 @@ from tidegate.backends.clocks import ManualClock
 from tidegate.backends.ports import Task
 from tidegate.runtime.tasks import TICK_MS
 from tidegate.times import DAY_MS
+from tidegate.workflows.engine.on_failure import handled_by
 from tidegate.workflows.runs.ids import parse_id
 from tidegate.workflows.runs.store import load_run
 from tidegate_ops.local.clock import working_on
@@ -26,11 +27,10 @@ class ForegroundRun:
         self._owned = dict.fromkeys(run_ids, True)
 
     def owns(self, run_id: str) -> bool:
-        """Whether it is one of the runs, or was called by one."""
+        """Whether it is one of the runs, was called by one, or handles the failure of one."""
         if run_id not in self._owned:
-            is_child = parse_id(run_id).kind in ("loop", "subflow")
-            run = load_run(self._host.rt, run_id) if is_child else None
-            self._owned[run_id] = bool(run and run.caller and self.owns(run.caller.run))
+            origin = self._origin(run_id)
+            self._owned[run_id] = origin is not None and self.owns(origin)
         return self._owned[run_id]
 
     def settle(self) -> None:
@@ -50,6 +50,12 @@ class ForegroundRun:
                     self._host.settle(self._is_own, self._on_work)
             finally:
                 self._clock.time_ms = start_ms
+
+    def _origin(self, run_id: str) -> str | None:
+        rt, has_one = self._host.rt, parse_id(run_id).kind in ("loop", "subflow", "failure")
+        if not has_one or (run := load_run(rt, run_id)) is None:
+            return None
+        return run.caller.run if run.caller else handled_by(rt, run)
 
     def _is_own(self, task: Task) -> bool:
         return task.kind in ("run", "node") and self.owns(task.name)

@@ -24,6 +24,34 @@ def test_schedules_and_effective_periods(tmp_path):
     )
 
 
+def test_on_failure(tmp_path):
+    assert_marked(
+        tmp_path,
+        f"""
+        name: x
+        workflows:
+          a: {{on_failure: tel, {ONE}}} #! did you mean tell?
+          b: {{on_failure: a, {ONE}}} #! workflow a is not referenceable
+          tell: {{referenceable: true, {ONE}}}
+          own: {{referenceable: true, on_failure: own, {ONE}}} #! cycle: own starts own
+          outer: {{referenceable: true, nodes: {{s: {{subflow: inner}}}}}}
+          inner: {{referenceable: true, on_failure: outer, {ONE}}} #! inner starts outer, which
+        """,
+    )
+
+
+def test_on_failure_passes_no_parameters(tmp_path):
+    assert_marked(
+        tmp_path,
+        """
+        name: x
+        workflows:
+          w: {on_failure: tell, nodes: {s: {subflow: tell, params: {who: me}}}}
+          tell: {referenceable: true, nodes: {a: {sql: "select '${who}'"}}} #! who
+        """,
+    )
+
+
 def test_nodes(tmp_path):
     assert_marked(
         tmp_path,

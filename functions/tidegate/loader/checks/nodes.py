@@ -59,7 +59,8 @@ def check_nodes(project: Project) -> Findings:
     for name, workflow in project.workflows.items():
         key_path = ("workflows", name)
         # A parameter that every caller passes needs no default.
-        passed = [set(node.params) for node in project.callers_of(name)]
+        callers = () if name in project.failure_handlers else project.callers_of(name)
+        passed = [set(node.params) for node in callers]
         declared = frozenset(workflow.params).union(set.intersection(*passed) if passed else ())
         visible = _Visible(project, declared, declared, unscheduled=unscheduled.get(name))
         for param, text in workflow.params.items():

@@ -25,6 +25,7 @@ class Graph:
         workflow: Workflow,
         loop_path: Sequence[str] = (),
         chosen: Collection[str] | None = None,
+        retired: Collection[str] = (),
     ) -> None:
         nodes = workflow.nodes
         for name in loop_path:
@@ -42,7 +43,8 @@ class Graph:
             for parents in parents_of(nodes).values()
         ]
         every = list(TopologicalSorter(dict(enumerate(self.declared_parents))).static_order())
-        self.order = [i for i in every if chosen is None or self.names[i] in chosen]
+        names = set(nodes if chosen is None else chosen).difference(retired)
+        self.order = [i for i in every if self.names[i] in names]
         self.included = frozenset(self.order)
         self.parents = self._nearest_included(every)
         self.children: list[list[int]] = [[] for _ in nodes]

@@ -8,6 +8,7 @@ from tidegate.backends import snapshots
 from tidegate.project.model import Project
 from tidegate.project.workflows import Dependency, Node, Workflow, dependencies_of, external_of
 from tidegate.runtime.invocation import Runtime
+from tidegate.workflows.definition.edits import changed_nodes, in_same_order
 from tidegate.workflows.definition.graph import Graph
 from tidegate.workflows.definition.renames import whole_views
 from tidegate.workflows.definition.windows import match_of
@@ -63,18 +64,33 @@ def as_scheduled(rt: Runtime, digest: str, cron: str | None, timezone: str | Non
     return snapshots.keep(rt.objects, earlier)
 
 
+def keep_latest(rt: Runtime, name: str, then: Workflow) -> tuple[str, tuple[str, ...]]:
+    """Today's definition for a run that began with `then`, and the nodes that are gone from it."""
+    today, gone = in_same_order(then, resolved(rt.project, name))
+    return as_scheduled(rt, snapshots.keep(rt.objects, today), then.schedule, then.timezone), gone
+
+
+def edited_since(project: Project, name: str, then: Workflow) -> list[str]:
+    """The nodes that a run which began with `then` would not run as today's project says."""
+    return changed_nodes(then, resolved(project, name)) if name in project.workflows else []
+
+
 def definition(rt: Runtime, digest: str) -> Workflow:
     return snapshots.recall(rt.objects, digest, Workflow)
 
 
 def graph(
-    rt: Runtime, digest: str, loop_path: tuple[str, ...], chosen: tuple[str, ...] | None
+    rt: Runtime,
+    digest: str,
+    loop_path: tuple[str, ...],
+    chosen: tuple[str, ...] | None,
+    retired: tuple[str, ...] = (),
 ) -> Graph:
-    key = (digest, loop_path, chosen)
+    key = (digest, loop_path, chosen, retired)
     if (found := _graphs.get(key)) is None:
         if len(_graphs) >= _CACHED_GRAPHS_MAX:
             _graphs.clear()
-        found = _graphs[key] = Graph(definition(rt, digest), loop_path, chosen)
+        found = _graphs[key] = Graph(definition(rt, digest), loop_path, chosen, retired)
         # A node that reads a sink whole waits too, if the sink has a gap.
         for index in found.order if not loop_path else ():
             if whole_views(found.nodes[index]):

@@ -47,5 +47,5 @@ def _used_old_result(rt: Runtime, upstream: Run, run: Run, node: int) -> bool:
     # One that was let through before the rerun may have started in the middle of it.
     return started_ms < max(upstream.repair_serial, upstream.ended_ms or 0) and any(
         wait.workflow == upstream.workflow and wait.node in (None, *upstream.cascade)
-        for wait in graph_of(rt, run).waits[node]
+        for wait in graph_of(rt, run).waits.get(node, ())
     )

@@ -151,7 +151,7 @@ class Upstream:
     ) -> UpstreamStatus | None:
         if is_own and self.backfill:
             runs = [run for run in runs if run.rank >= self.backfill[0].rank]
-        candidates = [run for run in runs if self._includes(rt, run, is_own)]
+        candidates = [run for run in runs if self._includes(rt, run)]
         if not candidates and any(run.kind == "scheduled" for run in runs):
             return None  # it ran before the awaited node was added
         candidates.sort(key=lambda run: -run.rank)
@@ -175,9 +175,12 @@ class Upstream:
             return UpstreamStatus(time_ms, External.BLOCKED, candidates[0])
         return UpstreamStatus(time_ms, External.PENDING, moving[0] if moving else None)
 
-    def _includes(self, rt: Runtime, run: Run, is_own: bool) -> bool:
+    def _includes(self, rt: Runtime, run: Run) -> bool:
         if self.wait.node is None:
-            return run.chosen is None or (is_own and run.backfill == self.waiter.backfill)
+            # A backfill's chosen nodes stand for the whole, also where an earlier one ran them.
+            span = self.backfill[1] if self.backfill else None
+            is_in_span = span and span.first_ms <= run.scheduled_ms <= span.last_ms
+            return run.chosen in (None, span.chosen if span and is_in_span else None)
         graph = graph_of(rt, run)
         return graph.index.get(self.wait.node) in graph.included
 

@@ -9,7 +9,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from tidegate.errors import UsageError
 from tidegate.runtime.invocation import Runtime
 from tidegate.workflows.dependencies.late_runs import decide_late_run
 from tidegate.workflows.runs.control import ON_TIME_MS, current_control, load_control
@@ -17,16 +16,11 @@ from tidegate.workflows.runs.spans import Backfill, Span
 from tidegate.workflows.runs.state import External, Outbox, Run
 from tidegate.workflows.runs.store import amend, counted_runs, graph_of
 
-# Their times are kept in the backfill's one item.
-_LEFT_MAX = 20_000
-
 
 def leave_out(rt: Runtime, spans: Sequence[Span]) -> list[Span]:
     """Returns the spans without the times of those dependants. It only reads."""
     root, *dependants = spans
-    kept = [replace(span, left=_left_times(rt, span, spans)) for span in dependants]
-    if sum(len(span.left) for span in kept) > _LEFT_MAX:
-        raise UsageError(f"more than {_LEFT_MAX:,} runs wait for that; backfill shorter ranges")
+    kept = [replace(span, left=span.left | _left_times(rt, span, spans)) for span in dependants]
     return [root, *kept]
 
 

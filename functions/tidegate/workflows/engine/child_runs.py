@@ -73,10 +73,13 @@ def advance(rt: Runtime, run: Run, graph: Graph, node: int) -> Record | None:
 
 
 def kill_children(rt: Runtime, run: Run, graph: Graph, which: AttemptId) -> None:
+    def kill(child: Run) -> bool:
+        return repairs.kill(child, graph_of(rt, child), rt.now_ms(), alert=False)
+
     # The last in the queue goes first, so that none takes a slot that another's end sets free.
     for child in list(children_of(rt, run, graph, which.node, which.attempt, reverse=True)):
         if not child.ended:
-            amend(rt, child.id, lambda each: repairs.kill(each, graph_of(rt, each), rt.now_ms()))
+            amend(rt, child.id, kill)
 
 
 def _is_awaited(rt: Runtime, run: Run, graph: Graph, node: int) -> bool:

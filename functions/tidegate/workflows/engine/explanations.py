@@ -9,6 +9,7 @@ from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import catalog
 from tidegate.times import iso
 from tidegate.workflows.definition.graph import CHILD_RUN_KINDS, WHOLE, Graph
+from tidegate.workflows.definition.versions import edited_since
 from tidegate.workflows.dependencies import lineage, upstream
 from tidegate.workflows.dependencies.late_runs import earlier_late_run
 from tidegate.workflows.dependencies.upstream import Upstream, UpstreamStatus
@@ -126,6 +127,9 @@ class _Explainer:
         name, error = graph.names[index], error_of(run.nodes[index], record)
         text = f"node {name} failed" + (f": {error}" if error else "")
         because = self._children(run, graph, index)
+        if not run.caller and name in edited_since(self.rt.project, run.workflow, graph.workflow):
+            fix = f"to take today's code, run `tidegate rerun {run.id} --latest`"
+            because.append(Reason(f"it has been edited since; {fix}"))
         return Reason(text, "person", about={"run": run.id, "node": name}, because=because)
 
     def _unended(self, run: Run, graph: Graph, index: int, record: Record | None) -> Reason | None:

@@ -4,10 +4,11 @@ from tidegate.observability import count, logger
 from tidegate.runtime.alerts import Kind, alert, alert_hourly
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import HOUR_MS, compact, iso
+from tidegate.workflows.definition import versions
 from tidegate.workflows.definition.graph import CHILD_RUN_KINDS, Graph
 from tidegate.workflows.dependencies import downstream_reruns, late_runs
 from tidegate.workflows.dependencies.waiters import notify, warn_readers
-from tidegate.workflows.engine import attempt_runner, child_runs
+from tidegate.workflows.engine import attempt_runner, child_runs, on_failure
 from tidegate.workflows.runs import rules, slots
 from tidegate.workflows.runs.ids import COUNTED, parse_id
 from tidegate.workflows.runs.spans import ID_PREFIX
@@ -18,10 +19,14 @@ def send_outbox(rt: Runtime, run: Run, graph: Graph) -> None:
     """Empties the outbox only in memory. A crash before the next commit has it sent again."""
     outbox = Outbox(run.outbox)
     for attempt in run.to_stop:
-        if graph.kinds[attempt.node] in CHILD_RUN_KINDS:
-            child_runs.kill_children(rt, run, graph, attempt)
+        then = versions.graph(rt, attempt.definition, (), None) if attempt.definition else graph
+        if then.kinds[attempt.node] in CHILD_RUN_KINDS:
+            child_runs.kill_children(rt, run, then, attempt)
         else:
-            attempt_runner.stop_attempt(rt, run, graph, attempt)
+            attempt_runner.stop_attempt(rt, run, then, attempt)
+    if Outbox.ON_FAILURE in outbox:
+        on_failure.start_handlers(rt, run, graph)
+        run.unhandled = {}
     if Outbox.SLOT in outbox and run.pool:
         slots.admit(rt, run.pool)
     if Outbox.STALENESS in outbox:
@@ -62,6 +67,8 @@ def _send(rt: Runtime, run: Run, kind: Kind, message: str) -> None:
     happened = "failed" if kind == "run_failed" else "missed its deadline"
     if run.kind == "event":
         alert_hourly(rt, kind, f"An event run of {run.workflow} {happened}", message)
+    elif run.kind == "failure":
+        alert_hourly(rt, kind, f"An on_failure run of {run.workflow} {happened}", message)
     elif run.backfill:
         backfill = ID_PREFIX + run.backfill
         alert_hourly(rt, kind, f"A run of {run.workflow} in {backfill} {happened}", message)

@@ -53,7 +53,8 @@ def work_on_node(rt: Runtime, task: Task) -> None:
     """Handles the task of an attempt that is to be started or polled."""
     if found := _read(rt, task.name):
         with about(workflow=found[0].run.workflow):
-            _Stepper(rt, *found).work(AttemptId(*map(int, task.detail.split(":"))))
+            node, attempt = map(int, task.detail.split(":"))
+            _Stepper(rt, *found).work(AttemptId(node, attempt))
 
 
 class _Stepper:
@@ -61,13 +62,16 @@ class _Stepper:
 
     def __init__(self, rt: Runtime, loaded: LoadedRun, control: Control) -> None:
         self.rt = rt
+        self._ready: list[AttemptId] = []  # decided on, and not yet committed
+        self._take(loaded, control)
+
+    def _take(self, loaded: LoadedRun, control: Control) -> None:
         self.loaded = loaded
         self.control = control
-        self.graph = graph_of(rt, loaded.run)
-        awaited = awaited_nodes(rt.project) if self.run.kind in COUNTED else {}
+        self.graph = graph_of(self.rt, loaded.run)  # `rerun --latest` may have changed it
+        awaited = awaited_nodes(self.rt.project) if self.run.kind in COUNTED else {}
         names = awaited.get(self.run.workflow, ())
         self._awaited = [self.graph.index[name] for name in names if name in self.graph.index]
-        self._ready: list[AttemptId] = []  # decided on, and not yet committed
 
     @property
     def run(self) -> Run:
@@ -75,8 +79,9 @@ class _Stepper:
 
     def work(self, attempt: AttemptId | None) -> None:
         """Runs an attempt, and then each that becomes ready, while this worker has the time."""
-        rt, graph = self.rt, self.graph
+        rt = self.rt
         for _ in range(_ATTEMPTS_MAX):
+            graph = self.graph
             if attempt is None or not self.run.is_running(attempt):
                 return
             if rt.remaining_ms() < attempt_runner.needed_ms(graph.nodes[attempt.node]):
@@ -112,7 +117,7 @@ class _Stepper:
             except ConflictError:
                 if (found := _read(self.rt, self.run.id)) is None or found[0].run.expired:
                     return None
-                self.loaded, self.control = found
+                self._take(*found)
                 # Whoever won has usually applied our result. If not, we apply everyone's.
                 is_applied = own and not any(self.run.is_running(a) for a in own)
                 results = {} if is_applied else None

@@ -118,8 +118,8 @@ def create(rt: Runtime, run: Run) -> None:
 def require_startable(rt: Runtime, workflow: str) -> None:
     if rt.project.workflow(workflow).referenceable:
         raise UsageError(
-            f"workflow {workflow} is referenceable, so it runs only through a `subflow` node; "
-            "run a workflow that calls it"
+            f"workflow {workflow} is referenceable, so it runs only through a `subflow` node "
+            "or `on_failure`; run a workflow that calls it"
         )
 
 

@@ -13,6 +13,10 @@ def backfill_marker(workflow: str, key: str | None) -> Key | None:
     return Key(f"backfilled#{workflow}", key) if key else None
 
 
+def resume_marker(backfill_id: str) -> Key:
+    return Key("resumed", backfill_id)
+
+
 def started_by(rt: Runtime, marker: Key | None) -> str | None:
     found = stored.load(rt.table, marker, str) if marker else None
     return found.value if found else None

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, cast
 from tidegate.backends.ports import Key
 from tidegate.times import compact
 
-Kind = Literal["scheduled", "event", "manual", "backfill", "late", "subflow", "loop"]
+Kind = Literal["scheduled", "event", "manual", "backfill", "late", "subflow", "loop", "failure"]
 
 # The kinds that an external dependency can wait for.
 COUNTED = ("scheduled", "backfill", "late")
@@ -19,7 +19,7 @@ PAST_THE_END = "~"
 
 _FORM = re.compile(
     r"([\w-]{1,200})@([0-9]{8}T[0-9]{6}Z)"
-    r"(?:\.(event|manual|backfill|late|subflow|loop)-([\w-]{1,600}))?",
+    r"(?:\.(event|manual|backfill|late|subflow|loop|failure)-([\w-]{1,600}))?",
     re.ASCII,
 )
 

@@ -11,7 +11,7 @@ from tidegate.workflows.runs.state import Cause, External, Freezes, NodeState, O
 
 
 def kill(run: Run, graph: Graph, now_ms: int, *, alert: bool = True) -> bool:
-    """Returns False if the run had ended."""
+    """Returns False if the run had ended. Without `alert`, it only goes with what made it."""
     if run.ended:
         return False
     for index, state in enumerate(run.nodes):
@@ -22,13 +22,27 @@ def kill(run: Run, graph: Graph, now_ms: int, *, alert: bool = True) -> bool:
             state.status = Status.NOT_RUN
     run.killed = True
     rules.end(run, Status.FAILED, now_ms)
-    if not alert:
-        run.outbox &= ~Outbox.FAILURE_ALERT
+    if alert:
+        rules.report_failure(run, graph)
     return True
 
 
-def rerun(run: Run, graph: Graph, named: Sequence[int], *, downstream: bool) -> None:
-    """Starts nodes afresh, as far as their `rerun` settings allow."""
+def kill_node(run: Run, graph: Graph, node: str, now_ms: int) -> None:
+    """Fails one node with no retry, whether or not it has started. The others go on."""
+    index = included_index(run, graph, node)
+    state = run.nodes[index]
+    if state.cause is Cause.KILLED:
+        return
+    if state.status.is_ending or run.ended:
+        ended = f"node {node} of {run.id}" if state.status.is_ending else run.id
+        raise TidegateError(f"{ended} has already ended; there is nothing to kill")
+    run.stop_if_running(index)
+    rules.fail(run, graph.nodes[index], index, now_ms, Cause.KILLED)
+    run.outbox |= Outbox.NOTIFY
+
+
+def rerun(run: Run, graph: Graph, named: Sequence[int], *, downstream: bool) -> set[int]:
+    """Starts nodes afresh, as far as their `rerun` settings allow. Returns those nodes."""
     below = graph.descendants(named)
     for index in {*named, *below}:
         if run.nodes[index].status is Status.RUNNING:
@@ -38,15 +52,15 @@ def rerun(run: Run, graph: Graph, named: Sequence[int], *, downstream: bool) -> 
     wanted = {*named, *below} if downstream else set(named)
     allowed = {index for index in wanted if _may_rerun(run, graph, index)}
     refused = [index for index in named if index not in allowed]
-    if len(refused) == len(named):
+    if refused and len(refused) == len(named):
         raise TidegateError(
             f"node {graph.names[refused[0]]} of {run.id} has `rerun: "
             f"{graph.nodes[refused[0]].rerun}`; use set-success, or start a new run"
         )
     if downstream:
         run.cascade = tuple(sorted({*run.cascade, *(graph.names[index] for index in allowed)}))
-    _reset(run, allowed)
-    _decide_again(run, below)
+    reset(run, allowed)
+    decide_again(run, below)
     # Whatever runs again sees today's upstream runs and revisions.
     run.external = External.UNKNOWN
     ran = {i for i in graph.order if run.nodes[i].started_ms}
@@ -57,6 +71,7 @@ def rerun(run: Run, graph: Graph, named: Sequence[int], *, downstream: bool) -> 
     if ran.isdisjoint(users):
         run.stale, run.needs_late_run, run.late_sinks = False, False, ()
     _reopen(run)
+    return allowed
 
 
 def set_success(run: Run, graph: Graph, node: str, now_ms: int) -> None:
@@ -65,7 +80,7 @@ def set_success(run: Run, graph: Graph, node: str, now_ms: int) -> None:
         return
     run.stop_if_running(index)
     rules.succeed(run, index, now_ms, Cause.SET)
-    _decide_again(run, graph.descendants([index]))
+    decide_again(run, graph.descendants([index]))
     _reopen(run)
 
 
@@ -80,7 +95,7 @@ def set_frozen(run: Run, graph: Graph, node: str | None, frozen: bool, above: Fr
         )
     run.freezes = overruled(run.freezes, node, frozen, above)
     if run.ended and node is not None and state and state.status is Status.FROZEN:
-        _decide_again(run, graph.descendants([graph.index[node]]))
+        decide_again(run, graph.descendants([graph.index[node]]))
         _reopen(run)
 
 
@@ -115,17 +130,17 @@ def _may_rerun(run: Run, graph: Graph, index: int) -> bool:
     return status is not Status.FAILED or setting != "never"
 
 
-def _reset(run: Run, indexes: Iterable[int]) -> None:
+def reset(run: Run, indexes: Iterable[int]) -> None:
     for index in indexes:
         # The count goes on, so that a late result of an earlier attempt is never taken as new.
         run.nodes[index] = NodeState(attempt=run.nodes[index].attempt)
         run.periods.pop(index, None)
 
 
-def _decide_again(run: Run, indexes: Iterable[int]) -> None:
+def decide_again(run: Run, indexes: Iterable[int]) -> None:
     """Resets skipped nodes and unmet merges, which follow from ancestors that may now differ."""
     states = ((index, run.nodes[index]) for index in indexes)
-    _reset(run, [i for i, s in states if s.status is Status.SKIPPED or s.cause is Cause.UNMET])
+    reset(run, [i for i, s in states if s.status is Status.SKIPPED or s.cause is Cause.UNMET])
 
 
 def _reopen(run: Run) -> None:

@@ -7,7 +7,16 @@ from tidegate.project.workflows import Node
 from tidegate.workflows.definition.graph import WHOLE, Graph
 from tidegate.workflows.definition.timetable import NEVER_MS
 from tidegate.workflows.runs.ids import COUNTED
-from tidegate.workflows.runs.state import Cause, External, Freezes, NodeState, Outbox, Run, Status
+from tidegate.workflows.runs.state import (
+    Cause,
+    External,
+    FailedNode,
+    Freezes,
+    NodeState,
+    Outbox,
+    Run,
+    Status,
+)
 
 # An attempt whose worker died may never have reached the code, so this many cost no `retry`.
 FREE_LOSSES = 2
@@ -45,7 +54,7 @@ def in_force(run: Run, of_workflow: Freezes) -> Freezes:
 def earliest_ms(run: Run, node: Node, state: NodeState) -> int:
     """When a node's time is met. A manual run for a future time does not wait for that time."""
     base_ms = run.scheduled_ms
-    if run.kind == "manual" or run.caller:
+    if run.kind in ("manual", "failure") or run.caller:
         base_ms = min(base_ms, run.created_ms)
     return max(base_ms + node.delay_ms, state.next_ms or 0)
 
@@ -91,8 +100,19 @@ def fail(run: Run, node: Node, index: int, now_ms: int, cause: Cause = Cause.RES
 def end(run: Run, status: Status, now_ms: int) -> None:
     run.status, run.ended_ms, run.stuck = status, now_ms, False
     run.outbox |= Outbox.NOTIFY
-    if status is Status.FAILED and not run.caller:
+
+
+def report_failure(run: Run, graph: Graph) -> None:
+    """Has the outbox send the alert, and start the workflow that `on_failure` names."""
+    if not run.caller:
         run.outbox |= Outbox.FAILURE_ALERT
+    if run.kind != "loop":
+        run.times_failed += 1
+        run.unhandled[run.times_failed] = [
+            FailedNode(index, run.nodes[index].attempt, run.nodes[index].cause)
+            for index in unforgiven(run, graph)
+        ]
+        run.outbox |= Outbox.ON_FAILURE
 
 
 def unforgiven(run: Run, graph: Graph) -> list[int]:
@@ -240,6 +260,8 @@ class _Pass:
         run = self.run
         if all(self.outcomes[index] != _OPEN for index in self.graph.order):
             end(run, Status.FAILED if self._has_failed() else Status.SUCCEEDED, self.now_ms)
+            if run.status is Status.FAILED:
+                report_failure(run, self.graph)
             return
         busy = running or self.ready or self.timed
         has_come = run.kind not in COUNTED or run.scheduled_ms <= self.now_ms

@@ -23,7 +23,7 @@ class Span(msgspec.Struct, frozen=True):
     chosen: tuple[str, ...] | None = None
     definition: str = ""
     edits: tuple[Edit, ...] = ()  # if its times are those of earlier schedules too
-    left: frozenset[int] = frozenset()  # times whose own runs are waiting, and need no other
+    left: frozenset[int] = frozenset()  # times that have a good result, or a run that waits
 
     @property
     def history(self) -> History:
@@ -49,6 +49,7 @@ class Backfill(msgspec.Struct, frozen=True):
     made: int = 0  # how many of its runs have been stored
     killed: bool = False
     downstream: bool = False
+    resumes: str | None = None  # the id of the backfill whose work it finishes
 
     @property
     def id(self) -> str:

@@ -59,6 +59,7 @@ class Outbox(IntFlag):
     FAILURE_ALERT = 4
     DEADLINE_ALERT = 8
     STALENESS = 16  # for its dependants
+    ON_FAILURE = 32
 
 
 class Freezes(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -90,6 +91,13 @@ class AttemptId(msgspec.Struct, frozen=True, array_like=True):
 
     node: int
     attempt: int
+    definition: str = ""  # the one that started it, if the run has taken another since
+
+
+class FailedNode(msgspec.Struct, frozen=True, array_like=True):
+    node: int
+    attempt: int
+    cause: Cause
 
 
 class PeriodRange(msgspec.Struct, array_like=True):
@@ -190,6 +198,9 @@ class Run(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     waited_ms: int = 0  # how long it had waited for repairs before that
     # Nodes that `rerun --latest` found gone. They keep their indexes, which name stored items.
     retired: tuple[str, ...] = ()
+    times_failed: int = 0
+    # By their number, the failures that `on_failure` has yet to be given. They outlast a rerun.
+    unhandled: dict[int, list[FailedNode]] = {}
 
     @property
     def ended(self) -> bool:
@@ -223,7 +234,8 @@ class Run(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
         elif self.stuck:
             self.paused_ms = self.paused_ms or now_ms
         elif self.paused_ms and not self.ended:
-            self.paused_ms, self.waited_ms = None, self.waited_ms + now_ms - self.paused_ms
+            self.waited_ms += max(0, now_ms - self.paused_ms)
+            self.paused_ms = None
 
     def replaces(self, other: "Run") -> bool:
         """Whether this run of the same time is newer, and ran the whole workflow."""

@@ -188,4 +188,4 @@ def _slot_key(run: Run, slot: int) -> Key:
 
 
 def graph_of(rt: Runtime, run: Run) -> Graph:
-    return versions.graph(rt, run.definition, run.loop_path, run.chosen)
+    return versions.graph(rt, run.definition, run.loop_path, run.chosen, run.retired)

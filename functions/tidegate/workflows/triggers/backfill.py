@@ -32,6 +32,7 @@ def start(
     parallel: int,
     reverse: bool,
     downstream: bool,
+    resumes: str | None,
     marker: Key | None,
 ) -> str:
     """Returns the backfill's id: this one's, or that of the one that took `marker` first."""
@@ -40,7 +41,15 @@ def start(
     serial = next_serial(rt)
     suffix = f"{serial.number:04d}"
     backfill = Backfill(
-        suffix, kept, parallel, reverse, serial.rank, rt.now_ms(), total, downstream=downstream
+        suffix,
+        kept,
+        parallel,
+        reverse,
+        serial.rank,
+        rt.now_ms(),
+        total,
+        downstream=downstream,
+        resumes=resumes,
     )
     record = stored.put(backfill_key(suffix), backfill, Expect.ANYTHING, _due(rt, backfill))
     # A crash just after leaves it due, and the worker makes its runs.

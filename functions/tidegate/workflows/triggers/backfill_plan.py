@@ -14,7 +14,7 @@ from tidegate.times import HOUR_MS, iso
 from tidegate.workflows.definition.graph import Graph
 from tidegate.workflows.definition.timetable import History, fires
 from tidegate.workflows.definition.versions import resolved
-from tidegate.workflows.definition.windows import narrowed, run_window
+from tidegate.workflows.definition.windows import Window, narrowed, run_window
 from tidegate.workflows.runs.spans import Span
 
 T = TypeVar("T")
@@ -101,6 +101,12 @@ def planned_runs(spans: Sequence[Span], *, reverse: bool) -> list[tuple[int, Spa
     return sorted(_bounded(every), key=lambda each: each[0], reverse=reverse)
 
 
+def awaited_window(ours: History, wait: Dependency, time_ms: int, theirs: History) -> Window | None:
+    assert wait.match is not None
+    zone = ours.era_at(time_ms).schedule.zone
+    return narrowed(wait.match, run_window(wait.match, wait.shift_ms, time_ms, zone, ours), theirs)
+
+
 def _bounded(values: Iterator[T]) -> list[T]:
     found = list(islice(values, RUNS_MAX + 1))
     if len(found) > RUNS_MAX:
@@ -140,12 +146,9 @@ def _add_dependants(
 def _times_that_wait(
     ours: History, wait: Dependency, upstream: Span, until_ms: int
 ) -> Iterator[int]:
-    assert wait.match is not None
     lead_ms = wait.shift_ms + (_LONGEST_DAY_MS if wait.match == "day" else 0)
     for time_ms in fires(ours, upstream.first_ms - lead_ms, until_ms):
-        zone = ours.era_at(time_ms).schedule.zone
-        whole = run_window(wait.match, wait.shift_ms, time_ms, zone, ours)
-        if window := narrowed(wait.match, whole, upstream.history):
+        if window := awaited_window(ours, wait, time_ms, upstream.history):
             if window.first_ms > upstream.last_ms:
                 return
             if next(upstream.times(*window), None) is not None:

@@ -8,6 +8,7 @@ import typer
 from tidegate import operations
 from tidegate_ops.cli import repair_views
 from tidegate_ops.cli.commands.runs import RunId
+from tidegate_ops.cli.output import warn
 from tidegate_ops.cli.session import Commands, Session
 
 commands = Commands()
@@ -20,6 +21,12 @@ AnyId = Annotated[
 ]
 Downstream = Annotated[
     bool, typer.Option("--downstream", help="Also the nodes and runs that depend on it.")
+]
+Latest = Annotated[
+    bool,
+    typer.Option(
+        "--latest", help="Take today's graph and code. With no --node, rerun what failed."
+    ),
 ]
 
 
@@ -37,17 +44,31 @@ def unfreeze(session: Session, target: Target, node: NodeName = None) -> None:
 
 @commands.with_session
 def rerun(
-    session: Session, run_id: RunId, node: NodeName = None, downstream: Downstream = False
+    session: Session,
+    run_id: RunId,
+    node: NodeName = None,
+    downstream: Downstream = False,
+    latest: Latest = False,
 ) -> None:
     """Run a run's nodes again, as far as their `rerun` settings allow."""
-    result = operations.repairs.rerun(session.rt, run_id, node=node, downstream=downstream)
-    _conclude(session, result, f"Rerunning {_subject(run_id, node)}")
+    result = operations.repairs.rerun(
+        session.rt, run_id, node=node, downstream=downstream, latest=latest
+    )
+    for name in result["outdated"]:
+        kept = "keeps its earlier result" if latest else "runs as it was"
+        fix = f"--node {name} --downstream" if latest else "--latest"
+        warn(
+            f"Node {name} has changed since this run was made, and {kept}; "
+            f"to run today's code, use `tidegate rerun {run_id} {fix}`"
+        )
+    named = ", ".join(result["nodes"]) if latest else node
+    _conclude(session, result, f"Rerunning {_subject(run_id, named)}")
 
 
 @commands.with_session
-def kill(session: Session, target: AnyId) -> None:
-    """Stop a run with its jobs and child runs, a whole backfill, a replay or an erase."""
-    if target.startswith(("replay-", "erase-")) and "@" not in target:
+def kill(session: Session, target: AnyId, node: NodeName = None) -> None:
+    """Stop a run or one node of it, a whole backfill, a replay or an erase."""
+    if target.startswith(("replay-", "erase-")) and "@" not in target and node is None:
         from tidegate_ops.cli.repair_follower import follow_repair
 
         operations.rewrites.kill_repair(session.rt, target)
@@ -55,7 +76,8 @@ def kill(session: Session, target: AnyId) -> None:
         found = follow_repair(session, target)
         session.answer(found, partial(repair_views.print_repair, session.rt.project))
         return
-    _conclude(session, operations.repairs.kill(session.rt, target), f"Killed {target}")
+    result = operations.repairs.kill(session.rt, target, node=node)
+    _conclude(session, result, f"Killed {_subject(target, node)}")
 
 
 @commands.with_session
@@ -85,6 +107,7 @@ def _subject(target: str, node: str | None) -> str:
 def _conclude(session: Session, result: "operations.repairs.Repaired", done: str) -> None:
     session.catch_up()
     if "status" in result:
-        result = operations.runs.run_summary(session.rt, result["id"])
-        done += f"; the run's status is {result['status']}"
-    session.answer(result, done)
+        now = operations.runs.run_summary(session.rt, result["id"])
+        session.answer({**result, **now}, f"{done}; the run's status is {now['status']}")
+    else:
+        session.answer(result, done)

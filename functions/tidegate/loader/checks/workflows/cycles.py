@@ -81,6 +81,18 @@ def check_subflow_depth(project: Project) -> Findings:
             deep = f"subflows nest {depths[name]} deep from here"
             problem = f"{deep}, and the limit is {SUBFLOW_DEPTH_MAX}"
             yield Finding(where, problem, "move the nodes of one into its caller")
+    yield from () if cycles else _check_handlers(project, calls)
+
+
+def _check_handlers(project: Project, calls: _Edges[str]) -> Findings:
+    """`calls` has no cycle, so any that is found has an `on_failure` in it."""
+    starts: _Edges[str] = {name: dict.fromkeys(called) for name, called in calls.items()}
+    for name, workflow in project.workflows.items():
+        if workflow.on_failure and workflow.on_failure in project.workflows:
+            starts[name][workflow.on_failure] = ("workflows", name, "on_failure")
+    for key_path, cycle in _cycles(starts):
+        fix = "remove this on_failure, since a failure could start runs for ever"
+        yield Finding(key_path, _problem(cycle, "starts"), fix)
 
 
 def _check_body(nodes: Mapping[str, Node], key_path: KeyPath) -> Findings:

@@ -26,6 +26,7 @@ def check_workflows(project: Project) -> Findings:
         yield from _check_times(project, workflow, key_path)
         yield from _check_size(workflow, key_path)
         yield from _check_body(project, workflow.nodes, key_path)
+        yield from _check_called(project, workflow.on_failure, (*key_path, "on_failure"))
         yield from check_branches(project, name)
         yield from check_time_expressions(project, name)
         yield from check_waits(project, name)
@@ -82,7 +83,7 @@ def _check_body(project: Project, nodes: Mapping[str, Node], outer: KeyPath) -> 
         yield from _check_siblings(nodes, node, key_path)
         yield from _check_branch(node, key_path)
         yield from _check_merge(node, key_path)
-        yield from _check_subflow(project, node, key_path)
+        yield from _check_called(project, node.subflow, (*key_path, "subflow"))
         if node.foreach:
             if isinstance(node.foreach.items, list) and len(node.foreach.items) > ITEMS_MAX:
                 problem = f"there are more than {ITEMS_MAX:,} items"
@@ -134,14 +135,13 @@ def _check_merge(node: Node, key_path: KeyPath) -> Findings:
             yield Finding((*key_path, "merge", parent), problem, "add succeeded, failed or skipped")
 
 
-def _check_subflow(project: Project, node: Node, key_path: KeyPath) -> Findings:
-    if node.subflow is None:
+def _check_called(project: Project, name: str | None, key_path: KeyPath) -> Findings:
+    if name is None:
         return
-    child = project.workflows.get(node.subflow)
-    if child is None:
+    if name not in project.workflows:
         callable_names = [name for name, each in project.workflows.items() if each.referenceable]
-        fix = suggest(node.subflow, callable_names, "add it, with referenceable: true")
-        yield Finding((*key_path, "subflow"), f"there is no workflow named {node.subflow}", fix)
-    elif not child.referenceable:
-        problem = f"workflow {node.subflow} is not referenceable"
-        yield Finding((*key_path, "subflow"), problem, "give it referenceable: true")
+        fix = suggest(name, callable_names, "add it, with referenceable: true")
+        yield Finding(key_path, f"there is no workflow named {name}", fix)
+    elif not project.workflows[name].referenceable:
+        problem = f"workflow {name} is not referenceable"
+        yield Finding(key_path, problem, "give it referenceable: true")

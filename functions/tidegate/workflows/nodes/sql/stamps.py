@@ -51,7 +51,7 @@ def stamp_of(rt: Runtime, attempt: Attempt, runs: list[Run]) -> Stamp:
         attempt=attempts[0] if attempts else (),
         # A future `--at` must not block the schedule's results until then.
         time_ms=min(top.scheduled_ms, top.created_ms) if top.kind == "manual" else top.scheduled_ms,
-        is_event=top.kind == "event",
+        is_event=top.kind in ("event", "failure"),
         rank=top.rank if top.kind in COUNTED else 0,
     )
 

@@ -148,5 +148,7 @@ def table_writers(project: Project) -> Iterator[Reached]:
                 yield from walk(node.subflow, chain)
 
     for name, each in project.workflows.items():
-        if not (each.referenceable and project.callers_of(name)):
+        if name in project.failure_handlers or not (
+            each.referenceable and project.callers_of(name)
+        ):
             yield from walk(name, ())
