@@ -1,6 +1,7 @@
 """The object paths in `read`, `write` and `wait_for`. Nothing here does I/O."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from tidegate.lake.paths import RESERVED_PREFIXES, SEGMENT_MAX_BYTES
@@ -113,11 +114,20 @@ def _checked(key: str) -> str:
 
 def _holds(segments: list[str], sink_path: str) -> bool:
     """Whether the directory is one of the sink's, or above them."""
+    parts = _parts_of(sink_path)
+    return (
+        bool(parts)
+        and len(segments) <= len(parts)
+        and all(map(re.Pattern.fullmatch, parts, segments))
+    )
+
+
+@cache
+def _parts_of(sink_path: str) -> list[re.Pattern[str]]:
+    """`check` holds each node's directory against each sink's."""
     parts = re.findall(r"(?:\{[^}]*\}|[^/])+", sink_path)
     # A sink that starts with a field could be anywhere: there, only its objects are looked for.
-    if not parts or len(segments) > len(parts) or parts[0].startswith("{$"):
-        return False
-    return all(re.fullmatch(_as_regex(p), s) for p, s in zip(parts, segments, strict=False))
+    return [] if parts and parts[0].startswith("{$") else [re.compile(_as_regex(p)) for p in parts]
 
 
 def _as_regex(part: str) -> str:
