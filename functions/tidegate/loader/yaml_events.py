@@ -43,13 +43,21 @@ class _Parser(BaseLoader):
     scanner_processing_version = processing_version = (1, 2)
     doc_infos = (DocInfo(),)  # where it notes a %YAML line
     last_quoted: Any = None
+    # It would look these up at each use, through properties.
+    scanner: Any = None
+    reader: Any = None
 
     def __init__(self, text: str) -> None:
+        self.scanner = self.reader = self
         super().__init__(text)
         self._shown = _TAB_INDENT_OR_TAB.sub(lambda found: found[1] or " ", self.buffer)
 
     def peek(self, index: int = 0) -> str:
         return self._shown[self.pointer + index]
+
+    def need_more_tokens(self) -> bool:
+        """It asks this nine times for each token, and mostly no key is pending."""
+        return (not self.tokens or bool(self.possible_simple_keys)) and super().need_more_tokens()
 
     def _with_tabs(self, scan: Callable[..., Any], *arguments: Any) -> Any:
         spaced, self._shown = self._shown, self.buffer

@@ -1,5 +1,6 @@
 """The `tidegate` command: its global options, its commands and its exit codes."""
 
+import gc
 import io
 import logging
 import sys
@@ -81,6 +82,8 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    # Imports and a large project make many objects that stay, which each collection would scan.
+    gc.set_threshold(50_000)
     # JSON is UTF-8, whatever the locale; and with no standard output, nothing need be printed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
