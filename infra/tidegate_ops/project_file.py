@@ -1,13 +1,12 @@
-"""Reads `tidegate.yaml` from a folder."""
+"""Reads `tidegate.yaml`, and the files that it includes, from a folder."""
 
-from contextlib import suppress
+import os
 from pathlib import Path
 
 from tidegate.errors import UsageError
 from tidegate.loader.load import Inspection, inspect
-from tidegate.loader.syntax import too_large
-from tidegate.loader.tree import FILE_BYTES_MAX, Located, Location
 from tidegate.loader.tree import PROJECT_FILE as PROJECT_FILE
+from tidegate.loader.tree import Located
 from tidegate.project.model import Project
 from tidegate_ops.project_folder import ProjectFolder
 
@@ -26,51 +25,26 @@ def load_project(root: Path, stack: str | None = None, *, check_code: bool = Tru
 
 def inspect_text(root: Path, text: str, stack: str | None = None) -> Inspection:
     """What `check` would say if `text` were the project file of the folder `root`."""
-    return inspect(text, ProjectFolder(root), stack)
+    return inspect(ProjectFolder(root, {PROJECT_FILE: text}), stack)
 
 
 def inspect_file(root: Path, stack: str | None = None, *, check_code: bool = True) -> Inspection:
-    return _inspect(root, ProjectFolder(root, check_code=check_code), stack)
-
-
-def named_files(root: Path) -> set[Path]:
-    """The scripts, tables and modules that the project file names, as far as it can be read."""
-    folder = ProjectFolder(root)
-    with suppress(UsageError):
-        _inspect(root, folder, None)
-    return folder.named
-
-
-def _inspect(root: Path, folder: ProjectFolder, stack: str | None) -> Inspection:
-    data = _read(root)
-    if len(data) > FILE_BYTES_MAX:
-        return Inspection(None, [too_large(PROJECT_FILE).finding])
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        at = Location(PROJECT_FILE, error.object.count(b"\n", 0, error.start) + 1)
-        return Inspection(None, [Located(at, "the file is not UTF-8 text", "save it as UTF-8")])
-    return inspect(text, folder, stack)
-
-
-def spell_finding(found: Located) -> str:
-    severity = "warning: " if found.warning else ""
-    return f"{found.location.file}:{found.line}: {severity}{found.problem}; {found.fix}"
-
-
-def _read(root: Path) -> bytes:
-    path = root / PROJECT_FILE
-    try:
-        with path.open("rb") as file:
-            return file.read(FILE_BYTES_MAX + 1)
-    except (FileNotFoundError, NotADirectoryError):
+    if not os.path.exists(path := root / PROJECT_FILE):  # noqa: PTH110 (it raises nothing)
         fix = (
             "go to the project's folder, name it with -C DIR, or make one with `tidegate init DIR`"
         )
         if path.with_suffix(".yml").exists():
             fix = f"rename tidegate.yml to {PROJECT_FILE}"
-        raise UsageError(f"there is no {PROJECT_FILE} in {root}; {fix}") from None
-    except OSError as error:
-        raise UsageError(
-            f"{path} cannot be read ({error.strerror}); make it a file that you may read"
-        ) from None
+        raise UsageError(f"there is no {PROJECT_FILE} in {root}; {fix}")
+    return inspect(ProjectFolder(root, check_code=check_code), stack)
+
+
+def named_files(root: Path) -> tuple[set[Path], set[str]]:
+    """The files that the project names and the patterns that it includes, as far as it is read."""
+    inspect(folder := ProjectFolder(root), None)
+    return folder.named, folder.patterns
+
+
+def spell_finding(found: Located) -> str:
+    severity = "warning: " if found.warning else ""
+    return f"{found.location.file}:{found.line}: {severity}{found.problem}; {found.fix}"

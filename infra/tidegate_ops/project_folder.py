@@ -3,7 +3,7 @@
 import ast
 import importlib.util
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -11,22 +11,55 @@ from tidegate.connectors.access import BrokerError, read_authority
 from tidegate.intake.lookups import load_file
 from tidegate.intake.registries.extras import advice_for_extra, missing_module
 from tidegate.loader.checks.findings import Finding, Findings, did_you_mean, from_error
-from tidegate.loader.tree import FILE_BYTES_MAX
+from tidegate.loader.includes import Matches
+from tidegate.loader.syntax import too_large
+from tidegate.loader.tree import FILE_BYTES_MAX, PROJECT_FILE, Location, StopReading, Value
 from tidegate.project.model import Project
 from tidegate.project.transforms import Enrich
 from tidegate.project.values import File, KeyPath, within
 from tidegate.project.workflows import each_node
+from tidegate_ops.file_patterns import match_files
+
+_FROM_THE_TOP = "paths start at the project's folder, in an included file too"
 
 
 class ProjectFolder:
-    def __init__(self, root: Path, *, check_code: bool = True) -> None:
+    """`drafts` are read in place of the YAML files of those names."""
+
+    def __init__(
+        self, root: Path, drafts: Mapping[str, str] | None = None, *, check_code: bool = True
+    ) -> None:
         self._root = root
+        self._drafts = drafts or {}
         self._check_code = check_code
         self._top_level_names = cache(_top_level_names)
         self.named: set[Path] = set()  # the files that were looked for, found or not
+        self.patterns: set[str] = set()
 
-    def read_script(self, name: str) -> str:
-        path = self._file(name)
+    def match(self, pattern: str) -> Matches:
+        self.patterns.add(pattern)
+        return match_files(self._root, pattern)
+
+    def read_yaml(self, name: str) -> str:
+        if name in self._drafts:
+            return self._drafts[name]
+        try:
+            with (self._root / name).open("rb") as file:
+                data = file.read(FILE_BYTES_MAX + 1)
+            if len(data) > FILE_BYTES_MAX:
+                raise too_large(name)
+            return data.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            at = Location(name, error.object.count(b"\n", 0, error.start) + 1)
+            raise StopReading(at, "the file is not UTF-8 text", "save it as UTF-8") from None
+        except OSError as error:
+            problem = f"the file cannot be read ({error.strerror})"
+            raise StopReading(
+                Location(name, 1), problem, "make it a file that you may read"
+            ) from None
+
+    def read_script(self, name: str, named_in: str) -> str:
+        path = self._file(name, named_in)
         try:
             if path.stat().st_size > FILE_BYTES_MAX:
                 raise ValueError(f"{name} is over the limit of {FILE_BYTES_MAX >> 20}MB; split it")
@@ -36,63 +69,89 @@ class ProjectFolder:
         except OSError as error:
             raise ValueError(_unreadable(name, error)) from None
 
-    def check_references(self, project: Project) -> Findings:
+    def check_namesake(self, key_path: KeyPath, name: str, named_in: str) -> Findings:
+        if other := self._beside(name, named_in):
+            problem = f"{name} here is not {other}, since {_FROM_THE_TOP}"
+            fix = f"write {other} if you mean that one, or else rename one of them"
+            yield Finding(key_path, problem, fix, warning=True)
+
+    def check_references(self, project: Project, tree: Value) -> Findings:
         yield from _check_extras(project)
         for key_path, reference in (*_authorities(project), *_references(project)):
+            *_, value = tree.along(key_path)
+            named_in = value.location.file
             try:
                 match reference:
                     case File(file=name):
-                        self._file(name)
+                        self._file(name, named_in)
+                        yield from self.check_namesake(key_path, name, named_in)
                         read_authority(self._root, reference)
                     case Enrich(table=File(file=name)):
-                        self._file(name)
+                        self._file(name, named_in)
+                        yield from self.check_namesake(key_path, name, named_in)
                         load_file(self._root, reference)
                     case str() if self._check_code:
-                        yield from self._check_function(key_path, reference)
+                        yield from self._check_function(key_path, reference, named_in)
             except (ValueError, BrokerError) as error:
                 yield from_error(key_path, error)
 
-    def _file(self, name: str) -> Path:
-        if Path(name).is_absolute() or Path(os.path.normpath(name)).parts[:1] == ("..",):
-            raise ValueError(
-                f"{name} is outside the project's folder; move it in, and give its path from there"
-            )
-        self.named.add(self._root / name)
-        if not _is_file(self._root / name):
-            raise ValueError(
-                f"the file {name} does not exist; create it, or give its path from the "
-                "project's folder"
-            )
-        return self._root / name
+    def _file(self, name: str, named_in: str) -> Path:
+        if _is_outside(name):
+            problem = f"{name} is outside the project's folder"
+            fix = "move it in, and give its path from there"
+        else:
+            self.named.add(path := self._root / name)
+            if _is_file(path):
+                return path
+            problem = f"the file {name} does not exist"
+            fix = "create it, or give its path from the project's folder"
+        if other := self._beside(name, named_in):
+            fix = f"write {other}, since {_FROM_THE_TOP}"
+        raise ValueError(f"{problem}; {fix}")
 
-    def _check_function(self, key_path: KeyPath, reference: str) -> Findings:
+    def _beside(self, name: str, named_in: str) -> str | None:
+        """The other file that `name` would be, if paths started at the file that names it."""
+        other = os.path.normpath(Path(named_in).parent / name)
+        is_other = other != os.path.normpath(name) and not _is_outside(other)
+        return other if is_other and _is_file(self._root / other) else None
+
+    def _check_function(self, key_path: KeyPath, reference: str, named_in: str) -> Findings:
         module, _, function = reference.partition(":")
-        stem = self._root.joinpath(*module.split("."))
-        candidates = [stem / "__init__.py", stem.with_suffix(".py")]
-        self.named.update(candidates)
-        path = next(filter(_is_file, candidates), None)
-        if path is None:
-            yield from self._check_outside_module(key_path, module)
-            return
-        shown = path.relative_to(self._root).as_posix()
-        if (names := self._top_level_names(path, shown)) is not None and function not in names:
-            fix = did_you_mean(function, sorted(names)) or f"add `def {function}` at its top level"
-            yield Finding(key_path, f"{shown} has no function named {function}", fix)
+        stem = module.replace(".", "/")
+        candidates = [f"{stem}/__init__.py", f"{stem}.py"]
+        self.named.update(self._root / each for each in candidates)
+        file = next((each for each in candidates if _is_file(self._root / each)), None)
+        other = next(filter(None, (self._beside(each, named_in) for each in candidates)), None)
+        meant = other and ".".join((*Path(named_in).parent.parts, reference))
+        hint = meant and f"write {meant} for {other}, since {_FROM_THE_TOP}"
+        if file is None:
+            yield from self._check_outside_module(key_path, module, hint)
+        elif not self._defines(file, function):
+            names = sorted(self._top_level_names(self._root / file, file) or ())
+            fix = hint or did_you_mean(function, names) or f"add `def {function}` at its top level"
+            yield Finding(key_path, f"{file} has no function named {function}", fix)
+        elif other and hint and self._defines(other, function):
+            problem = f"{reference} is the function in {file}"
+            yield Finding(key_path, problem, f"{hint}, or else rename one of them", warning=True)
 
-    def _check_outside_module(self, key_path: KeyPath, module: str) -> Findings:
+    def _defines(self, file: str, function: str) -> bool:
+        names = self._top_level_names(self._root / file, file)
+        return names is None or function in names
+
+    def _check_outside_module(self, key_path: KeyPath, module: str, hint: str | None) -> Findings:
         top = module.partition(".")[0]
         is_local = top != module and any(self._root.glob(f"{top}/*.py"))
         if not is_local and self._is_installed(top):
             return
         file = module.replace(".", "/") + ".py"
-        if not is_local and self._has_requirements():
+        if not is_local and not hint and self._has_requirements():
             problem = f"the module {module} is neither in the project's folder nor installed here"
             fix = f"install requirements.txt to run it locally, or create {file}"
             yield Finding(key_path, problem, fix, warning=True)
             return
         near = did_you_mean(module, sorted(path.stem for path in self._root.glob("*.py")))
         fix = f"create {file} beside tidegate.yaml, or name its package in requirements.txt"
-        yield Finding(key_path, f"there is no module {module}", near or fix)
+        yield Finding(key_path, f"there is no module {module}", hint or near or fix)
 
     def _is_installed(self, top: str) -> bool:
         # For a name with no dot, nothing is imported.
@@ -103,7 +162,7 @@ class ProjectFolder:
 
     def _has_requirements(self) -> bool:
         try:
-            lines = self.read_script("requirements.txt").splitlines()
+            lines = self.read_script("requirements.txt", PROJECT_FILE).splitlines()
         except ValueError:
             return False
         return any(line.partition("#")[0].strip() for line in lines)
@@ -116,6 +175,10 @@ def _check_extras(project: Project) -> Findings:
             problem = f"to read its registry on this machine, pipe {name} needs {module}"
             key_path = ("pipes", name, *(() if pipe.decode else ("source",)), "decode")
             yield Finding(key_path, problem, advice_for_extra(registry), warning=True)
+
+
+def _is_outside(name: str) -> bool:
+    return Path(name).is_absolute() or Path(os.path.normpath(name)).parts[:1] == ("..",)
 
 
 def _is_file(path: Path) -> bool:

@@ -32,6 +32,23 @@ def test_an_edit_is_taken_once_it_is_whole_and_has_no_mistakes(project):
     assert len(told) == 2
 
 
+def test_included_files_are_followed_as_they_come_change_and_go(project):
+    main = "name: shop\ninclude: [teams/**/*.yaml]"
+    bench = project(main, files={"teams/a.yaml": ""})
+    dev, path = Dev(bench.host, Watcher(bench.root), print), "teams/in/a/deep/one.yaml"
+
+    def workflows_after_two_beats():
+        dev.beat()
+        dev.beat()
+        return list(bench.rt.project.workflows)
+
+    for name in ("new", "edited"):
+        bench.write({path: f"workflows: {{{name}: {{nodes: {{a: {{shell: date}}}}}}}}"})
+        assert workflows_after_two_beats() == [name]
+    (bench.root / path).unlink()
+    assert workflows_after_two_beats() == []
+
+
 @pytest.mark.parametrize(
     ("name", "is_code"),
     [

@@ -8,6 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from tests.support.outside import REPOSITORY
+from tidegate.loader.includes import Matches
 from tidegate.loader.load import inspect
 from tidegate.loader.syntax import parse
 from tidegate_ops.project_file import inspect_file
@@ -23,10 +24,22 @@ STALE = "run `python -m tidegate_ops.reference`"
 class FolderWithEveryFile:
     """A page shows a project file, but not the files beside it."""
 
-    def read_script(self, name):
+    def __init__(self, text):
+        self.text = text
+
+    def match(self, pattern):
+        return Matches({pattern: 0}, [])
+
+    def read_yaml(self, name):
+        return self.text if name == "tidegate.yaml" else ""
+
+    def read_script(self, name, named_in):
         return "select 1"
 
-    def check_references(self, project):
+    def check_namesake(self, key_path, name, named_in):
+        return iter(())
+
+    def check_references(self, project, tree):
         return iter(())
 
 
@@ -46,10 +59,10 @@ def schema_errors():
 
 @pytest.mark.parametrize("text", list(whole_files_in_pages()))
 def test_each_project_file_in_the_manual_is_sound(text, schema_errors):
-    inspection = inspect(text, FolderWithEveryFile(), None)
+    inspection = inspect(FolderWithEveryFile(text), None)
     assert inspection.findings == []
     for stack in inspection.project.stacks:
-        assert inspect(text, FolderWithEveryFile(), stack).findings == []
+        assert inspect(FolderWithEveryFile(text), stack).findings == []
     assert schema_errors(text) == []
 
 
@@ -73,6 +86,11 @@ def test_each_example_is_sound(folder, schema_errors):
 )
 def test_the_schema_refuses_mistakes(mistake, schema_errors):
     assert schema_errors(f"name: p\n{mistake}\n")
+
+
+def test_the_schema_takes_an_included_file_but_no_project_without_a_name(schema_errors):
+    assert schema_errors("workflows: {w: {nodes: {a: {shell: date}}}}") == []
+    assert schema_errors("include: teams/*.yaml")
 
 
 def test_every_key_is_described():

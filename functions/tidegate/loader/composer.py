@@ -100,7 +100,8 @@ class _Composer:
             return self._budget.copy(self._anchors[event.anchor], location, depth)
         if not re.fullmatch(r"[\w-]+", event.anchor):
             raise _needs_quotes(event, "a value cannot start with *")
-        fix = suggest(event.anchor, self._anchors, f"put &{event.anchor} on a value, or use quotes")
+        otherwise = f"put &{event.anchor} on a value in this file, or use quotes"
+        fix = suggest(event.anchor, self._anchors, otherwise)
         problem = f"the alias *{event.anchor} names no value that ends above it"
         self.findings.append(Located(location, problem, fix))
         return Value(location, None, unreadable=True)

@@ -1,8 +1,10 @@
-"""From the text of a project file to the project, and every mistake in it."""
+"""From a project file and those that it includes to the project, and every mistake in it."""
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Protocol
 
 from tidegate.loader.checks.findings import Finding, from_error
@@ -13,11 +15,11 @@ from tidegate.loader.checks.sinks import check_sinks, check_suffixes
 from tidegate.loader.checks.table_keys import check_table_keys
 from tidegate.loader.checks.tables import check_tables
 from tidegate.loader.checks.workflows.structure import check_workflows
-from tidegate.loader.syntax import parse
-from tidegate.loader.tree import Budget, Located, StopReading, Value
+from tidegate.loader.includes import Includable, ProjectFiles
+from tidegate.loader.tree import PROJECT_FILE, Budget, Located, StopReading, Value
 from tidegate.loader.validation import follows_from_mistake, locate, validate
-from tidegate.loader.variables import Variables
 from tidegate.project.model import Project
+from tidegate.project.values import KeyPath
 
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s:/@]*:)\S+@")
 # The checks that need more than one value.
@@ -33,13 +35,16 @@ _CHECKS = (
 )
 
 
-class Folder(Protocol):
-    """The files beside the project file."""
+class Folder(Includable, Protocol):
+    """The files in the project's folder."""
 
-    def read_script(self, name: str) -> str:
+    def read_script(self, name: str, named_in: str) -> str:
         """Raises `ValueError("what is wrong; how to fix it")`."""
 
-    def check_references(self, project: Project) -> Iterator[Finding]:
+    def check_namesake(self, key_path: KeyPath, name: str, named_in: str) -> Iterator[Finding]:
+        """Warns if the path `name` also leads to a file from the folder of `named_in`."""
+
+    def check_references(self, project: Project, tree: Value) -> Iterator[Finding]:
         """Whether the functions and tables that `project` names are there."""
 
 
@@ -49,29 +54,39 @@ class Inspection:
 
     project: Project | None
     findings: list[Located]
+    tree: Value | None = None  # of the project, with each value's file and line
 
 
-def inspect(text: str, folder: Folder, stack: str | None) -> Inspection:
+def inspect(folder: Folder, stack: str | None) -> Inspection:
     findings: list[Located] = []
     try:
-        project = _read(text, folder, stack, findings)
+        project, tree = _read(folder, stack, findings)
     except StopReading as stop:
-        project = None
+        project, tree = None, None
         findings.append(stop.finding)
     # An alias repeats its anchor's mistakes, on the anchor's lines.
     unique = {(found.location, found.problem): _tidy(found) for found in findings}
-    ordered = sorted(unique.values(), key=lambda found: found.location)
-    return Inspection(project if all(found.warning for found in ordered) else None, ordered)
+    ordered = sorted(unique.values(), key=lambda f: (f.location.file != PROJECT_FILE, f.location))
+    return Inspection(project if all(found.warning for found in ordered) else None, ordered, tree)
 
 
-def _read(text: str, folder: Folder, stack: str | None, findings: list[Located]) -> Project | None:
-    root = parse(text, findings)
-    if not root.is_mapping:
-        problem = "the file is empty" if root.is_blank else "the file is not a mapping of keys"
-        raise StopReading(root.location, problem, "start it with a line such as `name: shop`")
+def workflows_by_file(folder: Includable) -> dict[str, list[str]]:
+    """Each of the project's files with the workflows that it declares, whatever its mistakes."""
+    files = ProjectFiles(folder, Budget(), [])
+    with suppress(StopReading):
+        files.read(None)
+    declared = {name: list(tree.under("workflows")) for name, tree in files.trees.items()}
+    return declared or {PROJECT_FILE: []}
+
+
+def _read(
+    folder: Folder, stack: str | None, findings: list[Located]
+) -> tuple[Project | None, Value | None]:
     budget = Budget()
-    variables = Variables(root, stack, budget, findings)
-    variables.apply_everywhere()
+    files = ProjectFiles(folder, budget, findings)
+    variables = files.read(stack)
+    if (root := files.joined()) is None:
+        return None, None
     for workflow in root.under("workflows").values():
         for script in _scripts(workflow):
             _inline(script, folder, budget, findings)
@@ -80,11 +95,11 @@ def _read(text: str, folder: Folder, stack: str | None, findings: list[Located])
     if project := validate(root, findings):
         # With no mistake so far, nothing was taken out that a finding could follow from.
         sound = not findings
-        checks = (*_CHECKS, folder.check_references)
-        for finding in (finding for check in checks for finding in check(project)):
+        checked = (finding for check in _CHECKS for finding in check(project))
+        for finding in chain(checked, folder.check_references(project, root)):
             if sound or not follows_from_mistake(root, finding):
                 findings.append(locate(root, finding))
-    return project
+    return project, root
 
 
 def _scripts(graph: Value) -> Iterator[Value]:
@@ -102,7 +117,9 @@ def _scripts(graph: Value) -> Iterator[Value]:
 def _inline(script: Value, folder: Folder, budget: Budget, findings: list[Located]) -> None:
     name = script.entries["file"]
     try:
-        script.data = script.text = folder.read_script(name.text)
+        script.data = script.text = folder.read_script(name.text, name.location.file)
+        for found in folder.check_namesake((), name.text, name.location.file):
+            findings.append(Located(name.location, found.problem, found.fix, warning=True))
     except ValueError as error:
         found = from_error((), error)
         findings.append(Located(name.location, found.problem, found.fix))

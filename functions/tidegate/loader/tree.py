@@ -12,8 +12,10 @@ BOM = "\ufeff"
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 FILE_BYTES_MAX = 1024 * 1024
+INCLUDED_FILES_MAX = 1000
+INCLUDED_BYTES_MAX = 8 * 1024 * 1024
 DEPTH_MAX = 64
-# Both count what aliases, variables and included files expand to.
+# Both count all of a project's files, and what their aliases, variables and scripts expand to.
 VALUES_MAX = 200_000
 CHARACTERS_MAX = 16 * 1024 * 1024
 
@@ -50,6 +52,10 @@ class StopReading(Exception):
 
     def __init__(self, location: Location, problem: str, fix: str) -> None:
         self.finding = Located(location, problem, fix)
+
+
+class OverBudget(StopReading):
+    """The project is too large, so there is no use in reading its other files."""
 
 
 @dataclass(slots=True)
@@ -145,7 +151,7 @@ class Value:
 
 
 class Budget:
-    """Counts the values and the text of one file, so that no small file expands to a vast one."""
+    """Counts values and text, so that no small file expands to a vast one."""
 
     def __init__(self) -> None:
         self._values = self._characters = 0
@@ -159,7 +165,7 @@ class Budget:
         if self._values > VALUES_MAX or self._characters > CHARACTERS_MAX:
             limit = f"the limit of {VALUES_MAX:,} values or {CHARACTERS_MAX >> 20}MB of text"
             problem = f"with its aliases, variables and files expanded, the project is over {limit}"
-            raise StopReading(location, problem, "repeat less, or split the project")
+            raise OverBudget(location, problem, "repeat less, or split the project")
 
     def copy(self, value: Value, location: Location, depth: int) -> Value:
         """The copy keeps its locations. `location` is where a limit is reported."""

@@ -4,7 +4,7 @@ import re
 from collections import ChainMap
 
 from tidegate.loader.checks.findings import did_you_mean, suggest
-from tidegate.loader.tree import Budget, Located, Location, Value
+from tidegate.loader.tree import PROJECT_FILE, Budget, Located, Location, Value
 
 _REFERENCE = re.compile(r"\$(\$?)\{var\.([^{}\n]{0,200})\}")
 
@@ -24,16 +24,19 @@ class Variables:
         self._expanding: list[str] = []
 
     def apply_everywhere(self) -> None:
-        for key, value in self._root.entries.items():
-            if key not in ("vars", "stacks"):
-                # A node reads `$${` itself, so there it must stay.
-                self.apply(value, unescape=key != "workflows")
+        self.apply_to_file(self._root)
         for name, settings in self._stacks.items():
             own = Variables(self._root, name, self._budget, self._findings)
             for key, value in settings.entries.items():
                 if key != "vars":
                     own.apply(value)
             self._used |= own._used
+
+    def apply_to_file(self, tree: Value) -> None:
+        for key, value in tree.entries.items():
+            if key not in ("vars", "stacks"):
+                # A node reads `$${` itself, so there it must stay.
+                self.apply(value, unescape=key != "workflows")
 
     def warn_of_unused(self) -> None:
         """A misspelt stack or override would otherwise deploy the defaults silently."""
@@ -90,7 +93,8 @@ class Variables:
         declared = self._root.child("vars")
         if declared and (declared.unreadable or not (declared.is_mapping or declared.is_blank)):
             return Value(location, None, unreadable=True)
-        fix = did_you_mean(name, self._values) or f"add {name} under vars"
+        where = "" if location.file == PROJECT_FILE else f" in {PROJECT_FILE}"
+        fix = did_you_mean(name, self._values) or f"add {name} under vars{where}"
         if setting := [stack for stack, own in self._stacks.items() if name in own.under("vars")]:
             fix = f"give it a default under vars, or pass --stack {setting[0]}"
         return self._mistake(location, f"the variable {name} is not defined", fix)

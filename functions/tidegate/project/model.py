@@ -3,13 +3,15 @@
 import hashlib
 from collections.abc import Mapping
 from datetime import tzinfo
+from difflib import get_close_matches
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from tidegate.errors import NotFoundError
 from tidegate.events import exact_json
+from tidegate.project.addresses import as_list
 from tidegate.project.deployment import Alerts, Retention, Stack, UserRuntime
 from tidegate.project.nodes import TableWrite
 from tidegate.project.pipes import Pipe
@@ -19,6 +21,8 @@ from tidegate.project.workflows import Node, Workflow, each_node
 from tidegate.times import zone_named
 
 T = TypeVar("T")
+
+_NAMES_SHOWN_MAX = 20
 
 
 class Project(Model):
@@ -30,6 +34,10 @@ class Project(Model):
     """Part of the stack's name, of consumer groups and of each event's `source`."""
     timezone: Zone = "UTC"
     """An IANA name, or an offset such as `UTC+8:00`. Sinks and workflows may override it."""
+    # It is not stored: a project is the same, however it is spread over files.
+    include: Annotated[list[str], BeforeValidator(as_list)] = Field([], exclude=True)
+    """YAML files that add `pipes`, `sinks` and `workflows`, by path or by a pattern such as
+    `teams/*.yaml`. Paths start at the project's folder, here and in those files."""
     pipes: dict[Name, Pipe] = {}
     """What takes events in and routes them, by name."""
     sinks: dict[Name, Sink] = {}
@@ -85,12 +93,22 @@ class Project(Model):
 
     def callers_of(self, workflow: str) -> list[Node]:
         """The `subflow` nodes that run this workflow."""
-        nodes = (node for each in self.workflows.values() for _, node in each_node(each.nodes))
-        return [node for node in nodes if node.subflow == workflow]
+        return self._callers.get(workflow, [])
+
+    @cached_property
+    def _callers(self) -> dict[str, list[Node]]:
+        callers: dict[str, list[Node]] = {}
+        for workflow in self.workflows.values():
+            for _, node in each_node(workflow.nodes):
+                if node.subflow:
+                    callers.setdefault(node.subflow, []).append(node)
+        return callers
 
 
 def _named(kind: str, name: str, known: Mapping[str, T]) -> T:
     if name not in known:
         advice = f"use one of {', '.join(known)}" if known else "add one to tidegate.yaml"
+        if len(known) > _NAMES_SHOWN_MAX:
+            advice = f"the nearest are {', '.join(get_close_matches(name[:200], known, cutoff=0))}"
         raise NotFoundError(f"there is no {kind} named {name!r}; {advice}")
     return known[name]

@@ -24,6 +24,7 @@ from tidegate.project.values import MB, File, within
 from tidegate_ops.deploy.bytecode import compile_folder, find_lambda_python
 from tidegate_ops.deploy.libraries import REQUIREMENTS_FILE, install_libraries, own_requirements
 from tidegate_ops.deploy.scaffold import is_deployment_file
+from tidegate_ops.file_patterns import included_files
 from tidegate_ops.local.host import STORE_FOLDER
 from tidegate_ops.project_file import PROJECT_FILE
 
@@ -67,7 +68,9 @@ def _build(root: Path, project: Project, needs: Sequence[str], out: Path | None)
         _require_replaceable(out)
         libraries = install_libraries(root, needs, work, python)
         named = (Path(os.path.normpath(each.file)) for each in within(project.pipes, File))
-        code = sorted({*_user_files(root), *named})
+        # Like the project file, these are in the bundle only as the checked project.
+        included = set(map(Path, included_files(root, project.include)))
+        code = sorted({*_user_files(root)} - included | {*named})
         sizes = _library_sizes(libraries) + _code_sizes(root, code)
         require_fit(sizes)
         _write_own(root, project, code, own, libraries)

@@ -16,7 +16,6 @@ from tidegate.times import MINUTE_MS, SECOND_MS
 from tidegate_ops.local.host import Host
 from tidegate_ops.local.watcher import Watcher
 from tidegate_ops.local.workers import Workers
-from tidegate_ops.project_file import PROJECT_FILE
 from tidegate_ops.send.offsets import leave_to_brokers
 
 BEAT_MS = SECOND_MS // 2
@@ -79,7 +78,7 @@ class Dev:
         except TidegateError as error:
             self._tell(f"{error}\nThe project as it was before this edit keeps running.")
             return
-        self._tell(f"Reloaded {PROJECT_FILE} and the code beside it.")
+        self._tell("Reloaded the project and its code.")
         _restart_pollers(self._host.rt)
 
 

@@ -1,4 +1,4 @@
-"""Notices edits to the project file, to the files that it names, and to the code beside it."""
+"""Notices edits to the project's files, to those that they name, and to the code beside them."""
 
 import os
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tidegate_ops.file_patterns import included_files
 from tidegate_ops.local.code import Fingerprint, edited_modules, fingerprint_of
 from tidegate_ops.project_file import PROJECT_FILE, named_files
 
@@ -26,7 +27,7 @@ class Watcher:
         self._accept()
 
     def _accept(self) -> None:
-        self._named = named_files(self._root)
+        self._named, self._patterns = named_files(self._root)
         self._accepted = self._seen = self._snapshot()
 
     def has_changed(self) -> bool:
@@ -48,7 +49,8 @@ class Watcher:
 
     def _snapshot(self) -> _Snapshot:
         root = self._root
-        paths = {root / PROJECT_FILE, *self._named, *_code_files(root, _FOLDERS_DEEP_MAX)}
+        own = (root / name for name in (PROJECT_FILE, *included_files(root, self._patterns)))
+        paths = {*own, *self._named, *_code_files(root, _FOLDERS_DEEP_MAX)}
         return _Snapshot({path: fingerprint_of(path) for path in paths}, edited_modules())
 
 

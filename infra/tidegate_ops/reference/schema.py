@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from tidegate.loader.forms import Form, rewrites_of
+from tidegate.loader.includes import SECTIONS
 from tidegate.project.model import Project
 from tidegate.project.values import NAME_PATTERN, Check, Model, check_name
 from tidegate_ops.reference.catalog import Entry, entries_of, models, summary_of
@@ -34,10 +35,14 @@ _SIMPLE: dict[str, Schema] = {
 
 def schema_text() -> str:
     definitions = {model.__name__: _model(model) for model in models() if model is not Project}
+    project = _model(Project)
+    # An included file has no `name`, and takes the same schema.
+    either = [{"required": project.pop("required")}, {"propertyNames": {"enum": SECTIONS}}]
     schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "tidegate.yaml",
-        **_model(Project),
+        **project,
+        "anyOf": either,
         "$defs": definitions | _SHARED,
     }
     return json.dumps(schema, indent=1) + "\n"

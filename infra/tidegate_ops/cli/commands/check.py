@@ -1,4 +1,4 @@
-"""`check`: every mistake in the project file at once."""
+"""`check`: every mistake in the project's files at once."""
 
 from collections.abc import Sized
 from typing import Annotated
@@ -7,15 +7,14 @@ import typer
 
 from tidegate.loader.checks.findings import Finding
 from tidegate.loader.checks.workflows.dependencies import describe_waits
-from tidegate.loader.syntax import parse
-from tidegate.loader.tree import Located
+from tidegate.loader.tree import Located, Value
 from tidegate.loader.validation import locate
 from tidegate.project.model import Project
 from tidegate.runtime.invocation import Runtime
 from tidegate_ops.cli.output import print_json, say, warn
 from tidegate_ops.cli.session import AsJson, open_session, options
 from tidegate_ops.local.host import STORE_FOLDER
-from tidegate_ops.project_file import PROJECT_FILE, inspect_file, spell_finding
+from tidegate_ops.project_file import inspect_file, spell_finding
 
 commands = typer.Typer()
 
@@ -29,13 +28,13 @@ def check(ctx: typer.Context, stack: _Stack = None, as_json: AsJson = False) -> 
     """Find every mistake in the project file, and say what each dependency waits for."""
     given = options(ctx)
     inspection = inspect_file(given.root, stack or given.stack)
-    project = inspection.project
+    project, tree = inspection.project, inspection.tree
     findings = list(inspection.findings)
     has_store = not (stack or given.stack) and (given.root / STORE_FOLDER / "store.sqlite").exists()
     # --now sets the clock whatever the command, and opening the store is what does it.
-    if project and (given.now or has_store):
+    if project and tree and (given.now or has_store):
         with open_session(ctx) as session:
-            findings += _against_store(session.rt) if has_store else []
+            findings += _against_store(session.rt, tree) if has_store else []
     waits = describe_waits(project) if project else []
     for found in findings:
         warn(spell_finding(found))
@@ -49,14 +48,11 @@ def check(ctx: typer.Context, stack: _Stack = None, as_json: AsJson = False) -> 
         raise typer.Exit(2)
 
 
-def _against_store(rt: Runtime) -> list[Located]:
+def _against_store(rt: Runtime, tree: Value) -> list[Located]:
     """What the project does to the runs and the data that are here."""
     from tidegate.workflows.dependencies.lineage import cautions
 
-    if not (found := cautions(rt)):
-        return []
-    tree = parse((rt.root / PROJECT_FILE).read_text(encoding="utf-8-sig"), [])
-    return [locate(tree, Finding(*each, warning=True)) for each in found]
+    return [locate(tree, Finding(*each, warning=True)) for each in cautions(rt)]
 
 
 def _as_json(found: Located) -> dict[str, object]:
