@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 
 from tidegate.errors import UsageError
 from tidegate.project.node_kinds import KINDS
+from tidegate_ops.console.designer.drafts import Draft
 from tidegate_ops.console.designer.edits import (
     AddLink,
     AddNode,
@@ -216,7 +217,7 @@ def test_each_kind_can_be_added_and_removed_again(kind):
 
 
 def test_setting_each_value_to_what_is_shown_changes_nothing(tmp_path):
-    for node in view_of(tmp_path, FILE, "nightly")["workflow"]["nodes"]:
+    for node in view_of(Draft(tmp_path, {"tidegate.yaml": FILE}), "nightly")["workflow"]["nodes"]:
         for key, value in node["settings"].items():
             if key != "shell":
                 assert changed(SetValue(key, value["yaml"], True, node["name"])) == []

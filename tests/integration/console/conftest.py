@@ -40,6 +40,7 @@ class Desk:
 
     def write(self, files):
         for name, text in files.items():
+            (self.root / name).parent.mkdir(exist_ok=True)
             (self.root / name).write_text(dedent(text))
 
     def run(self, *arguments):

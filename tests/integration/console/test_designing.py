@@ -152,3 +152,34 @@ def test_a_dependency_is_chosen_on_the_canvas_and_deleted(desk):
     desk.page.mouse.click(line["x"] + line["width"] / 2, line["y"] + line["height"] / 2)
     desk.page.keyboard.press("Delete")
     expect(desk.page.locator(".edge")).to_have_count(0)
+
+
+def test_included_files_are_edited_undone_and_saved(desk):
+    theirs = "workflows:\n  second:\n    nodes:\n      wave: {shell: echo hi}\n"
+    main = START + "include: [teams/*.yaml]\n"
+    desk.write({"tidegate.yaml": main, "teams/a.yaml": theirs, "teams/b.yaml": ""})
+    desk.serve("console")
+    desk.go("Designer")
+    desk.field("Workflow").select_option("second")
+    desk.node("wave").click()
+    desk.field("Timeout").fill("5m")
+    desk.press("New workflow…")
+    expect(desk.field("File")).to_have_value("teams/a.yaml")
+    desk.field("File").select_option("teams/b.yaml")
+    desk.field("Name").fill("third")
+    desk.confirm("Add")
+    desk.press("virtual")
+    expect(desk.node("virtual_1")).to_be_visible()
+    desk.press("Save")
+    status = desk.page.get_by_role("status")
+    expect(status).to_contain_text("Saved teams/a.yaml, teams/b.yaml")
+    assert (desk.root / "teams/a.yaml").read_text() == theirs.replace("hi}", "hi, timeout: 5m}")
+    assert "third" in (desk.root / "teams/b.yaml").read_text()
+
+    for _ in range(3):
+        desk.press("Undo")
+    expect(desk.node("wave")).to_be_visible()
+    desk.press("Save")
+    expect(desk.page.get_by_role("button", name="Changes…")).to_be_disabled()
+    names = ("tidegate.yaml", "teams/a.yaml", "teams/b.yaml")
+    assert [(desk.root / name).read_text() for name in names] == [main, theirs, ""]

@@ -53,6 +53,9 @@ class Editor:
         """Replace or add a mapping's entry, or replace a list's item."""
         *above, key = key_path
         found = self.find(tuple(above))
+        if not above and self.value.is_blank:
+            self._start_file(_block_entry(_key(key), snippet, 0, _STEP))
+            return
         if _is_empty(found) and not self._is_inside_flow(tuple(above)):
             self.set(tuple(above), _block_entry(_key(key), snippet, 0, self._file_step()))
             return
@@ -120,6 +123,12 @@ class Editor:
             "this edit would also change other parts of the file, as an anchor does; "
             "make it in a text editor"
         )
+
+    def _start_file(self, entry: str) -> None:
+        """After any comments. A file that has nothing else gets no blank first line."""
+        self._meant, self._is_ended = parse(f"{entry}\n").plain(), True
+        end = len(self._text)
+        self._splice(end if self._text.strip() else 0, end, f"{entry}\n")
 
     def _replace(self, parent: Value, entry: Value, snippet: str) -> None:
         old, text = entry.span, self._text

@@ -5,7 +5,7 @@ from itertools import count
 import msgspec
 
 from tidegate.errors import NotFoundError, UsageError
-from tidegate.loader.tree import Value
+from tidegate.loader.tree import PROJECT_FILE, Value
 from tidegate.project.node_kinds import KINDS
 from tidegate.project.values import KeyPath, check_name
 from tidegate_ops.console.designer import snippets
@@ -18,7 +18,7 @@ class _Edit(msgspec.Struct, tag_field="do", forbid_unknown_fields=True):
 
 
 class AddWorkflow(_Edit, tag="add_workflow"):
-    pass
+    file: str = PROJECT_FILE
 
 
 class AddNode(_Edit, tag="add_node"):

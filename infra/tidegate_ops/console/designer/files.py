@@ -5,6 +5,8 @@ import os
 import shutil
 import tempfile
 import threading
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,23 +36,38 @@ def open_file(root: Path, name: str) -> Opened:
         raise UsageError(f"{name} cannot be read ({error.strerror}); check it") from None
 
 
-def save_file(root: Path, name: str, text: str, version: str) -> str:
-    """Replace the file if it is still at `version`. Returns the new version."""
-    data = text.encode()
-    _require_size(name, data)
-    with _saving:
-        if open_file(root, name).version != version:
-            raise TidegateError(
-                f"{name} has changed since it was opened, so nothing was saved; "
-                "discard this edit, and make it again"
-            )
+def version_of(root: Path, name: str) -> str:
+    """Empty for a file that cannot be opened, which the check reports."""
+    try:
+        return open_file(root, name).version
+    except UsageError:
+        return ""
+
+
+def save_files(root: Path, texts: Mapping[str, str], versions: Mapping[str, str]) -> dict[str, str]:
+    """Replace the files if each is still at its version. Returns the new versions."""
+    contents = {name: text.encode() for name, text in texts.items()}
+    with _saving, ExitStack() as folders:
+        for name, data in contents.items():
+            _require_size(name, data)
+            if open_file(root, name).version != versions.get(name):
+                raise TidegateError(
+                    f"{name} has changed since it was opened, so nothing was saved; "
+                    "discard this edit, and make it again"
+                )
+        # All are written before any takes its place, so a full disk leaves every file as it was.
+        written = {}
         try:
-            _replace(_inside(root, name), data)
+            for name, data in contents.items():
+                written[name] = _write_beside(_inside(root, name), data, folders)
+            for name, temporary in written.items():
+                # A crash leaves each file old or new, and whole, and perhaps a hidden folder.
+                temporary.replace(_inside(root, name))
         except OSError as error:
             raise TidegateError(
                 f"{name} cannot be written ({error.strerror}); check its folder's permissions"
             ) from None
-    return _version(data)
+    return {name: _version(data) for name, data in contents.items()}
 
 
 def as_typed(text: str) -> str:
@@ -71,18 +88,17 @@ def _inside(root: Path, name: str) -> Path:
     return root.joinpath(*parts).resolve()
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _write_beside(path: Path, data: bytes, folders: ExitStack) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as folder:
-        temporary = Path(folder, path.name)
-        with temporary.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, temporary)
-        # A crash leaves the old file or the new one, whole, and perhaps this hidden folder.
-        temporary.replace(path)
+    folder = folders.enter_context(tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent))
+    temporary = Path(folder, path.name)
+    with temporary.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    if path.exists():
+        shutil.copymode(path, temporary)
+    return temporary
 
 
 def _require_size(name: str, data: bytes) -> None:

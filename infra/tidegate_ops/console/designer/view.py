@@ -10,10 +10,10 @@ from tidegate.events import exact_json
 from tidegate.loader.tree import Located, Value
 from tidegate.project.node_kinds import KINDS
 from tidegate.project.values import KeyPath
+from tidegate_ops.console.designer.drafts import Draft
 from tidegate_ops.console.designer.editor import Editor
 from tidegate_ops.console.designer.files import as_typed, open_file
 from tidegate_ops.console.designer.graph import kind_of, links_of
-from tidegate_ops.project_file import PROJECT_FILE, inspect_text
 
 # The page makes its palette and its forms from this.
 _SERVED_KINDS = {
@@ -22,29 +22,31 @@ _SERVED_KINDS = {
 }
 
 
-def view_of(root: Path, text: str, workflow: str) -> dict[str, Any]:
-    """`workflow` is null in the result if the draft has none by that name, or is not YAML."""
-    findings = inspect_text(root, text).findings
+def view_of(draft: Draft, workflow: str) -> dict[str, Any]:
+    """It shows the first workflow if none has that name, and none if its file cannot be edited."""
+    names = (name for names in draft.workflows_by_file.values() for name in names)
+    name = workflow if draft.file_of(workflow) else next(names, "")
+    saved = {file: open_file(draft.root, file).text for file in draft.texts}
     return {
-        "text": text,
         "kinds": _SERVED_KINDS,
-        "findings": [_finding(found, workflow) for found in findings],
-        "changes": _changes(open_file(root, PROJECT_FILE).text, text),
-        **_contents(root, text, workflow),
+        "findings": [_finding(found, name) for found in draft.inspect().findings],
+        "changes": {file: _changes(saved[file], text) for file, text in draft.texts.items()},
+        "files": [
+            {"name": file, "workflows": own} for file, own in draft.workflows_by_file.items()
+        ],
+        "workflow": _workflow(draft, name),
     }
 
 
-def _contents(root: Path, text: str, name: str) -> dict[str, Any]:
+def _workflow(draft: Draft, name: str) -> dict[str, Any] | None:
+    if (file := draft.file_of(name)) is None:
+        return None
     try:
-        editor = Editor(text)
+        editor = Editor(draft.text_of(file))
     except UsageError:
-        return {"workflows": [], "workflow": None}
-    workflows = editor.value.under("workflows")
-    found = _workflow(root, editor, name, workflows[name]) if name in workflows else None
-    return {"workflows": list(workflows), "workflow": found}
-
-
-def _workflow(root: Path, editor: Editor, name: str, workflow: Value) -> dict[str, Any]:
+        return None
+    if (workflow := editor.find(("workflows", name))) is None:
+        return None  # it comes from a variable
     key_path, nodes = ("workflows", name), workflow.under("nodes")
     parents: dict[str, dict[str, None]] = defaultdict(dict)
     for link in links_of(nodes):
@@ -52,6 +54,7 @@ def _workflow(root: Path, editor: Editor, name: str, workflow: Value) -> dict[st
             parents[link.child][link.parent] = None
     return {
         "name": name,
+        "file": file,
         "settings": _settings(editor, key_path, workflow),
         "params": {key: value.text for key, value in workflow.under("params").items()},
         "nodes": [
@@ -60,7 +63,7 @@ def _workflow(root: Path, editor: Editor, name: str, workflow: Value) -> dict[st
                 "kind": kind_of(node),
                 "parents": list(parents[each]),
                 "settings": _settings(editor, (*key_path, "nodes", each), node),
-                "file": _code_file(root, node),
+                "file": _code_file(draft.root, node),
             }
             for each, node in nodes.items()
         ],
@@ -102,6 +105,7 @@ def _finding(found: Located, workflow: str) -> dict[str, Any]:
     rest = [*found.key_path[2:], None, None, None] if is_here else [None]
     node, key = rest[1:3] if rest[0] == "nodes" else (None, rest[0])
     return {
+        "file": found.location.file,
         "line": found.line,
         "problem": found.problem,
         "fix": found.fix,

@@ -39,8 +39,9 @@ export function commandsOf(designer) {
     async save() {
       await finishTyping();
       if (!draft.isChanged) return toast("There is nothing to save.");
+      const files = draft.changedFiles;
       await draft.save();
-      toast("Saved tidegate.yaml.");
+      toast(`Saved ${files.join(", ")}.`);
     },
     async run(nodes = []) {
       await finishTyping();
@@ -58,14 +59,23 @@ export function commandsOf(designer) {
     ...Object.fromEntries(Object.entries(toasting).map(([name, run]) => [name, withToast(run)])),
     select: (what) => designer.select(what),
     rename: (node, name) => designer.rename(node, name),
-    addWorkflow: () =>
-      ask({
-        title: "New workflow",
-        fields: [{ name: "name", label: "Name", hint: "nightly" }],
-        verb: "Add",
-        act: ({ name }) => draft.edit({ do: "add_workflow" }, name.trim()),
-      }),
+    addWorkflow,
   };
+}
+
+function addWorkflow() {
+  const { files, workflow } = draft.view;
+  const choices = files.map(({ name }) => [name, name]);
+  const value = workflow?.file ?? files[0].name;
+  ask({
+    title: "New workflow",
+    fields: [
+      { name: "name", label: "Name", hint: "nightly" },
+      files.length > 1 && { name: "file", label: "File", type: "choice", choices, value },
+    ],
+    verb: "Add",
+    act: ({ name, file }) => draft.edit({ do: "add_workflow", file }, name.trim()),
+  });
 }
 
 export const withToast =

@@ -1,23 +1,30 @@
-// The project file as edited so far. It outlives the page, so a look at a run loses nothing.
+// The project's files as edited so far. They outlive the page, so a look at a run loses nothing.
 
 import { post } from "../api.js";
 
 const UNDO_MAX = 200;
 
 class Draft {
-  #saved = null;
-  #version;
+  /** Each file that has been edited: its `text`, and its `saved` text with that one's `version`. */
+  #files = new Map();
+  /** The version of each of the project's files, when they were last read. */
+  #versions = {};
+  /** Each step is a workflow, its file, and a text that the file had. */
   #past = [];
   #future = [];
   #work = Promise.resolve();
-  /** The server's last view: text, workflows, workflow, findings, changes and kinds. */
+  /** The server's last view: files, workflow, findings, changes and kinds. */
   view = null;
   workflow = "";
   /** Called with each new view, before the next edit starts. */
   onView = async () => {};
 
+  get changedFiles() {
+    return [...this.#files].filter(([, own]) => own.text !== own.saved).map(([file]) => file);
+  }
+
   get isChanged() {
-    return this.view !== null && this.view.text !== this.#saved;
+    return this.changedFiles.length > 0;
   }
 
   get canUndo() {
@@ -28,11 +35,11 @@ class Draft {
     return this.#future.length > 0;
   }
 
-  /** Shows a workflow. The file is read again unless there is something to lose. */
+  /** Shows a workflow. The files are read again unless there is something to lose. */
   open(workflow) {
     return this.#queue(async () => {
       this.workflow = workflow;
-      await (this.isChanged ? this.#look(this.view.text) : this.#read());
+      await (this.isChanged ? this.#look() : this.#read());
     });
   }
 
@@ -40,7 +47,8 @@ class Draft {
   follow() {
     return this.#queue(async () => {
       if (this.isChanged) return;
-      if ((await post("/designer/open")).version !== this.#version) await this.#read();
+      const { versions } = await post("/designer/open");
+      if (JSON.stringify(versions) !== JSON.stringify(this.#versions)) await this.#read();
     });
   }
 
@@ -50,11 +58,19 @@ class Draft {
 
   edit(edit, workflow = this.workflow) {
     return this.#queue(async () => {
-      const before = this.view.text;
-      const view = await post("/designer/view", { text: before, workflow, edit });
-      if (view.text !== before)
-        [this.#past, this.#future] = [[...this.#past, before].slice(-UNDO_MAX), []];
-      this.workflow = workflow;
+      const texts = this.#changed("text");
+      const view = await post("/designer/view", { texts, workflow, edit });
+      const { file, text, saved, version } = view.edited;
+      if (!(file in texts) && this.#files.get(file)?.version !== version) {
+        this.#forget(file);
+        this.#files.set(file, { text: saved, saved, version });
+      }
+      const own = this.#files.get(file);
+      if (text !== own.text) {
+        this.#past = [...this.#past, { workflow, file, text: own.text }].slice(-UNDO_MAX);
+        this.#future = [];
+      }
+      own.text = text;
       await this.#take(view);
     });
   }
@@ -69,21 +85,25 @@ class Draft {
 
   /** Checks again, after a change to another file. */
   check() {
-    return this.#queue(() => this.#look(this.view.text));
+    return this.#queue(() => this.#look());
   }
 
   save() {
     return this.#queue(async () => {
-      const { text } = this.view;
-      this.#version = (await post("/designer/save", { text, version: this.#version })).version;
-      this.#saved = text;
-      await this.#take({ ...this.view, changes: [] });
+      const given = { texts: this.#changed("text"), versions: this.#changed("version") };
+      const { versions } = await post("/designer/save", given);
+      for (const [file, text] of Object.entries(given.texts))
+        this.#files.set(file, { text, saved: text, version: versions[file] });
+      Object.assign(this.#versions, versions);
+      await this.#take({ ...this.view, changes: {} });
     });
   }
 
   run(start) {
     const workflow = this.workflow;
-    return this.#queue(() => post("/designer/run", { text: this.view.text, workflow, start }));
+    return this.#queue(() =>
+      post("/designer/run", { texts: this.#changed("text"), workflow, start }),
+    );
   }
 
   /** Waits for the edits that are under way. */
@@ -98,32 +118,41 @@ class Draft {
     return result;
   }
 
+  #changed(key) {
+    return Object.fromEntries(this.changedFiles.map((file) => [file, this.#files.get(file)[key]]));
+  }
+
+  /** Its steps go too, since one of them would undo what was changed elsewhere. */
+  #forget(file) {
+    if (this.#files.delete(file)) [this.#past, this.#future] = [[], []];
+  }
+
   async #read() {
-    const { text, version } = await post("/designer/open");
-    if (text !== this.view?.text) [this.#past, this.#future] = [[], []];
-    [this.#saved, this.#version] = [text, version];
-    await this.#look(text);
+    this.#versions = (await post("/designer/open")).versions;
+    for (const [file, { text, saved, version }] of this.#files)
+      if (text !== saved || version !== this.#versions[file]) this.#forget(file);
+    await this.#look();
   }
 
   async #step(from, to) {
     if (!from.length) return;
-    const [current, text] = [this.view.text, from.at(-1)];
-    const view = await post("/designer/view", { text, workflow: this.workflow });
-    from.pop();
-    to.push(current);
+    const { workflow, file, text } = from.at(-1);
+    const texts = { ...this.#changed("text"), [file]: text };
+    const view = await post("/designer/view", { texts, workflow });
+    const own = this.#files.get(file);
+    to.push({ ...from.pop(), text: own.text });
+    own.text = text;
     await this.#take(view);
   }
 
-  async #look(text) {
-    await this.#take(await post("/designer/view", { text, workflow: this.workflow }));
+  async #look() {
+    const given = { texts: this.#changed("text"), workflow: this.workflow };
+    await this.#take(await post("/designer/view", given));
   }
 
   async #take(view) {
-    if (!view.workflow && view.workflows.length) {
-      this.workflow = view.workflows[0];
-      return this.#look(view.text);
-    }
     this.view = view;
+    this.workflow = view.workflow?.name ?? this.workflow;
     await this.onView();
   }
 }

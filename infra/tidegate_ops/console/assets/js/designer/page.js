@@ -29,8 +29,8 @@ class Designer {
     this.commands = commandsOf(this);
     this.inspector = new Inspector(this.commands);
     this.heading = page.heading((state) => drawHeading(state, this.commands));
-    this.findings = region("div", { class: "strip" }, (found) =>
-      drawFindings(found, this.commands.select),
+    this.findings = region("div", { class: "strip" }, (found, file) =>
+      drawFindings(found, file, this.commands.select),
     );
     this.graph = new Graph({
       label: "Nodes of the workflow",
@@ -60,13 +60,13 @@ class Designer {
   }
 
   async show() {
-    const { workflow, workflows, findings, kinds } = draft.view;
+    const { workflow, files, findings, kinds } = draft.view;
     const nodes = workflow?.nodes ?? [];
     const { isChanged, canUndo, canRedo } = draft;
     this.#keepSelection(nodes);
-    this.heading.show({ name: workflow?.name, workflows, isChanged, canUndo, canRedo });
+    this.heading.show({ name: workflow?.name, files, isChanged, canUndo, canRedo });
     this.palette.show(kinds);
-    this.findings.show(findings);
+    this.findings.show(findings, workflow?.file);
     this.inspector.show(draft.view, this.selected);
     await this.graph.show(nodes.map((node) => asNode(node, findings, kinds)));
     this.graph.select(this.selected);
@@ -102,13 +102,16 @@ class Designer {
   }
 }
 
-function drawHeading({ name, workflows, isChanged, canUndo, canRedo }, commands) {
+function drawHeading({ name, files, isChanged, canUndo, canRedo }, commands) {
   const open = withToast((event) => draft.open(event.target.value));
-  const options = workflows.map((each) => h("option", { selected: each === name }, each));
+  const option = (each) => h("option", { selected: each === name }, each);
+  const group = (file) => h("optgroup", { label: file.name }, file.workflows.map(option));
+  const used = files.filter((file) => file.workflows.length);
+  const options = files.length > 1 ? used.map(group) : files[0].workflows.map(option);
   const able = (label, isAble, onclick) => h("button", { disabled: !isAble, onclick }, label);
   return [
     h("h1", {}, "Designer"),
-    name &&
+    used.length > 0 &&
       h("select", { "aria-label": "Workflow", "data-key": "workflow", onchange: open }, options),
     button("New workflow…", commands.addWorkflow),
     isChanged && badge("warning", "unsaved"),

@@ -9,14 +9,15 @@ import { draft } from "./draft.js";
 
 const LISTED_MAX = 200;
 
-export function drawFindings(findings, select) {
+export function drawFindings(findings, shownFile, select) {
   if (!findings.length) return null;
-  const line = ({ line, problem, fix, warning, node }) =>
+  const place = (file, line) => (file === shownFile ? `line ${line}` : `${file}:${line}`);
+  const line = ({ file, line, problem, fix, warning, node }) =>
     h(
       "button",
       { onclick: () => select(node) },
       glyph(warning ? "warning" : "error"),
-      h("span", {}, node && h("b", {}, `${node} `), muted(`line ${line}`)),
+      h("span", {}, node && h("b", {}, `${node} `), muted(place(file, line))),
       h("span", {}, sentence(`${problem}; ${fix}`)),
     );
   const mistakes = findings.filter((each) => !each.warning).length;
@@ -27,10 +28,14 @@ export function drawFindings(findings, select) {
 
 export async function showChanges() {
   await draft.check();
-  const diff = draft.view.changes.map((line) => h("span", { "data-mark": line[0] }, line));
+  const files = draft.changedFiles;
+  const heading = (file) => (files.length > 1 ? [`@@ ${file}`] : []);
+  const diff = files
+    .flatMap((file) => [...heading(file), ...draft.view.changes[file]])
+    .map((line) => h("span", { "data-mark": line[0] }, line));
   ask({
-    title: "Changes to tidegate.yaml",
-    text: "The draft against the file as it is now. Discarding reads the file again.",
+    title: `Changes to ${files.join(", ")}`,
+    text: "The draft against the files as they are now. Discarding reads them again.",
     body: h("pre", { class: "diff", tabindex: 0 }, diff),
     isWide: true,
     isRisky: true,
