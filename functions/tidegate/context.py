@@ -18,7 +18,7 @@ class Context:
         run_id: str,
         attempt: int,
         read_input: Callable[[], Any],
-        read_sink: Callable[[str], Iterator[Any]],
+        read_view: Callable[[str], Iterator[Any]],
     ) -> None:
         self.params = params
         """The workflow's parameters, and over them the node's."""
@@ -30,13 +30,13 @@ class Context:
         self.attempt = attempt
         """From 1."""
         self._read_input = read_input
-        self._read_sink = read_sink
+        self._read_view = read_view
 
     @cached_property
     def input(self) -> Any:
         """What started the run: a pipe's batch of events, or the JSON given by hand."""
         return self._read_input()
 
-    def read(self, sink: str) -> Iterator[Any]:
-        """The records of this run's periods of a sink in `after`, one at a time."""
-        return self._read_sink(sink)
+    def read(self, view: str) -> Iterator[Any]:
+        """The rows of a view in `read`, or this run's records of a sink in `after`, one by one."""
+        return self._read_view(view)

@@ -18,6 +18,7 @@ from tidegate.project.model import Project
 from tidegate.project.transforms import Enrich
 from tidegate.project.values import File, KeyPath, within
 from tidegate.project.workflows import each_node
+from tidegate_ops.conditions import check_conditions
 from tidegate_ops.file_patterns import match_files
 
 _FROM_THE_TOP = "paths start at the project's folder, in an included file too"
@@ -77,6 +78,7 @@ class ProjectFolder:
 
     def check_references(self, project: Project, tree: Value) -> Findings:
         yield from _check_extras(project)
+        yield from check_conditions(project)
         for key_path, reference in (*_authorities(project), *_references(project)):
             *_, value = tree.along(key_path)
             named_in = value.location.file

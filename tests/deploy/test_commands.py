@@ -2,6 +2,7 @@ import tomllib
 
 import pytest
 
+from tests.support.checking import load
 from tests.support.root_files import EVERYTHING, EXAMPLE
 from tidegate_ops.deploy.libraries import own_requirements
 from tidegate_ops.project_file import load_project
@@ -91,3 +92,23 @@ def test_only_the_libraries_that_a_project_uses_are_asked_for(project):
     assert "kafka" not in asked(example)
     for name in ("confluent-kafka", "pika", "paho", "rocketmq", "mysql"):
         assert name in asked(load_project(EVERYTHING))
+
+
+@pytest.mark.parametrize(
+    ("node", "needs"),
+    [
+        ("{shell: date}", []),
+        ("{shell: 'wc ${read.s}'}", ["duckdb"]),
+        ("{shell: date, read: {v: rates/}}", ["duckdb"]),
+        ("{python: 'json:dumps', read: {v: {table: erp.stock}}}", ["duckdb", "pyiceberg"]),
+    ],
+)
+def test_a_view_in_any_node_brings_its_libraries(tmp_path, node, needs):
+    text = f"""
+        name: shop
+        pipes: {{p: {{source: {{type: sqs}}, to: [{{sink: s}}]}}}}
+        sinks: {{s: {{path: "s/{{yyyy}}{{MM}}{{dd}}/"}}}}
+        workflows: {{w: {{schedule: "0 2 * * *", after: [{{sink: s}}], nodes: {{a: {node}}}}}}}
+    """
+    asked = " ".join(own_requirements([load(tmp_path, text)], for_erase=False))
+    assert [name for name in ("duckdb", "pyiceberg") if name in asked] == needs

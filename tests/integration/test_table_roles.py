@@ -59,3 +59,21 @@ def test_upkeep_ends_when_a_table_and_its_grants_leave_the_project(stack):
     stack.bench.redeploy("name: roles")
     stack.template = synthesize(stack.bench.rt.project, "test")
     stack.advance_to("2026-01-02T02:00Z")
+
+
+def test_python_and_shell_read_within_the_roles(aws_project):
+    text = PROJECT.partition("          n:")[0].rstrip(" ")
+    text += """          a: {python: "jobs:ids", read: {stock: {table: erp.stock}}}
+          b: {shell: "head -qc 4 ${read.log} ${read.rates}", read: {rates: "s3://others/rates/"}}
+    """
+    jobs = "def ids(ctx): return [row['id'] for v in ('stock', 'log') for row in ctx.read(v)]"
+    bench = aws_project(text, files={"jobs.py": jobs})
+    bench.clients.general("glue").create_database(DatabaseInput={"Name": "erp"})
+    bench.clients.general("s3").create_bucket(Bucket="others")
+    bench.rt.objects.bucket("others").put("rates/a.csv", b"rate\n1.5\n")
+    stack = Templated(bench)
+    stack.invoke("PConsumer", kafka_event([{"id": 7}, {"id": 7}]))
+    stack.advance_to("2026-01-02T02:00Z")
+    [run] = runs_of(stack, "w")
+    nodes = api(stack, "GET", f"runs/{run['id']}")["nodes"]
+    assert (nodes["a"]["output"], nodes["b"]["output"]) == ([7, 7, 7], "PAR1PAR1")

@@ -30,19 +30,21 @@ class NodeKind(NamedTuple):
     can_stop: bool = False
 
 
+_READ = Input("Views to read", "yaml", "name: path/")
+
 # By the key in the project file, in the order in which they are offered.
 KINDS = {
     "python": NodeKind(
         "Calls a function",
         "jobs:NAME",
-        {"python": Input("Function", hint="module:function")},
+        {"python": Input("Function", hint="module:function"), "read": _READ},
         language="python",
         holds_worker=True,
     ),
     "shell": NodeKind(
         "Runs bash",
         "echo done",
-        {"shell": Input("Script", "lines", help="Its last line is its output.")},
+        {"shell": Input("Script", "lines", help="Its last line is its output."), "read": _READ},
         language="bash",
         holds_worker=True,
     ),
@@ -51,7 +53,8 @@ KINDS = {
         "select 1 as answer",
         {
             "sql": Input("Query", "lines"),
-            "read": Input("Views to read", "yaml", "name: path/"),
+            "read": _READ,
+            "expect": Input("Conditions on the rows", "yaml", "- amount > 0"),
             "write": Input("Write to a directory or a table", "yaml", "{table: totals}"),
         },
         language="sql",

@@ -36,13 +36,13 @@ def view_of(table: Table, spans: Spans) -> tuple[list[File], TableView]:
     return listed, TableView(viewed_columns(table.metadata.columns), copies, spans)
 
 
-def json_lines(table: Table, spans: Spans, schema: Schema) -> Iterator[bytes]:
-    """The view's rows, in chunks of whole lines."""
+def json_lines(table: Table, schema: Schema) -> Iterator[bytes]:
+    """All of its rows, in chunks of whole lines."""
     from tidegate.lake.rows import json_chunks
 
     with workspace(table, _MEMORY_BYTES) as work:
-        for _, scan in work.scans(_files(table, spans)):
-            view = TableView(viewed_columns(table.metadata.columns), scan.copies, spans)
+        for _, scan in work.scans(table.files()):
+            view = TableView(viewed_columns(table.metadata.columns), scan.copies, None)
             yield from json_chunks(work.database.execute(view.query(scan, schema)))
 
 

@@ -48,7 +48,9 @@ def own_requirements(projects: Sequence[Project], *, for_erase: bool = True) -> 
     extras |= set(map(extra_of, usage.registries(pipes)))
     erases = for_erase and any(map(usage.can_repair, projects))
     is_used = {
-        "duckdb": erases or usage.sink_needs(projects).duckdb or any(map(usage.runs_sql, projects)),
+        "duckdb": erases
+        or usage.sink_needs(projects).duckdb
+        or any(map(usage.has_views, projects)),
         "pyiceberg": any(map(usage.tables_used, projects)),
     }
     left_out = _TOOLING | {name for name, used in is_used.items() if not used}

@@ -14,6 +14,7 @@ from tidegate.project.source_types.payloads import Registry
 from tidegate.project.sources import Address
 from tidegate.project.values import Secret, within
 from tidegate.project.workflows import Node, kind_of
+from tidegate.workflows.definition.variables import references
 from tidegate_ops.deploy.connectors import deployment_of
 
 
@@ -74,5 +75,11 @@ def tables_used(project: Project) -> list[str]:
     return sorted({*project.tables, *read})
 
 
-def runs_sql(project: Project) -> bool:
-    return any(KINDS[kind_of(node)].language == "sql" for node in nodes_of(project))
+def has_views(project: Project) -> bool:
+    """Whether a node needs DuckDB: to run SQL, or to read a view."""
+    return any(
+        KINDS[kind_of(node)].language == "sql"
+        or node.read
+        or any(each.source == "read" for each in references(str(node.shell or "")))
+        for node in nodes_of(project)
+    )

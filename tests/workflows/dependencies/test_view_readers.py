@@ -43,8 +43,9 @@ def send_late(d, day=1):
         daily("{subflow: sub}"),
         daily(f"{{foreach: {{items: [1], nodes: {{inner: {WHOLE}}}}}}}"),
         daily("{sql: select count(*) from v, read: {v: out/}}"),
+        daily("{shell: 'test -s ${read.v}', read: {v: {sink: s, periods: all}}}"),
     ],
-    ids=["alone", "also in after", "in a subflow", "in a loop", "by its directory"],
+    ids=["alone", "also in after", "in a subflow", "in a loop", "by its directory", "shell"],
 )
 def test_every_run_that_read_the_period_is_stale_until_that_node_runs_again(desk, text):
     d = on_day_three(desk, text)

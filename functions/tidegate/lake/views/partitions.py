@@ -15,11 +15,11 @@ _NUMBERS = re.compile(r"u?(?:tinyint|smallint|integer|bigint)|float|double|decim
 def with_partitions(sources: Sources, rows: str) -> str:
     """`rows` is a query with `OBJECT_NUMBER`, if any of the objects has a partition."""
     partitions: dict[str, _Partition] = {}
-    for each in sources.objects:
-        for name, value in each.partitions.items():
+    for number, directories in sources.directories.items():
+        for name, value in directories.items():
             if name.lower() not in partitions:
                 partitions[name.lower()] = _Partition(sources, name)
-            partitions[name.lower()].values[each.number] = value
+            partitions[name.lower()].values[number] = value
     if not partitions:
         return rows
     names = sources.database.sql(rows).columns

@@ -44,20 +44,31 @@ _SIGNATURES: dict[bytes, Compression] = {
 }
 
 
+Partitions = Mapping[str, str | None]  # an object's `name=value` directories
+
+
 class Fetched(NamedTuple):
     number: int  # also the name of its copy
     path: Path
     key: str
     format: str
-    partitions: Mapping[str, str | None]
+    partitions: Partitions
 
 
 class Sources:
     def __init__(
-        self, database: DuckDBPyConnection, view: str, folder: Path, objects: Sequence[Fetched]
+        self,
+        database: DuckDBPyConnection,
+        view: str,
+        folder: Path,
+        objects: Sequence[Fetched],
+        directories: Sequence[Partitions],
     ) -> None:
         self.database, self.view, self.folder, self.objects = database, view, folder, objects
-        self.partitions = {name.lower() for each in objects for name in each.partitions}
+        # By object number. Those of a view's other parts count for types, and have no object.
+        self.directories = dict(enumerate(directories, -len(directories)))
+        self.directories |= {each.number: each.partitions for each in objects}
+        self.partitions = {name.lower() for each in self.directories.values() for name in each}
         # For each object, the partitions for which it has a column of its own.
         self.own_columns: dict[int, set[str]] = {each.number: set() for each in objects}
 

@@ -59,6 +59,10 @@ def union_of(sources: Sources, schema: Schema, seeds: Sequence[Tree]) -> str | N
     return _Union(sources, schema, seeds).query()
 
 
+def schema_of(sources: Sources, schema: Schema, seeds: Sequence[Tree]) -> Schema:
+    return _Union(sources, schema, seeds).schema()
+
+
 class _Union:
     def __init__(self, sources: Sources, schema: Schema, seeds: Sequence[Tree]) -> None:
         self._sources, self._database = sources, sources.database
@@ -71,6 +75,10 @@ class _Union:
         self._csv = sources.csv_as_parquet(found["csv"])
         if self._csv:
             self._parquet.append(Fetched(-1, self._csv, found["csv"][0].key, "parquet", {}))
+
+    def schema(self) -> Schema:
+        self._infer()
+        return self._inference.schema
 
     def query(self) -> str | None:
         groups = self._infer()

@@ -1,7 +1,8 @@
 """Makes a view of each set of fetched objects, whatever their formats and shapes."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,8 +20,8 @@ from tidegate.lake.schema.declarations import declare, leaf, list_field
 from tidegate.lake.schema.fields import SCHEMA_FILE, UNUSED, Field, Schema, unpack
 from tidegate.lake.schema.inference import VALUE_COLUMN
 from tidegate.lake.views.partitions import with_partitions
-from tidegate.lake.views.sources import Fetched, Sources
-from tidegate.lake.views.union import no_rows, union_of
+from tidegate.lake.views.sources import Fetched, Partitions, Sources
+from tidegate.lake.views.union import no_rows, schema_of, union_of
 
 T = TypeVar("T")
 
@@ -47,26 +48,45 @@ class Views:
         files: list[Any],
         folder: str,
         seeds: Sequence[Tree] = (),
+        directories: Sequence[Partitions] = (),
     ) -> None:
         """Each of `files` is an object's number, key, format and partitions.
 
         The folder holds their copies and, for a sink that stores one, its schema. For a table, it
-        also holds the `TableView`.
+        also holds the `TableView`. For a part of a view, `directories` are those of all of it.
         """
-        stored = Path(folder, SCHEMA_FILE)
-        schema = unpack(stored.read_bytes()) if stored.exists() else Schema()
+        schema = _stored_schema(folder)
         if Path(folder, TABLE_FILE).exists():
             self._create_of_table(name, Path(folder), schema)
             return
         schema = declare(schema, columns)
-        objects = [Fetched(number, Path(folder, str(number)), *rest) for number, *rest in files]
-        sources = Sources(self._database, name, Path(folder), objects)
-        try:
+        with self._sources(name, files, folder, directories) as sources:
             if rows := union_of(sources, schema, seeds):
                 self._create(name, with_partitions(sources, rows))
             else:
                 self._empty[name] = {each.name: each for each in schema.root.parts.values()}
                 self._create_empty(name)
+
+    def infer(
+        self,
+        name: str,
+        columns: dict[str, str],
+        files: list[Any],
+        folder: str,
+        seeds: Sequence[Tree],
+        directories: Sequence[Partitions],
+    ) -> Schema:
+        """The schema that `create` would give the objects. They are not converted."""
+        with self._sources(name, files, folder, directories) as sources:
+            return schema_of(sources, declare(_stored_schema(folder), columns), seeds)
+
+    @contextmanager
+    def _sources(
+        self, name: str, files: list[Any], folder: str, directories: Sequence[Partitions]
+    ) -> Iterator[Sources]:
+        objects = [Fetched(number, Path(folder, str(number)), *rest) for number, *rest in files]
+        try:
+            yield Sources(self._database, name, Path(folder), objects, directories)
         except TidegateError as error:
             raise TidegateError(f"view {name} cannot be read: {error}") from None
 
@@ -110,3 +130,8 @@ class Views:
 
     def _create(self, name: str, query: str) -> None:
         self._database.execute(f"CREATE OR REPLACE VIEW {quote_name(name)} AS {query}")
+
+
+def _stored_schema(folder: str) -> Schema:
+    stored = Path(folder, SCHEMA_FILE)
+    return unpack(stored.read_bytes()) if stored.exists() else Schema()

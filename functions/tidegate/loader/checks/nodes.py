@@ -1,27 +1,26 @@
 """Mistakes in the code, variables and settings of nodes."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC
-from typing import Any
 
-from tidegate.events.paths import compile_path
-from tidegate.loader.checks.findings import Finding, Findings, from_error, suggest
+from tidegate.loader.checks.findings import Finding, Findings, did_you_mean, suggest
+from tidegate.loader.checks.references import Visible, check_references, check_texts
 from tidegate.loader.checks.table_writes import check_table_writes
 from tidegate.loader.checks.workflows.times import without_interval
 from tidegate.loader.checks.writes import check_writes
 from tidegate.project.model import Project
 from tidegate.project.node_kinds import KINDS
-from tidegate.project.nodes import HttpCall, Job, SinkView, TableView, TableWrite
+from tidegate.project.nodes import HttpCall, Job, SinkView, TableView
 from tidegate.project.values import HEADER_NAME, LAMBDA_ARN, KeyPath
-from tidegate.project.workflows import Node, ancestors_of, kinds_of, parents_of
+from tidegate.project.workflows import Node, ancestors_of, external_of, kinds_of, parents_of
 from tidegate.workflows.definition import parameters, variables
 from tidegate.workflows.definition.parameters import ESCAPE_OR_TIME, ExpressionError, meant_by
-from tidegate.workflows.definition.variables import INTERVAL_ENDS, VARIABLE, Reference, Scope
+from tidegate.workflows.definition.variables import VARIABLE, Reference, Scope
 from tidegate.workflows.nodes import locations
 from tidegate.workflows.nodes.contract import CODE_TIMEOUT_MAX_MS
-from tidegate.workflows.nodes.shell.script import prepare_script
+from tidegate.workflows.nodes.shell.script import prepare_script, views_in
 from tidegate.workflows.nodes.sql.literals import Dialect, sql_references
 
 _BASH_EXPANSION = re.compile(r"(?<![$\\])\$\{#?(\w+)[:#%/^,\[]")
@@ -34,26 +33,6 @@ _STATE_MACHINE_ARN = re.compile(r"arn:[\w-]+:states:[\w-]+:\d{12}:stateMachine:[
 _JOB_RESOURCES = ("workgroup", "database", "name", "queue", "definition")
 
 
-@dataclass(frozen=True)
-class _Visible:
-    """The names that a node's variables may use, and the project that it is in."""
-
-    project: Project
-    workflow_params: frozenset[str]
-    params: frozenset[str]
-    ancestors: Mapping[str, Node] = field(default_factory=dict)
-    in_loop: bool = False
-    unscheduled: str | None = None  # this workflow, or one that calls it, if that has no schedule
-
-    def holds(self, reference: Reference) -> bool:
-        if reference.source == "interval":
-            return reference.name in INTERVAL_ENDS
-        if reference.source in ("item", "index"):
-            return self.in_loop
-        named = {"param": self.params, "workflow": self.workflow_params, "nodes": self.ancestors}
-        return reference.source == "input" or reference.name in named.get(reference.source, ())
-
-
 def check_nodes(project: Project) -> Findings:
     unscheduled = without_interval(project)
     for name, workflow in project.workflows.items():
@@ -62,12 +41,13 @@ def check_nodes(project: Project) -> Findings:
         callers = () if name in project.failure_handlers else project.callers_of(name)
         passed = [set(node.params) for node in callers]
         declared = frozenset(workflow.params).union(set.intersection(*passed) if passed else ())
-        visible = _Visible(project, declared, declared, unscheduled=unscheduled.get(name))
+        visible = Visible(project, declared, declared, unscheduled=unscheduled.get(name))
+        visible = replace(visible, sinks=frozenset(w.sink for w in workflow.after if w.sink))
         for param, text in workflow.params.items():
             yield from _check_times(text, (*key_path, "params", param))
             for reference in variables.references(text, in_param=True):
                 if reference.source == "interval":
-                    yield from _check_references([reference], (*key_path, "params", param), visible)
+                    yield from check_references([reference], (*key_path, "params", param), visible)
                 else:
                     yield _not_a_time(reference, (*key_path, "params", param))
         yield from _check_graph(workflow.nodes, key_path, visible)
@@ -75,25 +55,28 @@ def check_nodes(project: Project) -> Findings:
     yield from check_table_writes(project)
 
 
-def _check_graph(nodes: Mapping[str, Node], owner: KeyPath, outer: _Visible) -> Findings:
+def _check_graph(nodes: Mapping[str, Node], owner: KeyPath, outer: Visible) -> Findings:
     parents = parents_of(nodes)
     for name, node in nodes.items():
         key_path = (*owner, "nodes", name)
         ancestors = {each: nodes[each] for each in ancestors_of(parents, name)}
-        visible = replace(outer, ancestors={**outer.ancestors, **ancestors})
+        sinks = {w.sink for n in (node, *ancestors.values()) for w in external_of(n) if w.sink}
+        visible = replace(
+            outer, ancestors={**outer.ancestors, **ancestors}, sinks=outer.sinks | sinks
+        )
         for param, text in node.params.items():
             yield from _check_times(text, (*key_path, "params", param))
             for reference in dict.fromkeys(variables.references(text, in_param=True)):
                 if not visible.holds(reference) and meant_by(reference.text):
                     yield _not_a_time(reference, (*key_path, "params", param))
                 else:
-                    yield from _check_references([reference], (*key_path, "params", param), visible)
+                    yield from check_references([reference], (*key_path, "params", param), visible)
         visible = replace(visible, params=visible.params.union(node.params))
         yield from _check_timeout(node, (*key_path, "timeout"))
         yield from _check_code(node, key_path, visible)
         yield from _check_objects(node, key_path, visible)
         if node.foreach:
-            yield from _check_texts(node.foreach.items, (*key_path, "foreach", "items"), visible)
+            yield from check_texts(node.foreach.items, (*key_path, "foreach", "items"), visible)
             inner = replace(visible, in_loop=True)
             yield from _check_graph(node.foreach.nodes, (*key_path, "foreach"), inner)
 
@@ -116,47 +99,6 @@ def _check_times(text: str, key_path: KeyPath) -> Findings:
             yield Finding(key_path, error.problem, error.fix)
 
 
-def _check_references(
-    references: Iterable[Reference], key_path: KeyPath, visible: _Visible, *, in_sql: bool = False
-) -> Findings:
-    for reference in dict.fromkeys(references):
-        if not visible.holds(reference):
-            error = variables.undeclared(reference)
-            yield Finding(key_path, error.problem, error.fix)
-        elif reference.source == "interval" and (lacking := visible.unscheduled):
-            calls = "" if lacking == key_path[1] else ", which calls this one,"
-            problem = (
-                f"{reference.text} has no value, since workflow {lacking}{calls} has no schedule"
-            )
-            fix = f"give {lacking} a `schedule`, or take the time from a parameter"
-            yield Finding(key_path, problem, fix)
-        elif reference.as_identifier and not in_sql:
-            yield Finding(key_path, f"{reference.text} is not in SQL", "remove |ident")
-        elif _is_path_of_table(reference, visible):
-            problem = f"{reference.name} writes a table, so its output has no path"
-            fix = f"use ${{nodes.{reference.name}.table}}, or `read` the table as {{table: NAME}}"
-            yield Finding(key_path, problem, fix)
-        elif reference.path:
-            try:
-                compile_path(f"${reference.path}")
-            except ValueError as bad_path:
-                yield from_error(key_path, f"in {reference.text}, {bad_path}")
-
-
-def _is_path_of_table(reference: Reference, visible: _Visible) -> bool:
-    is_path = (reference.source, reference.path) == ("nodes", ".path")
-    return is_path and isinstance(visible.ancestors[reference.name].write, TableWrite)
-
-
-def _check_texts(value: Any, key_path: KeyPath, visible: _Visible) -> Findings:
-    """Checks the variables in each string of a setting that may be any JSON value."""
-    if isinstance(value, str):
-        yield from _check_references(variables.references(value), key_path, visible)
-    elif isinstance(value, dict | list):
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _check_texts(each, (*key_path, key), visible)
-
-
 def _check_timeout(node: Node, key_path: KeyPath) -> Findings:
     holds_worker = any(KINDS[kind].holds_worker for kind in kinds_of(node))
     if node.timeout_ms == 0:
@@ -167,11 +109,13 @@ def _check_timeout(node: Node, key_path: KeyPath) -> Findings:
         yield Finding(key_path, "the timeout is over 14m, the most that code may take", fix)
 
 
-def _check_code(node: Node, key_path: KeyPath, visible: _Visible) -> Findings:
+def _check_code(node: Node, key_path: KeyPath, visible: Visible) -> Findings:
     if isinstance(node.shell, str):
-        yield from _check_shell(node.shell, (*key_path, "shell"), visible)
+        yield from _check_shell(node.shell, (*key_path, "shell"), visible, [*node.read])
     if isinstance(node.sql, str):
         yield from _check_sql(node.sql, "duckdb", (*key_path, "sql"), visible)
+    for number, condition in enumerate(node.expect):
+        yield from _check_sql(condition, "duckdb", (*key_path, "expect", number), visible)
     if node.http:
         yield from _check_http(node.http, (*key_path, "http"), visible)
     if node.job:
@@ -182,17 +126,22 @@ def _check_code(node: Node, key_path: KeyPath, visible: _Visible) -> Findings:
         yield Finding((*key_path, "lambda"), problem, fix)
 
 
-def _check_shell(text: str, key_path: KeyPath, visible: _Visible) -> Findings:
+def _check_shell(text: str, key_path: KeyPath, visible: Visible, read: list[str]) -> Findings:
     try:
         _, slots = prepare_script(text, visible.params)
     except ExpressionError as error:
         yield Finding(key_path, error.problem, error.fix)
         return
-    yield from _check_references((slot.reference for slot in slots), key_path, visible)
+    others = (slot.reference for slot in slots if slot.reference.source != "read")
+    yield from check_references(others, key_path, visible)
+    views = [*read, *sorted(visible.sinks)]
+    for name in (each for each in views_in(slots) if each not in views):
+        fix = did_you_mean(name, views) or f"add {name} to `read`, or its sink to `after`"
+        yield Finding(key_path, f"${{read.{name}}} is not one of this node's views", fix)
     yield from _check_unset(text, key_path, visible)
 
 
-def _check_unset(text: str, key_path: KeyPath, visible: _Visible) -> Findings:
+def _check_unset(text: str, key_path: KeyPath, visible: Visible) -> Findings:
     """Finds parameters that are used as bash's own variables, which would be empty."""
     # Where the name also stands alone, the script may set a variable of its own.
     params = visible.params.difference(visible.project.runtime.env)
@@ -206,16 +155,16 @@ def _check_unset(text: str, key_path: KeyPath, visible: _Visible) -> Findings:
         yield Finding(key_path, problem, f"write ${{{name}}}", warning=is_unsure)
 
 
-def _check_sql(text: str, dialect: Dialect, key_path: KeyPath, visible: _Visible) -> Findings:
+def _check_sql(text: str, dialect: Dialect, key_path: KeyPath, visible: Visible) -> Findings:
     if not text.strip():
         yield Finding(key_path, "the SQL is empty", "write a statement")
     try:
-        yield from _check_references(sql_references(text, dialect), key_path, visible, in_sql=True)
+        yield from check_references(sql_references(text, dialect), key_path, visible, in_sql=True)
     except ExpressionError as error:
         yield Finding(key_path, error.problem, error.fix)
 
 
-def _check_http(call: HttpCall, key_path: KeyPath, visible: _Visible) -> Findings:
+def _check_http(call: HttpCall, key_path: KeyPath, visible: Visible) -> Findings:
     if isinstance(call.url, str) and not _URL.match(call.url):
         problem = "the URL does not start with http:// or https:// and a host"
         fix = "spell those out or take them from ${var.NAME}, since other variables are encoded"
@@ -224,10 +173,10 @@ def _check_http(call: HttpCall, key_path: KeyPath, visible: _Visible) -> Finding
         if not HEADER_NAME.fullmatch(name):
             fix = "use letters, digits and dashes"
             yield Finding((*key_path, "headers", name), f"{name!r} is not a header's name", fix)
-    yield from _check_texts(dict(call), key_path, visible)
+    yield from check_texts(dict(call), key_path, visible)
 
 
-def _check_job(job: Job, owner: KeyPath, visible: _Visible) -> Findings:
+def _check_job(job: Job, owner: KeyPath, visible: Visible) -> Findings:
     service, settings = job.chosen
     for key, value in settings:
         key_path = (*owner, service, key)
@@ -242,15 +191,17 @@ def _check_job(job: Job, owner: KeyPath, visible: _Visible) -> Findings:
         elif key == "output" and value and not re.match(r"s3://[a-z0-9.-]+/", value):
             yield Finding(key_path, f"{value!r} is not a place in S3", "write s3://bucket/prefix/")
         else:
-            yield from _check_texts(value, key_path, visible)
+            yield from check_texts(value, key_path, visible)
 
 
-def _check_objects(node: Node, key_path: KeyPath, visible: _Visible) -> Findings:
-    for key, given in (("read", node.read), ("write", node.write is not None)):
+def _check_objects(node: Node, key_path: KeyPath, visible: Visible) -> Findings:
+    settings = {"read": node.read, "write": node.write is not None, "expect": node.expect}
+    for key, given in settings.items():
         takers = [name for name, kind in KINDS.items() if key in kind.settings]
         if given and set(takers).isdisjoint(kinds_of(node)):
             problem = f"{key} applies only to a {' or '.join(takers)} node"
-            yield Finding((*key_path, key), problem, "remove it")
+            fix = "remove it, or move it to such a node"
+            yield Finding((*key_path, key), problem, fix)
     for view, source in node.read.items():
         if isinstance(source, str):
             yield from _check_path(source, (*key_path, "read", view), visible)
@@ -278,9 +229,9 @@ def _check_table(name: str, key_path: KeyPath, project: Project) -> Findings:
 
 
 def _check_path(
-    path: str, key_path: KeyPath, visible: _Visible, *, is_written: bool = False
+    path: str, key_path: KeyPath, visible: Visible, *, is_written: bool = False
 ) -> Findings:
-    yield from _check_texts(path, key_path, visible)
+    yield from check_texts(path, key_path, visible)
     try:
         locations.split_bucket(path)
         sample = VARIABLE.sub("x", path)

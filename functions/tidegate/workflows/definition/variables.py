@@ -21,7 +21,9 @@ from tidegate.workflows.definition.parameters import TIME_EXPRESSION, Expression
 from tidegate.workflows.definition.redaction import Secrets
 from tidegate.workflows.definition.windows import Window
 
-Source = Literal["param", "workflow", "input", "nodes", "item", "index", "interval", "unknown"]
+Source = Literal[
+    "param", "workflow", "input", "nodes", "item", "index", "interval", "read", "unknown"
+]
 INTERVAL_ENDS = ("start", "end")
 
 # `$${`, or anything in `${...}` that does not hold another.
@@ -36,6 +38,7 @@ _FORMS: dict[Source, re.Pattern[str]] = {
     "item": re.compile(rf"loop\.item{_PATH}"),
     "index": re.compile(r"loop\.index"),
     "interval": re.compile(r"interval\.(?P<name>.*)"),
+    "read": re.compile(r"read\.(?P<name>.*)"),
     "param": re.compile(r"(?P<name>[\w-]+)"),
 }
 
@@ -63,6 +66,7 @@ class Scope:
     nodes: Mapping[str, Any] = field(default_factory=dict)  # each ancestor's output, or None
     loop: Loop | None = None
     interval: Mapping[str, str] = field(default_factory=dict)  # empty with no schedule
+    views: Mapping[str, str] = field(default_factory=dict)  # each one's file, for a shell script
     # It gains the secrets in each output as that is read, and those that the node is given.
     secrets: Secrets = field(default_factory=Secrets)
 
@@ -84,6 +88,7 @@ class Scope:
             "workflow": self.workflow_params,
             "nodes": self.nodes,
             "interval": self.interval,
+            "read": self.views,
         }
         try:
             return named[reference.source][reference.name]
@@ -109,6 +114,11 @@ def undeclared(reference: Reference) -> ExpressionError:
     if reference.source == "interval":
         return ExpressionError(
             f"{text} is not a variable", "use ${interval.start} or ${interval.end}, as they are"
+        )
+    if reference.source == "read":
+        return ExpressionError(
+            f"{text} is a file that only the script of a `shell` node gets",
+            f"in SQL write the view's name, and in Python ctx.read({name!r})",
         )
     if meant := parameters.meant_by(text):
         return ExpressionError(

@@ -102,9 +102,10 @@ def _views(rt: Runtime, run: Run, graph: Graph, node: int) -> Iterator[tuple[str
 
 def _keyed_sinks(rt: Runtime, run: Run, graph: Graph, node: int) -> Iterator[str]:
     """Those that `after` gives the node. Only of SQL can we tell that it leaves one unread."""
-    sql = graph.nodes[node].sql
+    settings = graph.nodes[node]
+    sql = "\n".join([settings.sql, *settings.expect]) if isinstance(settings.sql, str) else None
     for name in {name for used in run.periods.values() for name in used}:
-        may_read = not isinstance(sql, str) or re.search(rf"(?i)(?<!\w){name}(?!\w)", sql)
+        may_read = sql is None or re.search(rf"(?i)(?<!\w){name}(?!\w)", sql)
         if may_read and is_keyed(rt.project, name) and name in periods_of(run, graph, node):
             yield name
 

@@ -32,24 +32,18 @@ class Readable(NamedTuple):
 
 
 def period_objects(rt: Runtime, attempt: Attempt, sink: str) -> list[Readable]:
-    filled = {start_ms: each for start_ms, each in periods_of(attempt, sink).items() if each}
+    filled = {start_ms: each for start_ms, each in attempt.periods[sink].items() if each}
     return readable(catalog.period_objects(rt, sink, filled))
 
 
 def period_spans(rt: Runtime, attempt: Attempt, sink: str) -> list[Period] | None:
     """The times of a table sink's rows that the attempt sees. None is all, for a keyed one."""
-    settings, starts_ms, spans = rt.project.sink(sink), periods_of(attempt, sink), list[Period]()
+    settings, starts_ms, spans = rt.project.sink(sink), attempt.periods[sink], list[Period]()
     for start_ms in sorted(starts_ms):
         period = period_at(settings.period, rt.project.zone(settings), start_ms)
         is_next = bool(spans) and spans[-1].end_ms == period.start_ms
         spans.append(Period(spans.pop().start_ms, period.end_ms) if is_next else period)
     return None if settings.key else spans
-
-
-def periods_of(attempt: Attempt, sink: str) -> Mapping[int, int]:
-    if sink not in attempt.periods:
-        raise NodeError(f"this node does not wait for sink {sink}; add {{sink: {sink}}} to `after`")
-    return attempt.periods[sink]
 
 
 def schema_of_table(rt: Runtime, table: str) -> Schema:
@@ -105,18 +99,16 @@ def _is_result(rt: Runtime, bucket: str | None, key: str) -> bool:
 
 
 def period_records(rt: Runtime, attempt: Attempt, sink: str) -> Iterator[bytes]:
-    """The records of the attempt's periods, as chunks of whole lines of JSON."""
-    if sink in attempt.periods and (table := rt.project.sink(sink).table):
-        return table_records(rt, table, period_spans(rt, attempt, sink))
+    """The records of the attempt's periods of a directory, as chunks of whole lines of JSON."""
     objects = period_objects(rt, attempt, sink)
     return (chunk for each in objects for chunk in lines_of(rt, each))
 
 
-def table_records(rt: Runtime, name: str, spans: list[Period] | None = None) -> Iterator[bytes]:
+def table_records(rt: Runtime, name: str) -> Iterator[bytes]:
     from tidegate.tables.reads import json_lines, open_table
 
     table = open_table(rt, name)
-    return json_lines(table, spans, schema_of_table(rt, name)) if table else iter(())
+    return json_lines(table, schema_of_table(rt, name)) if table else iter(())
 
 
 def lines_of(rt: Runtime, published: Readable) -> Iterator[bytes]:

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from typing import TypeVar
@@ -55,8 +56,15 @@ def spooled(read: Callable[[], Iterator[bytes]], check: Callable[[], object]) ->
         file.seek(0)
         for length in iter(partial(file.read, _LENGTH_BYTES), b""):
             yield b"".join(codec.decompress([file.read(int.from_bytes(length))]))
-    try:
+    with or_rerun():
         yield from rest
+
+
+@contextmanager
+def or_rerun() -> Iterator[None]:
+    """Around a read that cannot start again, since some of its rows have been given."""
+    try:
+        yield
     except MissingObjectError as error:
         raise NodeError(f"{error}; if a replay or an erase has taken it, rerun the node") from None
 

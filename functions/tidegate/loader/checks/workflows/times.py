@@ -105,9 +105,10 @@ def _outside_params(node: Node, names: set[str]) -> Iterator[tuple[str, str]]:
     """
     if isinstance(node.shell, str):
         yield from (("shell", each) for each in _in_script(node.shell, names))
-    for key in ("sql", "http", "job", "wait_for", "read", "write"):
+    for key in ("sql", "expect", "http", "job", "wait_for", "read", "write"):
         for text in within(getattr(node, key), str):
-            for expression in _expressions(_IN_SQL if key == "sql" else ESCAPE_OR_TIME, text):
+            pattern = _IN_SQL if key in ("sql", "expect") else ESCAPE_OR_TIME
+            for expression in _expressions(pattern, text):
                 if not expression.startswith("${"):  # that is an undeclared variable
                     yield key, expression
 

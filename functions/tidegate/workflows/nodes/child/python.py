@@ -3,13 +3,14 @@
 import math
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 from uuid import UUID
+from weakref import WeakSet
 
 from tidegate.context import Context
 from tidegate.errors import TidegateError
@@ -21,12 +22,15 @@ from tidegate.workflows.nodes.child.leftovers import finish_function
 
 _OUR_PACKAGES = ("tidegate", "tidegate.runtime", __package__)
 
+# Weak, so that one which the code drops frees its disk and its memory at once.
+_Readings = WeakSet[Generator[Any, None, None]]
+
 
 def call(channel: Channel, task: dict[str, Any]) -> bytes:
-    reference = task["reference"]
+    reference, readings = task["reference"], _Readings()
     try:
         function = _modules.find(Path(task["root"]), reference, task["environment"])
-        output = function(_context(channel, task))
+        output = function(_context(channel, task, readings))
     except SystemExit as error:
         raise TidegateError(
             f"{reference} called sys.exit({error.code!r}); return to succeed, or raise to fail"
@@ -40,6 +44,9 @@ def call(channel: Channel, task: dict[str, Any]) -> bytes:
         named = "" if isinstance(error, TidegateError) else f"{type(error).__name__}: "
         raise TidegateError(f"{named}{error}") from None
     finally:
+        for unfinished in list(readings):
+            with suppress(ValueError):  # a thread of the user's is still in it
+                unfinished.close()
         _modules.note_files()
         finish_function()
     try:
@@ -66,11 +73,18 @@ def _plain(value: Any) -> Any:
     raise TypeError(value if isinstance(value, float | Decimal) else f"a {type(value).__name__}")
 
 
-def _context(channel: Channel, task: dict[str, Any]) -> Context:
-    def read_sink(sink: str) -> Iterator[Any]:
-        reading = channel.ask("open", sink).decode()
+def _context(channel: Channel, task: dict[str, Any], readings: _Readings) -> Context:
+    def read_view(view: str) -> Iterator[Any]:
+        reading, is_typed = exact_json.loads(channel.ask("open", str(view)))
         chunks = iter(lambda: channel.ask("read", reading), b"")
-        return (exact_json.loads(line) for chunk in chunks for line in chunk.splitlines() if line)
+        if not is_typed:
+            lines = (line for chunk in chunks for line in chunk.splitlines())
+            return (exact_json.loads(line) for line in lines if line)
+        from tidegate.lake.views.parts import rows_of
+
+        rows = rows_of(map(exact_json.loads, chunks))
+        readings.add(rows)
+        return rows
 
     return Context(
         params=exact_json.loads(task["params"]),
@@ -79,7 +93,7 @@ def _context(channel: Channel, task: dict[str, Any]) -> Context:
         run_id=task["run_id"],
         attempt=task["attempt"],
         read_input=lambda: exact_json.loads(channel.ask("input")),
-        read_sink=read_sink,
+        read_view=read_view,
     )
 
 

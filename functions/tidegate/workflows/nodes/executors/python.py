@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from tidegate.events import exact_json
-from tidegate.workflows.nodes.child_pool import run_in_child
+from tidegate.workflows.nodes.child_pool import Answers, run_in_child
 from tidegate.workflows.nodes.contract import Outcome, Succeeded
 from tidegate.workflows.nodes.supervision import Supervisor
 
 
 def start(supervisor: Supervisor) -> Outcome:
-    attempt = supervisor.attempt
+    rt, attempt = supervisor.rt, supervisor.attempt
     scope = attempt.scope
     task = {
         "reference": attempt.node.python,
@@ -25,20 +26,26 @@ def start(supervisor: Supervisor) -> Outcome:
     def output(name: str) -> bytes:
         return exact_json.dumps(scope.nodes[name]) if name in scope.nodes else b""
 
-    def open_sink(sink: str) -> bytes:
-        from tidegate.workflows.nodes.lake import period_records, periods_of
-        from tidegate.workflows.nodes.steady import spooled
+    def open_view(folder: Path, name: str) -> bytes:
+        from tidegate.workflows.nodes import lake, reads, steady
 
-        periods_of(attempt, sink)  # so that a wrong name fails at once
-        read = partial(period_records, supervisor.rt, attempt, sink)
-        readings.append(spooled(read, supervisor.check))
-        return b"%d" % (len(readings) - 1)
+        reads.require_view(attempt, name)
+        # A directory sink in `after` gives its records as they were written, and needs no DuckDB.
+        is_typed = name in attempt.node.read or bool(rt.project.sink(name).table)
+        if is_typed:
+            parts = reads.parts(supervisor, name, folder / str(len(readings)))
+            readings.append(map(exact_json.dumps, parts))
+        else:
+            records = partial(lake.period_records, rt, attempt, name)
+            readings.append(steady.spooled(records, supervisor.check))
+        return exact_json.dumps([str(len(readings) - 1), is_typed])
 
-    answers = {
-        "input": lambda _: exact_json.dumps(scope.read_input()),
-        "ancestors": lambda _: exact_json.dumps(list(scope.nodes)),
-        "output": output,
-        "open": open_sink,
-        "read": lambda reading: next(readings[int(reading)], b""),
-    }
-    return Succeeded(run_in_child(supervisor, "python:call", task, answers))
+    with supervisor.scratch() as scratch:
+        answers: Answers = {
+            "input": lambda _: exact_json.dumps(scope.read_input()),
+            "ancestors": lambda _: exact_json.dumps(list(scope.nodes)),
+            "output": output,
+            "open": partial(open_view, scratch),
+            "read": lambda reading: next(readings[int(reading)], b""),
+        }
+        return Succeeded(run_in_child(supervisor, "python:call", task, answers))

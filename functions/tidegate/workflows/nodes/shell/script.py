@@ -6,7 +6,7 @@ it, since arithmetic runs any command that it finds in a value such as `a[$(comm
 """
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from tidegate.workflows.definition.parameters import ExpressionError
@@ -49,6 +49,11 @@ def prepare_script(text: str, params: Container[str]) -> tuple[str, list[Slot]]:
     except RecursionError:
         raise ExpressionError("the script is nested too deeply", "look for an open quote") from None
     return "".join(reader.written), list(reader.slots.values())
+
+
+def views_in(slots: Iterable[Slot]) -> list[str]:
+    """Those that the script names as `${read.VIEW}`."""
+    return list(dict.fromkeys(s.reference.name for s in slots if s.reference.source == "read"))
 
 
 def _for_other_interpreter(text: str, params: Container[str]) -> str:

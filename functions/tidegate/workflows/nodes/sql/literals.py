@@ -69,6 +69,19 @@ def sql_references(text: str, dialect: Dialect = "duckdb") -> list[Reference]:
     return found
 
 
+def with_samples(text: str) -> str:
+    """The SQL with a value for each variable, to be parsed before any run has its own."""
+    return _render(text, lambda _: "x", "duckdb")
+
+
+def without_ending(text: str) -> str:
+    """Without the semicolons, comments and blanks at its end."""
+    tokens = list(_tokens(text, "duckdb"))
+    while tokens and (tokens[-1][0] == "comment" or tokens[-1][1].strip() in ("", ";")):
+        tokens.pop()
+    return "".join(token for _, token in tokens)
+
+
 def _render(text: str, lookup: _Lookup, dialect: Dialect) -> str:
     written = []
     after_string = False

@@ -1,4 +1,4 @@
-"""Says what a view holds and downloads it, for the `sql` node and for `tidegate query`.
+"""Says what a view holds and downloads it, for nodes and for `tidegate query`.
 
 DuckDB sees only local files, so it needs no extension and no credentials of its own.
 """
@@ -6,13 +6,17 @@ DuckDB sees only local files, so it needs no extension and no credentials of its
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from tidegate.errors import TidegateError
 from tidegate.events.type_hints import Tree
+from tidegate.lake.iceberg.merges import packed
+from tidegate.lake.iceberg.scans import Copies
 from tidegate.lake.iceberg.views import TABLE_FILE, TableView
 from tidegate.lake.periods import Period
 from tidegate.lake.schema.fields import SCHEMA_FILE, Schema, pack
@@ -20,6 +24,7 @@ from tidegate.project.values import MB
 from tidegate.runtime.invocation import Runtime
 from tidegate.sinks import schemas
 from tidegate.workflows.nodes import lake
+from tidegate.workflows.nodes.keys import PART_NAME
 from tidegate.workflows.nodes.lake import Readable
 
 # botocore keeps ten connections.
@@ -59,6 +64,36 @@ def table_view(rt: Runtime, name: str, table: str, spans: list[Period] | None = 
     return View(name, objects, {}, schema, table=view)
 
 
+def room_in(folder: Path) -> int:
+    """The other half of the disk is for converting and for spilling."""
+    return shutil.disk_usage(folder).free // 2
+
+
+def split(view: View, room_bytes: int) -> list[View]:
+    """Parts that each fit, in order. CSV has none, since it is typed as it is converted."""
+    if view.size_bytes <= room_bytes or any(o.format in ("csv", "tsv") for o in view.objects):
+        return [view]
+    # The node's own code may use the disk meanwhile.
+    part_bytes, objects = room_bytes // 2, view.objects
+    if not view.table:
+        # A result's further parts stay with its first, which says whether they are old.
+        results = [list(alike) for _, alike in groupby(objects, _result_of)]
+        groups = packed(results, lambda each: sum(o.size_bytes for o in each), part_bytes)
+        return [view._replace(objects=list(chain(*each))) for each in groups]
+    locations, deletes = view.table.copies
+    parts = []
+    for data in packed(locations, lambda number: objects[number].size_bytes, part_bytes):
+        own = [objects[number] for number in (*data, *deletes)]
+        copies = Copies(dict(enumerate(locations[n] for n in data)), [*range(len(data), len(own))])
+        parts.append(view._replace(objects=own, table=replace(view.table, copies=copies)))
+    return parts
+
+
+def _result_of(found: Readable) -> str:
+    directory, _, name = found.key.rpartition("/")
+    return directory if PART_NAME.fullmatch(name) else found.key
+
+
 def fetch(
     rt: Runtime,
     view: View,
@@ -74,8 +109,7 @@ def fetch(
     """
     shutil.rmtree(folder, ignore_errors=True)  # of a try that found an object gone
     folder.mkdir()
-    # The other half is for converting and for spilling.
-    room_bytes = shutil.disk_usage(folder).free // 2
+    room_bytes = room_in(folder)
     if view.size_bytes > room_bytes:
         raise TidegateError(
             f"view {view.name} is {view.size_bytes // MB}MB, and {machine} has room for "
