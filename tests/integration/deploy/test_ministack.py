@@ -128,7 +128,8 @@ def add_deep_workflow(project):
     nodes = {name: {"shell": "echo old", "after": [parent]} for parent, name in pairwise(names)}
     project["workflows"] |= {
         "deep": {"nodes": {"gate": {"wait_for": {"object": "gate"}}, **nodes}},
-        "trespass": {"nodes": {"write": {"python": "jobs:trespass"}}},
+        "trespass": {"on_failure": "tell", "nodes": {"write": {"python": "jobs:trespass"}}},
+        "tell": {"referenceable": True, "nodes": {"done": {"virtual": True}}},
     }
     project["pipes"]["returns"]["to"].append({"workflow": "deep"})
     project["sinks"]["returned"]["roll"] = {"window": "2m"}
@@ -168,6 +169,13 @@ def test_a_deployment_loses_nothing_that_is_staged_or_running(stack):
     stack.await_objects("orders/", ["A", "B"])
 
 
+def test_a_run_takes_the_graph_of_the_later_deployment(stack):
+    run_id = stack.await_run("deep", "succeeded")["id"]
+    assert stack.call_api("POST", f"/runs/{run_id}/rerun", {"latest": True})["nodes"] == ["only"]
+    nodes = stack.await_run("deep", "succeeded")["nodes"]
+    assert {name: node["output"] for name, node in nodes.items()} == {"only": "new"}
+
+
 def test_the_sql_workflow_sums_the_sealed_day(stack):
     def is_sealed():
         manifests = stack.lake.list(f"_manifests/lake/{YESTERDAY.astimezone(UTC):%Y%m%dT%H}")
@@ -179,8 +187,10 @@ def test_the_sql_workflow_sums_the_sealed_day(stack):
     nodes = stack.cli("show", ran[0]["id"])["nodes"]
     assert nodes["total"]["output"] == [{"orders": 2, "revenue": 2010.75}]
     assert list(stack.lake.list(f"revenue/day={YESTERDAY:%Y-%m-%d}/"))
+    assert stack.cli("backfill", "--resume", ran[0]["id"].rpartition(".")[2]) == []
 
 
 def test_roles_are_really_enforced(stack):
     failed = json.loads(stack.cli("run", "trespass", check=False).stdout)
     assert "AccessDenied" in json.dumps(stack.cli("logs", failed["id"], "write"))
+    assert stack.await_run("tell", "succeeded")["input"]["run"] == failed["id"]
