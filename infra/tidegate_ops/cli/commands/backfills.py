@@ -59,7 +59,7 @@ def backfill(
         if dry_run:
             session.answer(backfills.preview_resume(rt, resume), _print_preview)
         else:
-            _follow(session, backfills.resume_backfill(rt, resume, parallel=parallel))
+            _follow(session, backfills.resume_backfill(rt, resume, parallel=parallel), "Following")
         return
     if workflow is None or first is None or last is None:
         raise UsageError("give a workflow with --from and --to, or --resume ID")
@@ -69,16 +69,16 @@ def backfill(
     if dry_run:
         session.answer(backfills.preview_backfill(rt, request), _print_preview)
     else:
-        _follow(session, backfills.start_backfill(rt, request))
+        _follow(session, backfills.start_backfill(rt, request), "Started")
 
 
-def _follow(session: Session, started: "operations.backfills.Backfill") -> None:
+def _follow(session: Session, started: "operations.backfills.Backfill", verb: str) -> None:
     from tidegate_ops.cli.follower import follow_backfill
 
     if not started["total"]:
         session.answer([], "Each time has a good result, or a run that is on its way to one")
         return
-    warn(f"Started {_runs(started['total'])}; to stop, run `tidegate kill {started['id']}`")
+    warn(f"{verb} {_runs(started['total'])}; to stop, run `tidegate kill {started['id']}`")
     with progress() as report:
         follow_backfill(session, started["id"], lambda n: report("Runs ended", n, started["total"]))
     runs = operations.backfills.backfill_runs(session.rt, started["id"])
