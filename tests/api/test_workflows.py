@@ -176,3 +176,18 @@ def test_the_overview_links_dependencies_and_subflows_across_its_pages(api):
         "chore": [],
     }
     assert api.get("/api/project")["timezone"] == "UTC+08:00"
+
+
+def test_filtered_runs_are_paged_newest_first(any_project):
+    api = Api(any_project(PROJECT, files={"jobs.py": JOBS}))
+    for day in range(1, 6):
+        api.post(f"{CHORE}/runs", {"at": f"2025-03-0{day} 23:00"})
+    query = "status=Not_Run&status=failed&from=2025-03-02&to=2025-03-04&limit=2"
+    pages = api.pages(f"{CHORE}/runs?{query}")
+    assert [[run["scheduled_time"][8:10] for run in page] for page in pages] == [
+        ["04", "03"],
+        ["02"],
+    ]
+    assert api.get(f"{CHORE}/runs?status=failed,running")["items"] == []
+    for wrong in ("status=good", "from=2025-03-02&to=2025-03-01"):
+        assert call(api.bench.rt, "GET", f"{CHORE}/runs?{wrong}").status == 400

@@ -198,3 +198,31 @@ def test_bad_usage_exits_2_with_the_cause(cli, arguments, words):
     printed = cli(*arguments.split())
     assert (printed.code, printed.out) == (2, "")
     assert words in printed.err
+
+
+def test_runs_are_filtered_by_status_and_by_days_in_the_projects_zone(cli):
+    for day, mode in [("01 00:00", "bad"), ("02 23:59:59", "fine"), ("03 00:00", "bad")]:
+        cli("run", "load", "--at", f"2025-03-{day}", "--param", f"mode={mode}", "--node", "pull")
+
+    def statuses(*options):
+        return [run["status"] for run in cli("runs", "load", "--json", *options).json]
+
+    assert statuses("--from", "2025-03-01", "--to", "2025-03-02") == ["failed", "succeeded"]
+    assert statuses("--status", "FAILED", "--from", "2025-03-01 00:00:01") == ["failed"]
+    assert statuses("--status", "Not-Run", "--status", "frozen, succeeded") == ["succeeded"]
+    assert cli("runs", "load", "--status", "running").out == "load has no such runs\n"
+    for options, cause in [
+        (("load", "--status", "broken"), "'broken' is not a run's status; use one of not_run, "),
+        (("load", "--from", "2025-03-02", "--to", "2025-03-01"), "before it starts"),
+    ]:
+        printed = cli("runs", *options)
+        assert (printed.code, cause in printed.err) == (2, True)
+
+
+def test_runs_and_show_say_how_long_a_run_took(cli):
+    run = cli("run", "never", "--json").json["id"]
+    cli("advance", "90s")
+    assert cli("runs", "never", "--json").json[0]["took_ms"] == 90_000
+    assert ", took 1m 30s so far\n" in cli("show", run).out
+    assert "1m 30s" in cli("runs", "never").out
+    assert cli("show", "load@20260105T000000Z", "--json").json["took_ms"] is None

@@ -49,6 +49,10 @@ class Show(Given, frozen=True):
     ] = True
 
 
+class Follow(Given, frozen=True):
+    cursor: Annotated[str, Meta(description="The `cursor` of the answer before.")] = ""
+
+
 routes.get("/api/workflows/{workflow}", name="get_workflow")(workflows.workflow_graph)
 
 
@@ -134,3 +138,9 @@ def list_attempts(rt: Runtime, run: str, node: str, given: Paging) -> Page[logs.
     """The node's attempts, newest first, each with its log."""
     attempts = logs.node_logs(rt, run, node)["attempts"]
     return page_of(rt, by_offset(attempts[::-1], given), given.limit)
+
+
+@routes.get("/api/runs/{run}/nodes/{node}/logs/follow")
+def follow_log(rt: Runtime, run: str, node: str, given: Follow) -> logs.LogUpdate:
+    """What the node has printed since the cursor. Ask again with the new one, until `ended`."""
+    return logs.log_update(rt, run, node, given.cursor)

@@ -55,8 +55,8 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
-def say(text: str = "") -> None:
-    print(printable(text), file=_stdout(), flush=True)
+def say(text: str = "", end: str = "\n") -> None:
+    print(printable(text), end=end, file=_stdout(), flush=True)
 
 
 def warn(text: str) -> None:

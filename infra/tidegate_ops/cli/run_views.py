@@ -13,7 +13,7 @@ from tidegate_ops.cli.output import print_table, say
 
 # Every command imports this module, and most start without the engine.
 if TYPE_CHECKING:
-    from tidegate.operations.logs import NodeLogs
+    from tidegate.operations.logs import Attempt, NodeLogs
     from tidegate.operations.runs import Reason, Run, RunDetail, RunNode
 
 _STYLES = {
@@ -74,12 +74,16 @@ def print_logs(logs: NodeLogs) -> None:
     if not logs["attempts"]:
         say(f"Node {logs['node']} has not run")
     for attempt in logs["attempts"]:
-        since = f", started {attempt['started']}" if attempt["started"] else ""
-        say(f"--- Attempt {attempt['attempt']}: {attempt['status']}{since}")
+        say(attempt_heading(attempt))
         if attempt["log"]:
             say(attempt["log"].replace("\r\n", "\n").removesuffix("\n"))
         if attempt["error"]:
             say(f"--- {attempt['error']}")
+
+
+def attempt_heading(attempt: Attempt) -> str:
+    since = f", started {attempt['started']}" if attempt["started"] else ""
+    return f"--- Attempt {attempt['attempt']}: {attempt['status']}{since}"
 
 
 def reason_lines(reasons: Sequence[Reason], depth: int = 1) -> Iterator[str]:

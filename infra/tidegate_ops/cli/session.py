@@ -19,7 +19,7 @@ from tidegate_ops.cli.output import only_answers_on_stdout, print_json, say, war
 from tidegate_ops.local.clock import SavedClock, clock_lock, saved_clock, set_clock, working_on
 from tidegate_ops.local.code import use_code
 from tidegate_ops.local.host import STORE_FOLDER, Host
-from tidegate_ops.local.presence import is_dev_running
+from tidegate_ops.local.presence import command_running, is_dev_running
 from tidegate_ops.project_file import load_project
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
@@ -108,11 +108,12 @@ class Commands(typer.Typer):
 
 @contextmanager
 def open_session(
-    ctx: typer.Context, stack: str | None = None, *, advancing: bool = False
+    ctx: typer.Context, stack: str | None = None, *, advancing: bool = False, watching: bool = False
 ) -> Iterator[Session]:
     """With `advancing`, schedules start, and the wall clock gives way to a local one.
 
     Such a session first waits for the other commands that are working on that clock.
+    One that is `watching` does no work, so no other command waits for it to do any.
     """
     given = options(ctx)
     use_code(given.root)
@@ -120,7 +121,8 @@ def open_session(
         if stack := stack or given.stack:
             yield _deployed_session(given, stack)
         else:
-            with _local_host(given, advancing) as host:
+            present = nullcontext() if watching else command_running(given.root / STORE_FOLDER)
+            with _local_host(given, advancing) as host, present:
                 yield Session(host.base, host)
 
 

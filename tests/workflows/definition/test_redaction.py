@@ -56,7 +56,32 @@ def test_no_cut_of_the_log_leaves_half_a_secret(before_bytes, after_bytes):
     log = Log(Secrets(["QQQQQQQZZZZZZZ"]))
     for data in (b"-" * before_bytes + b"QQQQQQQ", b"ZZZZZZZ" + b"-" * after_bytes):
         log.write(data)
-    assert not set(log.text()) & {"Q", "Z"}
+    head, tail, _ = log.ends(final=True)
+    assert not set(head + tail) & set(b"QZ")
+
+
+@pytest.mark.parametrize(
+    "secrets",
+    [["hunter2-hunter"], ["pä$$ wörd!"], ["abcd", "abcdefgh"], ['{\n "key": "k3y-k3y"\n}\n']],
+)
+def test_wherever_a_log_is_flushed_it_reads_as_if_scrubbed_whole(secrets):
+    secret = secrets[-1]
+    text = f"é {secret} {secret!r}{secret}. near {secret[:7]}... or ...{secret[-7:]}, so..."
+    data, whole = text.encode(), Secrets(secrets).scrub(text).encode()
+    halves = ([data[:at], data[at:]] for at in range(len(data)))
+    for pieces in (*halves, [bytes([byte]) for byte in data]):
+        log = Log(Secrets(secrets))
+        for piece in pieces:
+            log.write(piece)
+            assert whole.startswith(log.ends(final=False).head)
+        assert log.ends(final=True).head == whole
+
+
+@pytest.mark.parametrize("text", ["a line\n", "Loading...", "50%", "hunter2 and so on\n"])
+def test_what_cannot_become_a_secret_is_not_held_back(text):
+    log = Log(Secrets(["hunter2-hunter"]))
+    log.write(text.encode())
+    assert log.ends(final=False).head == text.encode()
 
 
 @pytest.mark.parametrize("script", ['printf %q "$KEY"', "export -p | grep ' KEY='"])

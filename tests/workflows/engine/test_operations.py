@@ -1,12 +1,18 @@
 """What the API, the console and the pipes call."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.bench import at
+from tests.support.faults import intercepted
+from tidegate.backends import stored
 from tidegate.errors import NotFoundError, TidegateError, UsageError
 from tidegate.operations import repairs, runs, workflows
 from tidegate.operations.logs import node_logs
 from tidegate.workflows.runs.creation import start_event_run
+from tidegate.workflows.runs.ids import parse_id, run_id
+from tidegate.workflows.runs.state import Status
+from tidegate.workflows.runs.store import load_run
 
 ONE = "w: {max_active: 1, nodes: {a: {work: a}}}"
 
@@ -111,3 +117,29 @@ def test_logs_and_then_runs_are_removed_after_their_retention(any_desk):
     with pytest.raises(NotFoundError):
         d.show(run)
     assert list(d.rt.objects.state.list("runs/")) == list(d.rt.table.query(f"attempts#{run}")) == []
+
+
+def test_a_filtered_page_reads_only_its_range_and_a_bounded_number_of_runs(desk):
+    d = desk("w: {nodes: {a: {virtual: true}}}")
+    run = load_run(d.rt, d.run())
+    for minute in range(1, 1201):
+        time_ms = run.scheduled_ms + minute * 60_000
+        status = Status.FAILED if minute == 1100 else Status.SUCCEEDED
+        copy = replace(run, id=run_id("w", time_ms), scheduled_ms=time_ms, status=status)
+        d.rt.table.write(stored.put(parse_id(copy.id).key, copy))
+    read = []
+
+    def around(name, proceed, arguments):
+        return (read.append(item) or item for item in proceed())
+
+    rt, failed = intercepted(d.rt, around), runs.run_filter(d.rt, ["failed"], None, None)
+    first = runs.page_of_runs(rt, "w", failed)
+    assert (first["runs"], len(read)) == ([], runs.PAGE_MAX + 1)
+    second = runs.page_of_runs(rt, "w", failed, cursor=first["next"])
+    assert ([each["id"] for each in second["runs"]], second["next"]) == (
+        ["w@20260101T182000Z"],
+        None,
+    )
+    read.clear()
+    hour = runs.run_filter(d.rt, ["failed"], "2026-01-01 18:00", "2026-01-01 18:59")
+    assert (runs.list_runs(rt, "w", hour), len(read)) == (second["runs"], 60)

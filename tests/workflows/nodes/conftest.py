@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC
 
 import pytest
@@ -35,5 +36,10 @@ def attempt():
 
 @pytest.fixture
 def run(bench, attempt):
-    """Starts an attempt, in `bench` unless `on` is another."""
-    return lambda settings, on=bench, **given: executors.start(on.rt, attempt(settings, **given))
+    """Starts an attempt, in `bench` unless `on` is another. The outcome's `log` is made text."""
+
+    def start(settings, on=bench, **given):
+        outcome = executors.start(on.rt, attempt(settings, **given))
+        return replace(outcome, log=(outcome.log.head + outcome.log.tail).decode())
+
+    return start

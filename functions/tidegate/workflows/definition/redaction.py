@@ -18,6 +18,7 @@ _PART_MIN_CHARS = 4
 _URL_PART_MIN_CHARS = 12
 _CUT_MIN_CHARS = 6
 _ELLIPSIS = "..."
+_OVERLAPS_MAX = 16
 # What a JSON secret often holds beside its credentials.
 _PUBLIC_MEMBERS = {"database", "dbname", "engine", "host", "port", "region", "schema", "type"}
 _AUTHORIZATION = re.compile(r"(?:bearer|basic|token) +(\S+)", re.IGNORECASE)
@@ -52,6 +53,20 @@ class Secrets:
             text = _without_cut_starts(text[::-1], (each[::-1] for each in self._spellings))[::-1]
         return text
 
+    def safe_cut(self, text: str) -> int:
+        """The last place at which `text` can be cut with no secret cut in two, whatever follows."""
+        cut = min((_unfinished_at(text, each) for each in self._spellings), default=len(text))
+        # What looks like the start of one secret may be the end of another.
+        for _ in range(_OVERLAPS_MAX):
+            starts = (
+                text.find(each, max(0, cut - len(each) + 1), cut + len(each) - 1)
+                for each in self._spellings
+            )
+            if not (across := [at for at in starts if at >= 0]):
+                break
+            cut = min(across)
+        return cut
+
     def mask(self, value: Any) -> Any:
         """A JSON value as it may be shown."""
         if not self._spellings:
@@ -68,6 +83,23 @@ class Secrets:
             return self.scrub(value)
         is_secret = exact_json.is_number(value) and repr(value) in self._spellings
         return _HIDDEN if is_secret else value
+
+
+class StreamScrubber:
+    """Scrubs text that comes in pieces. It holds back an end that may turn out to be a secret."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._held = ""
+        self._dots = ""  # those that were given out last, which may be an ellipsis
+
+    def scrub(self, piece: str, *, final: bool) -> str:
+        text = self._dots + self._held + piece
+        cut = len(text) if final else max(self._secrets.safe_cut(text), len(self._dots))
+        scrubbed = self._secrets.scrub(text[:cut])
+        new, last = scrubbed.removeprefix(self._dots), scrubbed[-len(_ELLIPSIS) :]
+        self._held, self._dots = text[cut:], last[len(last.rstrip(".")) :]
+        return new
 
 
 def _parts(secret: str) -> set[str]:
@@ -124,6 +156,20 @@ def _spellings(text: str) -> set[str]:
         quote_plus(text),
         encode_value(text),
     }
+
+
+def _unfinished_at(text: str, secret: str) -> int:
+    """From where on `text` may be an unfinished `secret`, or an unfinished cut form of it."""
+    end = text[-len(secret) - len(_ELLIPSIS) :]
+    _, ellipsis, rest = end.rpartition(_ELLIPSIS)
+    held = len(rest) if ellipsis and rest in secret else 0
+    for found in re.finditer(re.escape(secret[0]), end):
+        start = end[found.start() :]
+        undotted = start.rstrip(".")
+        is_cut_start = len(undotted) >= _CUT_MIN_CHARS and secret.startswith(undotted)
+        if is_cut_start or secret.startswith(start):
+            return len(text) - max(held, len(start))
+    return len(text) - held
 
 
 def _without_cut_starts(text: str, secrets: Iterable[str]) -> str:

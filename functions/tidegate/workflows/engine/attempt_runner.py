@@ -1,5 +1,6 @@
 """Runs one attempt of one node, under a lease, and records its result."""
 
+import dataclasses
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from tidegate.workflows.definition.redaction import Secrets
 from tidegate.workflows.definition.variables import Scope
 from tidegate.workflows.nodes import executors
 from tidegate.workflows.nodes.contract import Attempt, Failed, Outcome, Waiting, time_limit_ms
+from tidegate.workflows.nodes.log_store import LogWriter
 from tidegate.workflows.runs import attempts
 from tidegate.workflows.runs.attempts import Record, record_key, write_record
 from tidegate.workflows.runs.rules import FREE_LOSSES
@@ -49,8 +51,12 @@ def run_attempt(rt: Runtime, run: Run, graph: Graph, which: AttemptId) -> Record
         return record
     try:
         secrets = Secrets(attempts.secrets_of(rt, record))
-        outcome = _execute(rt, run, graph, which, record, secrets)
-        return _record_outcome(rt, run, which, found, outcome, secrets)
+        log = LogWriter(rt, key, record.log_parts)
+        outcome = _execute(rt, run, graph, which, record, secrets, log)
+        result = _with_outcome(rt, run, which, record, outcome, secrets)
+        result = write_record(rt, found, result, *log.last_writes(outcome.log)).value
+        log.clean_up()
+        return result
     except UnavailableError:
         if record.lease:
             # Unless it is the table that is down, this saves waiting for the lease to end.
@@ -85,11 +91,19 @@ def stop_attempt(rt: Runtime, run: Run, graph: Graph, which: AttemptId) -> None:
 
 
 def _execute(
-    rt: Runtime, run: Run, graph: Graph, which: AttemptId, record: Record, secrets: Secrets
+    rt: Runtime,
+    run: Run,
+    graph: Graph,
+    which: AttemptId,
+    record: Record,
+    secrets: Secrets,
+    log: LogWriter,
 ) -> Outcome:
     try:
         view = view_of(rt, run, graph, which.node, secrets)
-        attempt = _attempt(rt, run, graph, which, record, view)
+        attempt = dataclasses.replace(
+            _attempt(rt, run, graph, which, record, view), flush_log=log.flush
+        )
         if record.phase == "waiting":
             return executors.poll(rt, attempt, record.token)
         return executors.start(rt, attempt)
@@ -123,12 +137,11 @@ def _attempt(
     )
 
 
-def _record_outcome(
-    rt: Runtime, run: Run, which: AttemptId, was: Stored[Record], outcome: Outcome, secrets: Secrets
+def _with_outcome(
+    rt: Runtime, run: Run, which: AttemptId, was: Record, outcome: Outcome, secrets: Secrets
 ) -> Record:
-    logs = attempts.log_writes(rt, was.key, was.value.log_chunks, outcome.log)
-    log_chunks = was.value.log_chunks + len(logs)
-    record = replace(was.value, at_ms=rt.now_ms(), lease=None, log_chunks=log_chunks)
+    log_parts = was.log_parts + (outcome.log.size_bytes > 0)
+    record = replace(was, at_ms=rt.now_ms(), lease=None, log_parts=log_parts)
     name, to_hide = f"{which.node}-{which.attempt}", set()
     if isinstance(outcome, Waiting):
         to_hide = secrets.values  # a job may give back what it was started with
@@ -143,5 +156,4 @@ def _record_outcome(
         to_hide = secrets.found_in(data)
         output = store_json(rt, run.id, name, data, IN_ATTEMPT_MAX_BYTES)
         record = replace(record, phase="succeeded", output=output, arm=outcome.arm)
-    record = replace(record, secrets=attempts.store_secrets(rt, run.id, name, to_hide))
-    return write_record(rt, was, record, *logs).value
+    return replace(record, secrets=attempts.store_secrets(rt, run.id, name, to_hide))

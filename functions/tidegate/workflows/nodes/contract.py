@@ -10,6 +10,7 @@ from tidegate.project.node_kinds import KINDS, NodeKind
 from tidegate.project.workflows import Node, kind_of
 from tidegate.times import MINUTE_MS
 from tidegate.workflows.definition.variables import Scope
+from tidegate.workflows.nodes.log import NO_LOG, LogEnds
 
 CODE_TIMEOUT_MAX_MS = 14 * MINUTE_MS
 OUTPUT_MAX_BYTES = 32 * 1024 * 1024
@@ -31,6 +32,8 @@ class Attempt:
     deadline_ms: int | None = None
     # Asked every few seconds while code runs. True stops the code.
     cancelled: Callable[[], bool] = lambda: False
+    # Called as often, with the log so far.
+    flush_log: Callable[[LogEnds], None] = lambda log: None
 
     @property
     def kind(self) -> NodeKind:
@@ -40,14 +43,14 @@ class Attempt:
 @dataclass(frozen=True)
 class Succeeded:
     output: Any  # `exact_json.dumps` can write it
-    log: str = ""
+    log: LogEnds = NO_LOG
     arm: int | None = None  # the one that a branch took
 
 
 @dataclass(frozen=True)
 class Failed:
     error: str
-    log: str = ""
+    log: LogEnds = NO_LOG
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Waiting:
 
     token: str
     check_at_ms: int
-    log: str = ""
+    log: LogEnds = NO_LOG
 
 
 Outcome = Succeeded | Failed | Waiting

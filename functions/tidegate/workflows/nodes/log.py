@@ -1,6 +1,9 @@
 """An attempt's log: bounded, and without secrets."""
 
-from tidegate.workflows.definition.redaction import Secrets
+import codecs
+from typing import NamedTuple
+
+from tidegate.workflows.definition.redaction import Secrets, StreamScrubber
 
 HEAD_BYTES = 256 * 1024
 TAIL_BYTES = 768 * 1024
@@ -8,40 +11,56 @@ TAIL_BYTES = 768 * 1024
 _ERROR_MAX_CHARS = 2000
 
 
+class LogEnds(NamedTuple):
+    """What is kept of a log: all of it, or its start and its end."""
+
+    head: bytes
+    tail: bytes
+    size_bytes: int  # with what is left out between them
+
+    @property
+    def tail_offset(self) -> int:
+        return self.size_bytes - len(self.tail)
+
+
+NO_LOG = LogEnds(b"", b"", 0)
+
+
 class Log:
-    """Keeps the start and the end of what is written."""
+    """Keeps the start and the end of what is written. What it has given out never changes."""
 
     def __init__(self, secrets: Secrets | None = None) -> None:
-        self._kept = bytearray()
-        self._dropped_bytes = 0
         self._secrets = secrets or Secrets()
+        self._unscrubbed = bytearray()
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._scrubber = StreamScrubber(self._secrets)
+        self._kept = bytearray()
+        self._size_bytes = 0
 
     def write(self, data: bytes) -> None:
-        self._kept += data
-        if len(self._kept) > HEAD_BYTES + 2 * TAIL_BYTES:
-            self._trim()
+        self._unscrubbed += data
+        if len(self._unscrubbed) > TAIL_BYTES:
+            self._take_in(final=False)
 
     def say(self, line: str) -> None:
         self.write(f"{line}\n".encode(errors="replace"))
 
-    def text(self) -> str:
-        self._trim()
-        kept = self._kept
-        if self._dropped_bytes:
-            gap = f"\n[{self._dropped_bytes} bytes of the log are left out here]\n".encode()
-            kept = kept[:HEAD_BYTES] + gap + kept[HEAD_BYTES:]
-        return kept.decode(errors="replace")
+    def ends(self, *, final: bool) -> LogEnds:
+        """Until it is final, it stops short of what may be half a character or half a secret."""
+        self._take_in(final=final)
+        kept = bytes(self._kept)
+        return LogEnds(kept[:HEAD_BYTES], kept[HEAD_BYTES:], self._size_bytes)
 
     def brief(self, error: str) -> str:
         """An error as it may be stored and shown."""
         text = self._secrets.scrub(error).encode(errors="replace").decode()
         return text if len(text) <= _ERROR_MAX_CHARS else f"{text[:_ERROR_MAX_CHARS]}..."
 
-    def _trim(self) -> None:
+    def _take_in(self, *, final: bool) -> None:
         # Secrets go first: one that was cut in two could no longer be found.
-        if self._secrets.values:
-            text = self._secrets.scrub(self._kept.decode(errors="surrogateescape"))
-            self._kept = bytearray(text.encode(errors="surrogateescape"))
-        if (excess_bytes := len(self._kept) - HEAD_BYTES - TAIL_BYTES) > 0:
-            del self._kept[HEAD_BYTES : HEAD_BYTES + excess_bytes]
-            self._dropped_bytes += excess_bytes
+        text = self._decoder.decode(self._unscrubbed, final)
+        data = self._scrubber.scrub(text, final=final).encode()
+        self._unscrubbed.clear()
+        self._kept += data
+        self._size_bytes += len(data)
+        del self._kept[HEAD_BYTES:-TAIL_BYTES]

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tidegate.backends.ports import ConflictError
 from tidegate.errors import UnavailableError
 from tidegate.project.model import Project
 from tidegate.project.values import Secret, spell_duration, within
@@ -20,9 +21,14 @@ from tidegate.workflows.nodes.log import Log
 
 # What the engine needs, after the code has ended, to record the result.
 _RECORDING_MS = 10 * SECOND_MS
-_CANCEL_CHECK_S = 2.0
+# How often running code looks whether it was killed, and stores what it has printed.
+_CHECK_IN_S = 2.0
+# A flush that fails may have held the code up, so the next waits this many times as long.
+_FLUSH_BACK_OFF = 10
 # Anything shorter is a stand-in such as `test`, and hiding it would hide ordinary words.
 _INHERITED_MIN_CHARS = 8
+# Python that a script starts would otherwise keep what it prints to a pipe until it ends.
+_UNBUFFERED = {"PYTHONUNBUFFERED": "1"}
 _AWS_KEY = {"AWS_SECRET_ACCESS_KEY": 40}
 
 
@@ -50,7 +56,8 @@ class Supervisor:
         available_ms = rt.remaining_ms() - _RECORDING_MS
         self._cut_short = available_ms < allowed_ms
         self._ends_s = time.monotonic() + min(allowed_ms, available_ms) / SECOND_MS
-        self._asks_s = time.monotonic() + _CANCEL_CHECK_S
+        self._asks_s = time.monotonic() + _CHECK_IN_S
+        self._flushes_s = 0.0
 
     def remaining_s(self) -> float:
         return max(0.0, self._ends_s - time.monotonic())
@@ -63,11 +70,21 @@ class Supervisor:
                 raise NodeError("timed out as its worker's time ran out; rerun it, or add `retry`")
             raise NodeError(timed_out(self.attempt))
         if now_s >= self._asks_s:
-            self._asks_s = now_s + _CANCEL_CHECK_S
+            self._asks_s = now_s + _CHECK_IN_S
             with suppress(UnavailableError):
                 if self.attempt.cancelled():
                     raise NodeError("killed")
+                if now_s >= self._flushes_s:
+                    self.flush_log(final=False)
         return min(self._ends_s, self._asks_s) - now_s
+
+    def flush_log(self, *, final: bool) -> None:
+        """Makes the log readable before there is a result. An outage only delays that."""
+        began_s = time.monotonic()
+        try:
+            self.attempt.flush_log(self.log.ends(final=final))
+        except (UnavailableError, ConflictError):
+            self._flushes_s = began_s + (time.monotonic() - began_s) * _FLUSH_BACK_OFF
 
     def reveal(self, value: str | Secret) -> str:
         """Returns a setting's text. If it is a secret, it is masked from here on."""
@@ -88,7 +105,11 @@ class Supervisor:
         for name, min_chars in inherited.items():
             if len(value := os.environ.get(name, "")) >= min_chars:
                 self.attempt.scope.secrets.add(value)
-        return {**os.environ, **{name: self.reveal(value) for name, value in declared.items()}}
+        return {
+            **_UNBUFFERED,
+            **os.environ,
+            **{name: self.reveal(value) for name, value in declared.items()},
+        }
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -100,7 +121,7 @@ class Supervisor:
             raise NodeError(f"the scratch space failed ({error}); free some disk") from error
 
     def conclude(self, outcome: Outcome) -> Outcome:
-        outcome = replace(outcome, log=self.log.text())
+        outcome = replace(outcome, log=self.log.ends(final=True))
         if isinstance(outcome, Failed):
             return replace(outcome, error=self.log.brief(outcome.error))
         if isinstance(outcome, Waiting) and self.attempt.deadline_ms is not None:

@@ -1,4 +1,4 @@
-"""Each attempt's own items: first its lease, then its result, which never changes; and its log."""
+"""Each attempt's own items: first its lease, then its result, which never changes."""
 
 import zlib
 from collections.abc import Collection, Iterable, Sequence
@@ -20,11 +20,10 @@ from tidegate.workflows.runs.control import TRIES_MAX
 from tidegate.workflows.runs.state import Cause, Run, Status
 from tidegate.workflows.runs.values import IN_ATTEMPT_MAX_BYTES, read_json, store_json
 
-_LOG_CHUNK_BYTES = 256 * 1024
 _CACHED_MAX = 256
 
 
-class Record(msgspec.Struct, frozen=True, omit_defaults=True, rename={"log_chunks": "log_pieces"}):
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, rename={"log_parts": "log_pieces"}):
     phase: Literal["leased", "waiting", "succeeded", "failed"]
     started_ms: int
     at_ms: int = 0  # when to poll, or when the attempt ended
@@ -33,7 +32,7 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, rename={"log_chunk
     output: Blob | None = None
     error: str = ""
     arm: int | None = None
-    log_chunks: int = 0
+    log_parts: int = 0
     takeovers: int = 0
     # The secrets in the output, as a JSON list; while it waits, those that the node has seen.
     # They are kept here since whoever shows it may not have them, and they may be rotated.
@@ -119,31 +118,5 @@ def given_secrets(rt: Runtime, run: Run) -> list[str]:
     return read_json(rt, found.value) if found else []
 
 
-def log_writes(rt: Runtime, record: Key, first_chunk: int, log: str) -> list[Put]:
-    """More of an attempt's log, to be written together with its record."""
-    data = log.encode(errors="replace")
-    expires_ms = rt.now_ms() + rt.project.retention.logs_ms
-    return [
-        stored.put(
-            Key(record.partition, f"{_log_prefix(record)}{chunk:09d}"),
-            (expires_ms, zlib.compress(data[start : start + _LOG_CHUNK_BYTES], 1)),
-            expires_ms=expires_ms,
-        )
-        for chunk, start in enumerate(range(0, len(data), _LOG_CHUNK_BYTES), first_chunk)
-    ]
-
-
-def read_log(rt: Runtime, record: Key) -> str:
-    prefix = _log_prefix(record)
-    chunks = stored.load_all(rt.table, record.partition, tuple[int, bytes], prefix=prefix)
-    # The table removes an expired item only some time later.
-    kept = (data for expires_ms, data in (c.value for c in chunks) if expires_ms > rt.now_ms())
-    return b"".join(map(zlib.decompress, kept)).decode(errors="replace")
-
-
 def _given_secrets_key(run_id: str) -> Key:
     return Key(attempts_partition(run_id), "secrets")
-
-
-def _log_prefix(record: Key) -> str:
-    return f"log#{record.sort.removeprefix('record#')}#"

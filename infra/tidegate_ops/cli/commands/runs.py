@@ -1,6 +1,7 @@
 """`run`, `runs`, `show`, `logs` and `why`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from tidegate.errors import UsageError
 from tidegate.events import exact_json
 from tidegate_ops.cli import run_views
 from tidegate_ops.cli.output import warn
-from tidegate_ops.cli.session import Commands, Session
+from tidegate_ops.cli.session import AsJson, Commands, Session, StackName, open_session
 
 commands = Commands()
 
@@ -87,10 +88,28 @@ def show(session: Session, run_id: RunId) -> None:
     session.answer(operations.runs.show_run(session.rt, run_id), run_views.print_run)
 
 
-@commands.with_session
-def logs(session: Session, run_id: RunId, node: NodeArgument) -> None:
+@commands.command()
+def logs(
+    ctx: typer.Context,
+    run_id: RunId,
+    node: NodeArgument,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on printing until the node has ended.")
+    ] = False,
+    as_json: AsJson = False,
+    stack: StackName = None,
+) -> None:
     """Print the log of each attempt of a node."""
-    session.answer(operations.logs.node_logs(session.rt, run_id, node), run_views.print_logs)
+    from tidegate_ops.cli.log_follower import follow_log
+
+    with open_session(ctx, stack, watching=True) as opened:
+        session = replace(opened, as_json=as_json)
+        if not follow:
+            session.answer(
+                operations.logs.node_logs(session.rt, run_id, node), run_views.print_logs
+            )
+        elif not follow_log(session, run_id, node):
+            raise typer.Exit(1)
 
 
 @commands.with_session

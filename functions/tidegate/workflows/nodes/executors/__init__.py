@@ -51,6 +51,7 @@ def _supervised(rt: Runtime, attempt: Attempt, work: Callable[[Supervisor], Outc
     try:
         outcome = work(supervisor)
     except UnavailableError:
+        supervisor.flush_log(final=True)  # this attempt will have no result
         raise
     except TidegateError as error:
         outcome = Failed(str(error))
