@@ -7,7 +7,6 @@ from tidegate.errors import UnavailableError
 from tidegate.events import exact_json
 from tidegate.times import zone_named
 from tidegate.workflows.definition.variables import Scope
-from tidegate.workflows.nodes.contract import Succeeded
 
 JOBS = """
     import datetime, decimal, os, sys, threading
@@ -83,7 +82,7 @@ def test_each_attempt_has_its_own_log_even_side_by_side(run, capfd):
 )
 def test_bad_endings_fail_only_that_attempt(evaluate, code, error):
     assert error in evaluate(code).error
-    assert evaluate("1") == Succeeded(1)
+    assert evaluate("1").output == 1
 
 
 def test_the_traceback_is_in_the_log_without_our_frames(evaluate):
