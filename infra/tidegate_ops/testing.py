@@ -13,7 +13,7 @@ from tidegate.events import exact_json
 from tidegate.operations import backfills, pipes, runs
 from tidegate.operations.logs import node_logs
 from tidegate.operations.runs import Run, RunDetail
-from tidegate.project.values import parse_duration
+from tidegate.project.values import Secret, parse_duration
 from tidegate.runtime.services import LocalServices
 from tidegate.times import iso, parse_end_time, parse_time
 from tidegate.workflows.nodes import lake
@@ -40,6 +40,12 @@ class _Services(LocalServices):
 
     def alert(self, subject: str, message: str) -> None:
         self.alerts.append(subject)
+
+    def may_post_to(self, webhook: str | Secret) -> bool:
+        """Never to a secret of the environment, which in CI may be the real one."""
+        if isinstance(webhook, Secret):
+            return webhook.secret in self.secrets
+        return super().may_post_to(webhook)
 
 
 class Client:

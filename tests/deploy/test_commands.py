@@ -60,7 +60,8 @@ def test_bad_usage_is_explained(project, arguments, says):
 @pytest.mark.parametrize(
     ("setting", "says"),
     [
-        ("alerts: {}", "give either sns"),
+        ("alerts: {}", "give webhook: URL, sns: ARN or email"),
+        ("alerts: {email: a@b.c, sns: 'arn:aws:sns:eu-west-1:1:t'}", "give either sns"),
         ("alerts: {sns: alerts}", "arn:aws:sns:REGION"),
         ("alerts: {email: ops}", "one email address"),
         ("stacks: {prod: {region: Ireland}}", "eu-west-1"),

@@ -167,7 +167,8 @@ def test_settings_bring_every_function_down_to_512mb():
 @pytest.mark.parametrize("count", [1, 60, 600])
 def test_each_worker_has_a_maximum_concurrency_with_room_beside_its_long_jobs(count):
     polled = HOOK | {"source": {"type": "mqtt", "url": "mqtts://broker", "topic": "#"}}
-    template = template_of(pipes={f"p{number}": polled for number in range(count)})
+    pipes = {f"p{number}": polled for number in range(count)}
+    template = template_of(pipes=pipes, alerts={"webhook": {"secret": "SLACK_URL"}})
     most = {
         name: events["Wakes"]["Properties"]["ScalingConfig"]["MaximumConcurrency"]
         for name, events in of_functions(template, "Events").items()

@@ -79,6 +79,7 @@ def test_a_secret_is_granted_only_where_it_is_used(everything):
                 name = resource.partition(":secret:every_thing/prod/")[2].removesuffix("-??????")
                 readers.setdefault(name, set()).add(function.removesuffix("Function"))
     assert readers == {
+        "SLACK_URL": {"Alerts"},
         "ENV_TOKEN": {"Http", "Delivery", "Step", "Api", "Repair"},
         "HOOK_KEY": {"Http"},
         "MASK_KEY": {"Http", "Api", "Repair"},

@@ -21,6 +21,7 @@ from tidegate.intake.commit import take_in
 from tidegate.journal import log, watchlist
 from tidegate.operations.pipes import set_enabled
 from tidegate.runtime import self_test
+from tidegate.runtime.alerts import alert
 from tidegate.runtime.self_test import PROBE
 from tidegate_ops.deploy.stacks import Described, Found
 from tidegate_ops.deploy.template.stack import FUNCTION
@@ -31,7 +32,7 @@ from tidegate_ops.doctor.target import Deployed
 MQ = "arn:aws:mq:us-east-1:123456789012:broker:main:b-1"
 SHOP = f"""
     name: shop
-    alerts: {{email: ops@example.com}}
+    alerts: {{email: ops@example.com, webhook: {{secret: SLACK_URL}}}}
     pipes:
       q: {{source: {{type: sqs}}, to: &out [{{sink: s}}]}}
       mq: {{source: {{type: rabbitmq, broker: "{MQ}", queue: q, auth: {{secret: L}}}}, to: *out}}
@@ -193,6 +194,15 @@ def test_a_subscription_must_be_confirmed(stack):
     assert problems(deployed.check_alerts, stack) == []
 
 
+def test_a_webhook_that_takes_no_alert_is_named_with_its_fix(stack):
+    stack.bench.services.secrets["SLACK_URL"] = "not an address"
+    alert(stack.bench.rt, "run_failed", "Run r failed", "why")
+    stack.bench.advance("0s")
+    [found, _], _ = results(deployed.check_alerts, stack.look())
+    assert "since 2026-01-01T00:00:00Z (1 waiting, 0 given up): the secret" in found.problem
+    assert found.fix == "give only the address, as https://HOST/PATH"
+
+
 def test_lag_is_the_newest_reading(stack):
     for queue, ages_s in {"QConsumer": (0, 1800), "SinkFunction": (1800, 5)}.items():
         points = [
@@ -253,7 +263,7 @@ def test_a_function_that_cannot_start_or_may_not_be_invoked(stack):
 
     stack.reply = deny
     found, skipped = results(check_probe, stack.look())
-    assert (found, len(skipped)) == ([], 6)
+    assert (found, len(skipped)) == ([], 7)
 
 
 def test_a_store_that_never_answers_is_named_before_the_function_is_killed(project):

@@ -22,7 +22,7 @@ OBJECT_KEY_MAX_BYTES = 1024
 MESSAGE_MAX_BYTES = 1024 * 1024
 DELAY_MAX_MS = 900_000
 
-QUEUES = ("delivery", "sink", "step", "poller", "repair")
+QUEUES = ("delivery", "sink", "step", "poller", "repair", "alerts")
 
 
 class ConflictError(TidegateError):

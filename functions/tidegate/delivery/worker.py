@@ -19,7 +19,7 @@ from tidegate.journal.prepared import UNORDERED, Item, partition_name
 from tidegate.journal.target_reader import TargetReader
 from tidegate.observability import count, logger
 from tidegate.project.pipes import Batch as Limits
-from tidegate.runtime.alerts import alert, alert_hourly
+from tidegate.runtime.alerts import alert_hourly, commit_with_alert
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 from tidegate.times import MINUTE_MS
@@ -224,9 +224,9 @@ class _Worker:
 
     def _block(self, batch: Batch) -> None:
         self.cursor.blocked = batch
-        self.fenced.commit()
-        alert(
+        commit_with_alert(
             self.rt,
+            self.fenced.commit,
             "pipe_blocked",
             f"Pipe {self.pipe} is blocked",
             f"A batch for {self.name} has failed for the last time. `tidegate stats` says why; "

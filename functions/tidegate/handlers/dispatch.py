@@ -29,6 +29,7 @@ _WORKERS = {
     "node": ("tidegate.workflows.engine.steps:work_on_node", "run"),
     "backfill": ("tidegate.workflows.triggers.backfill:advance", "backfill"),
     "sealed": ("tidegate.workflows.dependencies.late_runs:on_sealed", "sink"),
+    "alerts": ("tidegate.runtime.alert_poster:post_waiting", "destination"),
     "doctor": ("tidegate.runtime.self_test:receive", "probe"),
 }
 

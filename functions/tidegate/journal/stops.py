@@ -31,6 +31,7 @@ def block(
 
     head = log.read_head(rt, pipe).value
     if head.epoch == epoch and not head.blocked:
+        # A crash just after this leaves the pipe running, until it meets the same cause again.
+        alert(rt, "pipe_blocked", f"Pipe {pipe} is blocked", advice, occasion=f"epoch {epoch}")
         log.amend_head(rt, pipe, change)
-        alert(rt, "pipe_blocked", f"Pipe {pipe} is blocked", advice)
     return PipeStoppedError(reason)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Protocol
 
+from tidegate.loader.checks.alerts import check_alerts
 from tidegate.loader.checks.findings import Finding, from_error
 from tidegate.loader.checks.http import check_http
 from tidegate.loader.checks.nodes import check_nodes
@@ -24,6 +25,7 @@ from tidegate.project.values import KeyPath
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s:/@]*:)\S+@")
 # The checks that need more than one value.
 _CHECKS = (
+    check_alerts,
     check_http,
     check_nodes,
     check_pipes,

@@ -18,7 +18,7 @@ def reconcile(rt: Runtime) -> None:
         except stored.TooNewError:
             before = None  # after a downgrade; workers still report what they cannot move
         watchlist.reconcile(rt, before)
-        project = _with_zstd_suffix(rt.project, ".zst")
+        project = _with_zstd_suffix(rt.project.without_webhook_url(), ".zst")
         # A crash just after this leaves the record right, and the next tick writes it again.
         rt.objects.state.put(_KEY, stored.encode(exact_json.dumps(project.stored())))
 

@@ -71,9 +71,10 @@ def watch(rt: Runtime, task: Task) -> None:
     alert_due = {part for part, each in parts.items() if each.alert_ms <= now_ms}
     alerted = {part: found[part] for part in alert_due & found.keys() if not parts[part].discarded}
     if alerted:
-        # A crash just after this repeats the alert.
         lines = [f"{part} holds {held}." for part, held in sorted(alerted.items())]
-        alert(rt, "data_stranded", "Data is stranded", "\n".join([*lines, advice_for(rt, alerted)]))
+        message = "\n".join([*lines, advice_for(rt, alerted)])
+        # A crash just after this raises the alert again, for the same occasion.
+        alert(rt, "data_stranded", "Data is stranded", message, occasion=str(item.due.at_ms))
     for part in alerted:
         parts[part].alert_ms = now_ms + _ALERT_EVERY_MS
     # A sink that can publish leaves the list only once it is empty, as it may yet get stuck.

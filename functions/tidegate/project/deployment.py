@@ -1,7 +1,8 @@
 """The keys that say where and how a project is deployed."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
+from urllib.parse import quote, urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
@@ -20,6 +21,8 @@ _STATEMENT_KEYS = {"Statement", "Action", "NotAction"}
 
 def _spelt_as(pattern: str, what: str, example: str) -> Check:
     def check(text: str) -> None:
+        if "://" in text:  # it is not repeated, as it may be a webhook's
+            raise ValueError(f"a URL is not {what}; write {example}, or put it in alerts.webhook")
         if not re.fullmatch(pattern, text):
             raise ValueError(f"{text!r} is not {what}; write it as {example}")
 
@@ -36,6 +39,37 @@ Topic = Annotated[
         "arn:aws:sns:REGION:ACCOUNT:NAME",
     ),
 ]
+
+
+class WebhookAddress(NamedTuple):
+    has_tls: bool
+    host: str
+    port: int
+    target: str  # the path and the query
+
+    @property
+    def is_loopback(self) -> bool:
+        return bool(re.fullmatch(r"localhost|::1|127(\.[0-9]+){3}", self.host))
+
+
+def parse_webhook(text: str) -> WebhookAddress:
+    """Raises a `ValueError` that repeats nothing of `text`."""
+    # A secret that was stored from a file may have a BOM, and end in a line break.
+    url = text.strip("\ufeff \t\r\n")
+    wrong = ValueError("it is not one http(s) URL; give only the address, as https://HOST/PATH")
+    try:
+        parts = urlsplit(url)
+        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+    except ValueError:
+        raise wrong from None
+    if parts.scheme not in ("http", "https") or not host or " " in url or not url.isprintable():
+        raise wrong
+    if parts.username is not None:
+        raise ValueError("a login in the URL is not sent; put a token in its path or its query")
+    target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    has_tls = parts.scheme == "https"
+    port = port or (443 if has_tls else 80)
+    return WebhookAddress(has_tls, host, port, quote(target, safe="%/?:@!$&'()*+,;=[]"))
 
 
 class Stack(Model):
@@ -95,17 +129,21 @@ class UserRuntime(Model):
 
 
 class Alerts(Model):
-    """Who is told of failures: exactly one of these."""
+    """Who is told of failures: a `webhook`, one of `sns` and `email`, or both."""
 
     sns: Topic | None = None
     """An existing topic, in the stack's region."""
     email: Email | None = None
     """An address, for which the stack makes a topic."""
+    webhook: Annotated[str, Check(parse_webhook)] | Secret | None = None
+    """A URL that takes JSON as Slack's incoming webhooks do, or a secret that holds one."""
 
     @model_validator(mode="after")
     def _check_destination(self) -> Self:
-        if (self.sns is None) == (self.email is None):
-            raise ValueError("alerts go to one place; give either sns: ARN or email: ADDRESS")
+        if self.sns and self.email:
+            raise ValueError("there is one topic; give either sns: ARN or email: ADDRESS")
+        if not (self.sns or self.email or self.webhook):
+            raise ValueError("they go nowhere; give webhook: URL, sns: ARN or email: ADDRESS")
         return self
 
 

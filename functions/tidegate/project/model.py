@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import tzinfo
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field
 
@@ -16,7 +16,7 @@ from tidegate.project.deployment import Alerts, Retention, Stack, UserRuntime
 from tidegate.project.nodes import TableWrite
 from tidegate.project.pipes import Pipe
 from tidegate.project.sinks import Sink
-from tidegate.project.values import Model, Name, Zone
+from tidegate.project.values import Model, Name, Secret, Zone
 from tidegate.project.workflows import Node, Workflow, each_node
 from tidegate.times import zone_named
 
@@ -57,7 +57,20 @@ class Project(Model):
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(exact_json.dumps(self.stored())).hexdigest()[:20]
+        return hashlib.sha256(exact_json.dumps(self.without_webhook_url().stored())).hexdigest()[
+            :20
+        ]
+
+    @property
+    def webhook(self) -> str | Secret | None:
+        return self.alerts.webhook if self.alerts else None
+
+    def without_webhook_url(self) -> Self:
+        """As a stack stores it. The URL is a credential, and may have come from a variable."""
+        if not (self.alerts and isinstance(self.webhook, str)):
+            return self
+        alerts = self.alerts.stored() | {"webhook": "https://hidden.invalid/"}
+        return self.model_validate(self.stored() | {"alerts": alerts, "vars": {}, "stacks": {}})
 
     def __hash__(self) -> int:
         """So that what is worked out from a project can be cached by it."""

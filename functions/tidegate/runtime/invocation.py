@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from tidegate.backends.ports import Catalog, Clock, ObjectStore, Queue, Table
 from tidegate.project.model import Project
+from tidegate.project.values import Secret
 from tidegate.times import MINUTE_MS
 
 INVOCATION_MAX_MS = 15 * MINUTE_MS
@@ -24,7 +25,10 @@ class Services(Protocol):
         """A boto3 client, for a resource that the project file names."""
 
     def alert(self, subject: str, message: str) -> None:
-        """Tell the project's `alerts`. It never raises."""
+        """Log it, and tell `sns` or `email`. It never raises. See `runtime.alerts`."""
+
+    def may_post_to(self, webhook: str | Secret) -> bool:
+        """Whether alerts go to this webhook from here."""
 
     def queue_url(self, pipe: str) -> str:
         """The URL of the queue that the stack made for an `sqs` source with no `queue`."""

@@ -7,6 +7,8 @@ from typing import Any
 from tidegate.backends import keepalive
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.observability import logger
+from tidegate.project.deployment import parse_webhook
+from tidegate.project.values import Secret
 
 
 class LocalServices:
@@ -34,6 +36,15 @@ class LocalServices:
 
     def alert(self, subject: str, message: str) -> None:
         logger.warning(f"Alert: {subject}", detail=message)
+
+    def may_post_to(self, webhook: str | Secret) -> bool:
+        """A trial must not reach the team's channel unasked. Setting the secret asks for it."""
+        if isinstance(webhook, str):
+            return parse_webhook(webhook).is_loopback
+        try:
+            return bool(self.secret(webhook.secret))
+        except UnavailableError:
+            return False
 
     def queue_url(self, pipe: str) -> str:
         raise TidegateError(f"pipe {pipe} has no queue until it is deployed; name one in `queue`")

@@ -28,6 +28,7 @@ _QUEUES = {
     **dict.fromkeys(("poll", "probe"), "poller"),
     **dict.fromkeys(("sink", "table"), "sink"),
     "repair": "repair",
+    "alerts": "alerts",
 }
 
 

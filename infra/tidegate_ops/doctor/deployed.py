@@ -6,6 +6,7 @@ from tidegate.backends.aws.clients import batches
 from tidegate.connectors.connector import connector_of
 from tidegate.connectors.mappings import OF_THE_MAPPING, fix_for, lag_ms_of, last_error
 from tidegate.operations.pending import advice_for, stranded
+from tidegate.runtime.alert_poster import read_backlog
 from tidegate.runtime.self_test import last_tick_ms
 from tidegate.times import MINUTE_MS, iso
 from tidegate_ops.doctor.findings import Finding, NotChecked, Results
@@ -84,9 +85,26 @@ def check_alarms(stack: Deployed) -> Results:
 
 
 def check_alerts(stack: Deployed) -> Results:
-    if not (topic := stack.found.outputs.get("AlertsTopic")):
+    topic, webhook = stack.found.outputs.get("AlertsTopic"), stack.rt.project.webhook
+    if not (topic or webhook):
         yield NotChecked("the project has no `alerts`, so nobody hears of an alarm")
-        return
+    if webhook:
+        yield from _check_webhook(stack)
+    if topic:
+        yield from _check_topic(stack, topic)
+
+
+def _check_webhook(stack: Deployed) -> Results:
+    """It posts nothing, and goes by the last alert."""
+    backlog = read_backlog(stack.rt)
+    if backlog.error:
+        cause, _, fix = backlog.error.rpartition("; ")
+        since, missed = iso(backlog.failing_since_ms), sum(backlog.missed.values())
+        counts = f"{len(backlog.waiting):,} waiting, {missed:,} given up"
+        yield Finding(f"no alert has been posted since {since} ({counts}): {cause}", fix)
+
+
+def _check_topic(stack: Deployed, topic: str) -> Results:
     pages = stack.target.client("sns").get_paginator("list_subscriptions_by_topic")
     arns = pages.paginate(TopicArn=topic).search("Subscriptions[].SubscriptionArn")
     # One that is pending or deleted has a word in place of its ARN.

@@ -34,6 +34,7 @@ _USES: dict[str, tuple[tuple[str, ...], bool, str | None]] = {
     "StepFunction": (("sink", "step"), False, "runs/"),
     "PollerFunction": (("sink", "poller"), False, None),
     "RepairFunction": (QUEUES, True, "repairs/"),
+    "AlertsFunction": (("alerts",), False, None),
     "TickFunction": (QUEUES, False, "settings/"),
     "ApiFunction": (QUEUES, True, "failed/"),
 }

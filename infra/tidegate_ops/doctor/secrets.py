@@ -5,6 +5,7 @@ import msgspec
 from tidegate.backends.aws.services import secret_id
 from tidegate.connectors.access import Authority, Login
 from tidegate.connectors.connector import is_mapped
+from tidegate.project.deployment import parse_webhook
 from tidegate.project.model import Project
 from tidegate.project.source_types.logins import Auth
 from tidegate.project.values import Model, Secret, within
@@ -15,6 +16,7 @@ from tidegate_ops.doctor.target import Target
 
 _LOGIN = '{"username": "...", "password": "..."}'
 _AUTHORITY = '{"certificate": "-----BEGIN CERTIFICATE-----..."}'
+_URL = "https://HOST/PATH"
 
 
 def check_secrets(target: Target) -> Results:
@@ -53,7 +55,8 @@ def _check_secret(target: Target, name: str) -> Results:
         )
     elif form and not _has_form(target, name, form):
         command = target.aws("secretsmanager", "put-secret-value", "--secret-id", path, *value)
-        yield Finding(f"the secret {path} is not JSON of the form {form}", f"{in_file} {command}")
+        kind = "a URL" if form == _URL else "JSON"
+        yield Finding(f"the secret {path} is not {kind} of the form {form}", f"{in_file} {command}")
 
 
 def _is_for_new_mapping(target: Target, name: str) -> bool:
@@ -66,6 +69,8 @@ def _is_for_new_mapping(target: Target, name: str) -> bool:
 
 
 def _form_of(target: Target, name: str) -> str | None:
+    if target.project.webhook == Secret(secret=name):
+        return _URL
     sources = (pipe.source for pipe in target.project.pipes.values())
     if any(deployment_of(each).mapping_ca == Secret(secret=name) for each in sources):
         return _AUTHORITY
@@ -86,8 +91,10 @@ def _has_form(target: Target, name: str, form: str) -> bool:
     missing = target.client("secretsmanager").exceptions.ResourceNotFoundException
     try:
         text = read_secret(target, name)
+        if form == _URL:
+            return bool(parse_webhook(text))
         if form == _LOGIN:
             return bool(msgspec.json.decode(text, type=Login).username)
         return "BEGIN CERTIFICATE" in msgspec.json.decode(text, type=Authority).certificate
-    except (msgspec.DecodeError, missing):
+    except (ValueError, missing):
         return False

@@ -15,9 +15,9 @@ from tidegate_ops.local.host import Host
 from tidegate_ops.local.pool import Pool
 
 # Each queue has its own threads, so a long step or poll holds up no delivery or sink.
-_THREADS_MAX = {"delivery": 8, "sink": 4, "step": 16, "poller": 256, "repair": 1}
+_THREADS_MAX = {"delivery": 8, "sink": 4, "step": 16, "poller": 256, "repair": 1, "alerts": 1}
 # On the other queues one task may run for minutes, while its next copy has other work.
-_ONE_AT_A_TIME = ("delivery", "sink")
+_ONE_AT_A_TIME = ("delivery", "sink", "alerts")
 
 _IDLE_S = 0.05
 _TAKE_MESSAGES = 1000

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.runtime.slack import as_shown, stand_in
 from tests.support.bundles import TIDEGATE
 from tests.support.emulators import ministack
 from tests.support.processes import eventually, run
@@ -18,7 +19,7 @@ from tidegate_ops.project_file import load_project
 
 PROJECT = """
 name: sources
-alerts: {{sns: "{topic}"}}
+alerts: {{sns: "{topic}", webhook: {{secret: SLACK_URL}}}}
 runtime: {{env: {{TOKEN: {{secret: TOKEN}}, MODE: "on"}}}}
 pipes:
   hook:
@@ -44,8 +45,8 @@ def stamp(event):
 """
 
 
-def create_surroundings(aws):
-    for name, value in {"TOKEN": "hunter2", "HOOK_KEY": "key"}.items():
+def create_surroundings(aws, slack):
+    for name, value in {"TOKEN": "hunter2", "HOOK_KEY": "key", "SLACK_URL": slack.url}.items():
         aws("secretsmanager").create_secret(Name=f"sources/dev/{name}", SecretString=value)
     aws("kinesis").create_stream(StreamName="clicks", ShardCount=1)
     aws("logs").create_log_group(logGroupName="/app")
@@ -65,11 +66,12 @@ def create_surroundings(aws):
 
 @pytest.fixture(scope="module")
 def stack(scratch):
-    with ministack(scratch) as emulator:
+    with ministack(scratch) as emulator, stand_in() as slack:
         clients, root = emulator.clients(), scratch / "sources"
         out = clients.general("sqs").create_queue(QueueName="out")["QueueUrl"]
         root.mkdir()
-        (root / "tidegate.yaml").write_text(PROJECT.format(**create_surroundings(clients.general)))
+        surroundings = create_surroundings(clients.general, slack.start())
+        (root / "tidegate.yaml").write_text(PROJECT.format(**surroundings))
         (root / "jobs.py").write_text(JOBS)
 
         def cli(*arguments, check=True):
@@ -92,6 +94,7 @@ def stack(scratch):
             emulator=emulator,
             aws=clients.general,
             cli=cli,
+            slack=slack,
             outputs=outputs,
             forwarded=forwarded,
         )
@@ -148,7 +151,7 @@ def test_an_iot_topic(stack):
     assert stack.forwarded()["body"] == {"n": 3}
 
 
-def test_a_failed_run_is_told_to_the_topic(stack):
+def test_a_failed_run_is_told_to_the_topic_and_the_webhook(stack):
     sqs = stack.aws("sqs")
     url = sqs.create_queue(QueueName="told")["QueueUrl"]
     arn = stack.outputs["AlertsTopic"].replace(":sns:", ":sqs:").replace(":alerts", ":told")
@@ -161,3 +164,15 @@ def test_a_failed_run_is_told_to_the_topic(stack):
     assert stack.cli("run", "broken", check=False)["status"] == "failed"
     [message] = eventually(lambda: sqs.receive_message(QueueUrl=url).get("Messages"), "alert")
     assert "broken" in message["Body"]
+    eventually(lambda: "run_failed" in stack.slack.kinds, "post")
+
+
+def test_an_alarm_reaches_the_webhook(stack):
+    cloudwatch, slack = stack.aws("cloudwatch"), stack.slack
+    alarms = cloudwatch.describe_alarms()["MetricAlarms"]
+    [alarm] = [each for each in alarms if "WorkErrorsAlarm" in each["AlarmName"]]
+    cloudwatch.set_alarm_state(AlarmName=alarm["AlarmName"], StateValue="ALARM", StateReason="test")
+    eventually(lambda: alarm["AlarmDescription"] in slack.subjects, "post")
+    posted = slack.messages[slack.subjects.index(alarm["AlarmDescription"])]
+    assert as_shown(posted).startswith("[sources/dev] Work failed with an unexpected error")
+    assert slack.kinds.count("run_failed") <= 1

@@ -51,10 +51,11 @@ class Resources:
                 )
             return value
 
-        # A stack that polls nothing has no poller. A task left from before still has to be cleared.
-        poller_url = variables.get(variable_for("PollerQueue")) or required("DeliveryQueue")
         queue_urls = {queue: required(f"{pascal(queue)}Queue") for queue in _ALWAYS}
-        queue_urls["poller"] = poller_url
+        # A stack may have no poller, or no webhook. A task left from before must still be cleared.
+        for queue in ("poller", "alerts"):
+            own_url = variables.get(variable_for(f"{pascal(queue)}Queue"))
+            queue_urls[queue] = own_url or queue_urls["delivery"]
         # A stack with no sink or table has none, nor has one of an earlier release.
         if repair_url := variables.get(variable_for("RepairQueue")):
             queue_urls["repair"] = repair_url

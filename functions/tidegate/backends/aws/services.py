@@ -9,6 +9,7 @@ from tidegate.backends.aws import resources
 from tidegate.backends.aws.clients import Clients, as_outage
 from tidegate.errors import UnavailableError
 from tidegate.observability import count, logger
+from tidegate.project.values import Secret
 
 _SECRET_MAX_AGE_S = 300
 # SNS refuses a longer subject, or one with a line break.
@@ -63,6 +64,9 @@ class AwsServices:
         except UnavailableError as error:
             logger.error("An alert was not sent", reason=str(error))
             count(WorkErrors=1)
+
+    def may_post_to(self, webhook: str | Secret) -> bool:
+        return True
 
     def queue_url(self, pipe: str) -> str:
         # Looked up, since a function's 4 KB of variables would limit the number of pipes.

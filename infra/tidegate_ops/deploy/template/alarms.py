@@ -8,10 +8,13 @@ from tidegate.observability import NAMESPACE
 from tidegate_ops.deploy.template import policy
 from tidegate_ops.deploy.template.document import Call, Row, ref, sub
 from tidegate_ops.deploy.template.stack import FUNCTION, Stack
+from tidegate_ops.deploy.template.webhook import ALARMS_TOPIC, ALERTS_FUNCTION
 
 _PERIOD_S = 300
 _HOUR_S = 3600
 _CHARTED_FUNCTIONS_MAX = 100
+# The first would repeat the alert that names the source. The second is about the poster itself.
+_NOT_FOR_THE_WEBHOOK = ("FailingSourcesAlarm", f"{ALERTS_FUNCTION}ErrorsAlarm")
 
 
 def add_monitoring(stack: Stack) -> None:
@@ -61,6 +64,9 @@ def _add_alarm(
     stack: Stack, name: str, description: str, metric: tuple[str, str, Any], **settings: Any
 ) -> None:
     namespace, metric_name, dimensions = metric
+    topics = [stack.alerts_topic] if stack.alerts_topic else []
+    if stack.project.webhook and name not in _NOT_FOR_THE_WEBHOOK:
+        topics.append(ref(ALARMS_TOPIC))
     properties = {
         "AlarmDescription": description,
         "Namespace": namespace,
@@ -72,7 +78,7 @@ def _add_alarm(
         "ComparisonOperator": "GreaterThanOrEqualToThreshold",
         "Threshold": 1,
         "TreatMissingData": "notBreaching",
-        "AlarmActions": [stack.alerts_topic] if stack.alerts_topic else None,
+        "AlarmActions": topics or None,
     }
     stack.template.add(name, "AWS::CloudWatch::Alarm", properties | settings)
 

@@ -84,12 +84,15 @@ class Stack:
     def queues(self) -> list[str]:
         has_poller = usage.polled_pipes(self.project) or usage.probed_pipes(self.project)
         is_needed = {"poller": has_poller, "repair": usage.can_repair(self.project)}
+        is_needed["alerts"] = self.project.webhook is not None
         return [queue for queue in QUEUES if is_needed.get(queue, True)]
 
     @property
     def alerts_topic(self) -> Text | None:
         alerts = self.project.alerts
-        return (alerts.sns or ref("AlertsTopic")) if alerts else None
+        if alerts and alerts.email:
+            return ref("AlertsTopic")
+        return alerts.sns if alerts else None
 
     def group_of(self, pipe: str) -> str:
         return group_of(self.project.name, self.name, pipe, self.project.pipes[pipe].source)
@@ -133,6 +136,7 @@ class Stack:
             *allow("logs", "CreateLogStream PutLogEvents", arn_of("LogGroup")),
             *policy.TABLE,
             *function.grants,
+            *self.tasks("alerts"),
             *(self.secrets(self.project.runtime.env) if function.runs_user_code else []),
             *(allow("sns", "Publish", self.alerts_topic) if self.alerts_topic else []),
         ]

@@ -13,6 +13,7 @@ from tidegate_ops.deploy.template.gateways import add_operations
 from tidegate_ops.deploy.template.stack import MAKEFILE_FOLDER, Facts, Stack
 from tidegate_ops.deploy.template.stores import add_stores
 from tidegate_ops.deploy.template.tables import add_database
+from tidegate_ops.deploy.template.webhook import add_webhook
 from tidegate_ops.deploy.template.workers import add_workers
 
 TEMPLATE_FILE = "template.yaml"
@@ -42,6 +43,7 @@ def synthesize(project: Project, name: str, *, facts: Facts | None = None) -> Te
     for pipe in project.pipes:
         add_consumer(stack, pipe)
     add_workers(stack)
+    add_webhook(stack)
     add_operations(stack)
     add_monitoring(stack)
     _add_globals(stack)
