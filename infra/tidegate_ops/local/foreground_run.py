@@ -58,7 +58,7 @@ class ForegroundRun:
         return run.caller.run if run.caller else handled_by(rt, run)
 
     def _is_own(self, task: Task) -> bool:
-        return task.kind in ("run", "node") and self.owns(task.name)
+        return task.kind == "alerts" or (task.kind in ("run", "node") and self.owns(task.name))
 
     def _next_ms(self) -> int:
         table, now_ms = self._host.store.table, self._clock.time_ms

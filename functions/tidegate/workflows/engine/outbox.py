@@ -1,7 +1,7 @@
 """Sends the notifications in a run's outbox. Each is safe to repeat."""
 
 from tidegate.observability import count, logger
-from tidegate.runtime.alerts import Kind, alert, alert_hourly
+from tidegate.runtime.alerts import Kind, alert
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import HOUR_MS, compact, iso
 from tidegate.workflows.definition import versions
@@ -66,14 +66,15 @@ def _send(rt: Runtime, run: Run, kind: Kind, message: str) -> None:
     """Runs that come in floods share one alert an hour."""
     happened = "failed" if kind == "run_failed" else "missed its deadline"
     if run.kind == "event":
-        alert_hourly(rt, kind, f"An event run of {run.workflow} {happened}", message)
+        alert(rt, kind, f"An event run of {run.workflow} {happened}", message, hourly=True)
     elif run.kind == "failure":
-        alert_hourly(rt, kind, f"An on_failure run of {run.workflow} {happened}", message)
+        alert(rt, kind, f"An on_failure run of {run.workflow} {happened}", message, hourly=True)
     elif run.backfill:
         backfill = ID_PREFIX + run.backfill
-        alert_hourly(rt, kind, f"A run of {run.workflow} in {backfill} {happened}", message)
+        alert(rt, kind, f"A run of {run.workflow} in {backfill} {happened}", message, hourly=True)
     elif run.kind == "scheduled" and run.created_ms - run.scheduled_ms > HOUR_MS:
-        alert_hourly(rt, kind, f"A run of {run.workflow} that was catching up {happened}", message)
+        subject = f"A run of {run.workflow} that was catching up {happened}"
+        alert(rt, kind, subject, message, hourly=True)
     else:
         # A run that is repaired may fail again, but it has only one deadline.
         occasion = f"{run.repair_serial}#{run.ended_ms}" if kind == "run_failed" else "deadline"
