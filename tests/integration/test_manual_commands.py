@@ -20,14 +20,15 @@ from tests.support.outside import REPOSITORY, free_port
 from tests.support.processes import run, sealed_environment
 
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-RECIPES = dict(
-    re.findall(
-        r"^## (.*?)\n(.*?)(?=^## |\Z)",
-        (REPOSITORY / "docs" / "recipes.md").read_text("utf-8"),
-        re.M | re.S,
-    )
-)
 AVRO = "An Avro topic"
+
+
+def sections_of(name):
+    page = (REPOSITORY / "docs" / name).read_text("utf-8")
+    return dict(re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", page, re.M | re.S))
+
+
+RECIPES = sections_of("recipes.md")
 
 
 def blocks(page):
