@@ -12,6 +12,7 @@ from tidegate.events import exact_json
 from tidegate.operations import logs, runs, workflows
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import parse_time
+from tidegate.workflows.runs.filters import run_filter
 
 routes = Routes()
 
@@ -87,7 +88,7 @@ def unfreeze_workflow(rt: Runtime, workflow: str, given: Freeze) -> workflows.Wo
 @routes.get("/api/workflows/{workflow}/runs")
 def list_runs(rt: Runtime, workflow: str, given: RunPaging) -> Page[runs.ListedRun]:
     """The workflow's runs, newest first. `from` and `to` bound their scheduled times."""
-    wanted = runs.run_filter(rt, given.status, given.start, given.to)
+    wanted = run_filter(rt, given.status, given.start, given.to)
     page = runs.page_of_runs(
         rt,
         workflow,

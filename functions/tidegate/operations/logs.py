@@ -68,7 +68,7 @@ def node_logs(rt: Runtime, run_id: str, node: str) -> NodeLogs:
         record, key = records.get(number), record_key(run.id, index, number)
         log = read_log(rt, key)[0] if record else ""
         if graph.kinds[index] in CHILD_RUN_KINDS:
-            log = _childrens_log(rt, children_of(rt, run, graph, index, number))
+            log += _childrens_log(rt, children_of(rt, run, graph, index, number))
         found.append(_attempt(run.nodes[index], number, record, log))
     return {"id": run.id, "node": node, "attempts": found}
 

@@ -1,17 +1,15 @@
 """Starts, lists and inspects runs."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
-from tidegate.backends import stored
 from tidegate.backends.blobs import Blob
 from tidegate.backends.ports import MissingObjectError
 from tidegate.errors import UsageError
 from tidegate.events import exact_json
 from tidegate.runtime.invocation import Runtime
-from tidegate.times import SECOND_MS, compact, iso, parse_end_time, parse_time
+from tidegate.times import SECOND_MS, iso
 from tidegate.workflows.definition.graph import CHILD_RUN_KINDS, Graph
 from tidegate.workflows.definition.redaction import Secrets
 from tidegate.workflows.definition.versions import resolved
@@ -20,7 +18,8 @@ from tidegate.workflows.engine.child_runs import children_of
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES
 from tidegate.workflows.runs import attempts, creation
 from tidegate.workflows.runs.attempts import Record
-from tidegate.workflows.runs.ids import PAST_THE_END, Kind, is_run_id, parse_id, runs_partition
+from tidegate.workflows.runs.filters import EVERY_RUN, RunFilter, runs_in_range
+from tidegate.workflows.runs.ids import Kind, is_run_id
 from tidegate.workflows.runs.scopes import outputs_of, params_of
 from tidegate.workflows.runs.state import Cause, Status
 from tidegate.workflows.runs.state import Run as StoredRun
@@ -96,18 +95,6 @@ class Why(Run):
     reasons: list[Reason]
 
 
-class RunFilter(NamedTuple):
-    statuses: frozenset[Status] = frozenset()  # none means any
-    from_ms: int | None = None  # of the scheduled time; both ends are included
-    to_ms: int | None = None
-
-    def has_status(self, run: StoredRun) -> bool:
-        return not self.statuses or run.status in self.statuses
-
-
-_EVERY_RUN = RunFilter()
-
-
 def start_run(
     rt: Runtime,
     workflow: str,
@@ -138,28 +125,15 @@ def start_run(
     return run_summary(rt, run_id)
 
 
-def run_filter(
-    rt: Runtime, statuses: Iterable[str], start: str | None, end: str | None
-) -> RunFilter:
-    """Reads the statuses and times as a person types them."""
-    zone = rt.project.zone()
-    from_ms = None if start is None else parse_time(start, zone)
-    to_ms = None if end is None else parse_end_time(end, zone)
-    if from_ms is not None and to_ms is not None and to_ms < from_ms:
-        raise UsageError(f"the range ends at {iso(to_ms)}, before it starts; swap `from` and `to`")
-    words = (word for each in statuses for word in each.split(","))
-    return RunFilter(frozenset(map(_status_named, words)), from_ms, to_ms)
-
-
-def list_runs(rt: Runtime, workflow: str, wanted: RunFilter = _EVERY_RUN) -> list[Run]:
+def list_runs(rt: Runtime, workflow: str, wanted: RunFilter = EVERY_RUN) -> list[Run]:
     """All of the workflow's runs that are wanted, oldest first."""
-    return summaries(rt, filter(wanted.has_status, _runs_in_range(rt, workflow, wanted)))
+    return summaries(rt, filter(wanted.has_status, runs_in_range(rt, workflow, wanted)))
 
 
 def page_of_runs(
     rt: Runtime,
     workflow: str,
-    wanted: RunFilter = _EVERY_RUN,
+    wanted: RunFilter = EVERY_RUN,
     *,
     limit: int = 100,
     cursor: str | None = None,
@@ -175,7 +149,7 @@ def page_of_runs(
     if cursor is not None and not is_run_id(cursor):
         raise UsageError("that is not a cursor; pass the `next` of the page before")
     looks_max = PAGE_MAX if wanted.statuses else limit
-    found = _runs_in_range(rt, workflow, wanted, cursor, reverse=newest_first, limit=looks_max + 1)
+    found = runs_in_range(rt, workflow, wanted, cursor, reverse=newest_first, limit=looks_max + 1)
     runs: list[StoredRun] = []
     last = following = None
     for looks, run in enumerate(found):
@@ -286,37 +260,6 @@ def why(rt: Runtime, run_id: str) -> Why:
         **summary(rt, run),
         "reasons": [_reason(each) for each in explanations.explain(rt, run)],
     }
-
-
-def _status_named(text: str) -> Status:
-    if (name := re.sub("[- ]", "_", text.strip().upper())) not in Status.__members__:
-        words = ", ".join(status.word for status in Status if status is not Status.SKIPPED)
-        raise UsageError(f"{text[:100]!r} is not a run's status; use one of {words}")
-    return Status[name]
-
-
-def _runs_in_range(
-    rt: Runtime,
-    workflow: str,
-    wanted: RunFilter,
-    cursor: str | None = None,
-    *,
-    reverse: bool = False,
-    limit: int | None = None,
-) -> Iterator[StoredRun]:
-    """A run's key starts with its scheduled time, so no run outside the range is read."""
-    after = "" if wanted.from_ms is None else compact(wanted.from_ms - SECOND_MS) + PAST_THE_END
-    before = ("" if wanted.to_ms is None else compact(wanted.to_ms)) + PAST_THE_END
-    if cursor and reverse:
-        before = min(before, parse_id(cursor).sort)
-    elif cursor:
-        after = max(after, parse_id(cursor).sort)
-    partition, item = runs_partition(workflow), None
-    bounds = {"after": after or None, "before": before, "reverse": reverse, "limit": limit}
-    for item in stored.load_all(rt.table, partition, StoredRun, **bounds):
-        yield item.value
-    if item is None and not any(rt.table.query(partition, limit=1)):
-        rt.project.workflow(workflow)  # refuses an unknown name
 
 
 def _statuses(rt: Runtime, run: StoredRun) -> dict[str, StatusWord]:

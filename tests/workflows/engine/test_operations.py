@@ -10,6 +10,7 @@ from tidegate.errors import NotFoundError, TidegateError, UsageError
 from tidegate.operations import repairs, runs, workflows
 from tidegate.operations.logs import node_logs
 from tidegate.workflows.runs.creation import start_event_run
+from tidegate.workflows.runs.filters import run_filter
 from tidegate.workflows.runs.ids import parse_id, run_id
 from tidegate.workflows.runs.state import Status
 from tidegate.workflows.runs.store import load_run
@@ -132,7 +133,7 @@ def test_a_filtered_page_reads_only_its_range_and_a_bounded_number_of_runs(desk)
     def around(name, proceed, arguments):
         return (read.append(item) or item for item in proceed())
 
-    rt, failed = intercepted(d.rt, around), runs.run_filter(d.rt, ["failed"], None, None)
+    rt, failed = intercepted(d.rt, around), run_filter(d.rt, ["failed"], None, None)
     first = runs.page_of_runs(rt, "w", failed)
     assert (first["runs"], len(read)) == ([], runs.PAGE_MAX + 1)
     second = runs.page_of_runs(rt, "w", failed, cursor=first["next"])
@@ -141,5 +142,5 @@ def test_a_filtered_page_reads_only_its_range_and_a_bounded_number_of_runs(desk)
         None,
     )
     read.clear()
-    hour = runs.run_filter(d.rt, ["failed"], "2026-01-01 18:00", "2026-01-01 18:59")
+    hour = run_filter(d.rt, ["failed"], "2026-01-01 18:00", "2026-01-01 18:59")
     assert (runs.list_runs(rt, "w", hour), len(read)) == (second["runs"], 60)

@@ -76,7 +76,9 @@ def runs(
     ] = None,
 ) -> None:
     """List a workflow's runs, oldest first."""
-    wanted = operations.runs.run_filter(session.rt, status or (), first, last)
+    from tidegate.workflows.runs.filters import run_filter
+
+    wanted = run_filter(session.rt, status or (), first, last)
     found = operations.runs.list_runs(session.rt, workflow, wanted)
     none = f"{workflow} has no {'such ' if status or first or last else ''}runs"
     session.answer(found, run_views.print_runs if found else none)
