@@ -128,3 +128,11 @@ def test_what_check_says(tmp_path):
                     a: {sql: select 1, write: "out/${interval.end}/"}  #! each item of the loop
         """,
     )
+
+
+def test_on_failure_gets_the_interval_of_the_failed_run(desk):
+    handler = f"h: {{referenceable: true, params: {ENDS}, nodes: {{b: {{work: b}}}}}}"
+    d = desk(f"{flow('@hourly', 'on_failure: h')}\n{handler}", now="2026-01-05T09:55Z")
+    d.work.failing.add("a")
+    d.advance("10m")
+    assert seen(d, "b") == [("2026-01-05T09:00:00Z", "2026-01-05T10:00:00Z")]

@@ -10,6 +10,7 @@ from tests.support.flows import KAFKA
 from tests.workflows.dependencies import test_renames as renames
 from tests.workflows.dependencies.test_late_runs import HOURLY, lake, send, stale
 from tidegate.loader.checks.workflows.dependencies import describe_waits
+from tidegate.operations import repairs
 from tidegate.operations.workflows import workflow_graph
 from tidegate.times import HOUR_MS
 
@@ -161,3 +162,17 @@ def test_check_warns_of_an_interval_that_the_view_does_not_reach(tmp_path, cron,
     workflow = flow(f"sink: s, lookback: 1h{wait}", cron, f'{{sql: "{sql}"}}')
     found = findings(tmp_path, f"name: x\n{dedent(lake())}\nworkflows: {{{workflow}}}")
     assert ["warning: the view of s holds whole hours" in each for each in found] == [True] * warns
+
+
+def test_rerun_latest_takes_todays_lookback_and_keeps_the_runs_interval(desk):
+    node = "{work: a, params: {since: '${interval.start}'}}"
+    d = desk(flow("sink: s", node=node), top=lake(), now="2026-01-01T09:50Z")
+    d.work.failing.add("a")
+    d.advance("20m")
+    d.work.failing.clear()
+    d.redeploy(flow("sink: s, lookback: 1h", "@daily", node))
+    repairs.rerun(d.rt, "w@20260101T100000Z", latest=True)
+    d.settle()
+    run = d.show("w@20260101T100000Z")
+    assert (run["status"], run["stale"], len(run["periods"]["s"])) == ("succeeded", False, 2)
+    assert d.work.calls[-1].event["params"] == {"since": "2026-01-01T09:00:00Z"}
