@@ -21,6 +21,7 @@ from tidegate.events import exact_json
 from tidegate.handlers.bootstrap import CODE_FOLDER, PROJECT_JSON
 from tidegate.project.model import Project
 from tidegate.project.values import MB, File, within
+from tidegate.workflows.nodes.commands import COMMANDS_FOLDER
 from tidegate_ops.deploy.bytecode import compile_folder, find_lambda_python
 from tidegate_ops.deploy.libraries import REQUIREMENTS_FILE, install_libraries, own_requirements
 from tidegate_ops.deploy.scaffold import is_deployment_file
@@ -41,6 +42,7 @@ class Bundle(NamedTuple):
     size_bytes: int
     packages: dict[str, str]  # each library's version
     has_bytecode: bool
+    lacks_commands: list[str]  # that libraries install, and that did not fit
     lacks_erase: bool = False  # DuckDB, which only `erase` would use, did not fit
 
 
@@ -78,12 +80,15 @@ def _build(root: Path, project: Project, needs: Sequence[str], out: Path | None)
             compile_folder(python, own)
         sizes["tidegate"] = _bytes_in(own) - _code_sizes(root, code).total()
         require_fit(sizes)
+        left_out = _fit_commands(libraries / COMMANDS_FOLDER, sizes)
         shutil.rmtree(out, ignore_errors=True)
         for folder in (libraries, own):
             shutil.copytree(folder, out, copy_function=_link_or_copy, dirs_exist_ok=True)
+        for name in left_out:
+            (out / COMMANDS_FOLDER / name).unlink()
     found = importlib.metadata.distributions(path=[str(out)])
     packages = dict(sorted((each.name, each.version) for each in found))
-    return Bundle(out, sizes.total(), packages, python is not None)
+    return Bundle(out, sizes.total(), packages, python is not None, left_out)
 
 
 def require_fit(sizes: Counter[str]) -> None:
@@ -94,6 +99,20 @@ def require_fit(sizes: Counter[str]) -> None:
             f"{BUNDLE_MAX_BYTES // MB} MB. The largest parts are {', '.join(largest)}; take some "
             f"out of {REQUIREMENTS_FILE} or the project's folder, or move that work to a `job` node"
         )
+
+
+def _fit_commands(folder: Path, sizes: Counter[str]) -> list[str]:
+    """Adds those that fit to `sizes`, and returns the rest.
+
+    A library may bring a large program that nothing runs: dbt has one of 140 MB.
+    """
+    left_out = []
+    for command in sorted(filter(Path.is_file, folder.glob("*")), key=_bytes_in):
+        if sizes.total() + _bytes_in(command) > BUNDLE_MAX_BYTES:
+            left_out.append(command.name)
+        else:
+            sizes[COMMANDS_FOLDER] += _bytes_in(command)
+    return left_out
 
 
 def write_zip(folder: Path, path: Path) -> None:
@@ -176,14 +195,15 @@ def _code_sizes(root: Path, code: Sequence[Path]) -> Counter[str]:
 
 
 def _library_sizes(libraries: Path) -> Counter[str]:
-    """By the name that pip knows each by, which is not always its folder's."""
+    """By the name that pip knows each by, which is not always its folder's. Without commands."""
     owners: dict[str, str] = {}
     for each in importlib.metadata.distributions(path=[str(libraries)]):
         lines = (each.read_text("RECORD") or "").splitlines()
         owners |= dict.fromkeys((re.split("[/,]", line)[0] for line in lines), each.name)
     sizes: Counter[str] = Counter()
     for entry in libraries.iterdir():
-        sizes[owners.get(entry.name, entry.name)] += _bytes_in(entry)
+        counted = entry.glob("*/") if entry.name == COMMANDS_FOLDER else [entry]
+        sizes[owners.get(entry.name, entry.name)] += sum(map(_bytes_in, counted))
     return sizes
 
 

@@ -17,6 +17,7 @@ from tidegate.connectors.connector import connector_of
 from tidegate.errors import TidegateError
 from tidegate.intake.registries.extras import extra_of
 from tidegate.project.model import Project
+from tidegate.workflows.nodes.commands import COMMANDS_FOLDER
 from tidegate_ops.deploy import usage
 from tidegate_ops.deploy.bytecode import compile_folder
 from tidegate_ops.deploy.template.synthesis import PYTHON_VERSION
@@ -34,6 +35,9 @@ _FOR_LAMBDA = [
 ]
 _TIMEOUT_S = 1800
 _OWN_FILE = "tidegate.in"
+# uv names this machine's Python: directly, or through sh if its path is long or has a space.
+_LOCAL_SHEBANG = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*\n' '''|/\S*/python[0-9.]*)\r?\n")
+_SHEBANG = b"#!/usr/bin/env python3\n"
 
 
 def own_requirements(projects: Sequence[Project], *, for_erase: bool = True) -> Iterator[str]:
@@ -67,7 +71,7 @@ def install_libraries(root: Path, own: Iterable[str], work: Path, python: str | 
     locked = _resolve(root, own, work)
     pins, trims = trim_pins(locked.read_text(encoding="utf-8"), _OWN_FILE)
     locked.write_text(pins, encoding="utf-8")
-    name = hashlib.sha256(f"{pins}{trims}{bool(python)}".encode()).hexdigest()[:16]
+    name = hashlib.sha256(f"{pins}{trims}{_SHEBANG!r}{bool(python)}".encode()).hexdigest()[:16]
     folder, partial = work / f"libraries-{name}", work / "libraries-partial"
     # A wheel that is named by its path may change and keep its name.
     if folder.is_dir() and not re.search(r"\.whl\b", pins):
@@ -76,7 +80,9 @@ def install_libraries(root: Path, own: Iterable[str], work: Path, python: str | 
         shutil.rmtree(old)
     target = ["--target", str(partial), "--link-mode", "copy"]
     _uv(root, "install", "--no-deps", "--requirements", str(locked), *target)
-    shutil.rmtree(partial / "bin", ignore_errors=True)  # scripts that name this machine's Python
+    for command in (partial / COMMANDS_FOLDER).glob("*"):
+        if command.is_file():
+            command.write_bytes(_LOCAL_SHEBANG.sub(_SHEBANG, command.read_bytes()))
     (partial / ".lock").unlink(missing_ok=True)
     for trim in trims:
         trim_files(partial, trim)

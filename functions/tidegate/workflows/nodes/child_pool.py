@@ -24,6 +24,7 @@ from tidegate.errors import TidegateError, UnavailableError
 from tidegate.events import exact_json
 from tidegate.runtime.invocation import Runtime
 from tidegate.workflows.nodes.child.channel import Channel
+from tidegate.workflows.nodes.commands import with_commands
 from tidegate.workflows.nodes.contract import OUTPUT_MAX_BYTES, NodeError
 from tidegate.workflows.nodes.log import Log
 from tidegate.workflows.nodes.processes import kill_family, resident_bytes
@@ -65,7 +66,7 @@ def run_in_child(
     task = task | {
         "function": f"tidegate.workflows.nodes.child.{function}",
         "root": str(supervisor.rt.root.absolute()),
-        "environment": supervisor.environment(),
+        "environment": with_commands(supervisor.environment()),
     }
     owner = (task["root"], supervisor.attempt.workflow) if supervisor.attempt.node.python else None
     child = _take_child(supervisor.rt, owner)
@@ -129,6 +130,7 @@ class _Child:
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-u", "-X", "utf8", "-c", _BOOT, *map(str, passed), *folders],
+                env=with_commands(os.environ),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

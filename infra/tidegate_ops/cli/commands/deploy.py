@@ -187,6 +187,11 @@ def _build(root: Path, project: Project, **settings: Any) -> "Bundle":
             f"warning: no Python {PYTHON_VERSION} was found, so the bundle has no bytecode and "
             f"starts more slowly; put python{PYTHON_VERSION} on the PATH, and build again"
         )
+    for command in bundle.lacks_commands:
+        warn(
+            f"warning: the command {command} does not fit in the bundle, and is left out; "
+            "if a node runs it, make room in requirements.txt or the project's folder"
+        )
     if bundle.lacks_erase:
         warn(
             "warning: DuckDB does not fit in the bundle, so the stack will refuse `erase`; "
