@@ -16,6 +16,7 @@ NAMES = (
     "cost",
     "sinks",
     "views",
+    "reads",
     "tables",
     "repair",
     "dags",
