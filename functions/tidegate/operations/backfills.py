@@ -11,7 +11,7 @@ from msgspec import structs
 from tidegate.backends import stored
 from tidegate.backends.ports import ConflictError, Key, Task
 from tidegate.backends.stored import Stored
-from tidegate.errors import NotFoundError, TidegateError, UnavailableError, UsageError
+from tidegate.errors import NotFoundError, UnavailableError, UsageError
 from tidegate.operations.runs import Run, summaries
 from tidegate.project.workflows import SLOTS_MAX
 from tidegate.runtime.invocation import Runtime
@@ -19,18 +19,19 @@ from tidegate.runtime.tasks import enqueue
 from tidegate.times import SECOND_MS, iso
 from tidegate.workflows.definition.variables import workflow_scope
 from tidegate.workflows.definition.windows import interval_at
-from tidegate.workflows.dependencies import waiting_dependants
+from tidegate.workflows.dependencies import lineage, waiting_dependants
 from tidegate.workflows.runs.creation import history_from, require_startable
 from tidegate.workflows.runs.idempotency import backfill_marker, resume_marker, started_by
 from tidegate.workflows.runs.spans import ID_PREFIX, PARTITION, Span, load_backfill
 from tidegate.workflows.runs.spans import Backfill as StoredBackfill
 from tidegate.workflows.runs.state import Status
 from tidegate.workflows.triggers import backfill, backfill_missing
+from tidegate.workflows.triggers.backfill_missing import Result, Time
 from tidegate.workflows.triggers.backfill_plan import plan_spans, planned_runs
 
 # How long the caller helps with a kill before it is left to a worker.
 _KILLING_MS = 15 * SECOND_MS
-# The times that are left out are kept in the backfill's one item.
+# The times that are left out are kept in the backfill's one item. A stretch counts as two.
 _LEFT_MAX = 20_000
 
 _Range = TypedDict("_Range", {"from": str, "to": str})
@@ -85,13 +86,9 @@ def preview_backfill(rt: Runtime, request: Request) -> list[PlannedRun]:
     require_startable(rt, request.workflow)
     every = _every_time(rt, request)
     results = backfill_missing.results_of(rt, every, request.resumes)
-    needed = backfill_missing.leave_out(rt.project, every, results) if request.missing else every
-    with_result = {span.workflow: span.left for span in needed}
-    # A dependant that is left to its own waiting run is not listed.
-    listed = [
-        structs.replace(span, left=span.left - with_result[span.workflow])
-        for span in waiting_dependants.leave_out(rt, needed)
-    ]
+    spans = {span.workflow: span for span in _needed(rt, request, every, results)}
+    # A time that is left to its own waiting run is not listed.
+    listed = [structs.replace(span, done=()) for span in spans.values()]
     previews: list[PlannedRun] = []
     for time_ms, span in planned_runs(listed, reverse=request.reverse):
         result = results.get((span.workflow, time_ms))
@@ -109,7 +106,7 @@ def preview_backfill(rt: Runtime, request: Request) -> list[PlannedRun]:
                 "params": scope.params,
                 "nodes": list(span.chosen or workflow.nodes),
                 "result": result.run_id if result else None,
-                "left_out": time_ms in with_result[span.workflow],
+                "left_out": spans[span.workflow].is_done(time_ms),
             }
         )
     return previews
@@ -126,14 +123,14 @@ def resume_backfill(rt: Runtime, backfill_id: str, *, parallel: int | None = Non
     """Start a backfill of what this one left undone. If it is still going, that is the answer."""
     found = _last_of(rt, backfill_id)
     if found.killed:
-        _finish_killing(rt, found)
+        _kill_runs(rt, found)
     elif not backfill_progress(rt, found.id)["ended"]:
         return _described(found)
-    return _start(rt, _remainder(found, parallel), resume_marker(found.id))
+    return _start(rt, _remainder(rt, found, parallel), resume_marker(found.id))
 
 
 def preview_resume(rt: Runtime, backfill_id: str) -> list[PlannedRun]:
-    return preview_backfill(rt, _remainder(_last_of(rt, backfill_id), None))
+    return preview_backfill(rt, _remainder(rt, _last_of(rt, backfill_id), None))
 
 
 def backfill_progress(rt: Runtime, backfill_id: str) -> BackfillProgress:
@@ -184,13 +181,6 @@ def _kill_runs(rt: Runtime, killed: StoredBackfill) -> None:
         enqueue(rt, task)
 
 
-def _finish_killing(rt: Runtime, killed: StoredBackfill) -> None:
-    """A run that is about to be killed must not pass for one on its way to a result."""
-    _kill_runs(rt, killed)
-    if find_backfill(rt, killed.id).due:
-        raise TidegateError(f"the runs of {killed.id} are still being killed; try again shortly")
-
-
 def _last_of(rt: Runtime, backfill_id: str) -> StoredBackfill:
     """The backfill itself, or the last of those that have resumed it."""
     found = find_backfill(rt, backfill_id).value
@@ -199,10 +189,10 @@ def _last_of(rt: Runtime, backfill_id: str) -> StoredBackfill:
     return found
 
 
-def _remainder(found: StoredBackfill, parallel: int | None) -> Request:
+def _remainder(rt: Runtime, found: StoredBackfill, parallel: int | None) -> Request:
     root = found.spans[0]
     return Request(
-        root.workflow,
+        lineage.current(rt).names_of(root.workflow)[0],
         root.first_ms,
         root.last_ms,
         root.chosen or (),
@@ -229,15 +219,20 @@ def _start(rt: Runtime, request: Request, marker: Key | None) -> Backfill:
 
 
 def _spans(rt: Runtime, request: Request) -> list[Span]:
-    spans = _every_time(rt, request)
+    every = _every_time(rt, request)
+    results = backfill_missing.results_of(rt, every, request.resumes) if request.missing else {}
+    return _needed(rt, request, every, results)
+
+
+def _needed(
+    rt: Runtime, request: Request, spans: list[Span], results: dict[Time, Result]
+) -> list[Span]:
     if request.missing:
-        results = backfill_missing.results_of(rt, spans, request.resumes)
-        spans = backfill_missing.leave_out(rt.project, spans, results)
+        spans = backfill_missing.leave_out(rt, spans, results, request.resumes)
     spans = waiting_dependants.leave_out(rt, spans)
-    if sum(len(span.left) for span in spans) > _LEFT_MAX:
+    if sum(len(span.left) + 2 * len(span.done) for span in spans) > _LEFT_MAX:
         raise UsageError(
-            f"more than {_LEFT_MAX:,} of those times have a result or a waiting run; "
-            "backfill shorter ranges"
+            "too many separate times have a result or a waiting run; backfill shorter ranges"
         )
     return spans
 

@@ -113,3 +113,13 @@ def test_a_chain_of_handlers_ends(desk, handler_fails):
     d = failing(desk, text, "atz" if handler_fails else "a")
     d.advance("1h")
     assert d.runs("last") == ["failed"] * handler_fails
+
+
+def test_a_run_that_fails_after_its_workflow_was_renamed_is_handled(desk):
+    text = PROJECT.replace("times: 1", "times: 1, interval: 3m")
+    text += '    reader: {schedule: "0 1 * * *", after: [{workflow: w}], nodes: {r: {work: r}}}'
+    d = failing(desk, text)
+    d.advance("2m")
+    d.redeploy(text.replace("  w:", "  v:").replace("workflow: w", "workflow: v"))
+    d.advance("3m")
+    assert [each["run"] for each in inputs(d)] == [RUN]

@@ -89,3 +89,22 @@ def test_took_leaves_out_the_waits_for_its_own_repair_and_for_anothers(desk):
     repairs.rerun(d.rt, RUN)
     d.settle()
     assert minutes() == 0
+
+
+def test_what_cleans_up_after_it_still_waits_for_its_ancestors(desk):
+    d = desk(
+        """
+        w:
+          nodes:
+            a: {wait_for: {object: ready}}
+            b: {work: b, after: [a]}
+            ended: {merge: {b: [succeeded, failed]}}
+            clean: {work: clean, after: [ended]}
+        """
+    )
+    repairs.kill(d.rt, d.run(), node="b")
+    d.settle()
+    assert d.work.names == []
+    d.put_object("ready")
+    d.advance("1m")
+    assert d.work.names == ["clean"]

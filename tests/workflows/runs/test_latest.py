@@ -89,7 +89,7 @@ def test_nodes_may_come_go_and_move(desk):
     assert len(logs.node_logs(d.rt, run, "b")["attempts"]) == 1
 
     latest(d, CHAIN, run)
-    assert d.nodes(run, "attempts") == {"a": 1, "b": 2, "c": 1}
+    assert d.nodes(run, "attempts") == {"a": 1, "b": 2, "c": 2}
 
 
 @pytest.mark.parametrize(
@@ -205,3 +205,53 @@ def test_refusals_name_the_way_on(desk):
     with pytest.raises(TidegateError, match="no longer has workflow w"):
         latest(d, "other: {nodes: {a: {work: a}}}", run)
     assert d.status(run) == "failed"
+
+
+def test_what_follows_a_new_node_is_brought_up_to_date(desk):
+    d, run = failed_at(desk, CHAIN)
+    between = "new: {work: new, after: [a]}\n        b: {work: b, after: [new]}"
+    latest(d, CHAIN.replace("b: {work: b, after: [a]}", between), run)
+    assert d.work.names == ["new", "b", "c"]
+
+
+def test_an_arm_that_is_no_longer_taken_does_not_go_on(desk):
+    text = """
+        w:
+          nodes:
+            pick: {branch: [{when: {input: {x: [1]}}, then: [one]}, {then: [other]}]}
+            one: {work: one}
+            other: {work: other}
+            publish: {work: publish, after: [other]}
+    """
+    d, run = failed_at(desk, text, "publish")
+    latest(d, text.replace("[1]", "[{exists: false}]"), run)
+    assert (d.work.names, d.status(run)) == (["one"], "succeeded")
+
+
+def test_a_node_between_attempts_waits_for_its_new_dependency(desk):
+    text = """
+        up: {schedule: "0 * * * *", nodes: {u: {work: u}, v: {work: v, delay: 20m}}}
+        w:
+          schedule: "0 * * * *"
+          nodes: {a: {work: a, after: [{workflow: up, node: u}], retry: {times: 1, interval: 5m}}}
+    """
+    d = desk(text, now="2026-01-01T00:59Z")
+    d.work.failing.add("a")
+    d.advance("2m")
+    latest(d, text.replace("node: u", "node: v"), "w@20260101T010000Z")
+    d.advance("20m")
+    assert d.work.names == ["u", "a", "v", "a"]
+
+
+def test_a_run_from_before_the_workflow_had_a_schedule_takes_it(desk):
+    d, run = failed_at(desk, "w: {nodes: {a: {work: a}}}", "a")
+    edited = """
+        up: {schedule: "0 * * * *", nodes: {u: {work: u}}}
+        w:
+          schedule: "0 * * * *"
+          after: [{workflow: up, match: interval}]
+          params: {since: "${interval.start}"}
+          nodes: {a: {work: a}}
+    """
+    latest(d, edited, run)
+    assert d.status(run) == "succeeded"

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from tidegate.operations import backfills, repairs
+from tidegate.workflows.triggers import backfill
 
 PROJECT = """
     load:
@@ -166,3 +167,125 @@ def test_a_good_result_that_a_failure_has_replaced_is_missing(desk):
         for nodes in (["a"], [])
     ]
     assert totals == [0, 1]
+
+
+SERIAL = """
+    load:
+      schedule: "0 1 * * *"
+      after: [{workflow: load, match: previous}]
+      nodes: {b: {work: b}}
+"""
+GATED = PROJECT.replace("a: {work: a}", "a: {wait_for: {object: ready}}")
+
+
+@pytest.mark.parametrize("has_run_before", [False, True])
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_dependant_waits_for_a_time_that_another_backfill_is_running(desk, has_run_before, fails):
+    d = desk(PROJECT, now="2026-01-01T00:30Z" if has_run_before else NOW)
+    d.advance("2h" if has_run_before else "1m")
+    d.redeploy(GATED)
+    d.work.calls.clear()
+    d.backfill("load", "2026-01-01", "2026-01-01")
+    d.backfill("load", "2026-01-01", "2026-01-01", downstream=True, missing=True)
+    assert d.work.names == []
+    d.work.failing.update("b" * fails)
+    d.put_object("ready")
+    d.advance("1h")
+    january = [c.name for c in d.work.calls if "backfill" in c.run_id]
+    assert january == (["b"] if fails else ["b", "r"])
+
+
+def test_runs_that_are_about_to_be_killed_are_not_on_their_way(desk):
+    d = desk(GATED, now=NOW)
+    first = d.backfill("load", "2026-01-01", "2026-01-03")
+    backfill.kill(d.rt, backfills.find_backfill(d.rt, first).value)  # no worker has seen it yet
+    assert [each["left_out"] for each in backfills.preview_resume(d.rt, first)] == [False] * 3
+    request = d.request("load", "2026-01-01", "2026-01-03", missing=True)
+    assert backfills.start_backfill(d.rt, request)["total"] == 3
+
+
+def test_serial_runs_that_wait_behind_a_missing_time_go_on_by_themselves(desk):
+    d = desk(SERIAL, now="2026-01-01T00:30Z")
+    d.work.failing.add(("b", "load@20260102T010000Z"))
+    d.advance("4d")
+    d.work.calls.clear()
+    d.backfill("load", "2026-01-03", "2026-01-04", missing=True)
+    assert d.runs("load").count("failed") == 2  # the cause is outside that range
+    d.backfill("load", "2026-01-01", "2026-01-04", missing=True)
+    assert days(d, "b") == [2, 3, 4]
+
+
+def test_their_dependants_wait_for_them(desk):
+    serial = PROJECT.replace(
+        "nodes:\n", "after: [{workflow: load, match: previous}]\n      nodes:\n"
+    )
+    d = desk(serial, now="2026-01-01T00:30Z")
+    d.work.failing.add(("b", "load@20260101T010000Z"))
+    d.advance("3d")
+    repairs.kill(d.rt, "report@20260103T020000Z")
+    d.backfill("load", "2026-01-01", "2026-01-03", downstream=True, missing=True, reverse=True)
+    assert good(d, "load") == good(d, "report") == {1: 1, 2: 1, 3: 1}
+
+
+def test_a_serial_dependant_is_carried_forward(desk):
+    waits = "[{workflow: load}, {workflow: report, match: previous}]"
+    d = desk(PROJECT.replace("[{workflow: load}]", waits), now=NOW)
+    d.backfill("load", "2026-01-01", "2026-01-03", downstream=True)
+    d.advance("1m")
+    d.backfill("load", "2026-01-02", "2026-01-02")
+    d.work.calls.clear()
+    d.backfill("load", "2026-01-01", "2026-01-03", downstream=True, missing=True)
+    assert days(d, "r") == [2, 3]
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_dependant_that_began_before_the_new_result_is_missing(desk, has_ended):
+    slow = "{work: r}, z: {work: z, delay: 10m}"
+    d = desk(PROJECT.replace("{work: r}", slow), now="2026-01-01T00:59Z")
+    d.advance("65m")
+    d.backfill("load", "2026-01-01", "2026-01-01")
+    d.advance("10m" if has_ended else "1m")
+    d.backfill("load", "2026-01-01", "2026-01-01", downstream=True, missing=True)
+    assert d.work.counts["r"] == 2
+
+
+@pytest.mark.parametrize("catchup", ["all", "latest", "none"])
+def test_times_that_the_schedule_is_about_to_catch_up_on_run_once(desk, catchup):
+    text = f'load: {{schedule: "0 1 * * *", catchup: {catchup}, nodes: {{b: {{work: b}}}}}}'
+    d = desk(text, now="2026-01-01T00:30Z")
+    d.advance("1m")
+    d.jump_to("2026-01-03T12:00Z")
+    d.backfill("load", "2026-01-01", "2026-01-03", missing=True)
+    d.advance("2m")
+    assert sorted(days(d, "b")) == [1, 2, 3]
+
+
+def test_it_resumes_under_the_workflows_new_name(desk):
+    d = desk(PROJECT, now="2026-01-01T00:30Z")
+    d.advance("3d")
+    d.work.calls.clear()
+    kill_at(d, "b", 2)
+    first = d.backfill("load", "2026-01-01", "2026-01-03", downstream=True)
+    d.redeploy(PROJECT.replace("load", "fetch"))
+    resume(d, first)
+    assert (days(d, "b"), days(d, "r")) == ([1, 2, 2, 3], [1, 2, 3])
+
+
+def test_a_long_stretch_of_times_takes_no_room_in_its_record(desk):
+    d = desk('load: {schedule: "* * * * *", nodes: {b: {work: b}}}', now="2026-01-01T00:00:30Z")
+    request = d.request("load", "2026-01-01", "2026-01-01T05:00Z", missing=True)
+    started = backfills.start_backfill(d.rt, request)
+    assert started["total"] == 1
+    assert len(d.rt.table.get(backfills.find_backfill(d.rt, started["id"]).key).body) < 500
+
+
+@pytest.mark.parametrize(("cron", "again"), [("0 0 * * *", [2, 3]), ("0 1,13 * * *", [])])
+def test_a_result_for_another_window_does_not_count(desk, cron, again):
+    text = 'load: {schedule: "0 0,12 * * *", nodes: {b: {work: b}}}'
+    d = desk(text, now="2026-01-01T23:00Z")
+    d.advance("2d")
+    d.redeploy(text.replace("0 0,12 * * *", cron))
+    d.work.calls.clear()
+    for _ in range(2):
+        d.backfill("load", "2026-01-02", "2026-01-03", missing=True)
+    assert days(d, "b") == again

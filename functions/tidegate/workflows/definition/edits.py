@@ -4,9 +4,9 @@ import re
 
 from tidegate.events import exact_json
 from tidegate.project.values import File, within
-from tidegate.project.workflows import Dependency, Node, Workflow, each_node
+from tidegate.project.workflows import Dependency, Node, Workflow, each_node, parents_of
 
-# These say when a node runs, and cannot change its result.
+# These say when a node runs. Of `after`, its parents and its sinks are compared apart.
 _TIMING = frozenset({"after", "delay", "timeout", "retry", "rerun"})
 _PLACEHOLDER = Node(virtual=True)
 
@@ -26,10 +26,14 @@ def changed_nodes(then: Workflow, today: Workflow) -> list[str]:
     inputs = {name for name, text in then.params.items() if today.params.get(name, text) != text}
     sinks = _sinks(then.after), _sinks(today.after)
     inputs |= {name for name, wait in sinks[0].items() if sinks[1].get(name, wait) != wait}
+    had, has = parents_of(then.nodes), parents_of(today.nodes)
     return [
         name
         for name, node in today.nodes.items()
-        if name in then.nodes and (_work(node) != _work(then.nodes[name]) or _may_use(node, inputs))
+        if name in then.nodes
+        if _work(node) != _work(then.nodes[name])
+        or set(had[name]) != set(has[name])
+        or _may_use(node, inputs)
     ]
 
 

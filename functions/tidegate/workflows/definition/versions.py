@@ -67,7 +67,8 @@ def as_scheduled(rt: Runtime, digest: str, cron: str | None, timezone: str | Non
 def keep_latest(rt: Runtime, name: str, then: Workflow) -> tuple[str, tuple[str, ...]]:
     """Today's definition for a run that began with `then`, and the nodes that are gone from it."""
     today, gone = in_same_order(then, resolved(rt.project, name))
-    return as_scheduled(rt, snapshots.keep(rt.objects, today), then.schedule, then.timezone), gone
+    times = then if then.schedule else today  # today's `after` may need a schedule
+    return as_scheduled(rt, snapshots.keep(rt.objects, today), times.schedule, times.timezone), gone
 
 
 def edited_since(project: Project, name: str, then: Workflow) -> list[str]:

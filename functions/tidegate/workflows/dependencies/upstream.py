@@ -74,8 +74,9 @@ def upstream_of(rt: Runtime, run: Run, graph: Graph, wait: Dependency) -> "Upstr
     whole = _window(run, graph, wait)
     window: Window | None = whole
     if wait.match in SINGLE:
-        window = narrowed(wait.match, whole, backfill[1].history) if backfill else None
-        if not (window and backfill and any(backfill[1].times(*window))):
+        span = backfill[1] if backfill else None
+        window = narrowed(wait.match, whole, span.history) if span else None
+        if not (window and span and (any(span.times(*window)) or span.is_done(window.last_ms))):
             window = narrowed(wait.match, whole, control.history) if control.history else None
             is_coming = window and any(control.coming(*window))
             if not is_coming and (window is None or window.last_ms < control.edited_ms):
@@ -138,7 +139,7 @@ class Upstream:
                 found[run.scheduled_ms].append(run)
         own = set(self.backfill[1].times(*self.window)) if self.backfill else set()
         # A past time with no such run was dropped, or lies outside the effective period.
-        made = {at for at, runs in found.items() if any(map(_is_awaited, runs))}
+        made = {at for at, runs in found.items() if any(self._is_awaited(rt, r) for r in runs)}
         coming = set(self.control.coming(*self.window))
         statuses = (
             self._status_at(rt, at, found[at], is_own=at in own, is_coming=at in coming)
@@ -160,7 +161,8 @@ class Upstream:
         if started or (is_coming and not is_own):
             candidates = started
         for run in candidates:
-            if run.leads and not run.stuck and self._has_passed(rt, run) is None:
+            leads = run.leads or self._stands_in(run)
+            if leads and not run.stuck and self._has_passed(rt, run) is None:
                 return UpstreamStatus(time_ms, External.PENDING, run)
         for run in candidates:
             if (passed := self._has_passed(rt, run)) is None:
@@ -174,6 +176,15 @@ class Upstream:
         if candidates and not moving:
             return UpstreamStatus(time_ms, External.BLOCKED, candidates[0])
         return UpstreamStatus(time_ms, External.PENDING, moving[0] if moving else None)
+
+    def _is_awaited(self, rt: Runtime, run: Run) -> bool:
+        if run.kind != "backfill" or (run.leads and not run.ended and not run.stuck):
+            return True
+        return self._stands_in(run) and self._includes(rt, run)
+
+    def _stands_in(self, run: Run) -> bool:
+        """Whether the waiter's backfill has left that time to the runs that it already had."""
+        return self.backfill is not None and self.backfill[1].is_done(run.scheduled_ms)
 
     def _includes(self, rt: Runtime, run: Run) -> bool:
         if self.wait.node is None:
@@ -255,10 +266,6 @@ def _window(run: Run, graph: Graph, wait: Dependency) -> Window:
     assert wait.match is not None
     interval = interval_of(run, graph)
     return run_window(wait.match, wait.shift_ms, run.scheduled_ms, graph.zone, interval)
-
-
-def _is_awaited(run: Run) -> bool:
-    return run.kind != "backfill" or (run.leads and not run.ended and not run.stuck)
 
 
 def _own_backfill(rt: Runtime, run: Run, wait: Dependency) -> tuple[Backfill, Span] | None:

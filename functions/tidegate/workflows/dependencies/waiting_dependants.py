@@ -13,15 +13,26 @@ from tidegate.runtime.invocation import Runtime
 from tidegate.workflows.dependencies.late_runs import decide_late_run
 from tidegate.workflows.runs.control import ON_TIME_MS, current_control, load_control
 from tidegate.workflows.runs.spans import Backfill, Span
-from tidegate.workflows.runs.state import External, Outbox, Run
+from tidegate.workflows.runs.state import External, Outbox, Run, Status
 from tidegate.workflows.runs.store import amend, counted_runs, graph_of
 
 
 def leave_out(rt: Runtime, spans: Sequence[Span]) -> list[Span]:
     """Returns the spans without the times of those dependants. It only reads."""
     root, *dependants = spans
-    kept = [replace(span, left=span.left | _left_times(rt, span, spans)) for span in dependants]
+    kept = [replace(span, left=_left_times(rt, span, spans)) for span in dependants]
     return [root, *kept]
+
+
+def serial_times(rt: Runtime, span: Span) -> set[int]:
+    """The times whose runs are stuck behind an earlier one, and go on once the span has run it."""
+    first_ms = next(span.times(), span.last_ms)
+    stuck = (run for run in _open_runs(rt, span) if run.stuck and run.status is not Status.FROZEN)
+    return {
+        run.scheduled_ms
+        for run in stuck
+        if run.scheduled_ms > first_ms and _waiting_nodes(rt, run, [span])
+    }
 
 
 def make_wait(rt: Runtime, backfill: Backfill) -> None:
@@ -38,11 +49,12 @@ def _left_times(rt: Runtime, span: Span, spans: Sequence[Span]) -> frozenset[int
     if control.enabled and control.cursor_ms is not None:
         first_ms = max(span.first_ms, rt.now_ms() - ON_TIME_MS)
         times.update(current_control(rt, span.workflow).coming(first_ms, span.last_ms))
+    others = [each for each in spans if each is not span]
     for run in _open_runs(rt, span):
-        nodes = _waiting_nodes(rt, run, spans)
+        nodes = _waiting_nodes(rt, run, others)
         if nodes and not any(map(run.started_ms_of, nodes)):
             times.add(run.scheduled_ms)
-    return frozenset(times)
+    return frozenset(at for at in times if not span.is_done(at))
 
 
 def _make_wait(rt: Runtime, backfill: Backfill, run: Run) -> bool:
@@ -70,7 +82,7 @@ def _waiting_nodes(rt: Runtime, run: Run, spans: Sequence[Span]) -> list[int]:
         node
         for node, waits in graph_of(rt, run).waits.items()
         if any(
-            wait.workflow == span.workflow != run.workflow and span.includes(wait.node)
+            wait.workflow == span.workflow and span.includes(wait.node)
             for wait in waits
             for span in spans
         )

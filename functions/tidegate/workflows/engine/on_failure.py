@@ -8,6 +8,7 @@ from tidegate.events import exact_json
 from tidegate.runtime.invocation import Runtime
 from tidegate.workflows.definition.graph import WHOLE, Graph
 from tidegate.workflows.definition.versions import keep_definition
+from tidegate.workflows.dependencies import lineage
 from tidegate.workflows.engine.explanations import error_of
 from tidegate.workflows.runs.attempts import Record, record_key
 from tidegate.workflows.runs.control import load_control
@@ -20,7 +21,7 @@ from tidegate.workflows.runs.values import read_json, store_json
 
 def start_handlers(rt: Runtime, run: Run, graph: Graph) -> None:
     """Safe to repeat, since a handler's id follows from the run's and the failure's number."""
-    workflow = rt.project.workflows.get(run.workflow)
+    workflow = rt.project.workflows.get(lineage.current(rt).names_of(run.workflow)[0])
     name = workflow.on_failure if workflow else None
     if name is None or not load_control(rt, name).value.enabled:
         return

@@ -33,7 +33,8 @@ def take_graph(run: Run, then: Graph, today: Graph, digest: str, gone: tuple[str
     repairs.reset(run, removed | {index for index in changed if today.nodes[index].branch})
     repairs.decide_again(run, today.order)
     for index in today.order:
-        if not run.nodes[index].started_ms:
+        status = run.nodes[index].status
+        if status is not Status.RUNNING and not status.is_ending:
             run.set_external(index, External.UNKNOWN)
             run.periods.pop(index, None)
     if WHOLE not in today.waits:

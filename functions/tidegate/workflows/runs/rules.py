@@ -156,8 +156,10 @@ class _Pass:
             outcome = _OUTCOMES.get(state.status)
             if outcome is None:
                 outcome = self._decide(index, state)
-            elif outcome == _SUCCEEDED and run.repaired and self._is_behind_rerun(index, state):
-                outcome = _OPEN
+            elif outcome == _SUCCEEDED and run.repaired and state.cause is not Cause.SET:
+                outcome = self._kept(index)
+            elif state.cause is Cause.KILLED and _OPEN in self._above(index):
+                outcome = _OPEN  # a merge behind it must not overtake its ancestors
             if outcome == _OPEN and state.status is Status.RUNNING:
                 running = True
                 self.requests.look_ms = min(self.requests.look_ms, state.next_ms or NEVER_MS)
@@ -166,16 +168,20 @@ class _Pass:
             self._set_run_status(running=running)
         return self.requests
 
-    def _is_behind_rerun(self, index: int, state: NodeState) -> bool:
-        """A node that a rerun kept still makes its children wait for its rerun ancestors."""
-        parents = self.graph.parents[index]
-        return state.cause is not Cause.SET and any(self.outcomes[p] == _OPEN for p in parents)
+    def _above(self, index: int) -> set[int]:
+        return {self.outcomes[parent] for parent in self.graph.parents[index]}
+
+    def _kept(self, index: int) -> int:
+        """A node that a rerun kept passes on to its children what its ancestors now come to."""
+        above = self._above(index)
+        if self._is_skipped(index, above):
+            return _SKIPPED
+        return _OPEN if _OPEN in above else _SUCCEEDED
 
     def _decide(self, index: int, state: NodeState) -> int:
         """The outcome of a node that has not started."""
-        above = {self.outcomes[parent] for parent in self.graph.parents[index]}
-        is_merge = self.graph.kinds[index] == "merge"
-        if (_SKIPPED in above and not is_merge) or self._is_off_arm(index):
+        above, is_merge = self._above(index), self.graph.kinds[index] == "merge"
+        if self._is_skipped(index, above):
             state.status = Status.SKIPPED
             return _SKIPPED
         is_frozen = index in self.frozen_nodes
@@ -215,7 +221,9 @@ class _Pass:
             self.requests.started.append(index)
         return _OUTCOMES[state.status]
 
-    def _is_off_arm(self, index: int) -> bool:
+    def _is_skipped(self, index: int, above: set[int]) -> bool:
+        if _SKIPPED in above and self.graph.kinds[index] != "merge":
+            return True
         return index in self.graph.arms and any(
             self.outcomes[branch] == _SUCCEEDED and self.run.nodes[branch].arm not in arms
             for branch, arms in self.graph.arms[index].items()

@@ -1,5 +1,6 @@
 """What is stored of a backfill: for each workflow, a range of times."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 
 import msgspec
@@ -23,7 +24,9 @@ class Span(msgspec.Struct, frozen=True):
     chosen: tuple[str, ...] | None = None
     definition: str = ""
     edits: tuple[Edit, ...] = ()  # if its times are those of earlier schedules too
-    left: frozenset[int] = frozenset()  # times that have a good result, or a run that waits
+    left: frozenset[int] = frozenset()  # times whose own runs wait for the backfill's
+    # The first and last of each stretch of times that have a good result, or soon will.
+    done: tuple[tuple[int, int], ...] = ()
 
     @property
     def history(self) -> History:
@@ -31,7 +34,11 @@ class Span(msgspec.Struct, frozen=True):
 
     def times(self, first_ms: int = 0, last_ms: int = NEVER_MS) -> Iterator[int]:
         every = fires(self.history, max(first_ms, self.first_ms), min(last_ms, self.last_ms))
-        return (time_ms for time_ms in every if time_ms not in self.left)
+        return (at for at in every if at not in self.left and not self.is_done(at))
+
+    def is_done(self, time_ms: int) -> bool:
+        after = bisect_right(self.done, (time_ms, NEVER_MS))
+        return after > 0 and time_ms <= self.done[after - 1][1]
 
     def includes(self, node: str | None) -> bool:
         """Whether it runs that node, or with None, every node."""

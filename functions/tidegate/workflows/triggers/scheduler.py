@@ -68,7 +68,7 @@ def start_due(rt: Runtime, task: Task) -> None:
             # A tick of the old code may have put its schedule back, and died before saying so.
             reconcile_again(rt)
     elif workflow and control.enabled:
-        control, runs = _make_runs(rt, name, _caught_up(control, workflow, now_ms), now_ms)
+        control, runs = _make_runs(rt, name, caught_up(control, workflow, now_ms), now_ms)
     if control == before.value:
         return
     write = controls.control_write(before, control, now_ms)
@@ -78,7 +78,7 @@ def start_due(rt: Runtime, task: Task) -> None:
     enqueue_when_due(rt, [write.due])
 
 
-def _caught_up(control: Control, workflow: Workflow, now_ms: int) -> Control:
+def caught_up(control: Control, workflow: Workflow, now_ms: int) -> Control:
     """Moves the cursor over the missed times that `catchup` drops."""
     if workflow.catchup == "all" or control.timetable is None or control.history is None:
         return control
