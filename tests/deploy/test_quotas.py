@@ -25,6 +25,8 @@ VALUES = {
     "LogGroup.Arn": ARN % ("logs", f"log-group:{STACK}-LogGroup-0123456789AB:*"),
 }
 HOOK = {"source": {"type": "http"}, "to": [{"sink": "s"}]}
+# These leave a role no room for a managed policy of its own.
+CROWDED = {"policies": [f"Policy{number}" for number in range(10)]}
 
 
 def template_of(**keys):
@@ -79,6 +81,36 @@ def test_many_write_paths_fit_and_each_gets_only_its_own_delete(count):
         "${StateBucket.Arn}/runs/*",
         *(f"${{LakeBucket.Arn}}/marts/table_{number}/*" for number in range(count)),
     }
+
+
+def test_more_write_paths_than_fit_are_granted_by_folders_that_hold_no_sink():
+    paths = ["marts/a/{}/", "marts/b/{}/", "out/sums/{}/", "s3://theirs/sums/{}/"]
+    sinks = {"s": {"path": "out/events/{yyyy}/"}}
+    chosen = [paths[3].format(0), *(paths[n % 3].format(n) for n in range(150))]
+    template = with_nodes(
+        lambda n: write(n) | {"write": chosen[n]}, 151, sinks=sinks, runtime=CROWDED
+    )
+    assert_fits(template)
+    assert resources(template, "StepFunction", "s3:DeleteObject") == {
+        "${StateBucket.Arn}/runs/*",
+        "${LakeBucket.Arn}/marts/*",
+        "${LakeBucket.Arn}/out/sums/*",
+        "arn:${AWS::Partition}:s3:::theirs/sums/0/*",
+    }
+
+
+def test_more_tables_than_fit_are_granted_by_prefixes_that_no_sinks_table_has():
+    def write_table(n):
+        return write(n) | {"write": {"table": ["sales_{}", "web_daily_{}"][n % 2].format(n)}}
+
+    template = with_nodes(write_table, 100, sinks={"s": {"table": "web_events"}}, runtime=CROWDED)
+    assert_fits(template)
+    found = [
+        resources(template, "StepFunction", a) for a in ("s3:DeleteObject", "glue:UpdateTable")
+    ]
+    for granted, folder in zip(found, ("_tables/", "table/tidegate_shop_prod/"), strict=True):
+        named = {on.partition(folder)[2] for on in granted if folder in on}
+        assert named == {"sales_*", "web_daily_*"}
 
 
 @pytest.mark.parametrize(
@@ -138,7 +170,11 @@ def test_a_grant_that_another_covers_is_dropped():
 )
 def test_what_cannot_fit_is_refused_with_the_way_out(count, policies, why):
     with pytest.raises(UsageError, match=why):
-        with_nodes(write, count, runtime={"policies": policies})
+        with_nodes(
+            lambda n: write(n) | {"write": f"marts_table_{n}/"},
+            count,
+            runtime={"policies": policies},
+        )
 
 
 def test_a_template_over_a_megabyte_is_refused():

@@ -1,8 +1,14 @@
 """What each kind of work may do to the resources that the project file names."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from tidegate.lake.paths import INVALID_PREFIX, MANIFEST_PREFIX, TABLE_PREFIX
+from tidegate.lake.paths import (
+    INVALID_PREFIX,
+    MANIFEST_PREFIX,
+    RESERVED_PREFIXES,
+    TABLE_PREFIX,
+    parse_template,
+)
 from tidegate.project.model import Project
 from tidegate.project.nodes import AthenaJob, Job
 from tidegate.project.source_types.payloads import Registry
@@ -80,6 +86,27 @@ def for_nodes(project: Project) -> Iterator[Grant]:
             yield from _at_path(node.directory, MANAGE)
 
 
+def for_shared_directories(projects: Sequence[Project], earlier: Places) -> list[Grant]:
+    """On the lake's widest directories that hold nodes' results, and no sink's objects."""
+    sinks = (sink for project in projects for sink in project.sinks.values() if not sink.table)
+    places = [*map(place_of, sinks), *(place for each in earlier.values() for place in each)]
+    taken = [parse_template(place.path).fixed_prefix for place in places if not place.bucket]
+    nodes = (node for project in projects for node in usage.nodes_of(project))
+    paths = (_fixed_part(node.directory) for node in nodes if node.directory)
+    directories = (path.lstrip("/") for path in paths if not path.startswith("s3://"))
+    return lake(MANAGE, *shared_prefixes(directories, "/", [*taken, *RESERVED_PREFIXES]))
+
+
+def shared_prefixes(names: Iterable[str], separator: str, taken: Sequence[str]) -> list[str]:
+    """Of each name, the shortest start that ends in `separator` and meets none of `taken`."""
+    found = set()
+    for name in names:
+        starts = (name[: at + 1] for at, letter in enumerate(name) if letter == separator)
+        free = (s for s in starts if not any(s.startswith(t) or t.startswith(s) for t in taken))
+        found.add(next(free, ""))
+    return sorted(found - {""})
+
+
 def _for_job(job: Job) -> Iterator[Grant]:
     if job.athena:
         yield from _for_athena(job.athena)
@@ -122,9 +149,14 @@ def _for_athena(job: AthenaJob) -> Iterator[Grant]:
         yield from allow("s3", "GetBucketLocation", arns.s3(bucket))
 
 
+def _fixed_part(path: str) -> str:
+    """Up to its first variable or wildcard."""
+    return min((path.partition(mark)[0] for mark in "$*?[{"), key=len)
+
+
 def _at_path(path: str, actions: str) -> Iterable[Grant]:
-    """On a path in the lake or at `s3://`, up to its first variable or wildcard."""
-    fixed = min((path.partition(mark)[0] for mark in "$*?[{"), key=len)
+    """On a path in the lake or at `s3://`."""
+    fixed = _fixed_part(path)
     if not path.startswith("s3://"):
         return lake(actions, fixed.lstrip("/"))
     bucket, _, prefix = fixed.removeprefix("s3://").partition("/")

@@ -7,6 +7,7 @@ from typing import Any
 
 from tidegate.backends.aws.services import secret_id
 from tidegate.backends.ports import QUEUES
+from tidegate.errors import UsageError
 from tidegate.handlers.bootstrap import EXPORTS_SECRETS
 from tidegate.project.model import Project
 from tidegate.project.pipes import Pipe
@@ -38,6 +39,8 @@ class Function:
     events: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, Text] = field(default_factory=dict)
     denials: list[dict[str, Any]] = field(default_factory=list)
+    # They take the place of the grants that they cover, if the role has no room for all of those.
+    wider_grants: list[Grant] = field(default_factory=list)
     runs_user_code: bool = False
     # Even if it runs none, it gets the statements of `runtime.policies` with only such actions.
     takes_statements_of: tuple[str, ...] = ()
@@ -177,10 +180,12 @@ class Stack:
         given = _user_statements(policies)
         shared = ("kms:", *function.takes_statements_of)
         given = [each for each in given if function.runs_user_code or _is_about(each, shared)]
-        whole = Share(
-            policy.fewest([*self.grants_of(function), *network]), function.denials + given
-        )
-        first, *rest = spread(function.name, whole, len(named))
+        exact, given = [*self.grants_of(function), *network], function.denials + given
+        try:
+            first, *rest = spread(function.name, Share(policy.fewest(exact), given), len(named))
+        except UsageError:
+            wider = Share(policy.fewest([*function.wider_grants, *exact]), given)
+            first, *rest = spread(function.name, wider, len(named))
         # The role names them, so the function is made only once they are attached.
         managed = list(map(arns.managed_policy, named))
         for number, share in enumerate(rest, 1):

@@ -71,6 +71,15 @@ def for_step_function(stack: Stack) -> Iterator[Grant]:
             yield from policy.state(MANAGE, _WORK_FILES)
 
 
+def for_shared_prefixes(stack: Stack) -> Iterator[Grant]:
+    """On the widest prefixes, such as `sales_`, that nodes' tables have and no sink's does."""
+    names = [(name, sink) for project in stack.projects for name, sink in project.tables.items()]
+    own = (name for name, _ in names if "." not in name)
+    prefixes = grants.shared_prefixes(own, "_", [f"{name}-" for name, sink in names if sink])
+    yield from _in_catalog(stack, _COMMIT, (f"{prefix}*" for prefix in prefixes))
+    yield from policy.lake(MANAGE, *(TABLE_PREFIX + prefix for prefix in prefixes))
+
+
 def for_reading(stack: Stack, names: Iterable[str]) -> Iterator[Grant]:
     """Their files are granted with the lake's and the sinks' objects."""
     if names := list(map(_with_siblings, names)):

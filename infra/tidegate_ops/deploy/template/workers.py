@@ -146,6 +146,10 @@ def _step(stack: Stack) -> Function:
             *tables.for_step_function(stack),
             *stack.secrets([each.workflows for each in stack.projects]),
         ],
+        wider_grants=[
+            *grants.for_shared_directories(stack.projects, stack.facts.earlier_places),
+            *tables.for_shared_prefixes(stack),
+        ],
         denials=[policy.NO_RECORDS],
         runs_user_code=True,
         # Each node reads them itself, so that a missing one fails the node and not the engine.
