@@ -20,6 +20,7 @@ NAMES = (
     "tables",
     "repair",
     "dags",
+    "large_project",
     "cold_start",
     "webhooks",
 )

@@ -49,7 +49,7 @@ class Emulator:
 
 
 @contextmanager
-def ministack(folder, *, enforce_roles=True):
+def ministack(folder, *, enforce_roles=True, **settings):
     port = free_port()
     environment = sealed_environment(
         folder,
@@ -63,6 +63,7 @@ def ministack(folder, *, enforce_roles=True):
         S3_DATA_DIR=str(folder / "s3"),
         STATE_DIR=str(folder / "state"),
         TMPDIR=str(folder),
+        **settings,
     )
     with serving(
         [program("ministack")], port, folder / "ministack.log", env=environment, cwd=folder
