@@ -24,7 +24,7 @@ def forward(rt: Runtime, address: Address, messages: Sequence[Outgoing]) -> None
     if not messages:
         return
     if placeholder := address.placeholder:
-        raise BrokerError(f"{placeholder} is only an example; name a real broker in tidegate.yaml")
+        raise BrokerError(f"{placeholder} is only an example; name a real broker in the project")
     require_client(address)
     producer = connector_of(address).producer
     assert producer

@@ -60,10 +60,10 @@ def find_function(root: Path, reference: str) -> UserFunction:
     except Exception as error:
         raise TidegateError(
             f"{reference} cannot be loaded ({type(error).__name__}: {error}); "
-            "mend the module, or its name in tidegate.yaml"
+            "mend the module, or its name in the project"
         ) from error
     if not callable(target):
-        raise TidegateError(f"{reference} is not a function; name one in tidegate.yaml")
+        raise TidegateError(f"{reference} is not a function; name one in the project")
     return UserFunction(target, decimals)
 
 

@@ -14,7 +14,7 @@ from tidegate_ops.doctor.findings import Finding, NotChecked, Results, attempt
 from tidegate_ops.doctor.secrets import read_secret
 from tidegate_ops.doctor.target import Target
 
-_NAME_YOUR_OWN = "name your own broker in tidegate.yaml"
+_NAME_YOUR_OWN = "name your own broker in the project"
 
 
 def check_brokers(target: Target) -> Results:

@@ -62,7 +62,7 @@ def _check(target: Target, named: _Named) -> Results:
     elif not named.kind.has(target.clients, named.name):
         yield Finding(
             f"{named.user} names {what}, which does not exist in {here}",
-            "create it, or mend its name in tidegate.yaml",
+            "create it, or mend its name in the project",
             # CloudFormation cannot make a mapping, rule or subscription on what is not there.
             stops_deploy=named.source_of is not None and target.is_new_source(named.source_of),
         )

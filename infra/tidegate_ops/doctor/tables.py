@@ -24,13 +24,13 @@ def _check(target: Target, name: str) -> Results:
             region = stacks.region_of(target.clients)
             yield Finding(
                 f"the Glue database {database} does not exist in {region}",
-                f"run {command}" + (", or mend its name in tidegate.yaml" if "." in name else ""),
+                f"run {command}" + (", or mend its name in the project" if "." in name else ""),
             )
         return
     entry = GlueCatalog(target.clients, own).get(name)
     if not is_written and not (entry and entry.metadata_location):
         state = "is not an Iceberg table" if entry else "does not exist"
-        yield Finding(f"a node reads table {name}, which {state}", "mend its name in tidegate.yaml")
+        yield Finding(f"a node reads table {name}, which {state}", "mend its name in the project")
     elif is_written and entry and not (found and made_by(target.clients, found.rt, name, entry)):
         drop = target.aws("glue", "delete-table", "--database-name", database, "--name", table)
         yield Finding(
