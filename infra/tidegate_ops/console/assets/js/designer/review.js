@@ -11,7 +11,7 @@ const LISTED_MAX = 200;
 
 export function drawFindings(findings, shownFile, select) {
   if (!findings.length) return null;
-  const place = (file, line) => (file === shownFile ? `line ${line}` : `${file}:${line}`);
+  const place = (file, line) => (file === shownFile ? `line ${line}` : `${file} line ${line}`);
   const line = ({ file, line, problem, fix, warning, node }) =>
     h(
       "button",
