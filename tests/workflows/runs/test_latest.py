@@ -87,6 +87,8 @@ def test_nodes_may_come_go_and_move(desk):
     assert d.nodes(run) == dict.fromkeys(["a", "c", "new"], "succeeded")
     assert d.status(run) == "succeeded"
     assert len(logs.node_logs(d.rt, run, "b")["attempts"]) == 1
+    with pytest.raises(TidegateError, match="node b is no longer in workflow w"):
+        repairs.rerun(d.rt, run, node="b")
 
     latest(d, CHAIN, run)
     assert d.nodes(run, "attempts") == {"a": 1, "b": 2, "c": 2}

@@ -108,6 +108,8 @@ def overruled(own: Freezes, node: str | None, frozen: bool, above: Freezes) -> F
 
 
 def included_index(run: Run, graph: Graph, node: str) -> int:
+    if node in run.retired:
+        raise TidegateError(f"node {node} is no longer in workflow {run.workflow}; name another")
     if (index := graph.find(node)) not in graph.included:
         raise TidegateError(f"{run.id} leaves out node {node}; start a run that includes it")
     return index
