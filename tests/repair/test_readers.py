@@ -39,6 +39,7 @@ def shop(sink, transform="[]"):
     workflows:
       sql: {{after: [{{sink: s, match: previous_day}}], nodes: {{a: {{sql: "{SUM}"}}}}}}
       python: {{after: [{{sink: s, match: previous_day}}], nodes: {{a: {{python: "steps:total"}}}}}}
+      view: {{nodes: {{a: {{python: "steps:total", read: {{s: {{sink: s, periods: all}}}}}}}}}}
     """
 
 
@@ -86,6 +87,7 @@ def overtaken(bench, start, reads):
         ("sql", TABLE, erase, 1, 20),
         ("python", DIRECTORY, replay, 2, 7),
         ("python", TABLE, erase, 1, 20),
+        ("view", DIRECTORY, replay, 2, 7),
     ],
 )
 def test_it_lists_and_fetches_again(project, reader, sink, start, reads, total):
