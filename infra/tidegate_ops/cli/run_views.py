@@ -88,7 +88,10 @@ def attempt_heading(attempt: Attempt) -> str:
 
 def reason_lines(reasons: Sequence[Reason], depth: int = 1) -> Iterator[str]:
     for reason in reasons:
-        yield f"{'  ' * depth}{reason['text']}"
+        first, *rest = reason["text"].splitlines()
+        yield "  " * depth + first
+        # Deeper than the reasons under it, so that a line of an error is not taken for one.
+        yield from (line and "  " * (depth + 2) + line for line in rest)
         yield from reason_lines(reason["because"], depth + 1)
 
 
