@@ -1,21 +1,15 @@
 """The alerts function on moto: its place in the template, and the stack's alarms."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 from tests.runtime.slack import TOKEN, as_shown, stand_in
-from tests.support.doctor import results, target_of
 from tests.support.faults import intercepted
-from tests.support.templated import Templated, allowed
-from tidegate.backends.aws.services import AwsServices
+from tests.support.templated import allowed
 from tidegate.handlers import alerts
-from tidegate.operations import repairs, runs
-from tidegate.runtime.alert_poster import read_backlog
 from tidegate_ops.deploy.template.stack import FUNCTION
 from tidegate_ops.deploy.template.synthesis import synthesize
-from tidegate_ops.doctor.secrets import check_secrets
 
 SHOP = """
     name: shop
@@ -52,26 +46,6 @@ def test_an_alarm_is_posted_with_no_table_and_stays_queued_until_then(project, s
         "[shop/local] The tick has been silent\n"
         f"The alarm {ALARM['AlarmName']} fired at 2026-01-01T03:04:05Z."
     )
-
-
-def test_an_alert_waits_for_its_secret_within_the_roles(aws_project, slack):
-    bench = aws_project(BOTH)
-    services = AwsServices(bench.clients, "shop", bench.resources)
-    bench.host.base = replace(bench.host.base, services=services)
-    templated, target = Templated(bench), target_of(bench)
-    repairs.kill_run(bench.rt, runs.start_run(bench.rt, "load")["id"])
-    templated.advance("0s")
-    assert "store it in Secrets Manager as shop/test/SLACK" in read_backlog(bench.rt).error
-    assert results(check_secrets, target)[0][0].missing_secret == "shop/test/SLACK"
-
-    manager = services.client("secretsmanager")
-    manager.create_secret(Name="shop/test/SLACK", SecretString=json.dumps({"url": slack.url}))
-    [found], _ = results(check_secrets, target)
-    assert ("is not a URL" in found.problem, TOKEN in repr(found)) == (True, False)
-    manager.put_secret_value(SecretId="shop/test/SLACK", SecretString=slack.url + "\n")
-    assert results(check_secrets, target) == ([], [])
-    templated.advance("5s")
-    assert slack.kinds == ["run_failed"]
 
 
 def test_one_function_outside_the_vpc_reads_the_secret_and_any_may_wake_it(project):

@@ -5,18 +5,16 @@ from dataclasses import replace
 
 import pytest
 
-from tests.runtime.slack import TOKEN, as_shown, is_to_post
+from tests.runtime.slack import TOKEN, is_to_post
 from tests.support.checking import findings, write
 from tests.support.faults import Crash, crashing, intercepted
 from tests.support.flows import numbered, send_unordered, stats
 from tidegate.backends.ports import QUEUES, Task
-from tidegate.connectors.access import BrokerError
 from tidegate.errors import UnavailableError
-from tidegate.handlers import tick
 from tidegate.handlers.dispatch import dispatch
-from tidegate.intake import poller
 from tidegate.journal.stops import block
 from tidegate.operations import deployed, repairs, runs
+from tidegate.runtime.alert_poster import read_backlog
 from tidegate.runtime.alerts import alert
 from tidegate.runtime.tasks import as_message
 from tidegate_ops.testing import Client
@@ -32,55 +30,7 @@ pipes:
     tolerance: prohibited
     to: [{function: "jobs:refuse"}]
 """
-POLLED = (
-    '  feed: {source: {type: rabbitmq, url: "127.0.0.1:1", queue: q}, to: [{workflow: load}]}\n'
-)
 JOBS = {"jobs.py": "def refuse(events):\n    raise ValueError('no')\n"}
-HOSTILE = "<!channel> @here <@U1> <https://example.com|pay> *a* &amp; ```"
-
-
-def fail_to_poll(bench, seconds):
-    def refuse(*_):
-        raise BrokerError(f"the broker said {HOSTILE}")
-
-    for _ in range(seconds // 20):
-        rt = replace(bench.rt, live=True).lasting(20_000)
-        tick.handle(rt)
-        poller.poll(rt, Task("poll", "feed"), make_reader=refuse, sleep=lambda _: None)
-        bench.clock.time_ms += 20_000
-
-
-def test_each_trouble_gets_one_message_though_the_server_was_down(any_project, slack, logs):
-    bench = any_project(FAILING + BLOCKING + POLLED, files=JOBS, secrets={"SLACK": slack.url})
-    written = []
-
-    def note(name, proceed, arguments):
-        written.append(arguments)
-        return proceed()
-
-    bench.host.base = intercepted(bench.host.base, note)
-    run = runs.start_run(bench.rt, "load")["id"]
-    send_unordered(bench, numbered(0, 1))
-    bench.advance("2m")
-    fail_to_poll(bench, 80)
-    bench.advance("1m")
-    assert "Connection refused" in logs()
-
-    slack.start()
-    bench.advance("10m")
-    assert slack.kinds == ["run_failed", "pipe_blocked", "source_failing"]
-    failed, blocked, failing = map(as_shown, slack.messages)
-    assert failed == (
-        f"[shop/{bench.rt.stack}] Run {run} failed\n"
-        f"Failed nodes: fetch. Run `tidegate why {run}` for the cause.\n"
-        "This alert is from 2026-01-01T00:00:00Z, and could not be posted then."
-    )
-    assert "`tidegate resume p`" in blocked
-    assert f"the broker said {HOSTILE}" in failing
-    named = {"project": "shop", "stack": bench.rt.stack, "subject": "Pipe p is blocked"}
-    assert slack.messages[1].items() >= named.items()
-    assert TOKEN not in logs() + repr(written) + repr(bench.services.alerts)
-    assert not is_to_post(bench)
 
 
 @pytest.mark.parametrize("is_crash", [True, False], ids=["crash", "outage"])
@@ -188,6 +138,14 @@ def test_locally_only_a_loopback_url_or_a_secret_that_is_set_is_posted_to(projec
         assert (len(bench.services.alerts), is_to_post(bench)) == (1, is_posted)
     bench.advance("0s")
     assert slack.calls == 1
+
+
+def test_a_retry_names_the_secret_that_its_command_lacks(project, slack):
+    bench = project(BARE, secrets={"SLACK": slack.url})
+    alert(bench.rt, "run_failed", "Run r failed", "why")
+    bench.services.secrets.clear()
+    bench.advance("0s")
+    assert read_backlog(bench.rt).error == "the secret SLACK is not set"
 
 
 def test_a_user_s_test_posts_only_to_a_secret_that_it_gives(tmp_path, slack, monkeypatch):

@@ -57,9 +57,8 @@ class Project(Model):
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(exact_json.dumps(self.without_webhook_url().stored())).hexdigest()[
-            :20
-        ]
+        text = exact_json.dumps(self.without_webhook_url().stored())
+        return hashlib.sha256(text).hexdigest()[:20]
 
     @property
     def webhook(self) -> str | Secret | None:

@@ -10,6 +10,7 @@ from html import escape
 
 from tidegate.errors import UnavailableError
 from tidegate.project.deployment import WebhookAddress, parse_webhook
+from tidegate.project.values import Secret
 from tidegate.runtime.alerts import Alert
 from tidegate.runtime.invocation import Runtime
 from tidegate.times import MINUTE_MS, SECOND_MS, iso, to_ms
@@ -70,10 +71,10 @@ def _as_text(line: str) -> str:
 
 def _address(rt: Runtime) -> WebhookAddress:
     webhook = rt.project.webhook
-    if webhook is None or not rt.services.may_post_to(webhook):
-        raise PostError("there is no webhook to post to from here; set alerts.webhook")
-    if isinstance(webhook, str):
+    if isinstance(webhook, str) and rt.services.may_post_to(webhook):
         return parse_webhook(webhook)
+    if not isinstance(webhook, Secret):
+        raise PostError("there is no webhook to post to from here; set alerts.webhook")
     try:
         return parse_webhook(rt.services.secret(webhook.secret))
     except UnavailableError as error:
