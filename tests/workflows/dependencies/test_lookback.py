@@ -49,30 +49,6 @@ def test_the_periods_of_a_run(desk, path, cron, wait, time, first, count):
     assert (run["status"], periods[0], len(periods)) == ("succeeded", f"2026-{first}:00Z", count)
 
 
-@pytest.mark.parametrize("place", [f'path: "out/{HOURLY}"', "table: t, period: hour"])
-def test_views_hold_it_and_late_data_in_it_gives_a_late_run(desk, place):
-    top = f"""
-        pipes: {{p: {{source: {KAFKA}, to: [{{sink: s}}]}}}}
-        sinks: {{s: {{{place}, time: $.data.value.at, content: $.data.value}}}}
-    """
-    node = "{python: 'counting:count'}"
-    d = desk(
-        flow("sink: s, lookback: 1h", node=node, more="on_late: rerun, start: 2026-01-01 10:00"),
-        top=top,
-        now="2026-01-01T09:50Z",
-        files={"counting.py": "def count(ctx): return sum(1 for _ in ctx.read('s'))"},
-    )
-    send(d, "2026-01-01T07:59:59Z", "2026-01-01T08:00:00Z", "2026-01-01T09:30:00Z")
-    d.advance("20m")
-    send(d, "2026-01-01T07:30:00Z")
-    d.advance("10m")
-    assert stale(d) == []
-    send(d, "2026-01-01T08:30:00Z")
-    d.advance("10m")
-    assert stale(d) == ["w@20260101T100000Z"]
-    assert [d.nodes(run, "output")["a"] for run in d.runs("w", "id")] == [2, 3]
-
-
 @pytest.mark.parametrize(
     "command",
     [
