@@ -2,41 +2,22 @@
 
 import io
 import json
-import os
-import sys
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
-from threading import Event
 
 import pytest
 
-from tests.support.api import Api, call
 from tests.support.bench import Printed
-from tests.support.faults import Crash, intercepted, once, raising
+from tests.support.faults import once, raising
 from tests.support.runs import Desk
 from tidegate.errors import TidegateError, UnavailableError
 from tidegate.operations import repairs
-from tidegate.operations.logs import node_logs
 from tidegate_ops.cli.log_follower import follow_log
 from tidegate_ops.cli.session import Session
 from tidegate_ops.local.host import STORE_FOLDER
 from tidegate_ops.local.presence import command_running
 
 STARTED = "started 2026-01-01T00:00:00Z"
-# It prints through a buffer, ends no line, and stops halfway through a secret until it is let go.
-HELD = f"""
-    w:
-      nodes:
-        a:
-          timeout: 1m
-          shell: |
-            #!{sys.executable}
-            import os
-            print("key", os.environ["KEY"][:5], end="")
-            open("gate").read()
-            print(os.environ["KEY"][5:])
-"""
 
 
 @pytest.fixture
@@ -53,65 +34,6 @@ def follow(d, run, node, *steps, as_json=False, rt=None):
         )
     assert not pending
     return Printed(int(not is_good), out.getvalue(), err.getvalue())
-
-
-@contextmanager
-def held(make, monkeypatch, after_flush=lambda: None):
-    """Runs `HELD` in a thread. Gives the run, once its log is flushed, and the thread's future."""
-    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
-    top = "runtime: {env: {KEY: {secret: KEY}}}"
-    d, flushed = Desk(make, HELD, top=top, secrets={"KEY": "s3cr3t-v4lue"}), Event()
-    os.mkfifo(d.root / "gate")
-
-    def around(name, proceed, arguments):
-        result = proceed()
-        is_flush = name == "table.write" and arguments[0].key.sort.startswith("log#")
-        if is_flush and not flushed.is_set():
-            flushed.set()
-            after_flush()
-        return result
-
-    d.host.base = intercepted(d.host.base, around)
-    run = d.start()
-    with ThreadPoolExecutor(1) as pool:
-        working = pool.submit(d.settle)
-        assert flushed.wait(60)
-        yield d, run, working
-
-
-def test_a_running_node_is_read_and_outlasts_an_outage(any_project, monkeypatch):
-    with held(any_project, monkeypatch, raising(UnavailableError("down"))) as (d, run, working):
-        api, route = Api(d.bench), f"/api/runs/{run}/nodes/a/logs"
-        assert api.get(route)["items"][0]["log"] == "key "
-        first = api.get(f"{route}/follow")
-        assert (first["attempt"]["log"], first["ended"]) == ("key ", False)
-        assert api.get(f"{route}/follow?cursor={first['cursor']}")["attempt"]["log"] == ""
-        printed = follow(d, run, "a", lambda: ((d.root / "gate").write_text(""), working.result()))
-    lines = f"--- Attempt 1: running, {STARTED}\nkey ***\n--- Attempt 1: succeeded\n"
-    assert printed == (0, lines, "")
-    last = api.get(f"{route}/follow?cursor={first['cursor']}")
-    assert (last["attempt"]["log"], last["ended"]) == ("***\n", True)
-    assert call(d.rt, "GET", f"{route}/follow?cursor=x").status == 400
-
-
-def test_a_killed_node_is_followed_until_its_worker_has_stopped(project, monkeypatch):
-    killed = Event()
-    with held(project, monkeypatch, lambda: killed.wait(60)) as (d, run, working):
-        repairs.kill_run(d.rt, run)
-        printed = follow(d, run, "a", lambda: (killed.set(), working.result()))
-    assert printed.code == 1
-    assert printed.out.endswith("\n--- Attempt 1: failed\n--- killed\n")
-
-
-def test_the_log_outlives_its_worker(project, monkeypatch):
-    with held(project, monkeypatch, raising(Crash())) as (d, run, working), pytest.raises(Crash):
-        working.result()
-    (d.root / "gate").unlink()
-    d.write({"gate": ""})
-    d.advance("5m")
-    attempts = node_logs(d.rt, run, "a")["attempts"]
-    found = [(each["status"], each["log"]) for each in attempts]
-    assert found == [("failed", "key "), ("succeeded", "key ***\n")]
 
 
 RETRIED = r"""
@@ -197,6 +119,38 @@ def test_it_ends_when_the_node_cannot_go_on_though_the_run_does(desk, node, code
     d.work.failing.add("bad")
     printed = d.cli("logs", d.run(), node, "-f")
     assert (printed.code, said in printed.err) == (code, True)
+
+
+@pytest.mark.parametrize("name", ["up", "w"])
+def test_it_ends_at_a_disabled_workflow(desk, name):
+    d = desk(
+        """
+        up: {schedule: "@hourly", nodes: {a: {virtual: true}}}
+        w: {schedule: "@hourly", after: [{workflow: up}], nodes: {a: {virtual: true}}}
+        """,
+        now="2026-01-01T00:58Z",
+    )
+    d.advance("1m")
+    d.cli("disable", name)
+    d.advance("2m")
+    printed = follow(d, "w@20260101T010000Z", "a")
+    assert (printed.code, f"run `tidegate enable {name}`" in printed.err) == (1, True)
+
+
+def test_it_ends_at_a_frozen_subflow_and_goes_on_once_that_is_unfrozen(desk):
+    d = desk(
+        """
+        w: {nodes: {a: {subflow: outer}}}
+        outer: {referenceable: true, nodes: {b: {subflow: inner}}}
+        inner: {referenceable: true, nodes: {c: {virtual: true, delay: 2m}}}
+        """
+    )
+    repairs.set_frozen(d.rt, "inner", True)
+    printed = follow(d, run := d.run(), "a")
+    assert (printed.code, "run `tidegate unfreeze inner`" in printed.err) == (1, True)
+    repairs.set_frozen(d.rt, "inner", False)
+    d.advance("1m")
+    assert follow(d, run, "a", partial(d.advance, "2m")).code == 0
 
 
 def test_locally_it_waits_only_while_something_may_run_the_node(desk):

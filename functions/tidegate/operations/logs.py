@@ -80,7 +80,7 @@ def log_update(rt: Runtime, run_id: str, node: str, cursor: str = "") -> LogUpda
     graph = graph_of(rt, run)
     index = graph.find(node)
     state, attempt = run.nodes[index], None
-    children: list[ChildRun] = []
+    children: list[Run] = []
     is_over = True
     if number <= state.attempt:
         # In this order: if the run or the record says that it is over, the log is then whole.
@@ -88,20 +88,23 @@ def log_update(rt: Runtime, run_id: str, node: str, cursor: str = "") -> LogUpda
         record = found.value if found else None
         log, position = read_log(rt, key, position) if record else ("", position)
         if graph.kinds[index] in CHILD_RUN_KINDS:
-            children = [_child(rt, each) for each in children_of(rt, run, graph, index, number)]
+            children = list(children_of(rt, run, graph, index, number))
         attempt = _attempt(state, number, record, log)
         if is_over := _is_over(rt, run, AttemptId(index, number), record):
             number, position = number + 1, START
         else:
             attempt |= {"status": "running", "ended": None, "error": None}
     is_read = number > state.attempt
+    # A loop or a subflow is running while its runs are frozen, until its timeout if it has one.
+    open_runs = [] if is_over or state.next_ms else [each for each in children if not each.ended]
+    is_held = bool(open_runs) and all(_needs_person(rt, each) for each in open_runs)
     return {
         "attempt": attempt,
-        "runs": children,
+        "runs": [_child(rt, each) for each in children],
         "status": word_of(state.status),
         "cursor": f"{number}-{position.part}-{position.offset}",
         "more": is_over and not is_read,
-        "ended": is_read and _is_at_rest(rt, run, graph, index),
+        "ended": is_held or (is_read and _is_at_rest(rt, run, graph, index)),
     }
 
 
@@ -132,9 +135,17 @@ def _is_at_rest(rt: Runtime, run: Run, graph: Graph, index: int) -> bool:
         return False
     if status.is_ending or run.ended or index not in graph.included:
         return True
-    if index not in _blocked(run, graph) and not run.stuck:
-        return False
-    # Just after a repair, the step that is due may set it going.
+    return _is_settled(rt, run) if index in _blocked(run, graph) else _needs_person(rt, run)
+
+
+def _needs_person(rt: Runtime, run: Run) -> bool:
+    reasons = (each for reason in explanations.explain(rt, run) for each in reason.flattened())
+    is_held = run.stuck or {each.needs for each in reasons if each.needs} == {"person"}
+    return is_held and _is_settled(rt, run)
+
+
+def _is_settled(rt: Runtime, run: Run) -> bool:
+    """Just after a repair, the step that is due may set it going."""
     loaded = load_for_update(rt, run.id)
     due_ms = loaded.saved.due_ms if loaded else None
     return loaded is None or (loaded.run == run and (due_ms is None or due_ms > rt.now_ms()))

@@ -70,7 +70,7 @@ def follow_log(
     if reader.status == "skipped":
         warn(f"Node {node} was skipped")
     elif reader.status not in ("succeeded", "failed"):
-        _explain(session.rt, run_id, f"Node {node} will not run as things stand")
+        _explain(session.rt, run_id, f"Node {node} cannot go on as things stand")
     return reader.status in ("succeeded", "skipped")
 
 

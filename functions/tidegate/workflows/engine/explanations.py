@@ -75,6 +75,9 @@ class _Explainer:
         if run.status is Status.FROZEN:
             target = run.id if run.freezes.whole else run.workflow
             return [Reason(f"it is frozen; run `tidegate unfreeze {target}`", "person")]
+        if self._is_held_back(run):
+            fix = f"run `tidegate enable {run.workflow}`"
+            return [Reason(f"it is not made while {run.workflow} is disabled; {fix}", "person")]
         reasons = [*self._whole(run, graph), *self._nodes(run, graph)]
         if run.status is Status.FAILED and not reasons:
             text = f"what it depends on had failed; run `tidegate rerun {run.id}`"
@@ -231,6 +234,12 @@ class _Explainer:
             text = f"and for {len(unsealed) - _LISTED_MAX} more periods of sink {sink}"
             last_ms = unsealed[-1].end_ms
             yield Reason(f"{text}, up to {iso(last_ms)}", *self._at(last_ms + grace_ms))
+
+    def _is_held_back(self, run: Run) -> bool:
+        if run.kind != "scheduled" or run.started_ms is not None:
+            return False
+        control = load_control(self.rt, run.workflow).value
+        return not control.enabled and any(control.coming(run.scheduled_ms, run.scheduled_ms))
 
     def _is_early(self, run: Run) -> bool:
         return run.kind in COUNTED and run.scheduled_ms > self.rt.now_ms()
