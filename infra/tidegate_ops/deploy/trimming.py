@@ -24,7 +24,7 @@ _TRIMS = {
     # We use its file formats, and none of its catalogs, file systems or commands.
     "pyiceberg": Trim(
         requirements=("click", "fsspec", "pyroaring", "requests", "rich", "tenacity"),
-        paths=("bin/pyiceberg", "fb303", "hive_metastore"),
+        paths=("fb303", "hive_metastore", "bin/pyiceberg"),
         with_debug_symbols=("pyiceberg/avro/*.so",),
     ),
     # The second backend is for PyPy.
