@@ -41,6 +41,10 @@ def test_every_broken_condition_is_named_with_its_count_and_rows(run):
         "amount <= avg(amount) over () or amount is null": (
             "is not true for 1 of 3 rows\n  amount: 5, id: 1"
         ),
+        "amount < 3 * avg(amount)": (
+            "mixes a row's column with an aggregate of all rows; "
+            "put `over ()` after the aggregate, or make two conditions"
+        ),
         "count(*)": "is BIGINT, not true or false; compare it with something",
         "'true'": "is VARCHAR, not true or false; compare it with something",
     }
@@ -78,6 +82,32 @@ def test_no_rows_meet_any_condition_on_a_row_but_not_any_on_all(project, run):
     assert run(node | {"expect": ["count(*) > 0", "sum(amount) >= 0"]}, **given).error == (
         "expect `count(*) > 0` is false over 0 rows\nexpect `sum(amount) >= 0` is null over 0 rows"
     )
+
+
+def test_a_condition_that_names_no_column_is_checked_with_no_rows_too(bench, run):
+    bench.rt.objects.bucket().put("raw", b"")
+    holding = ["user like '%@%'", "count(*) over () > 1", "columns(*) is null", "true"]
+    node = {"sql": "from raw", "read": {"raw": "raw"}, "write": "out/"}
+    outcome = run(node | {"expect": [*holding, "(select count(*) from raw) > 0"]})
+    assert outcome.error == "expect `(select count(*) from raw) > 0` is false over 0 rows"
+
+
+def test_columns_may_have_the_names_that_the_check_uses(run):
+    text = "select {id: -1} as result, 1 as id, true as tidegate_test_0"
+    assert run({"sql": text, "expect": "result.id > 0"}).error == (
+        "expect `result.id > 0` is not true for 1 of 1 row\n"
+        '  result: {"id":-1}, id: 1, tidegate_test_0: true'
+    )
+
+
+def test_a_row_counts_once_however_many_of_its_elements_break_a_condition(run):
+    text = "from (values ([1]), ([-1, -2, -3]), ([])) as t(sizes)"
+    conditions = ["unnest(sizes) > 0", "unnest([count(*) > 0, count(*) > 5])"]
+    assert run({"sql": text, "expect": conditions}).error.splitlines() == [
+        f"expect `{conditions[0]}` is not true for 1 of 3 rows",
+        "  sizes: [-1,-2,-3]",
+        f"expect `{conditions[1]}` is false over 3 rows",
+    ]
 
 
 def test_the_rows_that_are_checked_are_those_that_are_written(bench, run):

@@ -17,7 +17,12 @@ from tidegate.workflows.nodes.sql.tables.results import RESULT_VIEW
 
 _QUERY_VIEW, _ROWS_TABLE = "tidegate_query", "tidegate_rows"
 _EXAMPLE = "write one, such as amount > 0"
+_MIXED = (
+    "mixes a row's column with an aggregate of all rows; "
+    "put `over ()` after the aggregate, or make two conditions"
+)
 _COLUMNS_SHOWN = 64
+_SAMPLED_MAX = 1000
 # Far more than is shown, since a secret must be whole to be found.
 _VALUE_MAX_CHARS = 8192
 
@@ -54,7 +59,12 @@ def check_rows(
     [(total,)] = database.execute(keep).fetchall()
     database.execute(f"CREATE TEMP VIEW {RESULT_VIEW} AS FROM {_ROWS_TABLE}")
     # An empty view gains the columns that a condition names. They must not reach the result.
-    rows = f"{_ROWS_TABLE if total else f'(FROM {_QUERY_VIEW} LIMIT 0)'} AS result"
+    rows = _ROWS_TABLE if total else f"(FROM {_QUERY_VIEW} LIMIT 0)"
+    # The name would hide the fields of a nested column that has it.
+    kept = database.view(RESULT_VIEW)
+    own = dict(zip(map(str.lower, kept.columns), map(str, kept.types), strict=True))
+    if not own.get("result", "").startswith(("STRUCT", "MAP", "JSON", "VARIANT")):
+        rows += " AS result"
     breaches = []
     for number, condition in enumerate(conditions):
         try:
@@ -64,6 +74,9 @@ def check_rows(
                 raise
             # What follows the blank line points into our own query.
             problem, shown = "cannot be checked: " + str(error).partition("\n\n")[0], []
+            # DuckDB would advise any_value, which checks one row.
+            if "must appear in the GROUP BY" in problem and "select" not in condition.lower():
+                problem = _MIXED
         if problem:
             breaches.append(Breach(number, problem, shown))
     return breaches
@@ -79,26 +92,40 @@ def _check(
     types = list(map(str, views.bind(database.sql, statement).types))
     if others := [each for each in types if each not in ("BOOLEAN", '"NULL"')]:
         return f"is {others[0]}, not true or false; compare it with something", []
-    tests = [f"tidegate_test_{number}" for number in range(len(types))]
+    tests = [f"test_{number}" for number in range(len(types))]
     holds = " AND ".join(f"{each}::BOOLEAN" for each in tests)
-    named = f"AS tested({', '.join(tests)})"
     # Only an aggregate makes a row of none.
-    if database.execute(f"{selected} WHERE false").fetchall():
-        [(found,)] = database.execute(f"SELECT {holds} FROM ({selected}) {named}").fetchall()
-        return "" if found else f"is {json.dumps(found)} over {_rows(total)}", []
-    broken = f"FROM (SELECT {condition}, * FROM {rows}) {named} WHERE ({holds}) IS NOT TRUE"
-    [(count,)] = database.execute(f"SELECT count(*) {broken}").fetchall()
+    if database.execute(f"{selected} WHERE false").fetchall() or _is_constant(database, condition):
+        once = f"({selected} GROUP BY ()) AS tested({', '.join(tests)})"
+        found = database.execute(
+            f"SELECT {holds} FROM {once} WHERE ({holds}) IS NOT TRUE"
+        ).fetchall()
+        return f"is {json.dumps(found[0][0])} over {_rows(total)}" if found else "", []
+    # Every column gets a name of ours, so none can clash. `unnest` repeats a row, and its number.
+    names = {name: f"column_{n}" for n, name in enumerate(database.view(RESULT_VIEW).columns)}
+    broken = f"""
+        FROM (SELECT row_number() OVER (), {condition}, * FROM {rows})
+        AS tested({", ".join(["number", *tests, *names.values()])}) WHERE ({holds}) IS NOT TRUE"""
+    [(count,)] = database.execute(f"SELECT count(DISTINCT number) {broken}").fetchall()
     if not count:
         return "", []
     # Those that it names come first, since a long row is cut.
     words = set(re.findall(r"\w+", condition.lower()))
-    columns = sorted(
-        database.view(RESULT_VIEW).columns,
-        key=lambda name: not words.issuperset(re.findall(r"\w+", name.lower())),
-    )
-    picked = ", ".join(map(quote_name, columns[:_COLUMNS_SHOWN]))
-    some = json_rows(database.execute(f"SELECT {picked} {broken} LIMIT {ROWS_SHOWN}"))
+    columns = sorted(names, key=lambda name: not words.issuperset(re.findall(r"\w+", name.lower())))
+    picked = ", ".join(f"{names[each]} AS {quote_name(each)}" for each in columns[:_COLUMNS_SHOWN])
+    first = f"SELECT DISTINCT ON (number) * FROM ({broken} LIMIT {_SAMPLED_MAX}) ORDER BY number"
+    some = json_rows(database.execute(f"SELECT {picked} FROM ({first} LIMIT {ROWS_SHOWN})"))
     return f"is not true for {count:,} of {_rows(total)}", list(map(_spelled, some))
+
+
+def _is_constant(database: DuckDBPyConnection, condition: str) -> bool:
+    """Whether it needs no row, as `(select count(*) from raw) > 0`, and so must hold with none."""
+    # HAVING refuses a window. `user` would be a function if it were not a column.
+    try:
+        database.sql(f"SELECT {condition} FROM (SELECT '' AS user) GROUP BY () HAVING {condition}")
+    except duckdb.BinderException:
+        return False
+    return True
 
 
 def _spelled(row: bytes) -> dict[str, str]:
