@@ -3,9 +3,11 @@
 import decimal
 import importlib
 import os
+import pkgutil
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import CoroutineType, ModuleType
@@ -84,6 +86,26 @@ def forget_modules(others: Iterable[str] = ()) -> None:
         for name in names:
             _drop(name)
         importlib.invalidate_caches()
+
+
+@contextmanager
+def project_aside() -> Iterator[None]:
+    """Around a late import of ours, which must not take the user's `secrets.py` for Python's."""
+    with _importing:
+        [root] = _imported_from
+        path, sys.path = sys.path, [each for each in sys.path if each != str(root)]
+        theirs = {name: sys.modules.pop(name) for name in _modules_under(root)}
+        before = set(sys.modules)
+        try:
+            yield
+        finally:
+            # Nor may their next import find Python's.
+            tops = {each.name for each in pkgutil.iter_modules([str(root)])}
+            for name in set(sys.modules) - before:
+                if name.partition(".")[0] in tops & sys.stdlib_module_names:
+                    del sys.modules[name]
+            sys.modules.update(theirs)
+            sys.path = path
 
 
 def _drop(name: str) -> None:

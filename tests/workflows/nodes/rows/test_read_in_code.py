@@ -78,6 +78,22 @@ def test_a_path_of_untidy_objects(bench, run):
     assert sorted(pairs) == [[1, 1], [2, 2]]
 
 
+def test_the_project_may_have_modules_with_standard_names(project, run):
+    jobs = """
+        import secrets
+
+        def rows(ctx):
+            [row] = ctx.read("v")
+            import csv, email, secrets as again
+            return [row, csv.OWN, email.OWN, again.OWN]
+    """
+    own = dict.fromkeys(["csv.py", "email/__init__.py", "secrets.py"], "OWN = 1")
+    bench = project(SHOP, files={"jobs.py": jobs, **own})
+    put(bench, {"a.csv": b"at\n2026-01-01T00:00:00Z\n"})
+    found = run(PYTHON | {"read": {"v": "a.csv"}}, on=bench)
+    assert as_json(found) == '[{"at":"2026-01-01T00:00:00Z"},1,1,1]'
+
+
 def test_a_wrong_name_says_which_views_there_are(run):
     outcome = run(PYTHON | {"read": {"orders": "up/"}})
     assert "no view named v, only orders; add it to `read`" in outcome.error

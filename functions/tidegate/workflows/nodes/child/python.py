@@ -3,10 +3,11 @@
 import math
 import sys
 import traceback
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -15,7 +16,7 @@ from weakref import WeakSet
 from tidegate.context import Context
 from tidegate.errors import TidegateError
 from tidegate.events import exact_json
-from tidegate.runtime.usercode import UserFunction, find_function, forget_modules
+from tidegate.runtime.usercode import UserFunction, find_function, forget_modules, project_aside
 from tidegate.times import to_datetime, zone_named
 from tidegate.workflows.nodes.child.channel import Channel
 from tidegate.workflows.nodes.child.leftovers import finish_function
@@ -80,9 +81,7 @@ def _context(channel: Channel, task: dict[str, Any], readings: _Readings) -> Con
         if not is_typed:
             lines = (line for chunk in chunks for line in chunk.splitlines())
             return (exact_json.loads(line) for line in lines if line)
-        from tidegate.lake.views.parts import rows_of
-
-        rows = rows_of(map(exact_json.loads, chunks))
+        rows = _row_reader()(map(exact_json.loads, chunks))
         readings.add(rows)
         return rows
 
@@ -95,6 +94,14 @@ def _context(channel: Channel, task: dict[str, Any], readings: _Readings) -> Con
         read_input=lambda: exact_json.loads(channel.ask("input")),
         read_view=read_view,
     )
+
+
+@cache
+def _row_reader() -> Callable[[Iterable[Any]], Generator[Any, None, None]]:
+    """Slow to import, and most nodes read no view."""
+    with project_aside():
+        from tidegate.lake.views.parts import rows_of
+    return rows_of
 
 
 class _Outputs(Mapping[str, Any]):
