@@ -66,7 +66,7 @@ def run_in_child(
     task = task | {
         "function": f"tidegate.workflows.nodes.child.{function}",
         "root": str(supervisor.rt.root.absolute()),
-        "environment": with_commands(supervisor.environment()),
+        "environment": with_commands(supervisor.environment(), supervisor.rt.project.runtime.env),
     }
     owner = (task["root"], supervisor.attempt.workflow) if supervisor.attempt.node.python else None
     child = _take_child(supervisor.rt, owner)
@@ -104,7 +104,7 @@ def _take_child(rt: Runtime, owner: Owner) -> "_Child":
         while len(_idle) >= _IDLE_MAX or sum(each.size_bytes for each in _idle) > room_bytes:
             _idle.pop(0).end(Log())
     try:
-        return child or _Child(owner)
+        return child or _Child(owner, with_commands(os.environ, rt.project.runtime.env))
     except OSError as error:
         raise NodeError(f"no process could be started for the code ({error}); rerun it") from error
 
@@ -116,7 +116,7 @@ def _end_idle_children() -> None:
 
 
 class _Child:
-    def __init__(self, owner: Owner) -> None:
+    def __init__(self, owner: Owner, environment: dict[str, str]) -> None:
         self.owner = owner
         self.size_bytes = 0
         ours, theirs = socket.socketpair()
@@ -130,7 +130,7 @@ class _Child:
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-u", "-X", "utf8", "-c", _BOOT, *map(str, passed), *folders],
-                env=with_commands(os.environ),
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
