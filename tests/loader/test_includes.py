@@ -70,7 +70,7 @@ def test_each_mistake_names_its_own_file_and_line(tmp_path):
             after: [{workflow: gone}]
             nodes:
               a: {shell: "echo ${var.env}"}
-              b: {python: "jobs:run"}
+              b: {python: "errands:run"}
     """
     windows = b"\xef\xbb\xbf" + dedent(text).lstrip().replace("\n", "\r\n").encode()
     files = {"teams/a.yaml": flows("fine"), "teams/b.yaml": windows}
@@ -197,8 +197,16 @@ def test_a_file_that_only_its_suffix_keeps_out_is_pointed_out(tmp_path):
             ["a.sql", "teams/a.sql"],
             "warning: a.sql here is not teams/a.sql",
         ),
-        ("{python: 'jobs:run'}", ["teams/jobs.py"], "no module jobs; write teams.jobs:run for"),
-        ("{python: 'jobs:run'}", ["jobs.py", "teams/jobs.py"], "warning: jobs:run is the function"),
+        (
+            "{python: 'errands:run'}",
+            ["teams/errands.py"],
+            "no module errands; write teams.errands:run for",
+        ),
+        (
+            "{python: 'errands:run'}",
+            ["errands.py", "teams/errands.py"],
+            "warning: errands:run is the function",
+        ),
     ],
 )
 def test_paths_start_at_the_projects_folder(tmp_path, node, files, words):
