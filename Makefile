@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SEEDS ?= 10000
-BROKER_TESTS := $(wildcard tests/integration/brokers tests/integration/debezium)
+SERVER_TESTS := $(wildcard $(addprefix tests/integration/,brokers debezium readers))
 
-.PHONY: setup demo test lint integration integration-brokers integration-rest simulate bench generated
+.PHONY: setup demo test lint integration integration-servers integration-rest simulate bench generated
 
 setup: .venv/installed
 
@@ -23,14 +23,14 @@ lint: .venv/installed-dev
 # Two halves of about the same length run side by side, and each prints its output when it ends.
 integration: .venv/installed-dev
 	$(MAKE) --jobs=2 --keep-going --output-sync --no-print-directory \
-		integration-brokers integration-rest
+		integration-servers integration-rest
 
-integration-brokers: .venv/installed-dev
-	$(BIN)/pytest -q $(BROKER_TESTS)
+integration-servers: .venv/installed-dev
+	$(BIN)/pytest -q $(SERVER_TESTS)
 
 # `sam build` runs make too, which must not inherit those flags.
 integration-rest: .venv/installed-dev
-	MAKEFLAGS= $(BIN)/pytest -q tests/integration $(addprefix --ignore=,$(BROKER_TESTS))
+	MAKEFLAGS= $(BIN)/pytest -q tests/integration $(addprefix --ignore=,$(SERVER_TESTS))
 
 simulate: .venv/installed-dev
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
