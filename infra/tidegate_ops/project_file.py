@@ -23,11 +23,6 @@ def load_project(root: Path, stack: str | None = None, *, check_code: bool = Tru
     return inspection.project
 
 
-def inspect_text(root: Path, text: str, stack: str | None = None) -> Inspection:
-    """What `check` would say if `text` were the project file of the folder `root`."""
-    return inspect(ProjectFolder(root, {PROJECT_FILE: text}), stack)
-
-
 def inspect_file(root: Path, stack: str | None = None, *, check_code: bool = True) -> Inspection:
     if not os.path.exists(path := root / PROJECT_FILE):  # noqa: PTH110 (it raises nothing)
         fix = (

@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.checking import load, write
+from tests.support.checking import inspect_text, load, write
 from tests.support.outside import REPOSITORY
-from tidegate_ops.project_file import inspect_text
 
 SHOP = REPOSITORY / "examples" / "shop"
 SHOP_TEXT = (SHOP / "tidegate.yaml").read_text()

@@ -5,8 +5,8 @@ import json
 from functools import cache
 from typing import NamedTuple
 
+from tests.support.checking import project_from
 from tests.support.flows import KAFKA
-from tidegate_ops.project_file import inspect_text
 
 BEGINS = "2026-01-01T00:40:00Z"
 HOURS = ("2026-01-01T01:00:00Z", "2026-01-01T02:00:00Z", "2026-01-01T03:00:00Z")
@@ -115,9 +115,7 @@ workflows:
     nodes:
       done: {{virtual: true}}
 """
-    inspection = inspect_text(root, text, None)
-    assert inspection.project, inspection.findings
-    return inspection.project
+    return project_from(root, text)
 
 
 class Call(NamedTuple):

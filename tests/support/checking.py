@@ -3,7 +3,9 @@
 import re
 from textwrap import dedent
 
+from tidegate.loader.load import inspect
 from tidegate_ops.project_file import PROJECT_FILE, inspect_file, load_project
+from tidegate_ops.project_folder import ProjectFolder
 
 
 def project_text(source):
@@ -51,3 +53,14 @@ def assert_marked(root, text, files=None, stack=None):
     for number, words in marks:
         assert any(f.startswith(f"{number}: ") and words in f for f in found), (words, found)
     assert len(found) == len(marks), found
+
+
+def inspect_text(root, text):
+    """What `check` would say if `text` were the project file of the folder `root`."""
+    return inspect(ProjectFolder(root, {PROJECT_FILE: text}), None)
+
+
+def project_from(root, text):
+    inspection = inspect_text(root, text)
+    assert inspection.project, inspection.findings
+    return inspection.project

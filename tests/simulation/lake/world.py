@@ -4,8 +4,8 @@ import json
 from functools import cache
 
 from tests.simulation.driver import CODE
+from tests.support.checking import project_from
 from tests.support.flows import KAFKA
-from tidegate_ops.project_file import inspect_text
 
 BEGINS = "2026-01-01T00:40:00Z"
 SINK = "lake"
@@ -55,6 +55,4 @@ sinks:
     roll: {{window: 5m}}
     columns: {columns}
 """
-    inspection = inspect_text(CODE, text, None)
-    assert inspection.project, inspection.findings
-    return inspection.project
+    return project_from(CODE, text)

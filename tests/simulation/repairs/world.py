@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tests.simulation.driver import CODE
+from tests.support.checking import project_from
 from tests.support.flows import KAFKA
-from tidegate_ops.project_file import inspect_text
 
 BEGINS = "2026-01-01T03:40:00Z"
 KINDS = ("lines", "parquet", "appended", "keyed")
@@ -103,6 +103,4 @@ pipes:
   queue: {{source: {{type: sqs}}, {_pipe("queue", "messageBody", stages)}}}
 sinks: {json.dumps({each.name: each.settings(stages) for each in sinks})}
 """
-    inspection = inspect_text(CODE, text, None)
-    assert inspection.project, inspection.findings
-    return inspection.project
+    return project_from(CODE, text)

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 from tests.simulation.driver import CODE
 from tests.simulation.lake.world import SINK
+from tests.support.checking import project_from
 from tests.support.flows import KAFKA
-from tidegate_ops.project_file import inspect_text
 
 BEGINS = "2026-03-07T04:40:00Z"  # New York's clocks change a day later
 TABLE = "t"
@@ -90,9 +90,7 @@ class Variant(NamedTuple):
 def _project(variant, columns):
     retention = json.dumps({"snapshots": variant.retention} if variant.retention else {})
     writer = _sink(variant, columns) if variant.has_sink else _node(variant)
-    inspection = inspect_text(CODE, f"name: shop\nretention: {retention}{writer}", None)
-    assert inspection.project, inspection.findings
-    return inspection.project
+    return project_from(CODE, f"name: shop\nretention: {retention}{writer}")
 
 
 def _sink(variant, columns):
