@@ -23,9 +23,9 @@ _OUTSIDE = "outside the project's folder"
 
 def match_files(root: Path, pattern: str) -> Matches:
     """A link gives its target's name. Raises `ValueError("what is wrong; how to fix it")`."""
-    *folders, last = parts = Path(os.path.normpath(pattern)).parts or (".",)
-    if parts[0] in ("..", os.sep):
+    if is_outside(pattern):
         raise ValueError(f"{pattern} is {_OUTSIDE}; move it in, and give its path from there")
+    *folders, last = parts = Path(os.path.normpath(pattern)).parts or (".",)
     if last == "**":
         folders, last = [*folders, last], "*"
     root = root.resolve()
@@ -56,6 +56,11 @@ def included_files(root: Path, patterns: Iterable[str]) -> set[str]:
         with suppress(ValueError):
             names.update(match_files(root, pattern).files)
     return names
+
+
+def is_outside(name: str) -> bool:
+    """Whether a path that starts at the project's folder leaves it, links apart."""
+    return Path(name).is_absolute() or Path(os.path.normpath(name)).parts[:1] == ("..",)
 
 
 def _folders(root: Path, parts: Sequence[str]) -> list[Path]:

@@ -19,7 +19,7 @@ from tidegate.project.transforms import Enrich
 from tidegate.project.values import File, KeyPath, within
 from tidegate.project.workflows import each_node
 from tidegate_ops.conditions import check_conditions
-from tidegate_ops.file_patterns import match_files
+from tidegate_ops.file_patterns import is_outside, match_files
 
 _FROM_THE_TOP = "paths start at the project's folder, in an included file too"
 
@@ -98,7 +98,7 @@ class ProjectFolder:
                 yield from_error(key_path, error)
 
     def _file(self, name: str, named_in: str) -> Path:
-        if _is_outside(name):
+        if is_outside(name):
             problem = f"{name} is outside the project's folder"
             fix = "move it in, and give its path from there"
         else:
@@ -114,7 +114,7 @@ class ProjectFolder:
     def _beside(self, name: str, named_in: str) -> str | None:
         """The other file that `name` would be, if paths started at the file that names it."""
         other = os.path.normpath(Path(named_in).parent / name)
-        is_other = other != os.path.normpath(name) and not _is_outside(other)
+        is_other = other != os.path.normpath(name) and not is_outside(other)
         return other if is_other and _is_file(self._root / other) else None
 
     def _check_function(self, key_path: KeyPath, reference: str, named_in: str) -> Findings:
@@ -177,10 +177,6 @@ def _check_extras(project: Project) -> Findings:
             problem = f"to read its registry on this machine, pipe {name} needs {module}"
             key_path = ("pipes", name, *(() if pipe.decode else ("source",)), "decode")
             yield Finding(key_path, problem, advice_for_extra(registry), warning=True)
-
-
-def _is_outside(name: str) -> bool:
-    return Path(name).is_absolute() or Path(os.path.normpath(name)).parts[:1] == ("..",)
 
 
 def _is_file(path: Path) -> bool:
