@@ -63,22 +63,26 @@ def _alert(rt: Runtime, run: Run, graph: Graph, outbox: Outbox) -> None:
 
 
 def _send(rt: Runtime, run: Run, kind: Kind, message: str) -> None:
-    """Runs that come in floods share one alert an hour."""
     happened = "failed" if kind == "run_failed" else "missed its deadline"
-    if run.kind == "event":
-        alert(rt, kind, f"An event run of {run.workflow} {happened}", message, hourly=True)
-    elif run.kind == "failure":
-        alert(rt, kind, f"An on_failure run of {run.workflow} {happened}", message, hourly=True)
-    elif run.backfill:
-        backfill = ID_PREFIX + run.backfill
-        alert(rt, kind, f"A run of {run.workflow} in {backfill} {happened}", message, hourly=True)
-    elif run.kind == "scheduled" and run.created_ms - run.scheduled_ms > HOUR_MS:
-        subject = f"A run of {run.workflow} that was catching up {happened}"
-        alert(rt, kind, subject, message, hourly=True)
+    if flood := _flood_of(run):
+        alert(rt, kind, f"{flood} {happened}", message, hourly=True)
     else:
         # A run that is repaired may fail again, but it has only one deadline.
         occasion = f"{run.repair_serial}#{run.ended_ms}" if kind == "run_failed" else "deadline"
         alert(rt, kind, f"Run {run.id} {happened}", message, occasion=occasion)
+
+
+def _flood_of(run: Run) -> str | None:
+    """Runs that come in floods share one subject, and so one alert an hour."""
+    if run.kind == "event":
+        return f"An event run of {run.workflow}"
+    if run.kind == "failure":
+        return f"An on_failure run of {run.workflow}"
+    if run.backfill:
+        return f"A run of {run.workflow} in {ID_PREFIX}{run.backfill}"
+    if run.kind == "scheduled" and run.created_ms - run.scheduled_ms > HOUR_MS:
+        return f"A run of {run.workflow} that was catching up"
+    return None
 
 
 def _failure(run: Run, graph: Graph) -> str:

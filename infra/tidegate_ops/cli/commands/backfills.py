@@ -51,10 +51,8 @@ def backfill(
                 "--resume takes its range and its nodes from that backfill; "
                 "give at most --parallel and --dry-run with it"
             )
-        if workflow not in (
-            None,
-            own := backfills.find_backfill(rt, resume).value.spans[0].workflow,
-        ):
+        own = backfills.find_backfill(rt, resume).value.spans[0].workflow
+        if workflow not in (None, own):
             raise UsageError(f"{resume} is a backfill of {own}; leave out {workflow}")
         if dry_run:
             session.answer(backfills.preview_resume(rt, resume), _print_preview)
