@@ -103,7 +103,9 @@ def items(rt: Runtime, pipe: str, limit: int | None = None) -> Iterator[Stored[I
 def open_item(rt: Runtime, item: InboxItem) -> list[PreparedBatch]:
     data = blobs.fetch(log.bucket_of(rt, item.blob.key), item.blob).removeprefix(_HAS_KEYS)
     if data.startswith(_ZSTD_MAGIC):
-        data = b"".join(CODECS["zstd"].decompress([data]))
+        import zstandard
+
+        data = zstandard.decompress(data)  # one small frame, which a stream reads far slower
     return stored.decode(data, list[PreparedBatch])
 
 

@@ -23,13 +23,14 @@ class FolderStore:
         self.durable = durable
         self.uploads = root / "uploads"
         self.state = FolderBucket(self, root / "state")
+        self._own = FolderBucket(self, root / "buckets" / OWN_BUCKET)
         # A process that was killed has left its upload, with records that an erase cannot find.
         for upload in self.uploads.glob("*"):
             if not _is_under_way(upload):
                 upload.unlink(missing_ok=True)
 
     def bucket(self, name: str | None = None) -> "FolderBucket":
-        return FolderBucket(self, _inside(self.root / "buckets", name or OWN_BUCKET))
+        return FolderBucket(self, _inside(self.root / "buckets", name)) if name else self._own
 
 
 class FolderBucket:
