@@ -1,13 +1,8 @@
 """Moves a pipe's inbox into its journal, many items to an entry."""
 
-from collections.abc import Iterator
-from itertools import islice, tee
-
 from tidegate.backends.ports import Task
-from tidegate.backends.stored import Stored
 from tidegate.intake import gathering, rounds
 from tidegate.journal import inbox, log
-from tidegate.journal.inbox import InboxItem
 from tidegate.runtime.invocation import Runtime
 from tidegate.runtime.tasks import enqueue
 from tidegate.times import MINUTE_MS
@@ -22,8 +17,8 @@ def drain(rt: Runtime, task: Task) -> None:
         # The last commit's items must be gone before the shards are read, or they come twice.
         rt.table.delete_many(drained.value.keys)
         log.delete_blobs(rt, drained.value.blobs)
-        waiting = iter(()) if can_wait else inbox.items(rt, pipe, rounds.ROUND_MAX_ITEMS)
-        items, is_cut = _next_round(waiting)
+        waiting = () if can_wait else inbox.items(rt, pipe, rounds.ROUND_MAX_ITEMS)
+        items, is_full = rounds.one_round(waiting)
         if not items:
             if drained.value.keys:
                 rt.table.write(inbox.swap(drained, inbox.naming(rt, drained.value, [])))
@@ -31,13 +26,5 @@ def drain(rt: Runtime, task: Task) -> None:
             return
         drained = rounds.commit(rt, pipe, drained, items)
         amount += len(items)
-        can_wait = not is_cut and timer.will_return(amount)
+        can_wait = not is_full and timer.will_return(amount)
     enqueue(rt, task)
-
-
-def _next_round(waiting: Iterator[Stored[InboxItem]]) -> tuple[list[Stored[InboxItem]], bool]:
-    """Its items, and whether it leaves any behind."""
-    offered, again = tee(waiting)
-    items = rounds.one_round(offered)
-    is_full = len(items) >= rounds.ROUND_MAX_ITEMS
-    return items, is_full or any(islice(again, len(items), None))

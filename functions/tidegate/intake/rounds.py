@@ -16,7 +16,8 @@ ROUND_MAX_BYTES = 8 * 1024 * 1024
 _ROUND_MAX_PARTITION_BYTES = 64 * 1024
 
 
-def one_round(items: Iterable[Stored[InboxItem]]) -> list[Stored[InboxItem]]:
+def one_round(items: Iterable[Stored[InboxItem]]) -> tuple[list[Stored[InboxItem]], bool]:
+    """Its items, and whether it is full, so that more may be waiting."""
     taken: list[Stored[InboxItem]] = []
     size_bytes = partition_bytes = 0
     for item in items:
@@ -25,8 +26,8 @@ def one_round(items: Iterable[Stored[InboxItem]]) -> list[Stored[InboxItem]]:
         partition_bytes += item.value.partition_bytes
         is_large = size_bytes >= ROUND_MAX_BYTES or partition_bytes >= _ROUND_MAX_PARTITION_BYTES
         if is_large or len(taken) >= ROUND_MAX_ITEMS:
-            break
-    return taken
+            return taken, True
+    return taken, False
 
 
 def commit(
