@@ -61,7 +61,6 @@ class Sought(msgspec.Struct, array_like=True):
 
     rows: int = 0  # that they gave it
     matched: int = 0  # of those rows
-    has_unjudged: bool = False
     unjudged: int = 0  # of those rows
 
 

@@ -78,7 +78,6 @@ def note(
                 sought = periods.setdefault(period, Sought())
                 sought.rows += rows
                 sought.matched += rows * (True in own)
-                sought.has_unjudged |= None in own
                 sought.unjudged += rows * (None in own)
 
 
@@ -90,13 +89,13 @@ def _suspects(erasure: Erasure) -> dict[str, Sought]:
     """Those with no match; or all, if more rows were erased than the matching records gave."""
     plan = erasure.plan
     is_short = _unmatched(plan) > 0 and not erasure.turn.report.dry_run
-    return {p: e for p, e in plan.periods.items() if is_short or e.has_unjudged or not e.matched}
+    return {p: e for p, e in plan.periods.items() if is_short or e.unjudged or not e.matched}
 
 
 def is_any_left(erasure: Erasure) -> bool:
     """Whether the records that stay in the archive gave a period more rows than it now has."""
     removed = not erasure.turn.report.dry_run
-    left = {p: e.rows - e.matched for p, e in _suspects(erasure).items() if not e.has_unjudged}
+    left = {p: e.rows - e.matched for p, e in _suspects(erasure).items() if not e.unjudged}
     # Or an earlier erase, of another sink, has taken them already.
     return bool(left) and any(left[p] >= rows + removed for p, rows in _rows(erasure, left))
 
